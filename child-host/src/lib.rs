@@ -1,0 +1,11 @@
+//! What runs outside the supervisor: the fork server, the keepers, and the children.
+//!
+//! This crate knows no HTTP, key, config file or database, so none of its processes can hold one.
+
+mod agent;
+mod link;
+pub mod linux;
+mod reach;
+mod tools;
+
+pub use reach::Reach;

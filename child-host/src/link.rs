@@ -1,0 +1,101 @@
+//! The child's end of the link, as calls that wait for their answers.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::future::pending;
+use std::io;
+
+use brood_protocol::ToolCall;
+use brood_protocol::link::{CallNumber, Codec, FrameError, FromChild, ToChild, Verdict};
+use futures_util::{SinkExt, StreamExt};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::codec::{FramedRead, FramedWrite};
+
+/// Most frames are small, and a thousand children pay for this a thousand times.
+const BUFFER_BYTES: usize = 1024;
+
+pub struct Link {
+    /// Holds at most one frame for each call in flight.
+    outbox: mpsc::UnboundedSender<FromChild>,
+    turn: Cell<Option<oneshot::Sender<Vec<ToolCall>>>>,
+    verdicts: RefCell<HashMap<CallNumber, oneshot::Sender<Verdict>>>,
+}
+
+impl Link {
+    /// Runs `work` while carrying its frames over `stream`, until `Finished` is sent.
+    pub async fn carry(
+        stream: impl AsyncRead + AsyncWrite,
+        work: impl AsyncFnOnce(&Self),
+    ) -> Result<(), FrameError> {
+        let (reader, writer) = tokio::io::split(stream);
+        let (outbox, unsent) = mpsc::unbounded_channel();
+        let link = Self { outbox, turn: Cell::default(), verdicts: RefCell::default() };
+        let work = async {
+            work(&link).await;
+            link.send(FromChild::Finished);
+            pending().await
+        };
+        // Reading never waits for writing, so two large frames cannot block each other.
+        tokio::select! {
+            biased;
+            error = link.receive(reader) => Err(error),
+            never = work => never,
+            sent = send_all(writer, unsent) => sent,
+        }
+    }
+
+    pub fn send(&self, frame: FromChild) {
+        self.outbox.send(frame).ok();
+    }
+
+    pub async fn next_turn(&self) -> Vec<ToolCall> {
+        let (answer, answered) = oneshot::channel();
+        self.turn.set(Some(answer));
+        self.send(FromChild::NextTurn);
+        answered.await.expect("one turn is asked for at a time")
+    }
+
+    pub async fn ask(&self, number: CallNumber, tool: String, arguments: String) -> Verdict {
+        let (answer, answered) = oneshot::channel();
+        self.verdicts.borrow_mut().insert(number, answer);
+        self.send(FromChild::Call { number, tool, arguments });
+        answered.await.expect("calls in flight have distinct numbers")
+    }
+
+    async fn receive(&self, reader: impl AsyncRead + Unpin) -> FrameError {
+        let mut frames = FramedRead::with_capacity(reader, Codec::default(), BUFFER_BYTES);
+        loop {
+            let awaited = match frames.next().await {
+                None => return io::Error::from(io::ErrorKind::UnexpectedEof).into(),
+                Some(Err(error)) => return error,
+                Some(Ok(ToChild::Snapshot(_))) => None,
+                Some(Ok(ToChild::Turn(calls))) => self.turn.take().map(|to| drop(to.send(calls))),
+                Some(Ok(ToChild::Verdict(number, verdict))) => {
+                    self.verdicts.borrow_mut().remove(&number).map(|to| drop(to.send(verdict)))
+                }
+            };
+            if awaited.is_none() {
+                return FrameError::Malformed("nothing asked for it".into());
+            }
+        }
+    }
+}
+
+async fn send_all(
+    writer: impl AsyncWrite + Unpin,
+    mut unsent: mpsc::UnboundedReceiver<FromChild>,
+) -> Result<(), FrameError> {
+    let mut frames = FramedWrite::with_capacity(writer, Codec::<ToChild>::default(), BUFFER_BYTES);
+    while let Some(frame) = unsent.recv().await {
+        let last = frame == FromChild::Finished;
+        frames.feed(frame).await?;
+        if last || unsent.is_empty() {
+            SinkExt::<FromChild>::flush(&mut frames).await?;
+        }
+        if last {
+            break;
+        }
+    }
+    Ok(())
+}

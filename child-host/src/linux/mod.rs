@@ -1,0 +1,14 @@
+//! Everything that is particular to Linux.
+//!
+//! ```text
+//! supervisor                  a subreaper, for what a killed keeper leaves
+//! └─ fork server              one thread, no environment
+//!    └─ keeper                a subreaper in a session of its own
+//!       └─ payload            a child host, or a command
+//! ```
+
+mod child;
+pub mod fork_server;
+mod keeper;
+pub mod processes;
+mod sys;

@@ -1,0 +1,100 @@
+//! The process table, for finding everything below a process.
+//!
+//! `/proc/PID/task/TID/children` would be quicker, but many kernels are built without it.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fs;
+
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::unistd::{Pid, SysconfVar, getpgrp, sysconf};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Process {
+    pub pid: Pid,
+    pub parent: Pid,
+    pub group: Pid,
+    /// Clock ticks since boot. With the pid, this names a process for good.
+    pub started: u64,
+}
+
+impl Process {
+    pub fn read(pid: Pid) -> Option<Self> {
+        Self::parse(pid, &fs::read(format!("/proc/{pid}/stat")).ok()?)
+    }
+
+    fn parse(pid: Pid, stat: &[u8]) -> Option<Self> {
+        // A process chooses its own name, which may hold spaces, parentheses and any bytes.
+        let after_name = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
+        let mut fields = after_name.split_ascii_whitespace();
+        let parent = Pid::from_raw(fields.nth(1)?.parse().ok()?);
+        let group = Pid::from_raw(fields.next()?.parse().ok()?);
+        Some(Self { pid, parent, group, started: fields.nth(16)?.parse().ok()? })
+    }
+}
+
+/// The bytes that a process has resident, without mapped files.
+pub fn private_memory(pid: Pid) -> Option<u64> {
+    let statm = fs::read_to_string(format!("/proc/{pid}/statm")).ok()?;
+    let mut pages = statm.split_ascii_whitespace().skip(1).map_while(|n| n.parse::<u64>().ok());
+    let (resident, mapped) = (pages.next()?, pages.next()?);
+    Some(resident.saturating_sub(mapped) * sysconf(SysconfVar::PAGE_SIZE).ok()??.unsigned_abs())
+}
+
+/// Every process at one moment, by parent.
+pub struct Table(HashMap<Pid, Vec<Process>>);
+
+impl Table {
+    pub fn read() -> Self {
+        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+        let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        let mut children = HashMap::<_, Vec<_>>::new();
+        for process in pids.map(Pid::from_raw).filter_map(Process::read) {
+            children.entry(process.parent).or_default().push(process);
+        }
+        Self(children)
+    }
+
+    pub fn children(&self, parent: Pid) -> &[Process] {
+        self.0.get(&parent).map_or(&[], Vec::as_slice)
+    }
+
+    /// Everything below `root`, parents first, except for `spared` and what is below those.
+    pub fn below(&self, root: Pid, spared: &[Pid]) -> Vec<Process> {
+        let kept = |parent| self.children(parent).iter().filter(|it| !spared.contains(&it.pid));
+        let mut found: Vec<Process> = kept(root).copied().collect();
+        let mut visited = 0;
+        while let Some(&Process { pid, .. }) = found.get(visited) {
+            found.extend(kept(pid).filter(|it| it.pid != root));
+            visited += 1;
+        }
+        found
+    }
+
+    /// Signals each process of [`Table::below`] once.
+    pub fn signal_below(&self, root: Pid, spared: &[Pid], signal: Signal) {
+        let (own_group, mut groups) = (getpgrp(), BTreeSet::new());
+        for process in self.below(root, spared) {
+            if process.group == own_group || process.group.as_raw() <= 1 {
+                kill(process.pid, signal).ok();
+            } else if groups.insert(process.group) {
+                // This also reaches members that were forked after the table was read.
+                killpg(process.group, signal).ok();
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_forge_the_fields_after_it() {
+        let stat = b"7 (x) S 1 1 \xff) S 40 41 0 0 0 0 0 0 0 0 0 0 0 0 20 0 1 0 999 0";
+        let process = Process::parse(Pid::from_raw(7), stat).unwrap();
+        assert_eq!(
+            (process.parent.as_raw(), process.group.as_raw(), process.started),
+            (40, 41, 999)
+        );
+    }
+}

@@ -1,0 +1,60 @@
+//! Errors as clients see them.
+
+use super::wire;
+
+wire! {
+    /// A stable code, and a message that says what to do.
+    #[derive(thiserror::Error)]
+    #[error("{message}")]
+    pub struct Error {
+        pub code: ErrorCode,
+        pub message: String,
+    }
+}
+
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize, schemars::JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum ErrorCode {
+    // The request itself.
+    ParseError,
+    InvalidRequest,
+    LineTooLong,
+    UnknownMethod,
+    InvalidParams,
+    UnsupportedVersion,
+
+    // What it names.
+    InvalidConfig,
+    UnknownSession,
+    UnknownRun,
+    UnknownRole,
+    UnknownModel,
+    AmbiguousModel,
+    Unauthenticated,
+    InvalidAttachment,
+
+    // What is allowed.
+    NotOwner,
+    Stopping,
+    DepthExceeded,
+    LimitExceeded,
+    SandboxUnavailable,
+
+    // Why a run failed.
+    ProviderError,
+    ContextOverflow,
+    ChildFailed,
+    StorageFailed,
+
+    /// The client lost its supervisor. A supervisor never sends this.
+    Disconnected,
+    Internal,
+}
+
+impl ErrorCode {
+    pub fn with(self, message: impl ToString) -> Error {
+        Error { code: self, message: message.to_string() }
+    }
+}

@@ -1,0 +1,69 @@
+//! What a session's subscribers are told.
+
+use super::{Run, RunId, RunState, SessionId, Timestamp, Usage, wire};
+
+/// The method of the notifications that carry events.
+pub const EVENT_METHOD: &str = "event";
+
+wire! {
+    pub struct Event {
+        /// Rises by one with each event of the session. Deltas are not stored, so a replay has gaps.
+        pub seq: u64,
+        pub at: Timestamp,
+        pub session_id: SessionId,
+        /// Null only in `events/lost`.
+        pub run_id: Option<RunId>,
+        pub parent_run_id: Option<RunId>,
+        #[serde(flatten)]
+        pub kind: EventKind,
+    }
+
+    #[serde(tag = "type", rename_all_fields = "camelCase")]
+    pub enum EventKind {
+        /// A run's first event.
+        #[serde(rename = "run/created")]
+        RunCreated { run: Box<Run> },
+        #[serde(rename = "run/state")]
+        RunState {
+            state: RunState,
+            /// The child process, once there is one.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            pid: Option<u32>,
+        },
+        #[serde(rename = "text/delta")]
+        TextDelta { text: String },
+        #[serde(rename = "thinking/delta")]
+        ThinkingDelta { text: String },
+        /// A model request failed and will be sent again. Its deltas so far are void.
+        #[serde(rename = "model/retry")]
+        ModelRetry { attempt: u32, delay_ms: u64, reason: String },
+        /// What one model request used.
+        #[serde(rename = "usage")]
+        Usage { model: String, usage: Usage },
+        #[serde(rename = "tool/started")]
+        ToolStarted { call_id: String, tool: String, arguments: String },
+        #[serde(rename = "tool/ended")]
+        ToolEnded {
+            call_id: String,
+            tool: String,
+            is_error: bool,
+            /// The start of the output. The transcript has all of it.
+            preview: String,
+        },
+        /// Something that a person should know, such as a setting that refused the run something.
+        #[serde(rename = "run/notice")]
+        Notice { text: String },
+        /// A run's last event.
+        #[serde(rename = "run/ended")]
+        RunEnded { result: Box<Run> },
+        /// This subscriber read too slowly, and missed the deltas up to and including this `seq`.
+        #[serde(rename = "events/lost")]
+        Lost { deltas: u64 },
+    }
+}
+
+impl EventKind {
+    pub fn is_delta(&self) -> bool {
+        matches!(self, Self::TextDelta { .. } | Self::ThinkingDelta { .. })
+    }
+}

@@ -1,0 +1,198 @@
+//! Each method is the type of its params.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use super::{Entry, EntryId, Node, Run, RunId, SessionId, Thinking, wire};
+
+pub trait Method: Serialize + DeserializeOwned {
+    const NAME: &'static str;
+    type Result: Serialize + DeserializeOwned;
+}
+
+/// Passes the table of methods to the macro `$then`, so that nothing else has to list them.
+#[macro_export]
+macro_rules! with_methods {
+    ($then:ident) => {
+        $then! {
+            "initialize": Initialize => Initialized,
+            "session/open": SessionOpen => SessionOpened,
+            "session/update": SessionUpdate => Done,
+            "session/close": SessionClose => Done,
+            "run/spawn": RunSpawn => RunStarted,
+            "run/wait": RunWait => Run,
+            "run/cancel": RunCancel => Run,
+            "run/get": RunGet => Run,
+            "run/list": RunList => RunPage,
+            "run/transcript": RunTranscript => TranscriptPage,
+            "events/subscribe": EventsSubscribe => Done,
+            "events/unsubscribe": EventsUnsubscribe => Done,
+            "status": Status => Node,
+        }
+    };
+}
+
+macro_rules! implement {
+    ($($name:literal: $params:ident => $result:ident,)*) => {
+        $(impl Method for $params {
+            const NAME: &'static str = $name;
+            type Result = $result;
+        })*
+
+        pub const METHODS: &[&str] = &[$($name),*];
+    };
+}
+with_methods!(implement);
+
+/// Declares params. A misspelt field is refused, since it may have been a restriction.
+macro_rules! params {
+    ($($item:item)*) => {
+        wire! {$(
+            #[derive(Default)]
+            #[serde(deny_unknown_fields)]
+            $item
+        )*}
+    };
+}
+
+params! {
+    pub struct Initialize {
+        pub protocol_version: Option<u32>,
+    }
+
+    /// Opens a session, which this connection then owns.
+    pub struct SessionOpen {
+        pub cwd: PathBuf,
+        /// The model that the parent runs on.
+        pub model: Option<String>,
+        pub thinking: Option<Thinking>,
+        #[serde(default)]
+        pub read_only: bool,
+        /// Its runs go on when its owner goes away.
+        #[serde(default)]
+        pub detached: bool,
+        /// Config that is laid over the user's and kept only in memory.
+        #[serde(default)]
+        pub settings: Map<String, Value>,
+        /// A session to open again.
+        pub session_id: Option<SessionId>,
+    }
+
+    /// Replaces a session's settings, for runs that start afterwards.
+    pub struct SessionUpdate {
+        pub session_id: SessionId,
+        pub settings: Map<String, Value>,
+    }
+
+    /// Cancels a session's runs, and answers when they are gone.
+    pub struct SessionClose {
+        pub session_id: SessionId,
+    }
+
+    /// Delegates a task, and answers as soon as the run is stored.
+    pub struct RunSpawn {
+        pub session_id: SessionId,
+        pub prompt: String,
+        pub description: Option<String>,
+        pub role: Option<String>,
+        /// The parent agent's wish, which a role's own model may outrank.
+        pub model: Option<String>,
+        /// A person's pick, which outranks everything.
+        pub model_override: Option<String>,
+        pub thinking: Option<Thinking>,
+        /// Files that the run and its descendants may read.
+        #[serde(default)]
+        pub attachments: Vec<PathBuf>,
+        /// Passed to the provider with each request.
+        pub metadata: Option<Map<String, Value>>,
+        /// Stored and echoed in the result, and never sent on.
+        pub host_data: Option<Value>,
+    }
+
+    /// Answers when the run has ended.
+    pub struct RunWait {
+        pub run_id: RunId,
+    }
+
+    /// Stops a run and its descendants, and answers when all their processes are gone.
+    pub struct RunCancel {
+        pub run_id: RunId,
+    }
+
+    /// A run as it is now.
+    pub struct RunGet {
+        pub run_id: RunId,
+    }
+
+    /// Stored runs, newest first.
+    pub struct RunList {
+        pub session_id: Option<SessionId>,
+        /// Only this run's children.
+        pub parent_run_id: Option<RunId>,
+        /// The `nextCursor` of the page before.
+        pub cursor: Option<u64>,
+        pub limit: Option<u32>,
+    }
+
+    /// A run's entries, oldest first.
+    pub struct RunTranscript {
+        pub run_id: RunId,
+        /// The `nextCursor` of the page before.
+        pub cursor: Option<EntryId>,
+        pub limit: Option<u32>,
+    }
+
+    /// Starts `event` notifications for a session.
+    pub struct EventsSubscribe {
+        pub session_id: SessionId,
+        /// Stored events after this `seq` come first. The default is 0: all of them.
+        pub after: Option<u64>,
+        /// False leaves out text and thinking deltas.
+        pub deltas: Option<bool>,
+    }
+
+    pub struct EventsUnsubscribe {
+        pub session_id: SessionId,
+    }
+
+    pub struct Status {}
+}
+
+wire! {
+    pub struct Done {}
+
+    pub struct Initialized {
+        pub protocol_version: u32,
+        /// brood's own version.
+        pub version: String,
+        pub capabilities: Capabilities,
+    }
+
+    pub struct Capabilities {
+        pub methods: Vec<String>,
+        pub snapshot_versions: Vec<u8>,
+    }
+
+    pub struct SessionOpened {
+        pub session_id: SessionId,
+    }
+
+    pub struct RunStarted {
+        pub run_id: RunId,
+    }
+
+    pub struct RunPage {
+        pub runs: Vec<Run>,
+        pub next_cursor: Option<u64>,
+    }
+
+    pub struct TranscriptPage {
+        pub run_id: RunId,
+        pub parent_run_id: Option<RunId>,
+        pub entries: Vec<Entry>,
+        pub next_cursor: Option<EntryId>,
+    }
+}

@@ -1,0 +1,38 @@
+//! The socket API: JSON-RPC 2.0, one message a line.
+
+mod error;
+mod event;
+mod ids;
+mod methods;
+mod model;
+pub mod rpc;
+mod run;
+mod status;
+mod transcript;
+
+pub use error::*;
+pub use event::*;
+pub use ids::*;
+pub use methods::*;
+pub use model::*;
+pub use run::*;
+pub use status::*;
+pub use transcript::*;
+
+pub const PROTOCOL_VERSION: u32 = 1;
+
+/// The longest line that a supervisor reads.
+pub const MAX_LINE_BYTES: usize = 32 << 20;
+
+/// Milliseconds since the Unix epoch.
+pub type Timestamp = u64;
+
+/// Declares socket types, all spelled the same way on the wire.
+macro_rules! wire {
+    ($($item:item)*) => {$(
+        #[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        #[serde(rename_all = "camelCase")]
+        $item
+    )*};
+}
+use wire;

@@ -1,0 +1,114 @@
+//! A run, live or ended.
+
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use super::{Error, ModelChoice, RunId, SessionId, Timestamp, Usage, wire};
+
+wire! {
+    #[derive(Copy, Eq, Default)]
+    pub enum RunState {
+        AwaitingApproval,
+        #[default]
+        Queued,
+        Starting,
+        Running,
+        Stopping,
+        Ended,
+    }
+
+    #[derive(Copy, Eq)]
+    pub enum RunStatus {
+        Completed,
+        Failed,
+        /// A person, a host or its parent stopped it.
+        Cancelled,
+        /// Its supervisor or its session's owner went away.
+        Interrupted,
+    }
+
+    /// What is known of a run. Once it has ended, this is its result.
+    #[derive(Default)]
+    pub struct Run {
+        pub run_id: RunId,
+        pub session_id: SessionId,
+        pub parent_run_id: Option<RunId>,
+        pub depth: u8,
+        pub role: String,
+        pub description: String,
+        pub state: RunState,
+        /// Null until it has ended.
+        pub status: Option<RunStatus>,
+        pub stop_reason: Option<StopReason>,
+        /// Its answer, or the last that it said if it did not complete.
+        pub text: String,
+        #[serde(flatten)]
+        pub choice: ModelChoice,
+        pub usage: RunUsage,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub error: Option<Error>,
+        /// Files that run unconfined later, which it changed where the kernel could not stop it.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub protected_changes: Vec<PathBuf>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub host_data: Option<Value>,
+        pub created_at: Timestamp,
+        pub ended_at: Option<Timestamp>,
+    }
+
+    #[derive(Copy, Default)]
+    pub struct RunUsage {
+        pub own: Usage,
+        /// Its own and all its descendants'.
+        pub tree: Usage,
+    }
+}
+
+/// Why a run ended. A limit goes by its key in `[limits]`.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize, schemars::JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum StopReason {
+    /// The model gave its answer.
+    EndTurn,
+    Cancelled,
+    ParentStopped,
+    SessionClosed,
+    OwnerGone,
+    SupervisorStopped,
+    /// The model's reply reached its own output limit.
+    MaxOutputTokens,
+    /// The provider withheld the reply.
+    Refusal,
+    MaxTurns,
+    MaxTokens,
+    MaxCost,
+    MaxMemory,
+    MaxProcesses,
+    MaxOutput,
+    Timeout,
+    /// See the result's `error`.
+    Error,
+}
+
+impl StopReason {
+    pub fn status(self) -> RunStatus {
+        match self {
+            Self::EndTurn => RunStatus::Completed,
+            Self::Cancelled | Self::ParentStopped | Self::SessionClosed => RunStatus::Cancelled,
+            Self::OwnerGone | Self::SupervisorStopped => RunStatus::Interrupted,
+            Self::MaxOutputTokens
+            | Self::Refusal
+            | Self::MaxTurns
+            | Self::MaxTokens
+            | Self::MaxCost
+            | Self::MaxMemory
+            | Self::MaxProcesses
+            | Self::MaxOutput
+            | Self::Timeout
+            | Self::Error => RunStatus::Failed,
+        }
+    }
+}

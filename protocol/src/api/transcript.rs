@@ -1,0 +1,75 @@
+//! A run's conversation: an append-only tree of entries.
+
+use serde_json::Value;
+
+use super::{ModelChoice, Timestamp, Usage, wire};
+use crate::{Content, ToolCall, ToolOutput};
+
+/// An entry's number within its run, from one.
+pub type EntryId = u32;
+
+wire! {
+    pub struct Entry {
+        pub id: EntryId,
+        pub parent_id: Option<EntryId>,
+        pub at: Timestamp,
+        #[serde(flatten)]
+        pub kind: EntryKind,
+    }
+
+    #[serde(tag = "type", rename_all_fields = "camelCase")]
+    pub enum EntryKind {
+        /// The model that serves the turns after this entry.
+        Model(ModelChoice),
+        User { content: Vec<Content> },
+        Assistant(Reply),
+        ToolResult {
+            call_id: String,
+            tool: String,
+            #[serde(flatten)]
+            output: ToolOutput,
+        },
+    }
+
+    /// One turn of a model, whole or partial.
+    #[derive(Default)]
+    pub struct Reply {
+        /// `provider/id`. Only this model is sent the reasoning and `echo` of these blocks.
+        pub model: String,
+        pub blocks: Vec<Block>,
+        pub usage: Usage,
+    }
+
+    pub struct Block {
+        #[serde(flatten)]
+        pub kind: BlockKind,
+        /// What the provider wants back with this block, such as a signature, exactly as it came.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub echo: Option<Value>,
+    }
+
+    #[serde(tag = "type")]
+    pub enum BlockKind {
+        Text { text: String },
+        Reasoning { text: String },
+        ToolCall(ToolCall),
+    }
+}
+
+impl Reply {
+    /// What the model said, without its reasoning.
+    pub fn text(&self) -> String {
+        let said = self.blocks.iter().filter_map(|block| match &block.kind {
+            BlockKind::Text { text } => Some(text.as_str()),
+            BlockKind::Reasoning { .. } | BlockKind::ToolCall(_) => None,
+        });
+        said.collect()
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
+        self.blocks.iter().filter_map(|block| match &block.kind {
+            BlockKind::ToolCall(call) => Some(call),
+            BlockKind::Text { .. } | BlockKind::Reasoning { .. } => None,
+        })
+    }
+}

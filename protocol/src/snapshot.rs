@@ -1,0 +1,125 @@
+//! The frozen resources of one run.
+//!
+//! A snapshot is stored with its run and is the link's first frame. It holds no config bytes,
+//! credentials, remote tool lists or model.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// The version that brood writes.
+pub const VERSION: u8 = 3;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Snapshot {
+    pub version: u8,
+    pub system_prompt: String,
+    pub skills: Vec<Skill>,
+    pub extensions: Vec<Extension>,
+    pub builtin_tools: Vec<String>,
+    /// Which tools of extensions may be used.
+    pub tool_policy: ToolPolicy,
+    /// Patterns of tool names that this run and all its descendants are refused.
+    pub disallowed_tools: Vec<String>,
+    pub code_mode: bool,
+    pub load_mcp: bool,
+    pub mcp_servers: Vec<McpSelection>,
+    pub confinement: Confinement,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Skill {
+    pub name: String,
+    pub description: String,
+    /// Its `SKILL.md`. The run may read the directory that holds it.
+    pub path: PathBuf,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Extension {
+    pub name: String,
+    pub path: PathBuf,
+    /// The module as it was when it was selected.
+    pub source: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ToolPolicy {
+    pub mode: ToolPolicyMode,
+    pub selectors: Vec<String>,
+    /// Wins over `mode` and `selectors`.
+    pub deny: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum ToolPolicyMode {
+    ImplicitAll,
+    Selectors,
+    #[default]
+    None,
+}
+
+/// Where a definition comes from.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "camelCase")]
+pub enum Scope {
+    Global,
+    Project,
+    /// A host's `settings`.
+    Session,
+}
+
+/// An MCP server that a run may use, by its exact identity.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct McpSelection {
+    pub scope: Scope,
+    pub name: String,
+    /// Only these of its tools, by the server's own names. Null means all.
+    #[serde(default)]
+    pub tools: Option<Vec<String>>,
+}
+
+/// What a run may touch. Every path is absolute and has its symlinks resolved.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Confinement {
+    /// The user turned the kernel's enforcement off. File tools still check their paths.
+    pub unsandboxed: bool,
+    pub read_only: bool,
+    pub network: Network,
+    /// Where relative paths and commands start.
+    pub cwd: PathBuf,
+    pub workspace: PathBuf,
+    /// Private to the run, always writable, and removed when the run's processes are gone.
+    pub scratch: PathBuf,
+    /// Package downloads, shared by the runs of one project.
+    pub cache: PathBuf,
+    /// Single files that a person or host gave this run or an ancestor to read.
+    pub attachments: Vec<PathBuf>,
+    /// More paths that the user allows.
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+    /// Out of reach even when inside a path above: brood's own files and credential stores.
+    pub hidden: Vec<PathBuf>,
+}
+
+/// IP access for a run's shell, from least to most.
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "camelCase")]
+pub enum Network {
+    /// None for this run or any descendant.
+    Forbidden,
+    /// None for this run; a descendant's role may allow it.
+    #[default]
+    Off,
+    On,
+}

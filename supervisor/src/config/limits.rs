@@ -1,0 +1,110 @@
+//! `[limits]`.
+
+use std::num::NonZero;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use serde::Deserialize;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Limits {
+    pub max_depth: u8,
+    pub max_running: u32,
+    pub max_runs: u32,
+    pub max_turns: u32,
+    pub max_tokens: u64,
+    pub timeout: Duration,
+    pub max_cost: Option<f64>,
+    /// By default, half the machine's.
+    pub max_memory: Option<u64>,
+    pub max_processes: u32,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            max_depth: 1,
+            max_running: 64,
+            max_runs: 256,
+            max_turns: 200,
+            max_tokens: 5_000_000,
+            timeout: Duration::from_secs(3600),
+            max_cost: None,
+            max_memory: None,
+            max_processes: 4096,
+        }
+    }
+}
+
+/// The limits that one source sets.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LimitsLayer {
+    #[serde(alias = "maxDepth")]
+    pub max_depth: Option<Depth>,
+    #[serde(alias = "maxRunning")]
+    pub max_running: Option<NonZero<u32>>,
+    #[serde(alias = "maxRuns")]
+    pub max_runs: Option<NonZero<u32>>,
+    #[serde(alias = "maxTurns")]
+    pub max_turns: Option<NonZero<u32>>,
+    #[serde(alias = "maxTokens")]
+    pub max_tokens: Option<NonZero<u64>>,
+    #[serde(default, with = "humantime_serde")]
+    pub timeout: Option<Duration>,
+    #[serde(alias = "maxCost")]
+    pub max_cost: Option<Dollars>,
+    #[serde(alias = "maxMemory")]
+    pub max_memory: Option<ByteSize>,
+    #[serde(alias = "maxProcesses")]
+    pub max_processes: Option<NonZero<u32>>,
+}
+
+impl Limits {
+    /// These limits, with those that `layer` sets in their place.
+    pub fn with(self, layer: &LimitsLayer) -> Self {
+        Self {
+            max_depth: layer.max_depth.map_or(self.max_depth, |depth| depth.0),
+            max_running: layer.max_running.map_or(self.max_running, NonZero::get),
+            max_runs: layer.max_runs.map_or(self.max_runs, NonZero::get),
+            max_turns: layer.max_turns.map_or(self.max_turns, NonZero::get),
+            max_tokens: layer.max_tokens.map_or(self.max_tokens, NonZero::get),
+            timeout: layer.timeout.unwrap_or(self.timeout),
+            max_cost: layer.max_cost.map(|cost| cost.0).or(self.max_cost),
+            max_memory: layer.max_memory.map(|size| size.0).or(self.max_memory),
+            max_processes: layer.max_processes.map_or(self.max_processes, NonZero::get),
+        }
+    }
+}
+
+/// Levels of delegation.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "i64")]
+pub struct Depth(pub u8);
+
+impl TryFrom<i64> for Depth {
+    type Error = String;
+
+    fn try_from(depth: i64) -> Result<Self, String> {
+        match u8::try_from(depth) {
+            Ok(depth @ 0..=5) => Ok(Self(depth)),
+            _ => Err(format!("{depth} is out of range; use a depth from 0 to 5")),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(try_from = "f64")]
+pub struct Dollars(pub f64);
+
+impl TryFrom<f64> for Dollars {
+    type Error = String;
+
+    fn try_from(amount: f64) -> Result<Self, String> {
+        if amount.is_finite() && amount > 0.0 {
+            Ok(Self(amount))
+        } else {
+            Err(format!("{amount} is out of range; use an amount of US dollars above 0"))
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! Service actors: one of each in a supervisor, restarted by the root when they fail.
+
+use std::sync::Arc;
+
+use brood_protocol::api::{Error, ErrorCode, Node};
+use ractor::{ActorRef, Message, RpcReplyPort};
+use tokio::sync::{oneshot, watch};
+
+/// The messages of an actor that shows in `status`.
+pub trait Describe: Message {
+    /// Asks the actor for its node, with those of its children.
+    fn describe(reply: RpcReplyPort<Node>) -> Self;
+}
+
+/// The address of a service, which outlives any one actor that provides it.
+pub struct Service<M> {
+    name: &'static str,
+    actor: Arc<watch::Sender<Option<ActorRef<M>>>>,
+}
+
+impl<M> Clone for Service<M> {
+    fn clone(&self) -> Self {
+        Self { name: self.name, actor: Arc::clone(&self.actor) }
+    }
+}
+
+impl<M: Message> Service<M> {
+    pub fn new(name: &'static str) -> Self {
+        Self { name, actor: Arc::new(watch::Sender::new(None)) }
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// Makes `actor` the one that provides this service.
+    pub fn install(&self, actor: ActorRef<M>) {
+        self.actor.send_replace(Some(actor));
+    }
+
+    /// Sends a message now, or gives it back if the service is between actors.
+    pub fn cast(&self, message: M) -> Result<(), M> {
+        match &*self.actor.borrow() {
+            Some(actor) => actor.cast(message).map_err(|refused| match refused {
+                ractor::MessagingErr::SendErr(message) => message,
+                other => unreachable!("a typed, local mailbox cannot fail so: {other}"),
+            }),
+            None => Err(message),
+        }
+    }
+
+    /// Sends a request, waiting out a restart if need be, and waits for the reply.
+    pub async fn call<T>(&self, request: impl FnOnce(RpcReplyPort<T>) -> M) -> Result<T, Error> {
+        let (reply, replied) = oneshot::channel();
+        let (mut message, mut actors) = (request(reply.into()), self.actor.subscribe());
+        while let Err(refused) = self.cast(message) {
+            message = refused;
+            actors.changed().await.ok();
+        }
+        let failed =
+            || format!("brood's {} failed while it had this request; try again", self.name);
+        replied.await.map_err(|_| ErrorCode::Internal.with(failed()))
+    }
+}
+
+/// Asks one actor, and gives `None` if it stopped first.
+pub async fn ask<M: Message, T>(
+    actor: &ActorRef<M>,
+    request: impl FnOnce(RpcReplyPort<T>) -> M,
+) -> Option<T> {
+    let (reply, replied) = oneshot::channel();
+    actor.cast(request(reply.into())).ok()?;
+    replied.await.ok()
+}
+
+/// Replies with `node` and the nodes of `children`, without making the caller's handler wait.
+pub fn describe_with<M: Describe>(
+    mut node: Node,
+    children: impl IntoIterator<Item = ActorRef<M>>,
+    reply: RpcReplyPort<Node>,
+) {
+    let children: Vec<_> = children.into_iter().collect();
+    if children.is_empty() {
+        return drop(reply.send(node));
+    }
+    tokio::spawn(async move {
+        let nodes = children.iter().map(|child| ask(child, M::describe));
+        node.children.extend(futures_util::future::join_all(nodes).await.into_iter().flatten());
+        reply.send(node).ok();
+    });
+}
