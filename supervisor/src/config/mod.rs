@@ -3,7 +3,9 @@
 mod layer;
 mod limits;
 mod providers;
+mod script;
 
 pub use layer::{Config, Sandbox, Settings};
 pub use limits::{Depth, Dollars, Limits, LimitsLayer};
 pub use providers::{Api, InputKind, ModelFacts, Price, ProviderConfig};
+pub use script::{Script, ScriptedCall, ScriptedTurn};

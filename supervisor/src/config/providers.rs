@@ -5,8 +5,10 @@ use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use brood_protocol::api::Thinking;
+use brood_protocol::api::{Thinking, Usage};
 use serde::Deserialize;
+
+use super::{Script, ScriptedTurn};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -43,6 +45,11 @@ pub struct ProviderConfig {
     pub idle_timeout: Option<Duration>,
     /// The turns that a `scripted` provider plays. Relative to the file that names it.
     pub script: Option<PathBuf>,
+    /// What that file would hold, given here instead.
+    #[serde(default)]
+    pub scripts: Vec<Script>,
+    #[serde(default)]
+    pub turns: Vec<ScriptedTurn>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -56,6 +63,23 @@ pub struct ModelFacts {
     /// The levels that it offers.
     pub thinking: Option<Vec<Thinking>>,
     pub price: Option<Price>,
+}
+
+impl ModelFacts {
+    /// These facts, with the gaps filled from `weaker`.
+    pub fn or(self, weaker: Self) -> Self {
+        Self {
+            context_window: self.context_window.or(weaker.context_window),
+            max_output_tokens: self.max_output_tokens.or(weaker.max_output_tokens),
+            input: self.input.or(weaker.input),
+            thinking: self.thinking.or(weaker.thinking),
+            price: self.price.or(weaker.price),
+        }
+    }
+
+    pub fn accepts_images(&self) -> bool {
+        self.input.as_ref().is_some_and(|kinds| kinds.contains(&InputKind::Image))
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -75,4 +99,21 @@ pub struct Price {
     pub cache_read: Option<f64>,
     #[serde(alias = "cacheWrite")]
     pub cache_write: Option<f64>,
+}
+
+impl Price {
+    /// A negative rate would earn a run more budget with each request.
+    pub fn is_valid(&self) -> bool {
+        let rates = [Some(self.input), Some(self.output), self.cache_read, self.cache_write];
+        rates.into_iter().flatten().all(|rate| rate.is_finite() && rate >= 0.0)
+    }
+
+    /// US dollars. Cached input with no rate of its own costs as other input does.
+    pub fn of(&self, usage: &Usage) -> f64 {
+        let millionths = usage.input_tokens as f64 * self.input
+            + usage.output_tokens as f64 * self.output
+            + usage.cache_read_tokens as f64 * self.cache_read.unwrap_or(self.input)
+            + usage.cache_write_tokens as f64 * self.cache_write.unwrap_or(self.input);
+        millionths / 1e6
+    }
 }

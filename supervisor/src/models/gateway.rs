@@ -1,0 +1,189 @@
+//! The service that keeps one provider for each distinct config, and binds runs to models.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use brood_protocol::api::{Error, ErrorCode, ModelChoice, Node};
+use futures_util::future::join_all;
+use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort, SupervisionEvent};
+
+use super::Model;
+use super::endpoint::Endpoint;
+use super::provider::{Provider, ProviderActor, ProviderMessage};
+use super::resolve::{self, Catalogs, Lookup, Wishes};
+use crate::config::Config;
+use crate::secrets;
+use crate::service::{Describe, Service, describe_with};
+
+/// How long a provider that no run uses is kept, as edits and hosts' keys come and go.
+const UNUSED_LIFETIME: Duration = Duration::from_secs(600);
+
+#[derive(Clone)]
+pub struct Gateway(pub Service<GatewayMessage>);
+
+impl Gateway {
+    /// Resolves which model runs, and signs in to its provider. An error has the fix in it.
+    pub async fn bind(&self, config: &Config, wishes: &Wishes<'_>) -> Result<Model, Error> {
+        let (name, model_source) = wishes.model(config)?;
+        let lookup = Lookup::of(name, wishes.parent.model, config, secrets::variable);
+        let catalogs = self.catalogs(config, lookup.needs(config), false).await;
+        let (provider, id) = lookup.finish(config, &catalogs)?;
+        let provider = self.provider(config, provider).await?;
+        provider.authenticate().await?;
+
+        let model = format!("{}/{id}", provider.endpoint.name);
+        let mut facts = resolve::facts(&model, &id, config, provider.cached_catalog().as_deref());
+        if config.limits.max_cost.is_some() && facts.price.is_none() {
+            let catalog = provider.catalog(false).await;
+            facts = resolve::facts(&model, &id, config, catalog.as_deref().ok());
+        }
+        let bad_price = match facts.price {
+            None if config.limits.max_cost.is_some() => {
+                Some("`max_cost` is set, but no price is known")
+            }
+            Some(price) if !price.is_valid() => Some("a price is negative or not a number"),
+            _ => None,
+        };
+        if let Some(problem) = bad_price {
+            return Err(ErrorCode::InvalidConfig.with(format!(
+                "{problem} for {model}; set `price = {{ input = 3.0, output = 15.0 }}`, in US \
+                 dollars a million tokens, under `[models.{model:?}]` in config.toml"
+            )));
+        }
+        let thinking = wishes.thinking();
+        let thinking =
+            thinking.and_then(|it| resolve::nearest_level(it, facts.thinking.as_deref()));
+        Model::new(ModelChoice { model, model_source, thinking }, facts, provider, config)
+    }
+
+    /// Binds a stored choice again, keeping its source.
+    pub async fn rebind(&self, config: &Config, choice: &ModelChoice) -> Result<Model, Error> {
+        let pick = resolve::Wish { model: Some(&choice.model), thinking: choice.thinking };
+        let mut model = self.bind(config, &Wishes { pick, ..Wishes::default() }).await?;
+        model.choice.model_source = choice.model_source;
+        Ok(model)
+    }
+
+    /// The live catalogs of `providers`, fetched side by side.
+    pub(super) async fn catalogs<'a>(
+        &self,
+        config: &Config,
+        providers: Vec<&'a str>,
+        refresh: bool,
+    ) -> Catalogs<'a> {
+        let mut fetches = Vec::new();
+        for &name in &providers {
+            let provider = self.provider(config, name).await;
+            fetches.push(async move { provider?.catalog(refresh).await });
+        }
+        providers.into_iter().zip(join_all(fetches).await).collect()
+    }
+
+    async fn provider(&self, config: &Config, name: &str) -> Result<Arc<Provider>, Error> {
+        let endpoint = Box::new(Endpoint::of(name, config, secrets::variable)?);
+        self.0.call(|reply| GatewayMessage::Provider(endpoint, reply)).await
+    }
+}
+
+pub struct GatewayActor;
+
+pub enum GatewayMessage {
+    Provider(Box<Endpoint>, RpcReplyPort<Arc<Provider>>),
+    Describe(RpcReplyPort<Node>),
+}
+
+impl Describe for GatewayMessage {
+    fn describe(reply: RpcReplyPort<Node>) -> Self {
+        Self::Describe(reply)
+    }
+}
+
+#[derive(Default)]
+pub struct Providers(HashMap<Endpoint, Supervised>);
+
+struct Supervised {
+    provider: Arc<Provider>,
+    actor: ActorRef<ProviderMessage>,
+    last_bound: Instant,
+}
+
+impl Providers {
+    fn retire_unused(&mut self) {
+        self.0.retain(|_, it| {
+            // This table and the actor hold one reference each, and a bound model another.
+            let used =
+                Arc::strong_count(&it.provider) > 2 || it.last_bound.elapsed() < UNUSED_LIFETIME;
+            if !used {
+                it.actor.stop(None);
+            }
+            used
+        });
+    }
+}
+
+impl Actor for GatewayActor {
+    type Msg = GatewayMessage;
+    type State = Providers;
+    type Arguments = ();
+
+    async fn pre_start(
+        &self,
+        _: ActorRef<GatewayMessage>,
+        (): (),
+    ) -> Result<Providers, ActorProcessingErr> {
+        Ok(Providers::default())
+    }
+
+    async fn handle(
+        &self,
+        myself: ActorRef<GatewayMessage>,
+        message: GatewayMessage,
+        providers: &mut Providers,
+    ) -> Result<(), ActorProcessingErr> {
+        match message {
+            GatewayMessage::Provider(endpoint, reply) => {
+                if let Some(known) = providers.0.get_mut(&*endpoint) {
+                    known.last_bound = Instant::now();
+                    reply.send(Arc::clone(&known.provider)).ok();
+                    return Ok(());
+                }
+                providers.retire_unused();
+                let provider = Arc::new(Provider::new((*endpoint).clone()));
+                let (actor, _) = Actor::spawn_linked(
+                    None,
+                    ProviderActor,
+                    Arc::clone(&provider),
+                    myself.get_cell(),
+                )
+                .await?;
+                reply.send(Arc::clone(&provider)).ok();
+                providers
+                    .0
+                    .insert(*endpoint, Supervised { provider, actor, last_bound: Instant::now() });
+            }
+            GatewayMessage::Describe(reply) => {
+                let mut providers: Vec<_> = providers.0.iter().collect();
+                providers.sort_by_key(|(endpoint, _)| &endpoint.name);
+                let node = Node::service("model gateway", format!("{} in use", providers.len()));
+                describe_with(node, providers.into_iter().map(|(_, it)| it.actor.clone()), reply);
+            }
+        }
+        Ok(())
+    }
+
+    /// A provider that ended is made anew by the next run that needs it.
+    async fn handle_supervisor_evt(
+        &self,
+        _: ActorRef<GatewayMessage>,
+        event: SupervisionEvent,
+        providers: &mut Providers,
+    ) -> Result<(), ActorProcessingErr> {
+        if let SupervisionEvent::ActorTerminated(ended, ..)
+        | SupervisionEvent::ActorFailed(ended, _) = event
+        {
+            providers.0.retain(|_, it| it.actor.get_id() != ended.get_id());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,193 @@
+//! One exchange with a server, bounded in size and in time.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, SystemTime};
+
+use futures_util::{FutureExt, StreamExt};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, LOCATION, RETRY_AFTER};
+use reqwest::{Client, RequestBuilder, Response, Url, redirect};
+use sse_stream::SseByteStream;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::Finish;
+use super::dialects::{Flow, Reader};
+use super::draft::Draft;
+use super::failure::{Failure, seconds};
+
+const MAX_EVENT_BYTES: usize = 32 << 20;
+const MAX_ERROR_BYTES: usize = 64 << 10;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+/// How long what follows a whole reply is waited for: its usage, and the end of the body.
+const TRAILER_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub fn client(url: &Url) -> Result<Client, Failure> {
+    // An error only means that it is installed already.
+    #[expect(
+        deprecated,
+        reason = "ring has no post-quantum exchange, but builds quickly anywhere"
+    )]
+    rustls::crypto::ring::default_provider().install_default().ok();
+    let mut builder = Client::builder()
+        .user_agent(concat!("brood/", env!("CARGO_PKG_VERSION")))
+        // A redirect would carry the conversation, and a key in `x-api-key`, to another host.
+        .redirect(redirect::Policy::none())
+        .connect_timeout(CONNECT_TIMEOUT);
+    if url.scheme() == "http" {
+        // Loading the CA roots takes longer than a whole delegation.
+        builder = builder.tls_certs_only([]);
+    }
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    if host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback()) {
+        builder = builder.no_proxy();
+    }
+    builder.build().map_err(|error| Failure::fatal(root_cause(&error.without_url())))
+}
+
+/// Sends a request, and gives its response if that is a success.
+pub async fn send(request: RequestBuilder) -> Result<Response, Failure> {
+    let response = request.send().await.map_err(|error| {
+        let origin = error.url().map(|url| url.origin().ascii_serialization()).unwrap_or_default();
+        Failure::transient(format!("no answer from {origin}: {}", root_cause(&error.without_url())))
+    })?;
+    if response.status().is_success() { Ok(response) } else { Err(refusal(response).await) }
+}
+
+async fn refusal(mut response: Response) -> Failure {
+    let status = response.status();
+    if let Some(target) = header(response.headers(), LOCATION.as_str())
+        && status.is_redirection()
+    {
+        return Failure::fatal(format!(
+            "it redirects to {target}; if that is right, set `base_url` to it"
+        ));
+    }
+    let body = text(&mut response, MAX_ERROR_BYTES).await.unwrap_or_default();
+    let failure = Failure::of_response(status.as_u16(), &body);
+    Failure { retry_after: retry_after(response.headers()).or(failure.retry_after), ..failure }
+}
+
+fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let precise = header(headers, "retry-after-ms").and_then(seconds).map(|it| it / 1000);
+    precise.or_else(|| {
+        let value = header(headers, RETRY_AFTER.as_str())?;
+        let date = || httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok();
+        seconds(value).or_else(date)
+    })
+}
+
+pub async fn text(response: &mut Response, max_bytes: usize) -> Result<String, Failure> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(|error| cut(&error.without_url()))? {
+        if body.len() + chunk.len() > max_bytes {
+            return Err(too_long(max_bytes));
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(String::from_utf8_lossy(&body).into_owned())
+}
+
+/// Sends a request, and folds the events of its response into `draft`.
+pub async fn stream(
+    request: RequestBuilder,
+    reader: &mut dyn Reader,
+    draft: &mut Draft<'_>,
+    idle_timeout: Duration,
+) -> Result<Finish, Failure> {
+    let stalled = || {
+        let limit = humantime::format_duration(idle_timeout);
+        Failure::fatal(format!(
+            "timed out after {limit} with nothing from the model; if it is only slow, raise the provider's `idle_timeout`"
+        ))
+    };
+    let mut deadline = Instant::now() + idle_timeout;
+    let opened = async {
+        let response = send(request).await?;
+        let media_type = header(response.headers(), CONTENT_TYPE.as_str()).unwrap_or_default();
+        if media_type.starts_with("application/json") || media_type.starts_with("text/html") {
+            let failure = refusal(response).await;
+            let message = format!("its reply is not an event stream: {}", failure.message);
+            return Err(Failure { message, ..failure });
+        }
+        Ok(response)
+    };
+    let mut body = timeout_at(deadline, opened).await.map_err(|_| stalled())??.bytes_stream();
+
+    let unparsed = AtomicUsize::new(0);
+    let mut events = SseByteStream::new((&mut body).map(|chunk| {
+        let chunk = chunk.map_err(|error| cut(&error.without_url()))?;
+        let so_far = unparsed.fetch_add(chunk.len(), Ordering::Relaxed);
+        if so_far > MAX_EVENT_BYTES { Err(too_long(MAX_EVENT_BYTES)) } else { Ok(chunk) }
+    }));
+    let mut finish = None;
+    let broken = loop {
+        // Events that are already buffered never make this task wait by themselves.
+        tokio::task::coop::consume_budget().await;
+        let event = match timeout_at(deadline, events.next()).await {
+            Ok(Some(Ok(event))) => event,
+            Ok(Some(Err(sse_stream::Error::Body(error)))) => {
+                break error.downcast().map_or_else(|other| cut(&*other), |failure| *failure);
+            }
+            Ok(Some(Err(error))) => {
+                break Failure::fatal(format!("its stream is malformed: {error}"));
+            }
+            Ok(None) => break ended_early(),
+            Err(_) => break stalled(),
+        };
+        unparsed.store(0, Ordering::Relaxed);
+        let extent = draft.extent();
+        let flow = match event.data.as_deref().map(str::trim) {
+            Some(data) if !data.is_empty() && event.event.as_deref() != Some("ping") => {
+                reader.read(data, draft)?
+            }
+            _ => Flow::More,
+        };
+        draft.check_size()?;
+        let now = Instant::now();
+        match flow {
+            Flow::Ended(last) => {
+                finish = finish.or(last);
+                break ended_early();
+            }
+            // A later "stop" does not undo a limit.
+            Flow::Finished(reason)
+                if finish.is_none_or(|it| it == Finish::Done && it != reason) =>
+            {
+                finish = Some(reason);
+                deadline = now + idle_timeout.min(TRAILER_TIMEOUT);
+            }
+            _ if draft.extent() > extent => deadline = now + idle_timeout,
+            _ if now >= deadline => break stalled(),
+            _ => {}
+        }
+    };
+    drop(events);
+    let finish = finish.ok_or(broken)?;
+    // A connection returns to the pool only once its response has been read to the end.
+    if !matches!(body.next().now_or_never(), Some(None)) {
+        tokio::spawn(timeout(TRAILER_TIMEOUT, body.take(16).count()));
+    }
+    Ok(finish)
+}
+
+fn ended_early() -> Failure {
+    Failure::transient("its stream ended before the reply did")
+}
+
+fn cut(error: &dyn std::error::Error) -> Failure {
+    Failure::transient(format!("its stream was cut: {}", root_cause(error)))
+}
+
+fn too_long(max_bytes: usize) -> Failure {
+    Failure::fatal(format!("it sent more than {} KiB in one piece", max_bytes >> 10))
+}
+
+fn root_cause(mut error: &dyn std::error::Error) -> String {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    error.to_string()
+}

@@ -1,0 +1,153 @@
+//! What a well-known model's id says about it. Config and catalogs outrank all of this.
+
+use std::num::NonZero;
+
+use brood_protocol::api::Thinking::{self, High, Low, Max, Medium, Minimal, Off, Xhigh};
+
+use crate::config::{InputKind, ModelFacts};
+
+/// A name for whichever of a line of models is newest.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Family {
+    pub name: &'static str,
+    /// The built-in provider that makes it.
+    pub vendor: &'static str,
+    /// The words of a member's id, without its numbers.
+    words: &'static [&'static str],
+}
+
+const FAMILIES: &[Family] = &[
+    Family { name: "haiku", vendor: "anthropic", words: &["claude", "haiku"] },
+    Family { name: "sonnet", vendor: "anthropic", words: &["claude", "sonnet"] },
+    Family { name: "opus", vendor: "anthropic", words: &["claude", "opus"] },
+    Family { name: "fable", vendor: "anthropic", words: &["claude", "fable"] },
+    Family { name: "flash", vendor: "gemini", words: &["gemini", "flash"] },
+    Family { name: "flash-lite", vendor: "gemini", words: &["gemini", "flash", "lite"] },
+    Family { name: "pro", vendor: "gemini", words: &["gemini", "pro"] },
+];
+
+impl Family {
+    pub fn named(name: &str) -> Option<&'static Self> {
+        FAMILIES.iter().find(|family| family.name.eq_ignore_ascii_case(name))
+    }
+
+    /// The member with the highest version, and of those a stable one, and then the latest dated.
+    pub fn newest<'a>(&self, ids: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+        let is_member = |id: &&str| {
+            let words = pieces(id).filter(|piece| !is_number(piece));
+            words
+                .filter(|word| !matches!(*word, "preview" | "latest"))
+                .eq(self.words.iter().copied())
+        };
+        ids.into_iter()
+            .filter(is_member)
+            .max_by_key(|id| (version(id), !id.contains("preview"), *id))
+    }
+}
+
+fn pieces(id: &str) -> impl Iterator<Item = &str> {
+    id.split(['-', '.'])
+}
+
+fn is_number(piece: &str) -> bool {
+    piece.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// The first one or two short numbers: (4, 5) for `claude-sonnet-4-5-20250929`.
+fn version(id: &str) -> (u8, u8) {
+    let short =
+        |piece: &str| piece.parse().ok().filter(|_| piece.len() <= 2 && !piece.starts_with('0'));
+    let mut numbers = pieces(id).map(short).skip_while(Option::is_none).map_while(|number| number);
+    (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
+}
+
+/// `id` without the vendor that a router puts before it.
+fn own_name(id: &str) -> &str {
+    id.rsplit('/').next().unwrap_or(id)
+}
+
+/// Whether a Claude model takes an effort, where older ones take a budget of tokens.
+pub fn thinks_adaptively(id: &str) -> bool {
+    id.contains("claude-") && version(own_name(id)) >= (4, 6)
+}
+
+/// Such models take a thinking level, and require signatures. So do the `-latest` names.
+pub fn is_gemini_3_or_later(id: &str) -> bool {
+    let id = own_name(id);
+    id.starts_with("gemini-") && !matches!(version(id), (1 | 2, _))
+}
+
+pub fn facts(id: &str) -> ModelFacts {
+    let id = own_name(id);
+    let version = version(id);
+    let seeing = |context_window, max_output_tokens, thinking: &[Thinking]| ModelFacts {
+        context_window: NonZero::new(context_window),
+        max_output_tokens: NonZero::new(max_output_tokens),
+        input: Some(vec![InputKind::Text, InputKind::Image]),
+        thinking: Some(thinking.to_vec()),
+        price: None,
+    };
+    let has = |word| pieces(id).any(|piece| piece == word);
+    let budgets = [Off, Minimal, Low, Medium, High];
+    match pieces(id).next().unwrap_or_default() {
+        "claude" if version >= (4, 7) => {
+            seeing(200_000, 64_000, &[Off, Low, Medium, High, Xhigh, Max])
+        }
+        "claude" if version >= (4, 6) => seeing(200_000, 64_000, &[Off, Low, Medium, High, Max]),
+        "claude" if version >= (4, 5) => seeing(200_000, 64_000, &budgets),
+        "claude" if version >= (3, 7) => seeing(200_000, 32_000, &budgets),
+        "claude" if version >= (3, 5) => seeing(200_000, 8192, &[]),
+        "claude" if version >= (3, 0) => seeing(200_000, 4096, &[]),
+
+        "gemini" if is_gemini_3_or_later(id) && has("pro") => seeing(1 << 20, 65_536, &[Low, High]),
+        "gemini" if is_gemini_3_or_later(id) => seeing(1 << 20, 65_536, &[Low, Medium, High]),
+        "gemini" if version >= (2, 5) && has("pro") => seeing(1 << 20, 65_536, &budgets[1..]),
+        "gemini" if version >= (2, 5) => seeing(1 << 20, 65_536, &budgets),
+        "gemini" => seeing(1 << 20, 8192, &[]),
+
+        "gpt" if has("4o") || (has("chat") && version >= (5, 0)) => seeing(128_000, 16_384, &[]),
+        "gpt" if version == (4, 1) => seeing(1_000_000, 32_768, &[]),
+        "gpt" if version < (5, 0) => ModelFacts::default(),
+        "gpt" if has("pro") => seeing(400_000, 128_000, &[High]),
+        "gpt" if has("codex") => seeing(400_000, 128_000, &[Low, Medium, High]),
+        "gpt" if version >= (5, 2) => seeing(400_000, 128_000, &[Off, Low, Medium, High, Xhigh]),
+        "gpt" if version >= (5, 1) => seeing(400_000, 128_000, &[Off, Low, Medium, High]),
+        "gpt" => seeing(400_000, 128_000, &budgets[1..]),
+        "o3" if has("mini") => ModelFacts::default(),
+        "o3" | "o4" => seeing(200_000, 100_000, &[Low, Medium, High]),
+
+        _ => ModelFacts::default(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_newest_of_a_family_goes_by_version_and_not_by_date_or_spelling() {
+        let ids = [
+            "claude-3-7-sonnet-20250219",
+            "claude-sonnet-4-20250514",
+            "claude-sonnet-4-10",
+            "claude-sonnet-4-5-20250929",
+            "claude-opus-5",
+            "gemini-2.5-flash",
+            "gemini-2.5-flash-preview-09-2025",
+            "gemini-3-flash-lite",
+            "gemini-3-flash-image",
+        ];
+        let newest = |name| Family::named(name).unwrap().newest(ids);
+        assert_eq!(newest("Sonnet"), Some("claude-sonnet-4-10"));
+        assert_eq!(newest("flash"), Some("gemini-2.5-flash"));
+        assert_eq!(newest("haiku"), None);
+    }
+
+    #[test]
+    fn knows_nothing_of_models_that_only_look_familiar() {
+        for id in ["gpt-oss-20b", "gpt-oss:120b", "small", "claude-custom", ""] {
+            assert_eq!(facts(id), ModelFacts::default(), "{id}");
+        }
+        assert!(facts("anthropic/claude-sonnet-4.5").accepts_images());
+    }
+}

@@ -1,0 +1,238 @@
+//! What all requests to one provider share: connections, keys, slots, a cooldown and a catalog.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use brood_protocol::api::{Error, ErrorCode, Node};
+use parking_lot::Mutex;
+use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Client, Method, RequestBuilder, Url};
+use secrecy::ExposeSecret;
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::Instant;
+
+use super::catalog::{self, Catalog};
+use super::endpoint::Endpoint;
+use super::failure::Failure;
+use super::http;
+use super::pace::{self, Cooldown};
+use crate::config::Api;
+use crate::secrets;
+use crate::service::Describe;
+
+const DEFAULT_MAX_REQUESTS: usize = 64;
+const CATALOG_TIMEOUT: Duration = Duration::from_secs(15);
+const CATALOG_LIFETIME: Duration = Duration::from_secs(3600);
+/// Long enough that a fan-out asks a broken server once.
+const CATALOG_FAILURE_LIFETIME: Duration = Duration::from_secs(5);
+const MAX_CATALOG_PAGES: usize = 100;
+const MAX_CATALOG_BYTES: usize = 32 << 20;
+
+pub struct Provider {
+    pub endpoint: Endpoint,
+    client: OnceLock<Result<Client, Failure>>,
+    /// Locked while they are resolved, so that a command runs once however many runs wait for it.
+    headers: tokio::sync::Mutex<Option<HeaderMap>>,
+    max_requests: usize,
+    slots: Semaphore,
+    cooldown: Mutex<Cooldown>,
+    catalog: tokio::sync::Mutex<Option<Fetched>>,
+}
+
+struct Fetched {
+    catalog: Result<Arc<Catalog>, Error>,
+    expires: Instant,
+}
+
+impl Provider {
+    pub fn new(endpoint: Endpoint) -> Self {
+        let max_requests =
+            endpoint.config.max_requests.map_or(DEFAULT_MAX_REQUESTS, |it| it.get() as usize);
+        Self {
+            endpoint,
+            client: OnceLock::new(),
+            headers: Default::default(),
+            max_requests,
+            slots: Semaphore::new(max_requests),
+            cooldown: Mutex::default(),
+            catalog: Default::default(),
+        }
+    }
+
+    /// The headers that sign a request in.
+    pub async fn authenticate(&self) -> Result<HeaderMap, Error> {
+        let mut headers = self.headers.lock().await;
+        match &*headers {
+            Some(headers) => Ok(headers.clone()),
+            None => Ok(headers.insert(self.resolve_headers().await?).clone()),
+        }
+    }
+
+    async fn resolve_headers(&self) -> Result<HeaderMap, Error> {
+        let Endpoint { name: provider, api, config, .. } = &self.endpoint;
+        let resolve = async |value| {
+            secrets::resolve(value).await.map_err(|why| self.endpoint.unauthenticated(&why))
+        };
+        let mut headers = HeaderMap::new();
+        let mut set = |name: &str, value: &str| {
+            let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
+            let (name, mut value) = header.ok_or_else(|| {
+                ErrorCode::InvalidConfig.with(format!(
+                    "`providers.{provider}` gives the header {name:?} a character that HTTP does \
+                     not allow; a key or a header must be one line"
+                ))
+            })?;
+            value.set_sensitive(true);
+            headers.insert(name, value);
+            Ok::<_, Error>(())
+        };
+        if *api == Api::Anthropic {
+            set("anthropic-version", "2023-06-01")?;
+        }
+        if let Some(key) = config.api_key.as_ref().filter(|key| !key.is_empty()) {
+            let key = resolve(key).await?;
+            match api {
+                Api::Anthropic => set("x-api-key", key.expose_secret())?,
+                Api::Gemini => set("x-goog-api-key", key.expose_secret())?,
+                _ => set("authorization", &format!("Bearer {}", key.expose_secret()))?,
+            }
+        }
+        for (name, value) in &config.headers {
+            // Masking a plain value such as an app's title would garble the files that runs read.
+            let lowercase = name.to_lowercase();
+            let is_secret = value.contains(['$', '!'])
+                || ["auth", "key", "token", "secret", "cookie"]
+                    .iter()
+                    .any(|it| lowercase.contains(it));
+            if is_secret {
+                set(name, resolve(value).await?.expose_secret())?;
+            } else {
+                set(name, value)?;
+            }
+        }
+        Ok(headers)
+    }
+
+    /// Drops `refused` headers if a command made them, since it may now give others.
+    pub async fn expire(&self, refused: &HeaderMap) -> bool {
+        let renewable = self.endpoint.credentials().any(|value| secrets::command(value).is_some());
+        if renewable {
+            self.headers.lock().await.take_if(|headers| headers == refused);
+        }
+        renewable
+    }
+
+    pub fn request(&self, method: Method, url: Url) -> Result<RequestBuilder, Failure> {
+        let client = self.client.get_or_init(|| http::client(&url));
+        Ok(client.as_ref().map_err(Failure::clone)?.request(method, url))
+    }
+
+    /// Waits for a request slot and for the end of any cooldown, calling `waiting` if it has to.
+    pub async fn admit(&self, mut waiting: impl FnMut()) -> SemaphorePermit<'_> {
+        if self.slots.available_permits() == 0 || self.cooling().is_some() {
+            waiting();
+        }
+        let slot = self.slots.acquire().await.expect("the semaphore is never closed");
+        while let Some(wait) = self.cooling() {
+            tokio::time::sleep(pace::scattered(wait)).await;
+        }
+        slot
+    }
+
+    fn cooling(&self) -> Option<Duration> {
+        self.cooldown.lock().remaining(Instant::now())
+    }
+
+    /// Holds every request back after a failure, and says for how long.
+    pub fn cool_down(&self, attempt: u32, asked: Option<Duration>) -> Duration {
+        self.cooldown.lock().extend(Instant::now(), attempt, asked)
+    }
+
+    /// Its live catalog, fetched if there is no recent one or `refresh` is set.
+    pub async fn catalog(&self, refresh: bool) -> Result<Arc<Catalog>, Error> {
+        let mut cached = self.catalog.lock().await;
+        if let Some(fetched) = cached.as_ref().filter(|it| !refresh && it.expires > Instant::now())
+        {
+            return fetched.catalog.clone();
+        }
+        let headers = self.authenticate().await?;
+        let fetched = tokio::time::timeout(CATALOG_TIMEOUT, self.fetch_catalog(&headers)).await;
+        let fetched = fetched.unwrap_or_else(|_| Err(Failure::fatal("it took too long")));
+        let catalog = fetched.map(Arc::new).map_err(|failure| {
+            let name = &self.endpoint.name;
+            ErrorCode::ProviderError
+                .with(format!("provider `{name}` did not list its models: {failure}"))
+        });
+        let lifetime = if catalog.is_ok() { CATALOG_LIFETIME } else { CATALOG_FAILURE_LIFETIME };
+        *cached = Some(Fetched { catalog: catalog.clone(), expires: Instant::now() + lifetime });
+        catalog
+    }
+
+    /// Its catalog, if one is at hand.
+    pub fn cached_catalog(&self) -> Option<Arc<Catalog>> {
+        self.catalog.try_lock().ok()?.as_ref()?.catalog.as_ref().ok().cloned()
+    }
+
+    async fn fetch_catalog(&self, headers: &HeaderMap) -> Result<Catalog, Failure> {
+        let (mut catalog, mut cursor, mut room) = (Catalog::new(), None, MAX_CATALOG_BYTES);
+        let Some(base_url) = &self.endpoint.base_url else { return Ok(catalog) };
+        for _ in 0..MAX_CATALOG_PAGES {
+            let url = catalog::page_url(base_url.clone(), self.endpoint.api, cursor.as_deref());
+            let request = self.request(Method::GET, url)?.headers(headers.clone());
+            let page = http::text(&mut http::send(request).await?, room).await?;
+            room = room.saturating_sub(page.len());
+            match catalog::read_page(&page, &mut catalog)? {
+                Some(next) if cursor.as_ref() != Some(&next) => cursor = Some(next),
+                _ => return Ok(catalog),
+            }
+        }
+        Err(Failure::fatal(format!("it has more than {MAX_CATALOG_PAGES} pages")))
+    }
+
+    fn node(&self) -> Node {
+        let open = self.max_requests - self.slots.available_permits();
+        let mut detail = format!("{open} of {} requests open", self.max_requests);
+        if let Some(wait) = self.cooling() {
+            detail += &format!(", cooling down for {:.1}s", wait.as_secs_f64());
+        }
+        Node::service(format!("provider {}", self.endpoint.name), detail)
+    }
+}
+
+/// A provider's place in the actor tree. Streams do not pass through it, so none can hold it up.
+pub struct ProviderActor;
+
+pub enum ProviderMessage {
+    Describe(RpcReplyPort<Node>),
+}
+
+impl Describe for ProviderMessage {
+    fn describe(reply: RpcReplyPort<Node>) -> Self {
+        Self::Describe(reply)
+    }
+}
+
+impl Actor for ProviderActor {
+    type Msg = ProviderMessage;
+    type State = Arc<Provider>;
+    type Arguments = Arc<Provider>;
+
+    async fn pre_start(
+        &self,
+        _: ActorRef<ProviderMessage>,
+        provider: Arc<Provider>,
+    ) -> Result<Arc<Provider>, ActorProcessingErr> {
+        Ok(provider)
+    }
+
+    async fn handle(
+        &self,
+        _: ActorRef<ProviderMessage>,
+        ProviderMessage::Describe(reply): ProviderMessage,
+        provider: &mut Arc<Provider>,
+    ) -> Result<(), ActorProcessingErr> {
+        reply.send(provider.node()).ok();
+        Ok(())
+    }
+}

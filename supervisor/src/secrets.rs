@@ -1,0 +1,123 @@
+//! Config values that may be secret: where they come from, and keeping them out of text.
+//!
+//! A value is text, `$VAR`, text with `${VAR}` or `${VAR:-default}` in it, or `!command`.
+
+use std::borrow::Cow;
+
+use parking_lot::RwLock;
+use secrecy::{ExposeSecret, SecretString};
+
+const MASK: &str = "[secret]";
+
+/// Anything shorter is a placeholder such as `none`, and masking it would garble ordinary text.
+const MIN_SECRET_BYTES: usize = 8;
+
+/// Every secret resolved so far, longest first so that one inside another leaves no remainder.
+static KNOWN: RwLock<Vec<SecretString>> = RwLock::new(Vec::new());
+
+/// Looks up an environment variable.
+pub type Variables = fn(&str) -> Option<String>;
+
+/// The supervisor's own environment. A blank variable counts as unset.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
+
+/// Why a value could not be resolved. It never holds the value.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Unresolved {
+    #[error("the variable {0} is not set; export it where brood starts")]
+    Unset(String),
+    #[error("its command {0}")]
+    Command(String),
+}
+
+/// The command that gives `value`, if one does.
+pub fn command(value: &str) -> Option<&str> {
+    value.strip_prefix('!')
+}
+
+/// Resolves `value`, which [`mask`] hides from then on.
+pub async fn resolve(value: &str) -> Result<SecretString, Unresolved> {
+    let text = match command(value) {
+        Some(_) => return Err(Unresolved::Command("cannot be run".into())),
+        None => expand(value, variable)?,
+    };
+    let secret = text.trim();
+    remember(secret);
+    // The token of `Bearer TOKEN` is as secret without its scheme.
+    if let Some((_, token)) = secret.split_once(' ') {
+        remember(token);
+    }
+    Ok(secret.into())
+}
+
+/// Finds what would stop [`resolve`], short of running a command.
+pub fn check(value: &str, variables: Variables) -> Result<(), Unresolved> {
+    if command(value).is_some() { Ok(()) } else { expand(value, variables).map(drop) }
+}
+
+/// Fills in the variables of `value`, without treating the result as a secret.
+pub fn expand(value: &str, variables: Variables) -> Result<String, Unresolved> {
+    let is_name = |name: &str| {
+        name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
+            && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_')
+    };
+    let lookup = |name: &str| variables(name).ok_or_else(|| Unresolved::Unset(name.to_owned()));
+    if let Some(name) = value.strip_prefix('$').filter(|name| is_name(name)) {
+        return lookup(name);
+    }
+    let (mut expanded, mut rest) = (String::new(), value);
+    while let Some((before, after)) = rest.split_once("${")
+        && let Some((inside, after)) = after.split_once('}')
+    {
+        expanded += before;
+        expanded += &match inside.split_once(":-") {
+            Some((name, default)) => variables(name).unwrap_or_else(|| default.to_owned()),
+            None if is_name(inside) => lookup(inside)?,
+            None => format!("${{{inside}}}"),
+        };
+        rest = after;
+    }
+    Ok(expanded + rest)
+}
+
+fn remember(secret: &str) {
+    let mut known = KNOWN.write();
+    if secret.len() >= MIN_SECRET_BYTES && !known.iter().any(|it| it.expose_secret() == secret) {
+        let place = known.partition_point(|it| it.expose_secret().len() > secret.len());
+        known.insert(place, secret.into());
+    }
+}
+
+/// `text` without any secret resolved so far.
+pub fn mask(text: &str) -> Cow<'_, str> {
+    KNOWN.read().iter().map(ExposeSecret::expose_secret).fold(text.into(), |text, secret| {
+        if text.contains(secret) { text.replace(secret, MASK).into() } else { text }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn expands_variables_and_leaves_other_dollars() {
+        let expand = |value| expand(value, |name| (name == "KEY").then(|| "k${X}".to_owned()));
+        assert_eq!(expand("$KEY").unwrap(), "k${X}");
+        assert_eq!(expand("Bearer ${KEY}/${GONE:-none}").unwrap(), "Bearer k${X}/none");
+        for text in ["pa$$word", "$2b$10$abc", "a${b", "${not a name}", "$"] {
+            assert_eq!(expand(text).unwrap(), text);
+        }
+        assert_eq!(expand("x${GONE}"), Err(Unresolved::Unset("GONE".into())));
+    }
+
+    #[test]
+    fn masks_whole_secrets_and_no_placeholders() {
+        for secret in ["sk-masked-1", "sk-masked-1-and-more", "none"] {
+            remember(secret);
+        }
+        assert_eq!(mask("sk-masked-1-and-more, sk-masked-1, none"), "[secret], [secret], none");
+        assert!(matches!(mask("plain"), Cow::Borrowed(_)));
+    }
+}
