@@ -25,7 +25,7 @@ pub async fn work(stream: impl AsyncRead + AsyncWrite, tools: &Toolbox) -> Resul
                             Verdict::Proceed => tools.run(&call.name, &call.arguments).await,
                             Verdict::Settled(output) => output,
                         };
-                    link.send(FromChild::Output(*number, output));
+                    link.send(FromChild::Output(*number, tools.fit(output)));
                 });
                 join_all(outputs).await;
             }

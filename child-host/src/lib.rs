@@ -9,3 +9,4 @@ mod reach;
 mod tools;
 
 pub use reach::Reach;
+pub use tools::image_type;

@@ -1,32 +1,112 @@
 //! Which paths a run's file tools may touch.
 
-use std::fs::File;
-use std::io;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use brood_protocol::snapshot::Confinement;
 
+use crate::linux::files;
+
+/// As many as the kernel follows.
+const MAX_SYMLINKS: usize = 40;
+
 /// Checks paths after resolving symlinks and `..`. The supervisor reads AGENTS.md and a model's
 /// attachments through this too.
+///
+/// A checked path is then opened without following any symlink, so swapping one in gains nothing.
+#[derive(Clone, Copy)]
 pub struct Reach<'a>(pub &'a Confinement);
 
 impl Reach<'_> {
     /// Opens a regular file for reading, and gives its real path.
     pub fn open(&self, path: &Path) -> io::Result<(File, PathBuf)> {
-        let Confinement { cwd, workspace, scratch, attachments, read, write, hidden, .. } = self.0;
-        let real = cwd.join(path).canonicalize()?;
-        let mut roots = [workspace, scratch].into_iter().chain(read).chain(write);
-        let granted = roots.any(|root| real.starts_with(root))
-            && !hidden.iter().any(|root| real.starts_with(root));
-        if !granted && !attachments.contains(&real) {
-            return Err(io::Error::new(
-                io::ErrorKind::PermissionDenied,
-                "outside this run's reach",
-            ));
-        }
-        if !real.is_file() {
-            return Err(io::Error::new(io::ErrorKind::InvalidInput, "not a regular file"));
-        }
-        Ok((File::open(&real)?, real))
+        let real = self.readable(path)?;
+        // Opening a device can act on it, so the first look is from outside.
+        regular(&fs::symlink_metadata(&real)?)?;
+        let file = files::open_to_read(&real)?;
+        regular(&file.metadata()?)?;
+        Ok((file, real))
     }
+
+    /// The real path, if the run may read it.
+    pub(crate) fn readable(&self, path: &Path) -> io::Result<PathBuf> {
+        let real = resolve(&self.0.cwd.join(path), MAX_SYMLINKS)?;
+        let Confinement { workspace, scratch, attachments, read, write, .. } = self.0;
+        let roots = [workspace, scratch].into_iter().chain(read).chain(write);
+        if self.grants(roots, &real) || attachments.contains(&real) {
+            return Ok(real);
+        }
+        Err(self.refusal(&real, "read"))
+    }
+
+    /// The real path, if the run may write it. It need not exist.
+    pub(crate) fn writable(&self, path: &Path) -> io::Result<PathBuf> {
+        let real = resolve(&self.0.cwd.join(path), MAX_SYMLINKS)?;
+        let Confinement { workspace, scratch, write, read_only, .. } = self.0;
+        if real.starts_with(scratch) {
+            Ok(real)
+        } else if *read_only {
+            let scratch = scratch.display();
+            Err(denied(format!("this run is read-only, and can write only in {scratch}")))
+        } else if self.grants(write.iter().chain([workspace]), &real) {
+            Ok(real)
+        } else {
+            Err(self.refusal(&real, "write"))
+        }
+    }
+
+    /// The nearest of the roots and hidden paths above `real` decides, and a tie hides.
+    fn grants<'r>(&self, roots: impl IntoIterator<Item = &'r PathBuf>, real: &Path) -> bool {
+        nearest(roots, real) > nearest(&self.0.hidden, real)
+    }
+
+    fn refusal(&self, real: &Path, setting: &str) -> io::Error {
+        denied(if nearest(&self.0.hidden, real).is_some() {
+            "credentials and brood's own files are outside this run's reach".into()
+        } else {
+            format!(
+                "it is outside this run's reach. The user can add it to `{setting}` under \
+                 [sandbox] in brood's global config.toml"
+            )
+        })
+    }
+}
+
+/// The length of the longest of `roots` that holds `real`.
+fn nearest<'r>(roots: impl IntoIterator<Item = &'r PathBuf>, real: &Path) -> Option<usize> {
+    let above = roots.into_iter().filter(|root| real.starts_with(root));
+    above.map(|root| root.components().count()).max()
+}
+
+fn denied(reason: String) -> io::Error {
+    io::Error::new(ErrorKind::PermissionDenied, reason)
+}
+
+fn regular(metadata: &fs::Metadata) -> io::Result<()> {
+    match metadata.file_type() {
+        kind if kind.is_file() => Ok(()),
+        kind if kind.is_dir() => Err(io::Error::new(ErrorKind::IsADirectory, "it is a directory")),
+        _ => Err(io::Error::new(ErrorKind::InvalidInput, "it is not a regular file")),
+    }
+}
+
+/// Resolves symlinks and `..` in an absolute path whose end need not exist.
+fn resolve(path: &Path, symlinks_left: usize) -> io::Result<PathBuf> {
+    let mut missing = Vec::new();
+    let mut known = path;
+    let real = loop {
+        match (known.canonicalize(), known.parent().zip(known.file_name())) {
+            (Ok(real), _) => break real,
+            (Err(error), Some((parent, name))) if error.kind() == ErrorKind::NotFound => {
+                if let (Ok(target), 1..) = (known.read_link(), symlinks_left) {
+                    break resolve(&parent.join(target), symlinks_left - 1)?;
+                }
+                missing.push(name);
+                known = parent;
+            }
+            (Err(error), _) => return Err(error),
+        }
+    };
+    Ok(missing.into_iter().rfold(real, |real, name| real.join(name)))
 }

@@ -9,21 +9,22 @@ use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::{Pid, getppid};
 
+use super::shell::Shell;
 use crate::agent;
 use crate::tools::Toolbox;
 
 /// File tools run on this many threads at most.
 const TOOL_THREADS: usize = 4;
 
-/// A child host's whole life. Its only descriptor is the link.
+/// A child host's whole life. Its descriptors are the link and the way to its shell.
 pub fn host(keeper: Pid, mut descriptors: Vec<OwnedFd>) -> i32 {
     let link = UnixStream::from(descriptors.remove(0));
-    let Err(error) = serve(keeper, &link) else { return 0 };
+    let Err(error) = serve(keeper, &link, Shell::new(descriptors.remove(0))) else { return 0 };
     write_frame(&link, &FromChild::Failed(error.to_string())).ok();
     1
 }
 
-fn serve(keeper: Pid, link: &UnixStream) -> io::Result<()> {
+fn serve(keeper: Pid, link: &UnixStream, shell: Shell) -> io::Result<()> {
     prctl::set_name(c"brood-child")?;
     prctl::set_pdeathsig(Signal::SIGKILL)?;
     if getppid() != keeper {
@@ -34,7 +35,7 @@ fn serve(keeper: Pid, link: &UnixStream) -> io::Result<()> {
     let ToChild::Snapshot(snapshot) = read_frame(link).map_err(io::Error::other)? else {
         return Err(io::Error::other("the link's first frame is not a snapshot"));
     };
-    let toolbox = Toolbox::new(&snapshot);
+    let toolbox = Toolbox::new(*snapshot, shell);
 
     link.set_nonblocking(true)?;
     let runtime = tokio::runtime::Builder::new_current_thread()

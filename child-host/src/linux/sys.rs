@@ -12,7 +12,10 @@ use nix::errno::Errno;
 use nix::libc;
 use nix::sys::prctl;
 use nix::sys::signal::{SigHandler, SigSet, Signal};
-use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg};
+use nix::sys::socket::{
+    AddressFamily, ControlMessage, ControlMessageOwned, MsgFlags, SockFlag, SockType, recvmsg,
+    sendmsg, socketpair,
+};
 use nix::unistd::{ForkResult, Pid};
 
 const MAX_DESCRIPTORS: usize = 4;
@@ -21,8 +24,8 @@ const MAX_DESCRIPTORS: usize = 4;
 ///
 /// The copy keeps `descriptors` and no others, and never returns to the caller.
 pub fn fork(descriptors: Vec<OwnedFd>, body: impl FnOnce(Vec<OwnedFd>) -> i32) -> io::Result<Pid> {
-    // SAFETY: only the fork server and keepers call this, and neither starts a thread, so the copy
-    // inherits no lock that is held.
+    // SAFETY: of brood's forked processes only a child host starts threads, and it never forks. So
+    // the copy inherits no lock that is held.
     match unsafe { nix::unistd::fork() }? {
         ForkResult::Parent { child } => Ok(child),
         ForkResult::Child => {
@@ -79,6 +82,11 @@ pub fn die_with_parent(command: &mut Command) -> &mut Command {
     };
     // SAFETY: the closure makes two system calls and allocates nothing.
     unsafe { command.pre_exec(prepare) }
+}
+
+/// Two connected sockets that keep the bounds of packets.
+pub fn packet_pair() -> nix::Result<(OwnedFd, OwnedFd)> {
+    socketpair(AddressFamily::Unix, SockType::SeqPacket, None, SockFlag::SOCK_CLOEXEC)
 }
 
 /// Sends one packet of descriptors.

@@ -1,24 +1,127 @@
 //! The tools that a child carries out itself.
 
-use brood_protocol::snapshot::Snapshot;
-use brood_protocol::{ToolOutput, ToolSpec};
+mod arguments;
+mod bash;
+mod change;
+mod ls;
+mod output;
+mod read;
+mod search;
+#[cfg(test)]
+mod tests;
+mod walk;
 
-pub struct Toolbox;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use brood_protocol::snapshot::{Confinement, Snapshot};
+use brood_protocol::{ToolOutput, ToolSpec};
+pub use read::image_type;
+
+use crate::Reach;
+use crate::linux::shell::Shell;
+
+/// A file tool can be held up for good, as by a dead mount or a `.gitignore` that is a FIFO.
+const FILE_TOOL_TIMEOUT: Duration = Duration::from_secs(120);
+
+static BUILTINS: [&Builtin; 7] = [
+    &read::READ,
+    &change::WRITE,
+    &change::EDIT,
+    &search::GREP,
+    &search::FIND,
+    &ls::LS,
+    &bash::BASH,
+];
+
+struct Builtin {
+    name: &'static str,
+    description: &'static str,
+    /// JSON Schema, in the subset that every model API takes.
+    schema: &'static str,
+    action: Action,
+}
+
+enum Action {
+    Look(FileTool),
+    Change(FileTool),
+    Shell,
+}
+
+type FileTool = fn(Reach<'_>, &str) -> Result<ToolOutput, Failure>;
+
+/// Why a call failed, in words that a model can act on.
+#[derive(Debug)]
+struct Failure(String);
+
+impl Failure {
+    fn cannot<'a>(verb: &'a str, path: &'a str) -> impl Fn(io::Error) -> Self + Copy + 'a {
+        move |error| Self(format!("Cannot {verb} {path}: {error}."))
+    }
+}
+
+pub struct Toolbox {
+    builtins: Vec<&'static Builtin>,
+    confinement: Arc<Confinement>,
+    shell: Shell,
+}
 
 impl Toolbox {
-    pub fn new(_snapshot: &Snapshot) -> Self {
-        Self
+    pub fn new(snapshot: Snapshot, shell: Shell) -> Self {
+        let Snapshot { builtin_tools, mut confinement, skills, .. } = snapshot;
+        let selected = |tool: &&Builtin| builtin_tools.iter().any(|name| name == tool.name);
+        confinement
+            .read
+            .extend(skills.iter().filter_map(|skill| Some(skill.path.parent()?.into())));
+        Self {
+            builtins: BUILTINS.into_iter().filter(selected).collect(),
+            confinement: Arc::new(confinement),
+            shell,
+        }
     }
 
     pub fn specs(&self) -> Vec<ToolSpec> {
-        Vec::new()
+        let spec = |tool: &&Builtin| ToolSpec {
+            name: tool.name.into(),
+            description: tool.description.into(),
+            schema: tool.schema.into(),
+        };
+        self.builtins.iter().map(spec).collect()
     }
 
-    pub fn runs_alone(&self, _tool: &str) -> bool {
-        false
+    /// Whether the tool can change what other calls see.
+    pub fn runs_alone(&self, tool: &str) -> bool {
+        matches!(self.action(tool), Some(Action::Change(_) | Action::Shell))
     }
 
-    pub async fn run(&self, tool: &str, _arguments: &str) -> ToolOutput {
-        ToolOutput::error(format!("There is no tool named `{tool}`."))
+    pub async fn run(&self, tool: &str, arguments: &str) -> ToolOutput {
+        let output = match self.action(tool) {
+            Some(Action::Look(tool) | Action::Change(tool)) => {
+                self.on_files(*tool, arguments).await
+            }
+            Some(Action::Shell) => bash::run(&self.shell, &self.confinement, arguments).await,
+            None => Err(Failure(format!("There is no tool named `{tool}`."))),
+        };
+        output.unwrap_or_else(|Failure(reason)| ToolOutput::error(reason))
+    }
+
+    /// Cuts a long output in the middle, whoever made it, and keeps the whole in scratch.
+    pub fn fit(&self, output: ToolOutput) -> ToolOutput {
+        output::fit(output, &self.confinement.scratch)
+    }
+
+    fn action(&self, name: &str) -> Option<&Action> {
+        self.builtins.iter().find(|tool| tool.name == name).map(|tool| &tool.action)
+    }
+
+    async fn on_files(&self, tool: FileTool, arguments: &str) -> Result<ToolOutput, Failure> {
+        let (confinement, arguments) = (Arc::clone(&self.confinement), arguments.to_owned());
+        let call = tokio::task::spawn_blocking(move || tool(Reach(&confinement), &arguments));
+        match tokio::time::timeout(FILE_TOOL_TIMEOUT, call).await {
+            Ok(Ok(output)) => output,
+            Ok(Err(panic)) => Err(Failure(format!("The tool failed: {panic}."))),
+            Err(_) => Err(Failure(format!("No result after {FILE_TOOL_TIMEOUT:?}."))),
+        }
     }
 }

@@ -1,0 +1,78 @@
+//! Starts commands, each below a watcher that can stop all that it started.
+//!
+//! A command arrives as two descriptors: a socket, which carries its text one way and its
+//! [`Outcome`] the other, and the pipe for its output. Closing the socket stops the command.
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use brood_protocol::keeper::RunOrders;
+use brood_protocol::link::{read_frame, write_frame};
+use nix::errno::Errno;
+use nix::sys::prctl;
+use nix::unistd::{Pid, setsid};
+
+use crate::linux::reaper::Reaper;
+use crate::linux::shell::Outcome;
+use crate::linux::sys;
+
+/// Starts the commands that arrive on `requests`, until the keeper closes it.
+pub fn serve(requests: &OwnedFd, orders: &RunOrders) -> io::Result<()> {
+    setsid()?;
+    prctl::set_name(c"brood-shell")?;
+    sys::reap_automatically(true)?;
+    while let Some(command) = sys::receive_descriptors(requests.as_fd())? {
+        let socket = command.first().ok_or(Errno::EBADF)?.try_clone()?;
+        if let Err(error) = sys::fork(command, |command| watch(command, orders)) {
+            refuse(vec![socket], &error);
+        }
+    }
+    Ok(())
+}
+
+/// Answers a command that cannot be started.
+pub fn refuse(command: Vec<OwnedFd>, error: &io::Error) {
+    if let Some(socket) = command.into_iter().next() {
+        write_frame(UnixStream::from(socket), &Outcome::Failed(error.to_string())).ok();
+    }
+}
+
+/// A watcher's whole life. What a command leaves in the background passes to the process above.
+fn watch(command: Vec<OwnedFd>, orders: &RunOrders) -> i32 {
+    let Ok([socket, output]) = <[_; 2]>::try_from(command) else { return 1 };
+    let socket = UnixStream::from(socket);
+    let outcome = run(&socket, output, orders);
+    let outcome = outcome.unwrap_or_else(|error| Outcome::Failed(error.to_string()));
+    write_frame(&socket, &outcome).is_err().into()
+}
+
+fn run(socket: &UnixStream, output: OwnedFd, orders: &RunOrders) -> io::Result<Outcome> {
+    let reaper = Reaper::new()?;
+    let text: String = read_frame(socket).map_err(io::Error::other)?;
+    let shell = ["/bin/bash", "/usr/bin/bash", "/run/current-system/sw/bin/bash"]
+        .into_iter()
+        .find(|shell| Path::new(shell).exists())
+        .unwrap_or("/bin/sh");
+    let shell = sys::die_with_parent(&mut Command::new(shell))
+        .args(["-c", "--", &text])
+        .current_dir(&orders.confinement.cwd)
+        .envs(orders.environment.0.iter().cloned())
+        .env("TMPDIR", &orders.confinement.scratch)
+        .stdin(Stdio::null())
+        .stdout(output.try_clone()?)
+        .stderr(output)
+        .process_group(0)
+        .spawn()?
+        .id();
+    Ok(match reaper.watch(Pid::from_raw(shell.cast_signed()), socket.as_fd()) {
+        Some(exit) => Outcome::Exited(exit),
+        None => {
+            reaper.stop_all();
+            Outcome::Stopped
+        }
+    })
+}

@@ -1,0 +1,74 @@
+//! `bash`: one command in the run's shell sandbox.
+
+use std::time::Duration;
+
+use brood_protocol::ToolOutput;
+use brood_protocol::keeper::Exit;
+use brood_protocol::snapshot::Confinement;
+use serde::Deserialize;
+
+use super::output::Spool;
+use super::{Action, Builtin, Failure, arguments};
+use crate::linux::shell::{Outcome, Shell};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
+
+/// The kernel's limit on one argument of a program.
+const MAX_COMMAND_BYTES: usize = (128 << 10) - 1;
+
+pub static BASH: Builtin = Builtin {
+    name: "bash",
+    description: "Runs a bash command and returns its stdout and stderr. Each call starts afresh \
+        in the working directory, with no stdin. $TMPDIR is your scratch directory. Background \
+        processes last until you finish; redirect their output to a file to see it.",
+    schema: r#"{"type":"object","properties":{
+        "command":{"type":"string"},
+        "timeout_s":{"type":"number","description":"Seconds until it is killed. Default 300."}
+    },"required":["command"]}"#,
+    action: Action::Shell,
+};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Arguments {
+    command: String,
+    timeout_s: Option<f64>,
+}
+
+pub async fn run(
+    shell: &Shell,
+    confinement: &Confinement,
+    arguments: &str,
+) -> Result<ToolOutput, Failure> {
+    let Arguments { command, timeout_s } = arguments::parse(arguments)?;
+    let timeout = timeout_s.map_or(Ok(DEFAULT_TIMEOUT), Duration::try_from_secs_f64);
+    let Some(timeout) = timeout.ok().filter(|timeout| !timeout.is_zero()) else {
+        return Err(Failure("Bad argument `timeout_s`: expected seconds, more than 0.".into()));
+    };
+    if command.len() > MAX_COMMAND_BYTES {
+        return Err(Failure("`command` is over 128 KiB. Write it to a file and run that.".into()));
+    }
+
+    let mut spool = Spool::new(&confinement.scratch);
+    let take = |bytes: &[u8]| {
+        spool.push(bytes);
+        Ok(())
+    };
+    let outcome = shell.run(&command, timeout, take).await;
+    let mut text = spool.finish();
+    let status = match outcome.map_err(Failure::cannot("run", "the command"))? {
+        Outcome::Exited(Exit::Code(0)) if text.is_empty() => {
+            return Ok(ToolOutput::text("[The command succeeded, with no output.]"));
+        }
+        Outcome::Exited(Exit::Code(0)) => return Ok(ToolOutput::text(text)),
+        Outcome::Exited(exit) => exit.to_string(),
+        Outcome::Stopped => {
+            format!("timed out after {timeout:?} and was killed. `timeout_s` can give it longer")
+        }
+        Outcome::Failed(reason) => format!("failed: {reason}"),
+    };
+    if !text.is_empty() && !text.ends_with('\n') {
+        text.push('\n');
+    }
+    Ok(ToolOutput::error(format!("{text}[The command {status}.]")))
+}

@@ -1,0 +1,144 @@
+//! `read`: a page of a text file, or an image.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use brood_protocol::{Content, ToolOutput};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use serde::Deserialize;
+
+use super::{Action, Builtin, Failure, arguments, output};
+use crate::Reach;
+
+const DEFAULT_LINES: usize = 2000;
+
+/// A page says how to go on, so it must never be long enough to be cut.
+const PAGE_BYTES: usize = output::MAX_BYTES - 256;
+
+/// How far into a file a page may begin.
+const MAX_SKIPPED_BYTES: u64 = 4 << 30;
+
+/// As base64 this is 5 MiB, which is the most that every model API takes.
+const MAX_IMAGE_BYTES: u64 = 3840 << 10;
+
+pub static READ: Builtin = Builtin {
+    name: "read",
+    description: "Reads a text file, with line numbers, or a PNG, JPEG, GIF or WebP image.",
+    schema: r#"{"type":"object","properties":{
+        "path":{"type":"string"},
+        "offset":{"type":"integer","description":"The first line, from 1."},
+        "limit":{"type":"integer","description":"How many lines. Default 2000."},
+        "column":{"type":"integer","description":"Only to go on within a very long line."}
+    },"required":["path"]}"#,
+    action: Action::Look(read),
+};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Arguments {
+    path: String,
+    #[serde(default)]
+    offset: usize,
+    #[serde(default)]
+    limit: usize,
+    /// Counts bytes, from 1.
+    #[serde(default)]
+    column: usize,
+}
+
+/// The media type of an image that models take, from its first twelve bytes.
+pub fn image_type(start: &[u8]) -> Option<&'static str> {
+    match start {
+        [0x89, b'P', b'N', b'G', b'\r', b'\n', 0x1a, b'\n', ..] => Some("image/png"),
+        [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
+        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Some("image/gif"),
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
+        _ => None,
+    }
+}
+
+fn read(reach: Reach<'_>, arguments: &str) -> Result<ToolOutput, Failure> {
+    let arguments: Arguments = arguments::parse(arguments)?;
+    let shown = reach.open(arguments.path.as_ref()).and_then(|(file, _)| show(file, &arguments));
+    shown.map_err(Failure::cannot("read", &arguments.path))
+}
+
+fn show(file: File, arguments: &Arguments) -> io::Result<ToolOutput> {
+    let mut file = BufReader::new(file);
+    if let Some(media_type) = image_type(file.fill_buf()?) {
+        return image(file, media_type);
+    }
+    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
+    let mut text = BufReader::new(text);
+    if text.fill_buf()?.contains(&0) {
+        return Err(io::Error::other("it is a binary file, and not an image that models take"));
+    }
+    page(text, arguments).map(ToolOutput::text)
+}
+
+fn image(file: impl Read, media_type: &str) -> io::Result<ToolOutput> {
+    let mut bytes = Vec::new();
+    if file.take(MAX_IMAGE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_IMAGE_BYTES {
+        return Err(io::Error::other("the image is over 3.75 MiB. Read a smaller copy"));
+    }
+    let data = BASE64_STANDARD.encode(bytes);
+    let content = vec![Content::Image { media_type: media_type.into(), data }];
+    Ok(ToolOutput { content, is_error: false })
+}
+
+fn page(mut text: impl BufRead, arguments: &Arguments) -> io::Result<String> {
+    let (first, column) = (arguments.offset.max(1), arguments.column.max(1));
+    let limit = if arguments.limit == 0 { DEFAULT_LINES } else { arguments.limit };
+    skip(&mut text, first, column)?;
+
+    let (mut page, mut line) = (String::new(), Vec::new());
+    for number in first.. {
+        line.clear();
+        if text.by_ref().take(PAGE_BYTES as u64).read_until(b'\n', &mut line)? == 0 {
+            break;
+        }
+        let content = line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n")).unwrap_or(&line);
+        let shown = format!("{number}\t{}\n", String::from_utf8_lossy(content));
+        if number - first < limit && page.len() + shown.len() <= PAGE_BYTES {
+            page += &shown;
+        } else if page.is_empty() {
+            let (part, used) = start_of(content);
+            let next = format!("offset={number} and column={}", column + used);
+            return Ok(format!("{number}\t{part}\n[The line goes on. Continue with {next}.]"));
+        } else {
+            return Ok(format!("{page}[The file goes on. Continue with offset={number}.]"));
+        }
+    }
+    Ok(if page.is_empty() { "[The file is empty.]".into() } else { page })
+}
+
+/// Moves to a line and column, in bounded memory and time.
+fn skip(text: impl BufRead, line: usize, column: usize) -> io::Result<()> {
+    let mut text = text.take(MAX_SKIPPED_BYTES);
+    let mut lines = 0;
+    while lines + 1 < line && text.skip_until(b'\n')? > 0 {
+        lines += 1;
+    }
+    let mut within = text.by_ref().take(column as u64 - 1);
+    within.skip_until(b'\n')?;
+    if within.limit() > 0 {
+        Err(io::Error::other(format!("line {line} ends before column {column}")))
+    } else if text.limit() == 0 {
+        Err(io::Error::other("`offset` is over 4 GiB into the file"))
+    } else if line > 1 && text.fill_buf()?.is_empty() {
+        Err(io::Error::other(format!("`offset` is {line}, but the last line is {lines}")))
+    } else {
+        Ok(())
+    }
+}
+
+/// As much of a line as fits a page, and how many of its bytes that is.
+fn start_of(line: &[u8]) -> (String, usize) {
+    // A byte that is not UTF-8 is shown as three.
+    let end = line.len().min(PAGE_BYTES / 3);
+    let starts_character = |&end: &usize| line.get(end).is_none_or(|byte| byte & 0xc0 != 0x80);
+    let end = (end.saturating_sub(3)..=end).rfind(starts_character).unwrap_or(end);
+    (String::from_utf8_lossy(&line[..end]).into(), end)
+}
