@@ -2,7 +2,7 @@
 
 use std::ops::AddAssign;
 
-use super::wire;
+use super::{Error, wire};
 
 wire! {
     /// How hard a model is asked to reason.
@@ -51,6 +51,50 @@ wire! {
         pub cache_write_tokens: u64,
         /// US dollars, or null if any request had no known price.
         pub cost: Option<f64>,
+    }
+}
+
+wire! {
+    pub struct ModelCatalog {
+        /// Sorted by provider, and then by id.
+        pub models: Vec<ListedModel>,
+        /// The providers that cannot be used, or did not answer.
+        pub problems: Vec<ProviderProblem>,
+        /// Built-in providers that have a key, but were not contacted because nothing names them.
+        pub unnamed_providers: Vec<String>,
+    }
+
+    /// A model, and what is known of it. What is not known is null.
+    pub struct ListedModel {
+        /// `provider/id`.
+        pub model: String,
+        pub provider_id: String,
+        pub model_id: String,
+        pub context_window: Option<u32>,
+        pub max_output_tokens: Option<u32>,
+        pub input: Option<Vec<InputKind>>,
+        /// The levels that it offers.
+        pub thinking: Option<Vec<Thinking>>,
+        pub price: Option<ListedPrice>,
+    }
+
+    #[derive(Copy, Eq)]
+    pub enum InputKind {
+        Text,
+        Image,
+    }
+
+    /// US dollars for a million tokens.
+    pub struct ListedPrice {
+        pub input: f64,
+        pub output: f64,
+        pub cache_read: Option<f64>,
+        pub cache_write: Option<f64>,
+    }
+
+    pub struct ProviderProblem {
+        pub provider_id: String,
+        pub error: Error,
     }
 }
 

@@ -7,5 +7,5 @@ mod script;
 
 pub use layer::{Config, Sandbox, Settings};
 pub use limits::{Depth, Dollars, Limits, LimitsLayer};
-pub use providers::{Api, InputKind, ModelFacts, Price, ProviderConfig};
+pub use providers::{Api, ModelFacts, Price, ProviderConfig};
 pub use script::{Script, ScriptedCall, ScriptedTurn};

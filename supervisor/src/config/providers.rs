@@ -5,7 +5,7 @@ use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use brood_protocol::api::{Thinking, Usage};
+use brood_protocol::api::{InputKind, Thinking, Usage};
 use serde::Deserialize;
 
 use super::{Script, ScriptedTurn};
@@ -80,13 +80,6 @@ impl ModelFacts {
     pub fn accepts_images(&self) -> bool {
         self.input.as_ref().is_some_and(|kinds| kinds.contains(&InputKind::Image))
     }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum InputKind {
-    Text,
-    Image,
 }
 
 /// US dollars for a million tokens.

@@ -5,13 +5,13 @@
 use std::collections::BTreeMap;
 use std::num::NonZero;
 
-use brood_protocol::api::Thinking;
+use brood_protocol::api::InputKind;
 use reqwest::Url;
 use serde_json::Value;
 
 use super::dialects::extend_path;
 use super::failure::Failure;
-use crate::config::{Api, InputKind, ModelFacts, Price};
+use crate::config::{Api, ModelFacts, Price};
 
 /// Facts by model id.
 pub type Catalog = BTreeMap<String, ModelFacts>;
@@ -86,7 +86,7 @@ fn facts(model: &Value) -> ModelFacts {
         input: sees.map(|sees| {
             [InputKind::Text].into_iter().chain(sees.then_some(InputKind::Image)).collect()
         }),
-        thinking: (thinks == Some(false)).then(Vec::<Thinking>::new),
+        thinking: (thinks == Some(false)).then(Vec::new),
         price: price(&model["pricing"]),
     }
 }

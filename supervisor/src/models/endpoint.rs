@@ -193,6 +193,13 @@ pub fn mentioned(config: &Config) -> impl Iterator<Item = &str> {
     defaults.chain(config.aliases.values()).chain(config.models.keys()).map(String::as_str)
 }
 
+/// The built-in providers whose key is set.
+pub fn with_keys(variables: Variables) -> impl Iterator<Item = &'static str> {
+    let has_key =
+        move |it: &&BuiltIn| it.key_variables.iter().any(|name| variables(name).is_some());
+    BUILT_IN.iter().filter(has_key).map(|provider| provider.name)
+}
+
 /// The provider that is `vendor` itself: one of any name at its address, or else the built-in one.
 pub fn of_vendor<'a>(vendor: &'a str, config: &'a Config) -> &'a str {
     let is_vendor = |provider: &ProviderConfig| {

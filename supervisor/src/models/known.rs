@@ -2,9 +2,10 @@
 
 use std::num::NonZero;
 
+use brood_protocol::api::InputKind;
 use brood_protocol::api::Thinking::{self, High, Low, Max, Medium, Minimal, Off, Xhigh};
 
-use crate::config::{InputKind, ModelFacts};
+use crate::config::ModelFacts;
 
 /// A name for whichever of a line of models is newest.
 #[derive(Debug, PartialEq, Eq)]
@@ -90,6 +91,7 @@ pub fn facts(id: &str) -> ModelFacts {
     let has = |word| pieces(id).any(|piece| piece == word);
     let budgets = [Off, Minimal, Low, Medium, High];
     match pieces(id).next().unwrap_or_default() {
+        "claude" if has("fable") => seeing(200_000, 64_000, &[Low, Medium, High, Xhigh, Max]),
         "claude" if version >= (4, 7) => {
             seeing(200_000, 64_000, &[Off, Low, Medium, High, Xhigh, Max])
         }

@@ -13,6 +13,7 @@ mod gateway;
 mod history;
 mod http;
 mod known;
+mod list;
 mod model;
 mod pace;
 mod provider;

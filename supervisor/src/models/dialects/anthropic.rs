@@ -163,7 +163,8 @@ fn message<'a>(message: &'a history::Message<'a>) -> Message<'a> {
             let results = user.results.iter().map(|result| Block::ToolResult {
                 tool_use_id: &result.call.id,
                 content: result.parts.iter().map(part).collect(),
-                is_error: result.is_error,
+                // An error may hold only text.
+                is_error: result.is_error && !result.parts.iter().any(Part::is_image),
             });
             let blocks = results.chain(user.parts.iter().map(part));
             Message { role: "user", content: blocks.map(unmarked).collect() }
@@ -260,6 +261,9 @@ struct OpenBlock {
 
 impl Reader for Stream {
     fn read(&mut self, data: &str, draft: &mut Draft<'_>) -> Result<Flow, Failure> {
+        if data == "[DONE]" {
+            return Ok(Flow::Ended(self.finish));
+        }
         let event: Event = serde_json::from_str(data)?;
         if let Some(error) = event.error {
             return Err(Failure::of_event(&error));

@@ -24,6 +24,7 @@ impl Dialect for Chat {
     }
 
     fn body(&self, prompt: &Prompt<'_>) -> serde_json::Result<Vec<u8>> {
+        let is_mistral = prompt.host == "api.mistral.ai";
         let mut messages =
             Vec::from_iter(prompt.system().map(|content| Message::System { content }));
         for message in prompt.messages {
@@ -36,6 +37,14 @@ impl Dialect for Chat {
                     }));
                     let parts = user.after_results();
                     if !parts.is_empty() {
+                        // Mistral refuses a user's message straight after a tool's.
+                        if is_mistral && !user.results.is_empty() {
+                            let content = Some("I have the results.".into());
+                            messages.push(Message::Assistant(Assistant {
+                                content,
+                                ..Assistant::default()
+                            }));
+                        }
                         messages.push(Message::User { content: content(&parts) });
                     }
                 }
@@ -57,8 +66,7 @@ impl Dialect for Chat {
             cache_control: is_routed_claude.then(|| json!({"type": "ephemeral"})),
             stream: true,
             // Mistral reports usage unasked, and refuses the field.
-            stream_options: (prompt.host != "api.mistral.ai")
-                .then(|| json!({"include_usage": true})),
+            stream_options: (!is_mistral).then(|| json!({"include_usage": true})),
         })
     }
 

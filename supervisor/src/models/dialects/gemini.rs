@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 use super::{Dialect, Flow, Prompt, Reader, arguments_text, budget, effort, extend_path, lenient};
 use crate::models::draft::{Draft, Slot};
 use crate::models::failure::Failure;
-use crate::models::history::{self, Call, Image, Message, Said};
+use crate::models::history::{self, Call, Image, Message, Outcome, Said};
 use crate::models::{Finish, known};
 
 /// What Google documents for a call that the model did not make itself.
@@ -28,12 +28,22 @@ impl Dialect for Gemini {
 
     fn body(&self, prompt: &Prompt<'_>) -> serde_json::Result<Vec<u8>> {
         let is_current = known::is_gemini_3_or_later(prompt.id);
-        let contents = prompt.messages.iter().map(|message| match message {
-            Message::User(user) => Content { role: Some("user"), parts: user_parts(user) },
-            Message::Assistant(said) => {
-                Content { role: Some("model"), parts: model_parts(said, is_current) }
+        let mut contents = Vec::new();
+        let mut add = |role, parts: Vec<_>| {
+            if !parts.is_empty() {
+                contents.push(Content { role: Some(role), parts });
             }
-        });
+        };
+        for message in prompt.messages {
+            match message {
+                // A content with function responses in it may hold nothing else.
+                Message::User(user) => {
+                    add("user", user.results.iter().map(response).collect());
+                    add("user", user.after_results().into_iter().map(user_part).collect());
+                }
+                Message::Assistant(said) => add("model", model_parts(said, is_current)),
+            }
+        }
         let declarations = prompt.tools().map(|tool| Declaration {
             name: tool.name,
             description: tool.description,
@@ -52,7 +62,7 @@ impl Dialect for Gemini {
             system_instruction: prompt
                 .system()
                 .map(|text| Content { role: None, parts: vec![Payload::Text(text).into()] }),
-            contents: contents.collect(),
+            contents,
             tools: (!function_declarations.is_empty()).then_some([Tools { function_declarations }]),
             tool_config: prompt
                 .forbids_tools()
@@ -162,19 +172,19 @@ fn own_id<'a>(call: &Call<'a>) -> Option<&'a str> {
     call.echo?["id"].as_str()
 }
 
-fn user_parts<'a>(user: &'a history::User<'a>) -> Vec<Part<'a>> {
-    let results = user.results.iter().map(|result| {
-        let text = history::joined(&result.parts);
-        let response = if result.is_error { Response::Error(text) } else { Response::Output(text) };
-        Payload::FunctionResponse { id: own_id(&result.call), name: &result.call.name, response }
-    });
-    let rest = user.after_results().into_iter().map(|part| match part {
-        history::Part::Text(text) => Payload::Text(text),
+fn response<'a>(result: &'a Outcome<'a>) -> Part<'a> {
+    let text = history::joined(&result.parts);
+    let response = if result.is_error { Response::Error(text) } else { Response::Output(text) };
+    Payload::FunctionResponse { id: own_id(&result.call), name: &result.call.name, response }.into()
+}
+
+fn user_part(part: history::Part<'_>) -> Part<'_> {
+    match part {
+        history::Part::Text(text) => Payload::Text(text).into(),
         history::Part::Image(Image { media_type, data }) => {
-            Payload::InlineData { mime_type: media_type, data }
+            Payload::InlineData { mime_type: media_type, data }.into()
         }
-    });
-    results.chain(rest).map(Part::from).collect()
+    }
 }
 
 fn model_parts<'a>(said: &'a [Said<'a>], must_sign: bool) -> Vec<Part<'a>> {

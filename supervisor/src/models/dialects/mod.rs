@@ -157,3 +157,6 @@ fn arguments_text(arguments: Value) -> String {
         other => other.to_string(),
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -236,3 +236,6 @@ pub fn check(config: &Config, model: &str) -> Result<(), Error> {
         Err(error) => Err(error),
     }
 }
+
+#[cfg(test)]
+mod tests;
