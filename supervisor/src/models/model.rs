@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use brood_protocol::Content;
-use brood_protocol::api::{Entry, EntryKind, Error, ErrorCode, ModelChoice, Reply};
+use brood_protocol::api::{Entry, EntryKind, Error, ErrorCode, ModelChoice, Reply, Usage};
 use bytes::Bytes;
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Method, Url};
@@ -136,6 +136,11 @@ impl Model {
             )
             .await
             {
+                Ok(Finish::Done)
+                    if self.hides_a_full_context(draft.reported(), prompt.host).await =>
+                {
+                    return Ok(Finish::OutputLimit);
+                }
                 Ok(finish) => return Ok(finish),
                 Err(failure) if draft.has_content() => return Err(self.error(&failure)),
                 Err(failure) => failure,
@@ -166,6 +171,25 @@ impl Model {
         }
         let catalog = self.provider.catalog(false).await;
         catalog.is_ok_and(|it| it.get(id(&self.choice)).is_some_and(ModelFacts::accepts_images))
+    }
+
+    /// llama.cpp's Responses endpoint says "completed" of a reply that filled its context. That is
+    /// always a multiple of 256 tokens, so only such a total is worth a look at the catalog.
+    async fn hides_a_full_context(&self, usage: Usage, host: &str) -> bool {
+        let total = usage.budgeted_tokens().saturating_add(usage.cache_read_tokens);
+        let may_hide =
+            self.provider.endpoint.api == Api::OpenaiResponses && host != "api.openai.com";
+        if !may_hide || total == 0 || !total.is_multiple_of(256) {
+            return false;
+        }
+        let is_full = |facts: &ModelFacts| {
+            facts.context_window.is_some_and(|it| u64::from(it.get()) == total)
+        };
+        // It serves its one model under any id.
+        is_full(&self.facts)
+            || self.provider.catalog(false).await.is_ok_and(|it| {
+                it.get(id(&self.choice)).map_or_else(|| it.values().any(is_full), is_full)
+            })
     }
 
     fn error(&self, failure: &Failure) -> Error {

@@ -69,7 +69,6 @@ impl Dialect for Responses {
             items: Vec::new(),
             refused: false,
             output_limit: prompt.output_limit.map(u64::from),
-            context_window: prompt.facts.context_window.map(|tokens| tokens.get().into()),
         })
     }
 }
@@ -209,7 +208,6 @@ struct Stream {
     items: Vec<OpenItem>,
     refused: bool,
     output_limit: Option<u64>,
-    context_window: Option<u64>,
 }
 
 struct OpenItem {
@@ -351,9 +349,8 @@ impl Stream {
             ..Usage::default()
         });
         // llama.cpp says "completed" even when a limit cut the reply.
-        let total = input_tokens.saturating_add(output_tokens);
-        let at_limit = self.output_limit.is_some_and(|limit| output_tokens >= limit)
-            || self.context_window.is_some_and(|window| window.abs_diff(total) <= 1);
+
+        let at_limit = self.output_limit.is_some_and(|limit| output_tokens >= limit);
         let is = |status| response.status == status || event.ends_with(status);
         if is("failed") {
             Err(Failure::of_event(&response.error))
