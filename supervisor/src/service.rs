@@ -5,6 +5,7 @@ use std::sync::Arc;
 use brood_protocol::api::{Error, ErrorCode, Node};
 use ractor::{ActorRef, Message, RpcReplyPort};
 use tokio::sync::{oneshot, watch};
+use tokio_util::task::AbortOnDropHandle;
 
 /// The messages of an actor that shows in `status`.
 pub trait Describe: Message {
@@ -88,4 +89,12 @@ pub fn describe_with<M: Describe>(
         node.children.extend(futures_util::future::join_all(nodes).await.into_iter().flatten());
         reply.send(node).ok();
     });
+}
+
+/// Sends `actor` the message that `work` comes to, unless the handle is dropped first.
+pub fn later<M: Message>(
+    actor: ActorRef<M>,
+    work: impl Future<Output = M> + Send + 'static,
+) -> AbortOnDropHandle<()> {
+    AbortOnDropHandle::new(tokio::spawn(async move { drop(actor.cast(work.await)) }))
 }

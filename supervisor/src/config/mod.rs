@@ -1,10 +1,12 @@
 //! `config.toml`, and the layers that are laid over it.
 
+mod flags;
 mod layer;
 mod limits;
 mod providers;
 mod script;
 
+pub use flags::Flags;
 pub use layer::{Config, Sandbox, Settings};
 pub use limits::{Depth, Dollars, Limits, LimitsLayer};
 pub use providers::{Api, ModelFacts, Price, ProviderConfig};

@@ -1,0 +1,41 @@
+//! What a command line sets, for every session of its supervisor.
+
+use super::{Config, Depth, Dollars, LimitsLayer};
+
+#[derive(Debug, Clone, Default, clap::Args)]
+pub struct Flags {
+    /// How many levels of delegation there may be, from 0 to 5
+    #[arg(long, value_name = "N", value_parser = checked::<i64, Depth>, allow_negative_numbers = true)]
+    pub max_depth: Option<Depth>,
+    /// Stop a tree of runs once it has cost this many US dollars
+    #[arg(long, value_name = "DOLLARS", value_parser = checked::<f64, Dollars>)]
+    pub max_cost: Option<Dollars>,
+    /// Give the network to the shells of roles that can write
+    #[arg(long)]
+    pub network: bool,
+    /// Do not confine children, for a machine that is a sandbox already
+    #[arg(long)]
+    pub no_sandbox: bool,
+}
+
+impl Flags {
+    pub fn apply(&self, mut config: Config) -> Config {
+        let limits = LimitsLayer {
+            max_depth: self.max_depth,
+            max_cost: self.max_cost,
+            ..Default::default()
+        };
+        config.limits = config.limits.with(&limits);
+        config.sandbox.network |= self.network;
+        config.sandbox.enabled &= !self.no_sandbox;
+        config
+    }
+}
+
+fn checked<Number, T>(text: &str) -> Result<T, String>
+where
+    Number: std::str::FromStr<Err: ToString>,
+    T: TryFrom<Number, Error = String>,
+{
+    text.parse::<Number>().map_err(|error| error.to_string())?.try_into()
+}
