@@ -5,6 +5,7 @@
 mod agent;
 mod link;
 pub mod linux;
+mod protected;
 mod reach;
 mod tools;
 

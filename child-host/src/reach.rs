@@ -4,9 +4,11 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use brood_protocol::refusal::Refusal;
 use brood_protocol::snapshot::Confinement;
 
 use crate::linux::files;
+use crate::protected;
 
 /// As many as the kernel follows.
 const MAX_SYMLINKS: usize = 40;
@@ -37,7 +39,7 @@ impl Reach<'_> {
         if self.grants(roots, &real) || attachments.contains(&real) {
             return Ok(real);
         }
-        Err(self.refusal(&real, "read"))
+        Err(self.refusal(&real, Refusal::Read))
     }
 
     /// The real path, if the run may write it. It need not exist.
@@ -49,11 +51,21 @@ impl Reach<'_> {
         } else if *read_only {
             let scratch = scratch.display();
             Err(denied(format!("this run is read-only, and can write only in {scratch}")))
-        } else if self.grants(write.iter().chain([workspace]), &real) {
-            Ok(real)
+        } else if !self.grants(write.iter().chain([workspace]), &real) {
+            Err(self.refusal(&real, Refusal::Write))
+        } else if self.protects(&real) {
+            Err(denied("it is protected, since git or an agent would run it unconfined".into()))
         } else {
-            Err(self.refusal(&real, "write"))
+            Ok(real)
         }
+    }
+
+    fn protects(&self, real: &Path) -> bool {
+        let holds =
+            |path: PathBuf| resolve(&path, MAX_SYMLINKS).is_ok_and(|it| real.starts_with(it));
+        // Where there is no repository, a `.git` file would name one.
+        !self.0.unsandboxed
+            && (real.ends_with(".git") || protected::paths(self.0).into_iter().any(holds))
     }
 
     /// The nearest of the roots and hidden paths above `real` decides, and a tie hides.
@@ -61,20 +73,20 @@ impl Reach<'_> {
         nearest(roots, real) > nearest(&self.0.hidden, real)
     }
 
-    fn refusal(&self, real: &Path, setting: &str) -> io::Error {
+    fn refusal(&self, real: &Path, refusal: Refusal) -> io::Error {
         denied(if nearest(&self.0.hidden, real).is_some() {
             "credentials and brood's own files are outside this run's reach".into()
         } else {
-            format!(
-                "it is outside this run's reach. The user can add it to `{setting}` under \
-                 [sandbox] in brood's global config.toml"
-            )
+            format!("it is outside this run's reach. {}", refusal.advice())
         })
     }
 }
 
 /// The length of the longest of `roots` that holds `real`.
-fn nearest<'r>(roots: impl IntoIterator<Item = &'r PathBuf>, real: &Path) -> Option<usize> {
+pub(crate) fn nearest<'r>(
+    roots: impl IntoIterator<Item = &'r PathBuf>,
+    real: &Path,
+) -> Option<usize> {
     let above = roots.into_iter().filter(|root| real.starts_with(root));
     above.map(|root| root.components().count()).max()
 }

@@ -4,7 +4,7 @@
 //! supervisor's death take the same path. The keeper closes its side by exiting, which it does only
 //! once nothing is left below it.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::path::PathBuf;
 
@@ -15,6 +15,12 @@ use crate::snapshot::Confinement;
 /// A whole environment. It has no `Debug`, so that it cannot end up in a log.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Environment(pub Vec<(OsString, OsString)>);
+
+impl Environment {
+    pub fn get(&self, name: &str) -> Option<&OsStr> {
+        self.0.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_os_str())
+    }
+}
 
 #[derive(Serialize, Deserialize)]
 pub enum Orders {
@@ -32,6 +38,10 @@ pub struct RunOrders {
     /// By default, half the machine's.
     pub max_memory: Option<u64>,
     pub max_processes: u32,
+    /// The run has `bash`, and so is not to start where a shell cannot be confined.
+    pub has_shell: bool,
+    /// Use no more of Landlock than this version has.
+    pub max_landlock_abi: Option<u8>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -50,10 +60,24 @@ pub enum Report {
     Started { pid: u32 },
     /// The payload could not be started, for this reason.
     Failed(String),
+    /// The run was not started, since its shell cannot be confined for this reason.
+    Unconfinable(String),
     /// The payload ended by itself.
     Exited(Exit),
+    /// The run went past a limit. Its commands are killed, and its host waits to be stopped.
+    Exceeded(Excess),
+    /// These protected files changed while the run had a shell.
+    ProtectedChanges(Vec<PathBuf>),
     /// Nothing is left below the keeper. If this never comes, the keeper was killed.
     Clean,
+}
+
+/// What a run's commands took too much of, with the limit.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Excess {
+    Memory(u64),
+    Processes(u32),
+    Output(u64),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -10,6 +10,7 @@ pub mod client;
 mod content;
 pub mod keeper;
 pub mod link;
+pub mod refusal;
 pub mod snapshot;
 
 pub use content::{Content, ToolCall, ToolOutput, ToolSpec};

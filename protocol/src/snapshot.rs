@@ -29,6 +29,16 @@ pub struct Snapshot {
     pub confinement: Confinement,
 }
 
+impl Snapshot {
+    /// Its confinement, with leave to read its skills.
+    pub fn full_confinement(&self) -> Confinement {
+        let mut confinement = self.confinement.clone();
+        let directories = self.skills.iter().filter_map(|skill| skill.path.parent());
+        confinement.read.extend(directories.map(PathBuf::from));
+        confinement
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Skill {
     pub name: String,
@@ -97,6 +107,8 @@ pub struct Confinement {
     /// Where relative paths and commands start.
     pub cwd: PathBuf,
     pub workspace: PathBuf,
+    /// Set where `.git` is a file, as in a linked worktree or a submodule.
+    pub git: Option<GitDirectories>,
     /// Private to the run, always writable, and removed when the run's processes are gone.
     pub scratch: PathBuf,
     /// Package downloads, shared by the runs of one project.
@@ -108,6 +120,16 @@ pub struct Confinement {
     pub write: Vec<PathBuf>,
     /// Out of reach even when inside a path above: brood's own files and credential stores.
     pub hidden: Vec<PathBuf>,
+    /// The machine's Unix sockets that the user lets the shell connect to.
+    pub sockets: Vec<PathBuf>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct GitDirectories {
+    /// Holds this checkout's `HEAD` and index.
+    pub own: PathBuf,
+    /// Holds the objects, refs and config. Only in a linked worktree is it not `own`.
+    pub common: PathBuf,
 }
 
 /// IP access for a run's shell, from least to most.

@@ -4,38 +4,47 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 
+use brood_protocol::keeper::RunOrders;
 use brood_protocol::link::{FromChild, ToChild, read_frame, write_frame};
+use brood_protocol::snapshot::Confinement;
 use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::{Pid, getppid};
 
+use super::landlock::{Access, Landlock};
 use super::shell::Shell;
+use super::sys;
 use crate::agent;
 use crate::tools::Toolbox;
 
 /// File tools run on this many threads at most.
 const TOOL_THREADS: usize = 4;
 
-/// A child host's whole life. Its descriptors are the link and the way to its shell.
-pub fn host(keeper: Pid, mut descriptors: Vec<OwnedFd>) -> i32 {
-    let link = UnixStream::from(descriptors.remove(0));
-    let Err(error) = serve(keeper, &link, Shell::new(descriptors.remove(0))) else { return 0 };
+/// A child host's whole life. Its descriptors are the link, the way to its shell, and the alarm.
+pub fn host(keeper: Pid, orders: &RunOrders, descriptors: Vec<OwnedFd>) -> i32 {
+    let Ok([link, commands, alarm]) = <[_; 3]>::try_from(descriptors) else { return 1 };
+    let link = UnixStream::from(link);
+    let Err(error) = serve(keeper, orders, &link, Shell::new(commands, alarm)) else { return 0 };
     write_frame(&link, &FromChild::Failed(error.to_string())).ok();
     1
 }
 
-fn serve(keeper: Pid, link: &UnixStream, shell: Shell) -> io::Result<()> {
+fn serve(keeper: Pid, orders: &RunOrders, link: &UnixStream, shell: Shell) -> io::Result<()> {
     prctl::set_name(c"brood-child")?;
     prctl::set_pdeathsig(Signal::SIGKILL)?;
     if getppid() != keeper {
         return Err(io::Error::other("its keeper is gone"));
     }
     SigSet::empty().thread_set_mask()?;
+    if !orders.confinement.unsandboxed {
+        confine(&orders.confinement, Landlock::available(orders.max_landlock_abi))?;
+    }
 
     let ToChild::Snapshot(snapshot) = read_frame(link).map_err(io::Error::other)? else {
         return Err(io::Error::other("the link's first frame is not a snapshot"));
     };
-    let toolbox = Toolbox::new(*snapshot, shell);
+    let toolbox = Toolbox::new(&snapshot, shell);
+    drop(snapshot);
 
     link.set_nonblocking(true)?;
     let runtime = tokio::runtime::Builder::new_current_thread()
@@ -49,4 +58,19 @@ fn serve(keeper: Pid, link: &UnixStream, shell: Shell) -> io::Result<()> {
     });
     runtime.shutdown_background();
     worked
+}
+
+/// Has the kernel hold this process to what its file tools check for themselves.
+fn confine(confinement: &Confinement, landlock: Landlock) -> io::Result<()> {
+    let Confinement { read_only, workspace, scratch, attachments, read, write, .. } = confinement;
+    let mut rules = landlock.rules_without_network()?;
+    rules.grant(scratch, Access::Write)?;
+    for path in write.iter().chain([workspace]) {
+        rules.grant(path, if *read_only { Access::Read } else { Access::Write })?;
+    }
+    for path in read.iter().chain(attachments) {
+        rules.grant(path, Access::Read)?;
+    }
+    rules.enforce()?;
+    sys::drop_privileges()
 }

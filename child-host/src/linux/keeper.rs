@@ -4,13 +4,14 @@
 //!
 //! 1. SIGTERM to everything below it. A child host has nothing to save, and gets SIGKILL.
 //! 2. After a grace period, SIGKILL to what is left, until it has no children.
-//! 3. It removes the run's scratch directory, and exits.
+//! 3. It reports changes to protected files, removes the run's scratch directory, and exits.
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{self, Command};
+use std::time::Duration;
 
 use brood_protocol::keeper::{CommandOrders, Exit, Orders, Report, RunOrders};
 use brood_protocol::link::{read_frame, write_frame};
@@ -20,10 +21,14 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::waitpid;
 use nix::unistd::{Pid, getpid, setsid};
 
+use super::processes::Table;
 use super::reaper::Reaper;
 use super::sandbox::Sandbox;
 use super::scratch::Scratch;
 use super::{child, sys};
+
+/// A sandbox with nothing in it ends by itself, which saves reading the process table.
+const IDLE_SANDBOX_EXIT: Duration = Duration::from_millis(10);
 
 /// A keeper's whole life. The first descriptor is its socket, and the rest are the payload's.
 pub fn keep(mut descriptors: Vec<OwnedFd>) -> i32 {
@@ -61,43 +66,76 @@ impl<'a> Keeper<'a> {
 
     fn keep_run(&self, orders: &RunOrders, mut descriptors: Vec<OwnedFd>) -> io::Result<()> {
         let _scratch = Scratch::create(&orders.confinement.scratch)?;
-        let (commands, to_shell) = sys::packet_pair()?;
-        descriptors.push(to_shell);
-        let keeper = getpid();
-        let host = sys::fork(descriptors, |descriptors| child::host(keeper, descriptors))?;
-        report(self.control, Report::Started { pid: host.as_raw().cast_unsigned() });
-
-        let mut sandbox = Sandbox::new(orders);
-        if let Some(exit) = self.watch_run(host, &commands, &mut sandbox) {
-            report(self.control, Report::Exited(exit));
-        } else {
-            kill(host, Signal::SIGKILL).ok();
-            waitpid(host, None).ok();
-        }
-        drop(sandbox);
+        let ((commands, to_shell), (alarms, alarm)) = (sys::packet_pair()?, UnixStream::pair()?);
+        descriptors.extend([to_shell, alarm.try_clone()?.into()]);
+        let mut sandbox = Sandbox::new(orders, alarm.into());
+        let kept = match sandbox.check() {
+            Ok(()) => self.host(orders, descriptors).map(|host| {
+                if let Some(exit) = self.watch_run(host, &commands, &alarms, &mut sandbox) {
+                    report(self.control, Report::Exited(exit));
+                } else {
+                    kill(host, Signal::SIGKILL).ok();
+                    waitpid(host, None).ok();
+                }
+            }),
+            Err(reason) => {
+                report(self.control, Report::Unconfinable(reason.to_string()));
+                // The link stays open until the supervisor has heard why.
+                while self.reaper.wait([self.control.as_fd()], None) == Some([false]) {}
+                Ok(())
+            }
+        };
+        let before = sandbox.close();
+        self.reaper.wait_for_children(IDLE_SANDBOX_EXIT);
         self.reaper.stop_all();
-        Ok(())
+        let changes = before.map(|before| before.changes(&orders.confinement));
+        if let Some(changes) = changes.filter(|changes| !changes.is_empty()) {
+            report(self.control, Report::ProtectedChanges(changes));
+        }
+        kept
+    }
+
+    fn host(&self, orders: &RunOrders, descriptors: Vec<OwnedFd>) -> io::Result<Pid> {
+        let keeper = getpid();
+        let host = sys::fork(descriptors, |descriptors| child::host(keeper, orders, descriptors))?;
+        report(self.control, Report::Started { pid: host.as_raw().cast_unsigned() });
+        Ok(host)
     }
 
     /// Hands commands to the sandbox until the host ends, which gives its exit, or it is time to
     /// stop.
-    fn watch_run(&self, host: Pid, commands: &OwnedFd, sandbox: &mut Sandbox) -> Option<Exit> {
+    fn watch_run(
+        &self,
+        host: Pid,
+        commands: &OwnedFd,
+        alarms: &UnixStream,
+        sandbox: &mut Sandbox,
+    ) -> Option<Exit> {
         loop {
-            let [stop, asked] = self.reaper.wait([self.control.as_fd(), commands.as_fd()], None)?;
+            let sources = [self.control.as_fd(), commands.as_fd(), alarms.as_fd()];
+            let [stop, asked, alarmed] = self.reaper.wait(sources, None)?;
             if let Some((_, exit)) = self.reaper.reaped().find(|&(pid, _)| pid == host) {
                 return Some(exit);
             }
             if stop {
                 return None;
             }
+            if alarmed {
+                // Frozen, the host can neither go on nor be taken for one that crashed.
+                kill(host, Signal::SIGSTOP).ok();
+                report(self.control, Report::Exceeded(read_frame(alarms).ok()?));
+                Table::read().signal_below(getpid(), &[host], Signal::SIGKILL);
+                break;
+            }
             if asked {
                 match sys::receive_descriptors(commands.as_fd()) {
                     Ok(Some(command)) => sandbox.start(command),
                     // The host closes its end by exiting.
-                    Ok(None) | Err(_) => return self.reaper.watch(host, self.control.as_fd()),
+                    Ok(None) | Err(_) => break,
                 }
             }
         }
+        self.reaper.watch(host, self.control.as_fd())
     }
 
     fn keep_command(&self, orders: CommandOrders, stdio: Vec<OwnedFd>) -> io::Result<()> {

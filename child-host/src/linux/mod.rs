@@ -5,16 +5,19 @@
 //! └─ fork server              one thread, no environment
 //!    └─ keeper                a subreaper in a session of its own
 //!       ├─ payload            a child host, or a command
-//!       └─ shell sandbox      made for a run's first command
+//!       └─ warden             made for a run's first command
+//!          └─ shell           confined, as is all below it
+//!             └─ watcher ─ command
 //! ```
 
 mod child;
 pub(crate) mod files;
 pub mod fork_server;
 mod keeper;
+mod landlock;
 pub mod processes;
 mod reaper;
-mod sandbox;
+pub mod sandbox;
 mod scratch;
 pub(crate) mod shell;
 mod sys;

@@ -4,9 +4,10 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs;
+use std::os::unix::fs::DirEntryExt;
 
 use nix::sys::signal::{Signal, kill, killpg};
-use nix::unistd::{Pid, SysconfVar, getpgrp, sysconf};
+use nix::unistd::{Pid, getpgrp};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Process {
@@ -15,6 +16,7 @@ pub struct Process {
     pub group: Pid,
     /// Clock ticks since boot. With the pid, this names a process for good.
     pub started: u64,
+    pub resident_pages: u64,
 }
 
 impl Process {
@@ -28,16 +30,16 @@ impl Process {
         let mut fields = after_name.split_ascii_whitespace();
         let parent = Pid::from_raw(fields.nth(1)?.parse().ok()?);
         let group = Pid::from_raw(fields.next()?.parse().ok()?);
-        Some(Self { pid, parent, group, started: fields.nth(16)?.parse().ok()? })
+        let started = fields.nth(16)?.parse().ok()?;
+        Some(Self { pid, parent, group, started, resident_pages: fields.nth(1)?.parse().ok()? })
     }
 }
 
-/// The bytes that a process has resident, without mapped files.
-pub fn private_memory(pid: Pid) -> Option<u64> {
-    let statm = fs::read_to_string(format!("/proc/{pid}/statm")).ok()?;
-    let mut pages = statm.split_ascii_whitespace().skip(1).map_while(|n| n.parse::<u64>().ok());
-    let (resident, mapped) = (pages.next()?, pages.next()?);
-    Some(resident.saturating_sub(mapped) * sysconf(SysconfVar::PAGE_SIZE).ok()??.unsigned_abs())
+/// Each pid with the inode of its directory, which a later process with that pid does not share.
+pub(super) fn listed() -> impl Iterator<Item = (Pid, u64)> {
+    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| {
+        Some((Pid::from_raw(entry.file_name().to_str()?.parse().ok()?), entry.ino()))
+    })
 }
 
 /// Every process at one moment, by parent.
@@ -45,10 +47,12 @@ pub struct Table(HashMap<Pid, Vec<Process>>);
 
 impl Table {
     pub fn read() -> Self {
-        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-        let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        Self::of(listed().map(|(pid, _)| pid))
+    }
+
+    pub(super) fn of(pids: impl Iterator<Item = Pid>) -> Self {
         let mut children = HashMap::<_, Vec<_>>::new();
-        for process in pids.map(Pid::from_raw).filter_map(Process::read) {
+        for process in pids.filter_map(Process::read) {
             children.entry(process.parent).or_default().push(process);
         }
         Self(children)
@@ -90,7 +94,7 @@ mod tests {
 
     #[test]
     fn a_name_cannot_forge_the_fields_after_it() {
-        let stat = b"7 (x) S 1 1 \xff) S 40 41 0 0 0 0 0 0 0 0 0 0 0 0 20 0 1 0 999 0";
+        let stat = b"7 (x) S 1 1 \xff) S 40 41 0 0 0 0 0 0 0 0 0 0 0 0 20 0 1 0 999 0 5";
         let process = Process::parse(Pid::from_raw(7), stat).unwrap();
         assert_eq!(
             (process.parent.as_raw(), process.group.as_raw(), process.started),

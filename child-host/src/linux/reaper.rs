@@ -91,7 +91,7 @@ impl Reaper {
         }
     }
 
-    fn wait_for_children(&self, patience: Duration) {
+    pub fn wait_for_children(&self, patience: Duration) {
         let deadline = Instant::now() + patience;
         while self.has_children() && Instant::now() < deadline {
             self.wait([], Some(deadline));

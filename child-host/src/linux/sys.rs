@@ -112,3 +112,22 @@ pub fn receive_descriptors(socket: BorrowedFd<'_>) -> io::Result<Option<Vec<Owne
     }
     Ok((packet.bytes > 0).then_some(descriptors))
 }
+
+/// Gives up every capability for good, and stops other processes from looking into this one.
+pub fn drop_privileges() -> io::Result<()> {
+    const VERSION_3: u32 = 0x2008_0522;
+    let (header, none) = ([VERSION_3, 0], [0u32; 6]);
+    // SAFETY: the kernel reads a header of two words and two sets of three.
+    Errno::result(unsafe { libc::syscall(libc::SYS_capset, header.as_ptr(), none.as_ptr()) })?;
+    // Without this, root would get them back at its next `exec`.
+    prctl::set_no_new_privs()?;
+    Ok(prctl::set_dumpable(false)?)
+}
+
+/// The version of Landlock that the kernel has, or 0.
+pub fn landlock_abi() -> u8 {
+    const VERSION: usize = 1;
+    // SAFETY: with this flag the kernel reads no memory.
+    let abi = unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, VERSION) };
+    abi.try_into().unwrap_or(0)
+}

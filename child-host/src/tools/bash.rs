@@ -8,7 +8,7 @@ use brood_protocol::snapshot::Confinement;
 use serde::Deserialize;
 
 use super::output::Spool;
-use super::{Action, Builtin, Failure, arguments};
+use super::{Action, Builtin, Failure, arguments, hints};
 use crate::linux::shell::{Outcome, Shell};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
@@ -19,8 +19,9 @@ const MAX_COMMAND_BYTES: usize = (128 << 10) - 1;
 pub static BASH: Builtin = Builtin {
     name: "bash",
     description: "Runs a bash command and returns its stdout and stderr. Each call starts afresh \
-        in the working directory, with no stdin. $TMPDIR is your scratch directory. Background \
-        processes last until you finish; redirect their output to a file to see it.",
+        in the working directory, with no stdin. $TMPDIR is your scratch directory: use it, \
+        not /tmp. Background processes last until you finish; redirect their output to a file to \
+        see it.",
     schema: r#"{"type":"object","properties":{
         "command":{"type":"string"},
         "timeout_s":{"type":"number","description":"Seconds until it is killed. Default 300."}
@@ -50,13 +51,14 @@ pub async fn run(
     }
 
     let mut spool = Spool::new(&confinement.scratch);
-    let take = |bytes: &[u8]| {
-        spool.push(bytes);
-        Ok(())
-    };
-    let outcome = shell.run(&command, timeout, take).await;
+    let outcome = shell.run(&command, timeout, |bytes| spool.push(bytes)).await;
+    let outcome = outcome.map_err(Failure::cannot("run", "the command"))?;
     let mut text = spool.finish();
-    let status = match outcome.map_err(Failure::cannot("run", "the command"))? {
+    let succeeded = outcome == Outcome::Exited(Exit::Code(0));
+    for hint in hints::explain(&text, succeeded, confinement) {
+        add_note(&mut text, &hint);
+    }
+    let status = match outcome {
         Outcome::Exited(Exit::Code(0)) if text.is_empty() => {
             return Ok(ToolOutput::text("[The command succeeded, with no output.]"));
         }
@@ -67,8 +69,13 @@ pub async fn run(
         }
         Outcome::Failed(reason) => format!("failed: {reason}"),
     };
+    add_note(&mut text, &format!("The command {status}"));
+    Ok(ToolOutput::error(text))
+}
+
+fn add_note(text: &mut String, note: &str) {
     if !text.is_empty() && !text.ends_with('\n') {
         text.push('\n');
     }
-    Ok(ToolOutput::error(format!("{text}[The command {status}.]")))
+    *text += &format!("[{note}.]");
 }

@@ -3,6 +3,7 @@
 mod arguments;
 mod bash;
 mod change;
+mod hints;
 mod ls;
 mod output;
 mod read;
@@ -68,15 +69,11 @@ pub struct Toolbox {
 }
 
 impl Toolbox {
-    pub fn new(snapshot: Snapshot, shell: Shell) -> Self {
-        let Snapshot { builtin_tools, mut confinement, skills, .. } = snapshot;
-        let selected = |tool: &&Builtin| builtin_tools.iter().any(|name| name == tool.name);
-        confinement
-            .read
-            .extend(skills.iter().filter_map(|skill| Some(skill.path.parent()?.into())));
+    pub fn new(snapshot: &Snapshot, shell: Shell) -> Self {
+        let selected = |tool: &&Builtin| snapshot.builtin_tools.iter().any(|it| it == tool.name);
         Self {
             builtins: BUILTINS.into_iter().filter(selected).collect(),
-            confinement: Arc::new(confinement),
+            confinement: Arc::new(snapshot.full_confinement()),
             shell,
         }
     }

@@ -1,28 +1,77 @@
 //! The shell sandbox, which a keeper makes for a run's first command, and again if it has died.
+//!
+//! Landlock and seccomp confine it everywhere. What Landlock cannot see (modes, times, other
+//! processes) is out of reach in namespaces of its own, and is otherwise put to a [`broker`].
 
+mod broker;
 mod commands;
+mod filter;
+mod grants;
+mod namespaces;
+mod packages;
+mod sys;
+mod toolchains;
+mod usage;
+mod warden;
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 
 use brood_protocol::keeper::RunOrders;
+use brood_protocol::link::read_frame;
+use serde::{Deserialize, Serialize};
 
-use super::sys;
+use super::landlock::Landlock;
+use super::sys::{fork, packet_pair, send_descriptors};
+use crate::protected::Fingerprints;
+pub use probe::{Support, probe};
 
-/// The keeper's handle. Dropping it ends the sandbox.
-pub struct Sandbox<'a> {
+mod probe;
+
+/// How a shell is kept from what Landlock does not cover.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Isolation {
+    Namespaces,
+    Broker,
+    /// The user turned the sandbox off, and Landlock with it.
+    None,
+}
+
+/// What the keeper is told when a sandbox has been made, or could not be.
+#[derive(Serialize, Deserialize)]
+enum Made {
+    Ready { brokered: bool },
+    NoNamespaces(String),
+    Failed(String),
+}
+
+/// The keeper's handle.
+pub(super) struct Sandbox<'a> {
     orders: &'a RunOrders,
+    /// Takes an `Excess` to the keeper.
+    alarm: OwnedFd,
     requests: Option<OwnedFd>,
+    /// From before the first command.
+    protected: Option<Fingerprints>,
 }
 
 impl<'a> Sandbox<'a> {
-    pub fn new(orders: &'a RunOrders) -> Self {
-        Self { orders, requests: None }
+    pub fn new(orders: &'a RunOrders, alarm: OwnedFd) -> Self {
+        Self { orders, alarm, requests: None, protected: None }
+    }
+
+    /// Fails if the run has a shell that cannot be confined. Only in doubt is it made to find out.
+    pub fn check(&mut self) -> io::Result<()> {
+        let RunOrders { has_shell, confinement, .. } = self.orders;
+        if *has_shell && !confinement.unsandboxed && self.need_for_namespaces()?.is_some() {
+            self.requests = Some(self.make()?);
+        }
+        Ok(())
     }
 
     /// Starts the command that these descriptors stand for, or answers why it cannot.
     pub fn start(&mut self, command: Vec<OwnedFd>) {
-        let send = |requests: &OwnedFd| sys::send_descriptors(requests.as_fd(), &command);
+        let send = |requests: &OwnedFd| send_descriptors(requests.as_fd(), &command);
         if self.requests.as_ref().is_none_or(|requests| send(requests).is_err())
             && let Err(error) = self.make().and_then(|made| send(self.requests.insert(made)))
         {
@@ -30,11 +79,58 @@ impl<'a> Sandbox<'a> {
         }
     }
 
-    fn make(&self) -> io::Result<OwnedFd> {
-        let (ours, theirs) = sys::packet_pair()?;
-        sys::fork(vec![theirs], |requests| {
-            commands::serve(&requests[0], self.orders).is_err().into()
-        })?;
-        Ok(ours)
+    /// Lets the sandbox end once it is empty, and gives the protected files as it found them.
+    pub fn close(self) -> Option<Fingerprints> {
+        self.protected
+    }
+
+    /// Why only namespaces will do, if that is so. An error means that not even they will.
+    fn need_for_namespaces(&self) -> io::Result<Option<String>> {
+        let landlock = Landlock::available(self.orders.max_landlock_abi);
+        if !landlock.is_usable() {
+            return Err(io::Error::other("this system lacks Landlock 2 (Linux 5.19)"));
+        }
+        if !sys::has_seccomp() {
+            return Err(io::Error::other("this system lacks seccomp"));
+        }
+        if !landlock.covers_truncation() {
+            return Ok(Some("Landlock before Linux 6.2 cannot stop writes".into()));
+        }
+        Ok(grants::secret_in_reach(&self.orders.confinement).map(|(secret, root)| {
+            let (secret, root) = (secret.display(), root.display());
+            format!("{secret} cannot be hidden inside {root}, so work in a narrower directory")
+        }))
+    }
+
+    fn make(&mut self) -> io::Result<OwnedFd> {
+        let outcome = if self.orders.confinement.unsandboxed {
+            self.attempt(Isolation::None)?
+        } else {
+            let need = self.need_for_namespaces()?;
+            match (self.attempt(Isolation::Namespaces)?, need) {
+                ((Made::NoNamespaces(_), _), None) => self.attempt(Isolation::Broker)?,
+                ((Made::NoNamespaces(why), _), Some(need)) => {
+                    let reason = format!("without user namespaces ({why}), {need}");
+                    return Err(io::Error::other(reason));
+                }
+                (outcome, _) => outcome,
+            }
+        };
+        match outcome {
+            (Made::Ready { .. }, requests) => Ok(requests),
+            (Made::NoNamespaces(why) | Made::Failed(why), _) => Err(io::Error::other(why)),
+        }
+    }
+
+    fn attempt(&mut self, isolation: Isolation) -> io::Result<(Made, OwnedFd)> {
+        let ((requests, theirs), (made, tell)) = (packet_pair()?, io::pipe()?);
+        let descriptors = vec![theirs, tell.into(), self.alarm.try_clone()?];
+        fork(descriptors, |descriptors| warden::guard(self.orders, isolation, descriptors))?;
+        let confinement = &self.orders.confinement;
+        if !confinement.read_only && !confinement.unsandboxed {
+            self.protected.get_or_insert_with(|| Fingerprints::take(confinement));
+        }
+        let died = |_| Made::Failed("the sandbox died as it was made".into());
+        Ok((read_frame(made).unwrap_or_else(died), requests))
     }
 }

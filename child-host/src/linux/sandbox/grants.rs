@@ -1,0 +1,116 @@
+//! Which paths a shell may touch.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use brood_protocol::keeper::RunOrders;
+use brood_protocol::snapshot::Confinement;
+use nix::unistd::{AccessFlags, access};
+
+use super::toolchains;
+use crate::linux::landlock::{Access, Rules};
+use crate::reach::nearest;
+
+const DEVICES: [&str; 6] =
+    ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
+
+/// What a commit in a linked worktree writes in the main repository.
+const SHARED_BY_WORKTREES: [&str; 5] = ["objects", "refs", "logs", "reftable", "lfs"];
+
+pub struct Grants<'a> {
+    /// Real paths, each before those below it.
+    pub paths: BTreeMap<PathBuf, Access>,
+    /// The hidden paths that one of `paths` would otherwise expose.
+    pub secrets: Vec<&'a PathBuf>,
+}
+
+impl<'a> Grants<'a> {
+    pub fn new(orders: &'a RunOrders) -> Self {
+        let confinement = &orders.confinement;
+        let Confinement { workspace, git, cache, attachments, read, write, hidden, .. } =
+            confinement;
+        if !confinement.read_only {
+            fs::create_dir_all(cache).ok();
+        }
+        let mut tools = toolchains::paths(orders);
+        tools.retain(|path| nearest(hidden, path).is_none());
+        let given = [workspace, cache].into_iter().chain(git.iter().map(|git| &git.common));
+        let given = given.chain(attachments).chain(read).chain(write).cloned();
+
+        let mut paths: BTreeMap<_, _> = given.chain(tools).map(|it| (it, Access::Read)).collect();
+        paths.extend(confinement.sockets.iter().map(|it| (it.clone(), Access::Connect)));
+        paths.extend(writable(confinement).into_iter().map(|it| (it, Access::Write)));
+        paths.retain(|path, _| path.is_absolute() && !hidden.contains(path));
+        let exposed = |secret: &&PathBuf| {
+            let others = hidden.iter().filter(|other| other != secret);
+            nearest(paths.keys(), secret) > nearest(others, secret) && is_readable(secret)
+        };
+        Self { secrets: hidden.iter().filter(exposed).collect(), paths }
+    }
+
+    /// For a shell whose secrets are masked.
+    pub fn allow(&self, rules: &mut Rules) -> io::Result<()> {
+        self.paths.iter().try_for_each(|(path, access)| rules.grant(path, *access))?;
+        allow_basics(rules)
+    }
+
+    /// Landlock can only allow, so a directory with a secret in it is allowed entry by entry.
+    pub fn allow_around_secrets(&self, rules: &mut Rules) -> io::Result<()> {
+        self.paths.iter().try_for_each(|(path, access)| self.allow_around(path, *access, rules))?;
+        allow_basics(rules)
+    }
+
+    fn allow_around(&self, path: &Path, access: Access, rules: &mut Rules) -> io::Result<()> {
+        let inside: Vec<_> = self.secrets.iter().filter(|it| it.starts_with(path)).collect();
+        if inside.is_empty() {
+            return rules.grant(path, access);
+        }
+        if inside.iter().any(|secret| **secret == path) {
+            return Ok(());
+        }
+        if !inside.iter().any(|secret| secret.is_dir()) {
+            rules.grant(path, Access::List)?;
+        }
+        let entries = fs::read_dir(path).into_iter().flatten().flatten();
+        let mut real = entries.filter(|entry| entry.file_type().is_ok_and(|it| !it.is_symlink()));
+        real.try_for_each(|entry| self.allow_around(&entry.path(), access, rules))
+    }
+}
+
+fn allow_basics(rules: &mut Rules) -> io::Result<()> {
+    DEVICES.iter().try_for_each(|device| rules.grant(device.as_ref(), Access::Write))?;
+    rules.grant("/proc".as_ref(), Access::Read)
+}
+
+pub fn writable(confinement: &Confinement) -> Vec<PathBuf> {
+    let Confinement { workspace, git, scratch, cache, write, .. } = confinement;
+    let mut paths = vec![scratch.clone()];
+    if !confinement.read_only {
+        paths.extend([workspace, cache].into_iter().chain(write).cloned());
+        if let Some(git) = git {
+            paths.push(git.own.clone());
+            paths.extend(SHARED_BY_WORKTREES.map(|name| git.common.join(name)));
+        }
+    }
+    paths.retain(|path| path.is_absolute());
+    paths
+}
+
+/// A secret in a directory that the run works in, and that directory. Only a mount can hide it.
+pub fn secret_in_reach(confinement: &Confinement) -> Option<(&Path, &Path)> {
+    let Confinement { workspace, write, hidden, .. } = confinement;
+    write.iter().chain([workspace]).find_map(|root| {
+        let secret = hidden.iter().find(|it| it.starts_with(root) && it.exists())?;
+        Some((secret.as_path(), root.as_path()))
+    })
+}
+
+/// Its owner could give itself the right.
+fn is_readable(path: &Path) -> bool {
+    use std::os::unix::fs::MetadataExt;
+
+    let is_own = |file: fs::Metadata| file.uid() == nix::unistd::geteuid().as_raw();
+    path.metadata().is_ok_and(is_own)
+        || [AccessFlags::R_OK, AccessFlags::X_OK].iter().any(|right| access(path, *right).is_ok())
+}

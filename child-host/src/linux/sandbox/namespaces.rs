@@ -1,0 +1,155 @@
+//! A shell's own users, processes, mounts, IPC and network.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use brood_protocol::keeper::RunOrders;
+use nix::mount::{self, MsFlags};
+use nix::sched::{CloneFlags, unshare};
+use nix::unistd::{getegid, geteuid};
+
+use super::grants::Grants;
+use super::{sys, usage};
+use crate::linux::files;
+use crate::linux::landlock::{Access, Rules};
+use crate::protected;
+
+/// Each shell has its own, in memory.
+pub const TEMPORARY: [&str; 2] = ["/tmp", "/dev/shm"];
+
+/// Enough for a run that fills one to be over its limit.
+pub fn temporary_bytes(orders: &RunOrders) -> u64 {
+    usage::max_memory(orders).min(1 << 50) + (1 << 20)
+}
+
+/// Moves this process to new namespaces, where its next child is process 1.
+pub fn enter() -> io::Result<()> {
+    let (user, group) = (geteuid(), getegid());
+    let kinds = CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWPID;
+    unshare(kinds | CloneFlags::CLONE_NEWIPC)?;
+    fs::write("/proc/self/setgroups", "deny")?;
+    fs::write("/proc/self/uid_map", format!("{user} {user} 1"))?;
+    fs::write("/proc/self/gid_map", format!("{group} {group} 1"))?;
+    let private = MsFlags::MS_REC | MsFlags::MS_PRIVATE;
+    Ok(mount::mount(None::<&str>, "/", None::<&str>, private, None::<&str>)?)
+}
+
+/// The steps that are process 1's to take, and that a machine may still refuse.
+pub fn furnish(network: bool) -> io::Result<()> {
+    mount_new("proc", "/proc".as_ref(), "")?;
+    if !network {
+        unshare(CloneFlags::CLONE_NEWNET)?;
+        sys::raise_loopback()?;
+    }
+    Ok(())
+}
+
+/// What is put at a path.
+enum Layer {
+    /// What is there now.
+    Tree {
+        writable: bool,
+    },
+    Temporary,
+    /// Nothing that can be read.
+    Mask,
+}
+
+/// Makes everything read-only but the writable grants, and adds the rules for what is then seen.
+pub fn mount(grants: &Grants, orders: &RunOrders, rules: &mut Rules) -> io::Result<()> {
+    let layers = plan(grants, orders);
+    // Trees are copied first, while they are writable and nothing covers them.
+    let mut mounts = Vec::new();
+    for (path, layer) in &layers {
+        let source = match layer {
+            Layer::Tree { .. } => match files::locate(path) {
+                Ok(source) if !source.metadata()?.is_symlink() => Some(source),
+                _ => continue,
+            },
+            Layer::Mask if !path.is_dir() => Some(files::locate("/dev/null".as_ref())?),
+            Layer::Mask | Layer::Temporary => None,
+        };
+        mounts.push((path, layer, source.as_ref().map(sys::copy_tree).transpose()?));
+    }
+    let root = files::locate("/".as_ref())?;
+    if !matches!(layers.get(Path::new("/")), Some(Layer::Tree { writable: true })) {
+        sys::seal(&root, true)?;
+    }
+    let size = format!("size={}", temporary_bytes(orders));
+    for (path, layer, tree) in &mounts {
+        let mounted = match (layer, tree) {
+            (_, Some(tree)) => attach(tree, path, matches!(layer, Layer::Tree { writable: true })),
+            (Layer::Temporary, None) => {
+                mount_new("tmpfs", path, &size).and_then(|()| rules.grant(path, Access::Write))
+            }
+            (_, None) => mount_new("tmpfs", path, "mode=0111"),
+        };
+        mounted.map_err(|error| io::Error::other(format!("{}: {error}", path.display())))?;
+    }
+    // Only now, since a grant can lie inside a mask.
+    for (path, ..) in mounts.iter().filter(|mount| matches!(mount, (_, Layer::Mask, None))) {
+        sys::seal(&files::locate(path)?, false)?;
+    }
+    // The real one holds the user's terminals.
+    if mount_new("devpts", "/dev/pts".as_ref(), "ptmxmode=0666").is_ok() {
+        rules.grant("/dev/pts".as_ref(), Access::Write)?;
+        rules.grant("/dev/ptmx".as_ref(), Access::Write)?;
+    }
+    grants.allow(rules)
+}
+
+fn plan(grants: &Grants, orders: &RunOrders) -> BTreeMap<PathBuf, Layer> {
+    let temporary = TEMPORARY.iter().filter_map(|path| fs::canonicalize(path).ok());
+    let mut layers: BTreeMap<_, _> = temporary.map(|path| (path, Layer::Temporary)).collect();
+    layers.extend(grants.secrets.iter().map(|&path| (path.clone(), Layer::Mask)));
+    for (path, access) in &grants.paths {
+        let writable = *access == Access::Write;
+        let above = path.ancestors().find_map(|above| layers.get(above));
+        if writable || matches!(above, Some(Layer::Temporary | Layer::Mask)) {
+            layers.insert(path.clone(), Layer::Tree { writable });
+        }
+    }
+    let is_writable = |layers: &BTreeMap<_, _>, path: &Path| {
+        matches!(
+            path.ancestors().find_map(|it| layers.get(it)),
+            Some(Layer::Tree { writable: true })
+        )
+    };
+    if !orders.confinement.read_only {
+        let existing = protected::paths(&orders.confinement).into_iter().filter(|it| it.exists());
+        for path in existing.filter_map(|path| path.canonicalize().ok()) {
+            if is_writable(&layers, &path) {
+                layers.insert(path, Layer::Tree { writable: false });
+            }
+        }
+    }
+    // A mount point cannot be renamed, so nothing guarded can be moved away with its parent.
+    let guarded =
+        layers.iter().filter(|(_, it)| matches!(it, Layer::Mask | Layer::Tree { writable: false }));
+    let parents = guarded.flat_map(|(path, _)| path.ancestors().skip(1));
+    let pins: Vec<_> = parents.filter(|it| is_writable(&layers, it)).map(PathBuf::from).collect();
+    layers.extend(pins.into_iter().map(|path| (path, Layer::Tree { writable: true })));
+    layers
+}
+
+fn attach(tree: &File, path: &Path, writable: bool) -> io::Result<()> {
+    if !writable {
+        sys::seal(tree, true)?;
+    }
+    let point = files::locate(path).or_else(|_| {
+        if tree.metadata()?.is_dir() {
+            fs::create_dir_all(path)?;
+        } else {
+            fs::create_dir_all(path.with_file_name(""))?;
+            File::create_new(path)?;
+        }
+        files::locate(path)
+    })?;
+    sys::attach_tree(tree, &point)
+}
+
+fn mount_new(kind: &str, path: &Path, options: &str) -> io::Result<()> {
+    Ok(mount::mount(Some(kind), path, Some(kind), MsFlags::MS_NOSUID, Some(options))?)
+}

@@ -1,0 +1,131 @@
+//! The warden makes the shell's process, and from outside its reach measures and answers it.
+//!
+//! The shell is confined in this order, since each step gives up what those before it need:
+//! namespaces, mounts, Landlock, capabilities, seccomp.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+
+use brood_protocol::keeper::RunOrders;
+use brood_protocol::link::write_frame;
+use brood_protocol::snapshot::Network;
+use nix::sys::prctl;
+use nix::sys::signal::Signal;
+use nix::unistd::{Pid, getpid, setsid};
+
+use super::broker::Broker;
+use super::commands::{self, Setting};
+use super::filter::Filter;
+use super::grants::Grants;
+use super::usage::Usage;
+use super::{Isolation, Made, namespaces, packages};
+use crate::linux::landlock::Landlock;
+use crate::linux::reaper::Reaper;
+use crate::linux::sys::{
+    drop_privileges, fork, packet_pair, receive_descriptors, send_descriptors,
+};
+
+/// A warden's whole life. Its descriptors carry commands in, and `Made` and alarms out.
+pub fn guard(orders: &RunOrders, isolation: Isolation, descriptors: Vec<OwnedFd>) -> i32 {
+    let Ok([requests, made, alarm]) = <[_; 3]>::try_from(descriptors) else { return 1 };
+    // The shell's own will be mounted over it.
+    let Ok(proc) = File::open("/proc") else { return 1 };
+    if isolation == Isolation::Namespaces
+        && let Err(error) = namespaces::enter()
+    {
+        return write_frame(File::from(made), &Made::NoNamespaces(error.to_string()))
+            .is_err()
+            .into();
+    }
+    let guard = || {
+        prctl::set_name(c"brood-warden")?;
+        prctl::set_pdeathsig(Signal::SIGKILL)?;
+        let (reaper, (shell, warden)) = (Reaper::new()?, packet_pair()?);
+        fork(vec![requests, made, warden], |descriptors| be_shell(orders, isolation, descriptors))?;
+        drop_privileges()?;
+        let listener = receive_descriptors(shell.as_fd())?.and_then(|mut sent| sent.pop());
+        let broker = listener.map(|listener| Broker::new(listener, proc, &orders.confinement));
+        // In its own `/proc`, the shell's process is the one without a parent.
+        let root = if isolation == Isolation::Namespaces { Pid::from_raw(0) } else { getpid() };
+        watch(&reaper, &shell, broker.as_ref(), Usage::new(orders, root), &alarm.into())
+    };
+    guard().is_err().into()
+}
+
+/// Returns once the shell's process has ended. What it leaves passes to the keeper.
+fn watch(
+    reaper: &Reaper,
+    shell: &OwnedFd,
+    broker: Option<&Broker>,
+    mut usage: Usage,
+    alarm: &File,
+) -> io::Result<()> {
+    loop {
+        let sources = [shell.as_fd(), broker.map_or(shell.as_fd(), AsFd::as_fd)];
+        // Commands that are told to stop still need answers, so SIGTERM changes nothing here.
+        let [told, asked] = reaper.wait(sources, usage.next_look()).unwrap_or_default();
+        if told {
+            match receive_descriptors(shell.as_fd())? {
+                Some(_) => usage.wake(),
+                None => break,
+            }
+        } else if asked && let Some(broker) = broker {
+            broker.answer();
+        }
+        if let Some(excess) = usage.look() {
+            write_frame(alarm, &excess).map_err(io::Error::other)?;
+        }
+    }
+    // A command can kill the shell's process only without namespaces, where this `/proc` is ours.
+    if usage.root() == getpid() {
+        reaper.kill_all();
+    } else {
+        nix::sys::wait::wait()?;
+    }
+    Ok(())
+}
+
+fn be_shell(orders: &RunOrders, isolation: Isolation, descriptors: Vec<OwnedFd>) -> i32 {
+    let Ok([requests, made, warden]) = <[_; 3]>::try_from(descriptors) else { return 1 };
+    let network = orders.confinement.network == Network::On;
+    let furnished = match isolation {
+        Isolation::Namespaces => namespaces::furnish(network),
+        Isolation::Broker | Isolation::None => Ok(()),
+    };
+    let outcome = match furnished.map(|()| confine(orders, isolation, &warden)) {
+        Err(error) => Made::NoNamespaces(error.to_string()),
+        Ok(Err(error)) => Made::Failed(format!("cannot confine the shell: {error}")),
+        Ok(Ok(brokered)) => Made::Ready { brokered },
+    };
+    if write_frame(File::from(made), &outcome).is_err() || !matches!(outcome, Made::Ready { .. }) {
+        return 1;
+    }
+    let setting =
+        Setting { cwd: &orders.confinement.cwd, environment: packages::environment(orders) };
+    commands::serve(&requests, &warden, &setting).is_err().into()
+}
+
+/// Confines this process, hands the warden its broker's descriptor, and says if there is one.
+fn confine(orders: &RunOrders, isolation: Isolation, warden: &OwnedFd) -> io::Result<bool> {
+    setsid()?;
+    prctl::set_name(c"brood-shell")?;
+    prctl::set_pdeathsig(Signal::SIGKILL)?;
+    // If memory runs out between two looks, the kernel should take a command and not brood.
+    fs::write("/proc/self/oom_score_adj", "500").ok();
+    let mut listener = None;
+    if isolation != Isolation::None {
+        let landlock = Landlock::available(orders.max_landlock_abi);
+        let (grants, mut rules) = (Grants::new(orders), landlock.rules()?);
+        if isolation == Isolation::Namespaces {
+            namespaces::mount(&grants, orders, &mut rules)?;
+        } else {
+            grants.allow_around_secrets(&mut rules)?;
+        }
+        rules.enforce()?;
+        drop_privileges()?;
+        listener = Filter { confinement: &orders.confinement, isolation, landlock }.install()?;
+    }
+    send_descriptors(warden.as_fd(), listener.as_slice())?;
+    Ok(listener.is_some())
+}
