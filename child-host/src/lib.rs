@@ -10,4 +10,4 @@ mod reach;
 mod tools;
 
 pub use reach::Reach;
-pub use tools::image_type;
+pub use tools::{Failure, image, image_type, parse_arguments};

@@ -2,10 +2,27 @@
 //!
 //! `docs/code-map.md` says where things are and what each part must not know.
 
-pub mod config;
-pub mod library;
-pub mod models;
-pub mod places;
-pub mod roles;
-pub mod secrets;
-pub mod service;
+mod admission;
+mod api;
+pub mod cli;
+mod config;
+mod launcher;
+mod library;
+mod log;
+mod models;
+mod places;
+mod presence;
+mod roles;
+mod root;
+mod runs;
+mod secrets;
+mod service;
+mod sessions;
+mod store;
+mod supervisor;
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+fn now() -> brood_protocol::api::Timestamp {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64)
+}

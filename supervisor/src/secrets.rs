@@ -3,11 +3,18 @@
 //! A value is text, `$VAR`, text with `${VAR}` or `${VAR:-default}` in it, or `!command`.
 
 use std::borrow::Cow;
+use std::time::Duration;
 
+use brood_protocol::keeper::{CommandOrders, Environment};
 use parking_lot::RwLock;
 use secrecy::{ExposeSecret, SecretString};
 
+use crate::launcher::Launcher;
+
 const MASK: &str = "[secret]";
+
+/// Long enough to unlock a password manager.
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Anything shorter is a placeholder such as `none`, and masking it would garble ordinary text.
 const MIN_SECRET_BYTES: usize = 8;
@@ -38,9 +45,9 @@ pub fn command(value: &str) -> Option<&str> {
 }
 
 /// Resolves `value`, which [`mask`] hides from then on.
-pub async fn resolve(value: &str) -> Result<SecretString, Unresolved> {
+pub async fn resolve(value: &str, launcher: &Launcher) -> Result<SecretString, Unresolved> {
     let text = match command(value) {
-        Some(_) => return Err(Unresolved::Command("cannot be run".into())),
+        Some(command) => output_of(command, launcher).await.map_err(Unresolved::Command)?,
         None => expand(value, variable)?,
     };
     let secret = text.trim();
@@ -50,6 +57,27 @@ pub async fn resolve(value: &str) -> Result<SecretString, Unresolved> {
         remember(token);
     }
     Ok(secret.into())
+}
+
+/// Runs with the supervisor's environment, in a directory that no run can write.
+async fn output_of(command: &str, launcher: &Launcher) -> Result<String, String> {
+    let orders = CommandOrders {
+        program: "/bin/sh".into(),
+        args: vec!["-c".into(), command.into()],
+        cwd: "/".into(),
+        environment: Environment(std::env::vars_os().collect()),
+    };
+    let output = tokio::time::timeout(COMMAND_TIMEOUT, launcher.output(orders)).await;
+    let output = output.map_err(|_| format!("gave nothing within {COMMAND_TIMEOUT:?}"))?;
+    let output = output.map_err(|error| format!("cannot be run: {error}"))?;
+    // Its stderr is left out, since that may hold the secret too.
+    match String::from_utf8(output.stdout) {
+        _ if !output.status.success() => {
+            Err(format!("failed ({}); try it in a shell", output.status))
+        }
+        Ok(text) if !text.trim().is_empty() => Ok(text),
+        _ => Err("printed no text".into()),
+    }
 }
 
 /// Finds what would stop [`resolve`], short of running a command.

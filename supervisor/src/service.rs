@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use brood_protocol::api::{Error, ErrorCode, Node};
-use ractor::{ActorRef, Message, RpcReplyPort};
+use ractor::{ActorRef, Message, RpcReplyPort, SpawnErr};
 use tokio::sync::{oneshot, watch};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -97,4 +97,14 @@ pub fn later<M: Message>(
     work: impl Future<Output = M> + Send + 'static,
 ) -> AbortOnDropHandle<()> {
     AbortOnDropHandle::new(tokio::spawn(async move { drop(actor.cast(work.await)) }))
+}
+
+/// Why an actor did not start.
+pub fn start_failure(failure: SpawnErr) -> Error {
+    match failure {
+        SpawnErr::StartupFailed(cause) => {
+            cause.downcast().map_or_else(|other| ErrorCode::Internal.with(other), |error| *error)
+        }
+        other => ErrorCode::Internal.with(other),
+    }
 }

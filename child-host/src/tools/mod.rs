@@ -16,9 +16,10 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use arguments::parse as parse_arguments;
 use brood_protocol::snapshot::{Confinement, Snapshot};
 use brood_protocol::{ToolOutput, ToolSpec};
-pub use read::image_type;
+pub use read::{image, image_type};
 
 use crate::Reach;
 use crate::linux::shell::Shell;
@@ -54,7 +55,7 @@ type FileTool = fn(Reach<'_>, &str) -> Result<ToolOutput, Failure>;
 
 /// Why a call failed, in words that a model can act on.
 #[derive(Debug)]
-struct Failure(String);
+pub struct Failure(pub String);
 
 impl Failure {
     fn cannot<'a>(verb: &'a str, path: &'a str) -> impl Fn(io::Error) -> Self + Copy + 'a {

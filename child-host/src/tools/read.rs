@@ -78,7 +78,8 @@ fn show(file: File, arguments: &Arguments) -> io::Result<ToolOutput> {
     page(text, arguments).map(ToolOutput::text)
 }
 
-fn image(file: impl Read, media_type: &str) -> io::Result<ToolOutput> {
+/// An image as models take it.
+pub fn image(file: impl Read, media_type: &str) -> io::Result<ToolOutput> {
     let mut bytes = Vec::new();
     if file.take(MAX_IMAGE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_IMAGE_BYTES {
         return Err(io::Error::other("the image is over 3.75 MiB. Read a smaller copy"));

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::{Entry, EntryId, Node, Run, RunId, SessionId, Thinking, wire};
+use super::{Entry, EntryId, ModelPick, Node, Run, RunId, SessionId, Thinking, wire};
 
 pub trait Method: Serialize + DeserializeOwned {
     const NAME: &'static str;
@@ -101,8 +101,11 @@ params! {
         /// The parent agent's wish, which a role's own model may outrank.
         pub model: Option<String>,
         /// A person's pick, which outranks everything.
-        pub model_override: Option<String>,
+        pub model_override: Option<ModelPick>,
+        /// The parent agent's wish.
         pub thinking: Option<Thinking>,
+        /// A person's pick.
+        pub thinking_level: Option<Thinking>,
         /// Files that the run and its descendants may read.
         #[serde(default)]
         pub attachments: Vec<PathBuf>,

@@ -1,5 +1,6 @@
 //! Which model serves a run, and what it used.
 
+use std::fmt;
 use std::ops::AddAssign;
 
 use super::{Error, wire};
@@ -29,6 +30,14 @@ wire! {
         /// The model that the parent itself runs on.
         #[default]
         Inherited,
+    }
+
+    /// A model that a person picked.
+    #[serde(untagged, rename_all_fields = "camelCase")]
+    #[serde(expecting = "expected \"PROVIDER/ID\", or an object with providerId and modelId")]
+    pub enum ModelPick {
+        Name(String),
+        Parts { provider_id: String, model_id: String },
     }
 
     #[derive(Default)]
@@ -95,6 +104,15 @@ wire! {
     pub struct ProviderProblem {
         pub provider_id: String,
         pub error: Error,
+    }
+}
+
+impl fmt::Display for ModelPick {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Name(name) => formatter.write_str(name),
+            Self::Parts { provider_id, model_id } => write!(formatter, "{provider_id}/{model_id}"),
+        }
     }
 }
 

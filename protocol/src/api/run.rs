@@ -65,6 +65,23 @@ wire! {
     }
 }
 
+impl Run {
+    /// Why it ended, in words.
+    pub fn ending(&self) -> String {
+        let plain = match self.stop_reason {
+            None => "it has not ended",
+            Some(StopReason::EndTurn) => "it gave its answer",
+            Some(StopReason::Cancelled) => "it was cancelled",
+            Some(StopReason::ParentStopped) => "its parent stopped",
+            Some(StopReason::SessionClosed) => "its session was closed",
+            Some(StopReason::OwnerGone) => "its host went away",
+            Some(StopReason::SupervisorStopped) => "its supervisor stopped",
+            Some(_) => "it failed",
+        };
+        self.error.as_ref().map_or(plain, |error| &error.message).to_owned()
+    }
+}
+
 /// Why a run ended. A limit goes by its key in `[limits]`.
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize, schemars::JsonSchema,

@@ -13,6 +13,7 @@ use super::endpoint::Endpoint;
 use super::provider::{Provider, ProviderActor, ProviderMessage};
 use super::resolve::{self, Catalogs, Lookup, Wishes};
 use crate::config::Config;
+use crate::launcher::Launcher;
 use crate::secrets;
 use crate::service::{Describe, Service, describe_with};
 
@@ -99,8 +100,11 @@ impl Describe for GatewayMessage {
     }
 }
 
-#[derive(Default)]
-pub struct Providers(HashMap<Endpoint, Supervised>);
+pub struct Providers {
+    known: HashMap<Endpoint, Supervised>,
+    /// Runs the commands that give keys.
+    launcher: Launcher,
+}
 
 struct Supervised {
     provider: Arc<Provider>,
@@ -110,7 +114,7 @@ struct Supervised {
 
 impl Providers {
     fn retire_unused(&mut self) {
-        self.0.retain(|_, it| {
+        self.known.retain(|_, it| {
             // This table and the actor hold one reference each, and a bound model another.
             let used =
                 Arc::strong_count(&it.provider) > 2 || it.last_bound.elapsed() < UNUSED_LIFETIME;
@@ -125,14 +129,14 @@ impl Providers {
 impl Actor for GatewayActor {
     type Msg = GatewayMessage;
     type State = Providers;
-    type Arguments = ();
+    type Arguments = Launcher;
 
     async fn pre_start(
         &self,
         _: ActorRef<GatewayMessage>,
-        (): (),
+        launcher: Launcher,
     ) -> Result<Providers, ActorProcessingErr> {
-        Ok(Providers::default())
+        Ok(Providers { known: HashMap::new(), launcher })
     }
 
     async fn handle(
@@ -143,13 +147,14 @@ impl Actor for GatewayActor {
     ) -> Result<(), ActorProcessingErr> {
         match message {
             GatewayMessage::Provider(endpoint, reply) => {
-                if let Some(known) = providers.0.get_mut(&*endpoint) {
+                if let Some(known) = providers.known.get_mut(&*endpoint) {
                     known.last_bound = Instant::now();
                     reply.send(Arc::clone(&known.provider)).ok();
                     return Ok(());
                 }
                 providers.retire_unused();
-                let provider = Arc::new(Provider::new((*endpoint).clone()));
+                let provider =
+                    Arc::new(Provider::new((*endpoint).clone(), providers.launcher.clone()));
                 let (actor, _) = Actor::spawn_linked(
                     None,
                     ProviderActor,
@@ -159,13 +164,13 @@ impl Actor for GatewayActor {
                 .await?;
                 reply.send(Arc::clone(&provider)).ok();
                 providers
-                    .0
+                    .known
                     .insert(*endpoint, Supervised { provider, actor, last_bound: Instant::now() });
             }
             GatewayMessage::Describe(reply) => {
-                let mut providers: Vec<_> = providers.0.iter().collect();
+                let mut providers: Vec<_> = providers.known.iter().collect();
                 providers.sort_by_key(|(endpoint, _)| &endpoint.name);
-                let node = Node::service("model gateway", format!("{} in use", providers.len()));
+                let node = Node::service("ModelGateway", format!("{} in use", providers.len()));
                 describe_with(node, providers.into_iter().map(|(_, it)| it.actor.clone()), reply);
             }
         }
@@ -182,7 +187,7 @@ impl Actor for GatewayActor {
         if let SupervisionEvent::ActorTerminated(ended, ..)
         | SupervisionEvent::ActorFailed(ended, _) = event
         {
-            providers.0.retain(|_, it| it.actor.get_id() != ended.get_id());
+            providers.known.retain(|_, it| it.actor.get_id() != ended.get_id());
         }
         Ok(())
     }

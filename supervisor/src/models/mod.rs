@@ -20,6 +20,8 @@ mod provider;
 mod resolve;
 mod schema;
 mod scripted;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 
@@ -27,7 +29,7 @@ use brood_protocol::ToolSpec;
 use brood_protocol::api::Entry;
 use serde_json::{Map, Value};
 
-pub use gateway::{Gateway, GatewayActor, GatewayMessage};
+pub use gateway::{Gateway, GatewayActor};
 pub use model::Model;
 pub use resolve::{Wish, Wishes, check};
 

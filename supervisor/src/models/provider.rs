@@ -18,6 +18,7 @@ use super::failure::Failure;
 use super::http;
 use super::pace::{self, Cooldown};
 use crate::config::Api;
+use crate::launcher::Launcher;
 use crate::secrets;
 use crate::service::Describe;
 
@@ -31,6 +32,7 @@ const MAX_CATALOG_BYTES: usize = 32 << 20;
 
 pub struct Provider {
     pub endpoint: Endpoint,
+    launcher: Launcher,
     client: OnceLock<Result<Client, Failure>>,
     /// Locked while they are resolved, so that a command runs once however many runs wait for it.
     headers: tokio::sync::Mutex<Option<HeaderMap>>,
@@ -46,11 +48,12 @@ struct Fetched {
 }
 
 impl Provider {
-    pub fn new(endpoint: Endpoint) -> Self {
+    pub fn new(endpoint: Endpoint, launcher: Launcher) -> Self {
         let max_requests =
             endpoint.config.max_requests.map_or(DEFAULT_MAX_REQUESTS, |it| it.get() as usize);
         Self {
             endpoint,
+            launcher,
             client: OnceLock::new(),
             headers: Default::default(),
             max_requests,
@@ -72,7 +75,9 @@ impl Provider {
     async fn resolve_headers(&self) -> Result<HeaderMap, Error> {
         let Endpoint { name: provider, api, config, .. } = &self.endpoint;
         let resolve = async |value| {
-            secrets::resolve(value).await.map_err(|why| self.endpoint.unauthenticated(&why))
+            secrets::resolve(value, &self.launcher)
+                .await
+                .map_err(|why| self.endpoint.unauthenticated(&why))
         };
         let mut headers = HeaderMap::new();
         let mut set = |name: &str, value: &str| {

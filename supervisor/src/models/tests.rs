@@ -1,13 +1,13 @@
 //! The gateway against loopback servers, on all four APIs.
-#![allow(clippy::unwrap_used)]
 
+#[path = "../../../tests/e2e/harness/wire.rs"]
 mod wire;
 
+use crate::config::{Config, Settings};
+use crate::models::{Finish, Gateway, GatewayActor, Model, Progress, Request, Wishes};
+use crate::service::Service;
 use brood_protocol::api::{Entry, EntryKind, Error, ErrorCode, Reply};
 use brood_protocol::{Content, ToolOutput, ToolSpec};
-use brood_supervisor::config::{Config, Settings};
-use brood_supervisor::models::{Finish, Gateway, GatewayActor, Model, Progress, Request, Wishes};
-use brood_supervisor::service::Service;
 use serde_json::json;
 use wire::{APIS, Answer, Wire, answer, calling, finishing, saying, sse};
 
@@ -15,7 +15,9 @@ const CHAT: &str = "openai-chat";
 
 async fn start(config: &str) -> (Gateway, Config) {
     let gateway = Gateway(Service::new("ModelGateway"));
-    gateway.0.install(ractor::Actor::spawn(None, GatewayActor, ()).await.unwrap().0);
+    gateway.0.install(
+        ractor::Actor::spawn(None, GatewayActor, crate::launcher::Launcher::new()).await.unwrap().0,
+    );
     (gateway, Config::default().with(&Settings::from_toml(config, "config.toml".as_ref()).unwrap()))
 }
 

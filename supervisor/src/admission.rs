@@ -1,0 +1,147 @@
+//! Running slots: how many runs may be working at once.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use brood_protocol::api::{Node, SessionId};
+use parking_lot::Mutex;
+use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort};
+
+use crate::service::{Describe, Service};
+
+/// The slots that a run competes for.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Pool {
+    Shared,
+    /// A session whose `max_running` is not the supervisor's has slots of its own.
+    Session(SessionId),
+}
+
+#[derive(Debug, Clone)]
+pub struct Claim {
+    pub pool: Pool,
+    pub max_running: u32,
+    /// A run that has worked before goes ahead of new ones, so that begun work finishes first.
+    pub returning: bool,
+}
+
+#[derive(Clone)]
+pub struct Admission {
+    pub service: Service<AdmissionMessage>,
+    /// Slots outlive the actor that gave them out, so their count does too.
+    taken: Arc<Mutex<HashMap<Pool, u32>>>,
+}
+
+impl Admission {
+    pub fn new() -> Self {
+        Self { service: Service::new("Admission"), taken: Arc::default() }
+    }
+
+    /// Waits for a slot. Dropping the future leaves the queue.
+    pub async fn admit(&self, claim: Claim) -> Slot {
+        loop {
+            let queue = |reply| AdmissionMessage::Queue(claim.clone(), reply);
+            if let Ok(slot) = self.service.call(queue).await {
+                return slot;
+            }
+        }
+    }
+
+    fn take(&self, Claim { pool, max_running, .. }: &Claim) -> Option<Slot> {
+        let mut taken = self.taken.lock();
+        let count = taken.entry(pool.clone()).or_default();
+        (*count < *max_running).then(|| {
+            *count += 1;
+            Slot { pool: pool.clone(), admission: self.clone() }
+        })
+    }
+}
+
+/// Leave to work, given back on drop.
+pub struct Slot {
+    pool: Pool,
+    admission: Admission,
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.admission.taken.lock().retain(|pool, count| {
+            *count -= u32::from(*pool == self.pool);
+            *count > 0
+        });
+        self.admission.service.cast(AdmissionMessage::Freed(self.pool.clone())).ok();
+    }
+}
+
+pub struct AdmissionActor;
+
+pub enum AdmissionMessage {
+    Queue(Claim, RpcReplyPort<Slot>),
+    Freed(Pool),
+    Describe(RpcReplyPort<Node>),
+}
+
+impl Describe for AdmissionMessage {
+    fn describe(reply: RpcReplyPort<Node>) -> Self {
+        Self::Describe(reply)
+    }
+}
+
+pub struct Queues {
+    admission: Admission,
+    waiting: HashMap<Pool, VecDeque<(Claim, RpcReplyPort<Slot>)>>,
+}
+
+impl Queues {
+    fn serve(&mut self, pool: &Pool) {
+        let Some(queue) = self.waiting.get_mut(pool) else { return };
+        while let Some(slot) = queue.front().and_then(|(claim, _)| self.admission.take(claim)) {
+            // If that run has left the queue, the slot is dropped here and comes straight back.
+            queue.pop_front().map(|(_, reply)| reply.send(slot));
+        }
+        if queue.is_empty() {
+            self.waiting.remove(pool);
+        }
+    }
+}
+
+impl Actor for AdmissionActor {
+    type Msg = AdmissionMessage;
+    type State = Queues;
+    type Arguments = Admission;
+
+    async fn pre_start(
+        &self,
+        _: ActorRef<AdmissionMessage>,
+        admission: Admission,
+    ) -> Result<Queues, ActorProcessingErr> {
+        Ok(Queues { admission, waiting: HashMap::new() })
+    }
+
+    async fn handle(
+        &self,
+        _: ActorRef<AdmissionMessage>,
+        message: AdmissionMessage,
+        queues: &mut Queues,
+    ) -> Result<(), ActorProcessingErr> {
+        match message {
+            AdmissionMessage::Queue(claim, reply) => {
+                let pool = claim.pool.clone();
+                let queue = queues.waiting.entry(pool.clone()).or_default();
+                let place = queue.partition_point(|(ahead, _)| ahead.returning || !claim.returning);
+                queue.insert(place, (claim, reply));
+                queues.serve(&pool);
+            }
+            AdmissionMessage::Freed(pool) => queues.serve(&pool),
+            AdmissionMessage::Describe(reply) => {
+                let working: u32 = queues.admission.taken.lock().values().sum();
+                let waiting = queues.waiting.values().flatten();
+                let queued = waiting.filter(|(_, reply)| !reply.is_closed()).count();
+                reply
+                    .send(Node::service("Admission", format!("{working} working, {queued} queued")))
+                    .ok();
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,199 @@
+//! One client: its requests run side by side, and it is sent lines only as fast as it reads them.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use brood_protocol::api::rpc::{self, Incoming};
+use brood_protocol::api::{Error, ErrorCode, Node, SessionId};
+use futures_util::StreamExt;
+use parking_lot::Mutex;
+use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort};
+use serde_json::Value;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufWriter};
+use tokio::sync::mpsc;
+use tokio::task::AbortHandle;
+use tokio_util::codec::FramedRead;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
+
+use super::lines::Lines;
+use crate::service::{Describe, later};
+use crate::sessions::Owner;
+use crate::supervisor::Supervisor;
+
+const OUTBOX_LINES: usize = 256;
+const MAX_OPEN_REQUESTS: usize = 16_384;
+
+/// How long a client that has stopped writing, or is being hung up on, has to read its answers.
+const LINGER: Duration = Duration::from_secs(2);
+
+pub trait Transport: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Transport for T {}
+
+/// A connection, as its requests see it.
+pub struct Caller {
+    pub supervisor: Arc<Supervisor>,
+    pub owner: Owner,
+    pub outbox: mpsc::Sender<Arc<str>>,
+    pub subscriptions: Mutex<HashMap<SessionId, AbortHandle>>,
+    tasks: TaskTracker,
+    closed: CancellationToken,
+}
+
+impl Caller {
+    /// Runs `work` for as long as this connection lasts.
+    pub fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
+        self.tasks.spawn(self.closed.clone().run_until_cancelled_owned(work)).abort_handle()
+    }
+}
+
+pub struct ConnectionActor;
+
+pub enum ConnectionMessage {
+    HangUp,
+    Closed,
+    Describe(RpcReplyPort<Node>),
+}
+
+impl Describe for ConnectionMessage {
+    fn describe(reply: RpcReplyPort<Node>) -> Self {
+        Self::Describe(reply)
+    }
+}
+
+pub struct Connection {
+    caller: Arc<Caller>,
+    _carrying: AbortOnDropHandle<()>,
+}
+
+impl Actor for ConnectionActor {
+    type Msg = ConnectionMessage;
+    type State = Connection;
+    type Arguments = (Arc<Supervisor>, Box<dyn Transport>);
+
+    async fn pre_start(
+        &self,
+        myself: ActorRef<ConnectionMessage>,
+        (supervisor, stream): Self::Arguments,
+    ) -> Result<Connection, ActorProcessingErr> {
+        let (outbox, unsent) = mpsc::channel(OUTBOX_LINES);
+        let caller = Arc::new(Caller {
+            supervisor,
+            owner: Owner::default(),
+            outbox,
+            subscriptions: Mutex::default(),
+            tasks: TaskTracker::new(),
+            closed: CancellationToken::new(),
+        });
+        let _carrying = later(myself, carry(Arc::clone(&caller), stream, unsent));
+        Ok(Connection { caller, _carrying })
+    }
+
+    async fn handle(
+        &self,
+        myself: ActorRef<ConnectionMessage>,
+        message: ConnectionMessage,
+        Connection { caller, .. }: &mut Connection,
+    ) -> Result<(), ActorProcessingErr> {
+        match message {
+            ConnectionMessage::HangUp => caller.owner.cancel(),
+            ConnectionMessage::Closed => myself.stop(None),
+            ConnectionMessage::Describe(reply) => {
+                let detail = format!("{} requests and subscriptions", caller.tasks.len());
+                reply.send(Node::service("Connection", detail)).ok();
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.caller.owner.cancel();
+        self.caller.closed.cancel();
+    }
+}
+
+async fn carry(
+    caller: Arc<Caller>,
+    stream: Box<dyn Transport>,
+    unsent: mpsc::Receiver<Arc<str>>,
+) -> ConnectionMessage {
+    let (reader, writer) = tokio::io::split(stream);
+    let read_then_linger = async {
+        caller.owner.run_until_cancelled(read(&caller, reader)).await;
+        caller.owner.cancel();
+        caller.tasks.close();
+        tokio::time::sleep(LINGER).await;
+    };
+    tokio::select! {
+        () = read_then_linger => {}
+        _ = write(&caller, writer, unsent) => {}
+    }
+    ConnectionMessage::Closed
+}
+
+async fn read(caller: &Arc<Caller>, reader: impl AsyncRead + Unpin) {
+    let mut lines = FramedRead::new(reader, Lines::default());
+    while let Some(Ok(line)) = lines.next().await {
+        if let Err((id, error)) =
+            line.map_err(|error| (Value::Null, error)).and_then(|line| accept(caller, &line))
+        {
+            caller.outbox.send(rpc::failure(&id, error).into()).await.ok();
+        }
+    }
+}
+
+/// Starts serving the request on `line`, or gives the error and the id to send it under.
+fn accept(caller: &Arc<Caller>, line: &[u8]) -> Result<(), (Value, Error)> {
+    if line.trim_ascii().is_empty() {
+        return Ok(());
+    }
+    let Incoming { id, method, params, .. } = serde_json::from_slice(line).map_err(|error| {
+        let code = if error.is_data() { ErrorCode::InvalidRequest } else { ErrorCode::ParseError };
+        (Value::Null, code.with(format!("a line must be one JSON-RPC request object: {error}")))
+    })?;
+    let refuse = |code: ErrorCode, message: String| {
+        Err((id.clone().unwrap_or_default(), code.with(message)))
+    };
+    let Some(method) = method else {
+        return refuse(ErrorCode::InvalidRequest, "`method` is missing".into());
+    };
+    if caller.tasks.len() >= MAX_OPEN_REQUESTS {
+        return refuse(
+            ErrorCode::LimitExceeded,
+            format!("{MAX_OPEN_REQUESTS} requests are open on this connection"),
+        );
+    }
+    let served = Arc::clone(caller);
+    caller.spawn(async move {
+        let line =
+            super::answer(&served, id.as_ref().unwrap_or(&Value::Null), &method, params.as_deref())
+                .await;
+        if id.is_some() {
+            served.outbox.send(line.into()).await.ok();
+        }
+    });
+    Ok(())
+}
+
+/// Writes until the client is gone, or is being let go and is owed nothing more.
+async fn write(
+    caller: &Caller,
+    writer: impl AsyncWrite + Unpin,
+    mut unsent: mpsc::Receiver<Arc<str>>,
+) -> std::io::Result<()> {
+    let mut writer = BufWriter::new(writer);
+    loop {
+        tokio::select! {
+            biased;
+            Some(line) = unsent.recv() => writer.write_all(line.as_bytes()).await?,
+            () = caller.tasks.wait(), if unsent.is_empty() => return writer.shutdown().await,
+        }
+        if unsent.is_empty() {
+            writer.flush().await?;
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! `events/*`.
+
+use std::sync::Arc;
+
+use brood_protocol::api::{Done, Error, EventsSubscribe, EventsUnsubscribe};
+
+use super::{Caller, Serve};
+use crate::sessions::Subscription;
+
+impl Serve for EventsSubscribe {
+    /// A second subscription to a session replaces the first.
+    async fn serve(self, caller: &Arc<Caller>) -> Result<Done, Error> {
+        let session = self.session_id.clone();
+        let subscription = Subscription::open(&caller.supervisor, self).await?;
+        let forwarding = caller.spawn(subscription.forward(caller.outbox.clone()));
+        let mut subscriptions = caller.subscriptions.lock();
+        subscriptions.retain(|_, task| !task.is_finished());
+        subscriptions.insert(session, forwarding).inspect(|earlier| earlier.abort());
+        Ok(Done {})
+    }
+}
+
+impl Serve for EventsUnsubscribe {
+    async fn serve(self, caller: &Arc<Caller>) -> Result<Done, Error> {
+        caller.subscriptions.lock().remove(&self.session_id).inspect(|task| task.abort());
+        Ok(Done {})
+    }
+}

@@ -1,0 +1,64 @@
+//! The socket API. A method is a type of `brood_protocol::api`, and is served by its [`Serve`].
+
+mod connection;
+mod events;
+mod lines;
+mod listener;
+mod runs;
+mod sessions;
+mod socket;
+mod status;
+
+use std::sync::Arc;
+
+use brood_protocol::api::{self, Error, ErrorCode, METHODS, Method, rpc};
+use brood_protocol::with_methods;
+use connection::Caller;
+pub use listener::{ListenerActor, ListenerMessage};
+use serde_json::Value;
+use serde_json::value::RawValue;
+pub use socket::Socket;
+
+trait Serve: Method {
+    fn serve(
+        self,
+        caller: &Arc<Caller>,
+    ) -> impl Future<Output = Result<Self::Result, Error>> + Send;
+}
+
+macro_rules! route {
+    ($($name:literal: $params:ident => $result:ident,)*) => {
+        /// Serves one request, and gives the line that answers it.
+        async fn answer(caller: &Arc<Caller>, id: &Value, method: &str, params: Option<&RawValue>) -> String {
+            match method {
+                // Boxed, so that a long `run/wait` does not hold the room of the largest method.
+                $($name => Box::pin(answer_as::<api::$params>(caller, id, params)).await,)*
+                _ => {
+                    let message = format!("there is no method {method:?}; use one of: {}", METHODS.join(", "));
+                    rpc::failure(id, ErrorCode::UnknownMethod.with(message))
+                }
+            }
+        }
+    };
+}
+with_methods!(route);
+
+async fn answer_as<M: Serve>(
+    caller: &Arc<Caller>,
+    id: &Value,
+    params: Option<&RawValue>,
+) -> String {
+    let params = match parse::<M>(params.map_or("{}", RawValue::get)) {
+        Ok(params) => params,
+        Err(error) => return rpc::failure(id, error),
+    };
+    match params.serve(caller).await {
+        Ok(result) => rpc::success(id, result),
+        Err(error) => rpc::failure(id, error),
+    }
+}
+
+fn parse<M: Method>(params: &str) -> Result<M, Error> {
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(params))
+        .map_err(|error| ErrorCode::InvalidParams.with(format!("params of {}: {error}", M::NAME)))
+}

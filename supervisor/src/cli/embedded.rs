@@ -1,0 +1,96 @@
+//! A supervisor inside this command's own process.
+//!
+//! The supervisor has the main thread and the command has another, so a blocked stdout or a prompt
+//! holds up no run.
+
+use std::path::PathBuf;
+use std::time::Duration;
+use std::{io, thread};
+
+use brood_protocol::api::{Error, ErrorCode};
+use brood_protocol::client::{Client, Events};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+
+use super::{Exit, Outcome};
+use crate::launcher::prepare_process;
+use crate::places::Places;
+use crate::root::{Purpose, Tree};
+
+/// How long a command has to print what it has, once its runs were interrupted.
+const PARTING_TIME: Duration = Duration::from_secs(2);
+
+/// A command's hold on its own supervisor.
+pub struct Local {
+    pub client: Client,
+    pub events: Events,
+    pub socket: Option<PathBuf>,
+    /// Cancelled once a signal has stopped every run.
+    pub interrupted: CancellationToken,
+}
+
+pub fn supervise<F>(
+    places: Places,
+    purpose: Purpose,
+    command: impl FnOnce(Local) -> F + Send + 'static,
+) -> Outcome
+where
+    F: Future<Output = Outcome>,
+{
+    prepare_process().map_err(internal)?;
+    block_on(async {
+        let stop_signal = stop_signal().map_err(internal)?;
+        let tree = Tree::start(places, purpose).await?;
+        let (stream, socket, interrupted) =
+            (tree.connect(), tree.supervisor.socket.clone(), CancellationToken::new());
+        let ((finish, mut finished), token) = (oneshot::channel(), interrupted.clone());
+        let work = move || {
+            let outcome = block_on(async {
+                let (client, events) = Client::over(stream);
+                command(Local { client, events, socket, interrupted: token }).await
+            });
+            finish.send(outcome).ok();
+        };
+        thread::Builder::new().name("command".into()).spawn(work).map_err(internal)?;
+
+        let outcome = tokio::select! {
+            outcome = &mut finished => outcome.unwrap_or_else(|_| Err(internal("the command panicked"))),
+            () = tree.supervisor.broken.cancelled() => Err(internal("one of brood's services keeps failing")),
+            () = stop_signal => {
+                tree.interrupt().await;
+                interrupted.cancel();
+                let outcome = tokio::time::timeout(PARTING_TIME, finished).await;
+                outcome.ok().and_then(Result::ok).unwrap_or(Ok(Exit::Interrupted))
+            }
+        };
+        tree.stop().await;
+        outcome
+    })
+}
+
+/// Runs `work` on this thread, and leaves behind any task that is still blocked, as on stdin.
+pub fn block_on<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(internal)?;
+    let outcome = runtime.block_on(work);
+    runtime.shutdown_background();
+    outcome
+}
+
+fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    let (mut interrupt, mut terminate) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut hangup = signal(SignalKind::hangup())?;
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+            _ = hangup.recv() => {}
+        }
+    })
+}
+
+fn internal(error: impl ToString) -> Error {
+    ErrorCode::Internal.with(error)
+}

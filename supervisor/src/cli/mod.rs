@@ -1,0 +1,76 @@
+//! The `brood` command. Each subcommand is a client of the socket API, as any host is.
+
+mod cancel;
+mod demo;
+mod embedded;
+mod logs;
+mod progress;
+mod remote;
+mod run;
+mod runs;
+mod serve;
+mod status;
+mod text;
+mod tree;
+
+use std::process::ExitCode;
+
+use brood_protocol::api::{Error, ErrorCode};
+use clap::Parser;
+
+use crate::places::Places;
+
+/// Runs LLM subagents as supervised, confined processes
+#[derive(Parser)]
+#[command(name = "brood", version, after_help = "Example:\n  brood demo")]
+enum Command {
+    Demo(demo::Demo),
+    Run(run::Run),
+    Serve(serve::Serve),
+    Status(status::Status),
+    Runs(runs::Runs),
+    Logs(logs::Logs),
+    Cancel(cancel::Cancel),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Exit {
+    Success = 0,
+    /// The run did not complete, or the command could not be carried out.
+    Failure = 1,
+    BadUsage = 2,
+    Interrupted = 130,
+}
+
+type Outcome = Result<Exit, Error>;
+
+pub fn main() -> ExitCode {
+    let command = Command::parse();
+    crate::log::to_stderr();
+    let outcome = Places::from_environment().and_then(|places| match command {
+        Command::Demo(command) => command.execute(places),
+        Command::Run(command) => command.execute(places),
+        Command::Serve(command) => command.execute(places),
+        Command::Status(command) => command.execute(places),
+        Command::Runs(command) => command.execute(places),
+        Command::Logs(command) => command.execute(places),
+        Command::Cancel(command) => command.execute(places),
+    });
+    ExitCode::from(outcome.unwrap_or_else(|error| report(&error)) as u8)
+}
+
+fn report(error: &Error) -> Exit {
+    // A reader that has closed stdout, as `head` does, needs no message.
+    if !error.message.is_empty() {
+        text::tell(format!("brood: {}", text::lines(&error.message)));
+    }
+    match error.code {
+        ErrorCode::StorageFailed
+        | ErrorCode::ProviderError
+        | ErrorCode::ChildFailed
+        | ErrorCode::Disconnected
+        | ErrorCode::Internal => Exit::Failure,
+        ErrorCode::Stopping => Exit::Interrupted,
+        _ => Exit::BadUsage,
+    }
+}

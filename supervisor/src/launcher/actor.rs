@@ -1,0 +1,141 @@
+//! The actor that owns the fork server.
+
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+
+use brood_child_host::linux::fork_server;
+use brood_protocol::api::Node;
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::sys::prctl;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::socket::{AddressFamily, SockFlag, SockType, socketpair};
+use nix::unistd::Pid;
+use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort};
+use tokio::net::UnixDatagram;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::Launcher;
+use super::strays::{Family, Member};
+use crate::service::Describe;
+
+/// Enough for a thousand runs, each with a keeper, a link and a model connection.
+const EXPECTED_DESCRIPTORS: u64 = 4096;
+
+/// A packet socket, which tokio has no type of its own for.
+type ServerSocket = Arc<UnixDatagram>;
+
+/// Makes this process fit to be a supervisor. Call it while there is only one thread.
+pub fn prepare_process() -> io::Result<()> {
+    prctl::set_child_subreaper(true)?;
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
+    // Once there are threads, each doubling of the descriptor table stalls for milliseconds.
+    let last = most.min(EXPECTED_DESCRIPTORS) as i32 - 1;
+    if let Ok(high) = fcntl(io::stderr(), FcntlArg::F_DUPFD_CLOEXEC(last)) {
+        nix::unistd::close(high)?;
+    }
+    Ok(())
+}
+
+pub struct LauncherActor;
+
+pub enum LauncherMessage {
+    /// Callers send their own requests, so that a busy fork server never holds up this actor.
+    Socket(RpcReplyPort<ServerSocket>),
+    /// The fork server on this socket lost a request.
+    Suspect(ServerSocket, RpcReplyPort<()>),
+    /// A child of the supervisor ended: the fork server, or something adopted.
+    ChildEnded,
+    Describe(RpcReplyPort<Node>),
+}
+
+impl Describe for LauncherMessage {
+    fn describe(reply: RpcReplyPort<Node>) -> Self {
+        Self::Describe(reply)
+    }
+}
+
+pub struct ForkServer {
+    process: Child,
+    socket: ServerSocket,
+    member: Member,
+    family: Arc<Family>,
+    _watching: AbortOnDropHandle<()>,
+}
+
+impl Actor for LauncherActor {
+    type Msg = LauncherMessage;
+    type State = ForkServer;
+    type Arguments = Launcher;
+
+    async fn pre_start(
+        &self,
+        myself: ActorRef<LauncherMessage>,
+        Launcher { family, .. }: Launcher,
+    ) -> Result<ForkServer, ActorProcessingErr> {
+        let mut endings = signal(SignalKind::child())?;
+        let _watching = AbortOnDropHandle::new(tokio::spawn(async move {
+            while endings.recv().await.is_some() && myself.cast(LauncherMessage::ChildEnded).is_ok()
+            {
+            }
+        }));
+        let (ours, theirs) =
+            socketpair(AddressFamily::Unix, SockType::SeqPacket, None, SockFlag::SOCK_CLOEXEC)?;
+        fcntl(&ours, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+        // This path is the running binary even after an upgrade has replaced its file.
+        let process = Command::new("/proc/self/exe")
+            .arg0("brood")
+            .arg(fork_server::ARGUMENT)
+            .env_clear()
+            .stdin(theirs)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .map_err(|error| format!("cannot start the fork server: {error}"))?;
+        let member = family.enrol(Pid::from_raw(process.id().cast_signed()));
+        Ok(ForkServer {
+            process,
+            socket: Arc::new(UnixDatagram::from_std(ours.into())?),
+            member,
+            family,
+            _watching,
+        })
+    }
+
+    async fn handle(
+        &self,
+        _: ActorRef<LauncherMessage>,
+        message: LauncherMessage,
+        server: &mut ForkServer,
+    ) -> Result<(), ActorProcessingErr> {
+        match message {
+            LauncherMessage::Socket(reply) => drop(reply.send(Arc::clone(&server.socket))),
+            LauncherMessage::Suspect(socket, _) if Arc::ptr_eq(&socket, &server.socket) => {
+                return Err("the fork server lost a request".into());
+            }
+            LauncherMessage::Suspect(_, reply) => drop(reply.send(())),
+            LauncherMessage::ChildEnded => {
+                if let Some(status) = server.process.try_wait()? {
+                    return Err(format!("the fork server ended ({status})").into());
+                }
+                tokio::spawn(Arc::clone(&server.family).kill_strays());
+            }
+            LauncherMessage::Describe(reply) => {
+                let detail = format!("fork server pid {}", server.member.pid());
+                reply.send(Node::service("Launcher", detail)).ok();
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for ForkServer {
+    /// Keepers do not depend on it, so their runs go on.
+    fn drop(&mut self) {
+        self.process.kill().ok();
+        self.process.wait().ok();
+    }
+}

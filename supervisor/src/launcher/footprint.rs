@@ -1,0 +1,27 @@
+//! How much memory a run's processes hold.
+
+use std::cell::OnceCell;
+
+use brood_child_host::linux::processes::{Process, Table};
+use nix::unistd::{Pid, SysconfVar, sysconf};
+
+/// Reads the process table once, for any number of runs.
+#[derive(Default)]
+pub struct Footprints(OnceCell<Table>);
+
+impl Footprints {
+    /// The bytes of everything below the keeper of this child.
+    pub fn of(&self, child: u32) -> Option<u64> {
+        let keeper = Process::read(Pid::from_raw(child.cast_signed()))?.parent;
+        let processes = self.0.get_or_init(Table::read).below(keeper, &[]);
+        Some(processes.iter().filter_map(|process| private_memory(process.pid)).sum())
+    }
+}
+
+/// The bytes that a process has resident, without mapped files.
+fn private_memory(pid: Pid) -> Option<u64> {
+    let statm = std::fs::read_to_string(format!("/proc/{pid}/statm")).ok()?;
+    let mut pages = statm.split_ascii_whitespace().skip(1).map_while(|n| n.parse::<u64>().ok());
+    let (resident, mapped) = (pages.next()?, pages.next()?);
+    Some(resident.saturating_sub(mapped) * sysconf(SysconfVar::PAGE_SIZE).ok()??.unsigned_abs())
+}

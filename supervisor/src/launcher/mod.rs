@@ -1,0 +1,105 @@
+//! The one way to start a process: through the fork server, below a keeper.
+//!
+//! This folder is the supervisor's Linux-specific part.
+
+mod actor;
+mod footprint;
+mod kept;
+mod strays;
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::process::{ExitStatus, Output};
+use std::sync::Arc;
+
+pub use actor::{LauncherActor, LauncherMessage, prepare_process};
+use brood_child_host::linux::fork_server;
+use brood_protocol::keeper::{CommandOrders, Exit, Orders, Report};
+pub use footprint::Footprints;
+pub use kept::Kept;
+use strays::Family;
+use tokio::io::{AsyncReadExt, Interest};
+use tokio::net::unix::pipe;
+
+use crate::service::Service;
+
+/// A fork server that dies takes its unread requests with it. They are safe to send again.
+const ATTEMPTS: usize = 3;
+
+/// The most of each stream that [`Launcher::output`] keeps.
+const MAX_OUTPUT_BYTES: u64 = 16 << 20;
+
+#[derive(Clone)]
+pub struct Launcher {
+    pub service: Service<LauncherMessage>,
+    family: Arc<Family>,
+}
+
+impl Launcher {
+    pub fn new() -> Self {
+        Self { service: Service::new("Launcher"), family: Arc::default() }
+    }
+
+    /// Starts a keeper and gives it `orders`, with the descriptors that those call for.
+    pub async fn launch(&self, orders: &Orders, mut descriptors: Vec<OwnedFd>) -> io::Result<Kept> {
+        for _ in 0..ATTEMPTS {
+            let server =
+                self.service.call(LauncherMessage::Socket).await.map_err(io::Error::other)?;
+            let (ours, theirs) = socket_pair()?;
+            descriptors.insert(0, theirs);
+            let request = || fork_server::request_keeper(server.as_fd(), &descriptors);
+            let requested = server.async_io(Interest::WRITABLE, request).await;
+            descriptors.remove(0);
+            if requested.is_ok()
+                && let Some(kept) = Kept::instruct(ours, orders, Arc::clone(&self.family)).await?
+            {
+                return Ok(kept);
+            }
+            self.service.call(|reply| LauncherMessage::Suspect(server, reply)).await.ok();
+        }
+        Err(io::Error::other("the fork server keeps dying"))
+    }
+
+    /// Runs a program with no input, to its end. Dropping the future stops it and all it started.
+    pub async fn output(&self, orders: CommandOrders) -> io::Result<Output> {
+        use std::os::unix::process::ExitStatusExt;
+
+        let ((stdout, their_stdout), (stderr, their_stderr)) = (io::pipe()?, io::pipe()?);
+        let stdin = std::fs::File::open("/dev/null")?;
+        let stdio = vec![stdin.into(), their_stdout.into(), their_stderr.into()];
+        let mut kept = self.launch(&Orders::Command(orders), stdio).await?;
+        let status = async {
+            let status = loop {
+                match kept.report().await {
+                    Some(Report::Exited(Exit::Code(code))) => {
+                        break Ok(ExitStatus::from_raw(code << 8));
+                    }
+                    Some(Report::Exited(Exit::Signal(signal))) => {
+                        break Ok(ExitStatus::from_raw(signal));
+                    }
+                    Some(Report::Failed(reason)) => break Err(io::Error::other(reason)),
+                    Some(_) => {}
+                    None => break Err(io::Error::other("its keeper was killed")),
+                }
+            };
+            kept.stop().await;
+            status
+        };
+        let (status, stdout, stderr) = tokio::join!(status, read_all(stdout), read_all(stderr));
+        Ok(Output { status: status?, stdout: stdout?, stderr: stderr? })
+    }
+}
+
+/// Our end, for async use, and an end that blocks, for another process.
+pub fn socket_pair() -> io::Result<(tokio::net::UnixStream, OwnedFd)> {
+    let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+    ours.set_nonblocking(true)?;
+    Ok((tokio::net::UnixStream::from_std(ours)?, theirs.into()))
+}
+
+async fn read_all(reader: io::PipeReader) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let mut reader = pipe::Receiver::from_owned_fd(reader.into())?.take(MAX_OUTPUT_BYTES);
+    reader.read_to_end(&mut bytes).await?;
+    Ok(bytes)
+}

@@ -1,0 +1,98 @@
+//! Starting a service actor, and starting it again when it fails.
+
+use std::time::{Duration, Instant};
+
+use brood_protocol::api::{Error, Node};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use ractor::{Actor, ActorCell, ActorId};
+
+use crate::service::start_failure;
+use crate::service::{Describe, Service};
+
+/// A service that fails this often within [`WINDOW`] is not started again.
+const MAX_FAILURES: usize = 10;
+const WINDOW: Duration = Duration::from_secs(60);
+const FIRST_DELAY: Duration = Duration::from_millis(2);
+
+type Start = dyn Fn(ActorCell) -> BoxFuture<'static, Result<ActorId, Error>> + Send + Sync;
+type Ask = dyn Fn() -> BoxFuture<'static, Node> + Send + Sync;
+
+/// One service, whatever its type of message.
+pub struct Supervised {
+    pub name: &'static str,
+    pub actor: Option<ActorId>,
+    pub backoff: Backoff,
+    start: Box<Start>,
+    describe: Box<Ask>,
+}
+
+impl Supervised {
+    pub fn new<A>(service: &Service<A::Msg>, actor: fn() -> A, arguments: A::Arguments) -> Self
+    where
+        A: Actor<Msg: Describe, Arguments: Clone + Sync>,
+    {
+        let (name, started, asked) = (service.name(), service.clone(), service.clone());
+        let start = move |root| {
+            let (service, arguments) = (started.clone(), arguments.clone());
+            async move {
+                let (actor, _) = Actor::spawn_linked(None, actor(), arguments, root)
+                    .await
+                    .map_err(start_failure)?;
+                service.install(actor.clone());
+                Ok(actor.get_id())
+            }
+            .boxed()
+        };
+        let describe = move || {
+            let (reply, replied) = tokio::sync::oneshot::channel();
+            asked.cast(A::Msg::describe(reply.into())).ok();
+            replied
+                .map(move |node| node.unwrap_or_else(|_| Node::service(name, "restarting")))
+                .boxed()
+        };
+        Self {
+            name,
+            actor: None,
+            backoff: Backoff::default(),
+            start: Box::new(start),
+            describe: Box::new(describe),
+        }
+    }
+
+    pub async fn start(&mut self, root: ActorCell) -> Result<(), Error> {
+        self.actor = Some((self.start)(root).await?);
+        Ok(())
+    }
+
+    pub fn describe(&self) -> BoxFuture<'static, Node> {
+        (self.describe)()
+    }
+}
+
+/// The recent failures of one actor.
+#[derive(Default)]
+pub struct Backoff(Vec<Instant>);
+
+impl Backoff {
+    /// Notes a failure, and gives the time to wait, or `None` when it is time to give up.
+    pub fn fail(&mut self, now: Instant) -> Option<Duration> {
+        self.0.retain(|&failed| now - failed < WINDOW);
+        self.0.push(now);
+        (self.0.len() < MAX_FAILURES).then(|| FIRST_DELAY * (1 << (self.0.len() - 1)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn delays_double_until_the_limit_and_old_failures_are_forgotten() {
+        let (mut backoff, start) = (Backoff::default(), Instant::now());
+        let delays: Vec<_> = std::iter::from_fn(|| backoff.fail(start)).collect();
+        assert_eq!(delays.len(), MAX_FAILURES - 1);
+        assert!(delays.windows(2).all(|pair| pair[1] == pair[0] * 2));
+        assert_eq!(backoff.fail(start + WINDOW), Some(FIRST_DELAY));
+    }
+}

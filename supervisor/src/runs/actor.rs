@@ -1,0 +1,258 @@
+//! The actor that drives one run's lifecycle and supervises its children.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Instant;
+
+use brood_protocol::api::{
+    Actor as Described, Entry, ErrorCode, EventKind, LiveRun, Node, Run, RunState,
+};
+use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort, SupervisionEvent};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::lifecycle::{Effect, Input, Lifecycle};
+use super::outcome::Outcome;
+use super::plan::Plan;
+use super::seat::Seat;
+use super::worker::Worker;
+use super::{Adoption, Children, RunHandle};
+use crate::admission::{Claim, Pool, Slot};
+use crate::service::{Describe, later};
+
+pub struct RunActor;
+
+pub enum RunMessage {
+    Input(Input),
+    Admitted(Slot),
+    /// Its child's process exists.
+    Spawned(u32),
+    /// Its child is ready. The reply lets the conversation begin.
+    Ready(RpcReplyPort<()>),
+    Adopt(Adoption),
+    Describe(RpcReplyPort<Node>),
+}
+
+impl Describe for RunMessage {
+    fn describe(reply: RpcReplyPort<Node>) -> Self {
+        Self::Describe(reply)
+    }
+}
+
+pub struct Live {
+    run: Arc<RunHandle>,
+    lifecycle: Lifecycle,
+    children: Children,
+    began: Instant,
+    pid: Option<u32>,
+    /// The conversation so far, until the worker takes it.
+    entries: Vec<Entry>,
+    /// Its place in a queue, which it leaves when this is dropped.
+    queued: Option<AbortOnDropHandle<()>>,
+    slot: Option<Slot>,
+    worker: Option<Worker>,
+    go_ahead: Option<RpcReplyPort<()>>,
+    timer: Option<(Instant, AbortOnDropHandle<()>)>,
+}
+
+impl Actor for RunActor {
+    type Msg = RunMessage;
+    type State = Live;
+    type Arguments = Plan;
+
+    async fn pre_start(
+        &self,
+        myself: ActorRef<RunMessage>,
+        plan: Plan,
+    ) -> Result<Live, ActorProcessingErr> {
+        let run = Arc::clone(&plan.run);
+        run.actor.get_or_init(|| myself);
+        run.session.supervisor.runs.insert(run.id.clone(), Arc::clone(&run));
+        let (lifecycle, first) = Lifecycle::new(run.view.config.limits.timeout);
+        let mut live = Live {
+            entries: plan.store(),
+            run,
+            lifecycle,
+            children: Children::default(),
+            began: Instant::now(),
+            pid: None,
+            queued: None,
+            slot: None,
+            worker: None,
+            go_ahead: None,
+            timer: None,
+        };
+        live.carry_out(first);
+        Ok(live)
+    }
+
+    async fn handle(
+        &self,
+        myself: ActorRef<RunMessage>,
+        message: RunMessage,
+        live: &mut Live,
+    ) -> Result<(), ActorProcessingErr> {
+        match message {
+            RunMessage::Input(input) => live.step(input),
+            RunMessage::Admitted(slot) => {
+                live.slot = Some(slot);
+                live.step(Input::Admitted);
+                live.slot = None;
+            }
+            RunMessage::Spawned(pid) => {
+                live.pid = Some(pid);
+                live.begin_if_ready();
+            }
+            RunMessage::Ready(reply) => {
+                live.go_ahead = Some(reply);
+                live.begin_if_ready();
+            }
+            RunMessage::Adopt(adoption) => live.children.adopt(adoption, myself.get_cell()).await,
+            RunMessage::Describe(reply) => live.children.describe(live.describe(), reply),
+        }
+        Ok(())
+    }
+
+    async fn handle_supervisor_evt(
+        &self,
+        _: ActorRef<RunMessage>,
+        event: SupervisionEvent,
+        live: &mut Live,
+    ) -> Result<(), ActorProcessingErr> {
+        live.children.observe(&event);
+        if live.children.have_stopped() {
+            live.step(Input::ChildrenGone);
+        }
+        Ok(())
+    }
+}
+
+impl Live {
+    fn step(&mut self, input: Input) {
+        let mut inputs = VecDeque::from([input]);
+        while let Some(input) = inputs.pop_front() {
+            let before = self.lifecycle.state();
+            let effects = self.lifecycle.step(input, Instant::now());
+            let state = self.lifecycle.state();
+            // The end is announced with the result.
+            if state != before && state != RunState::Ended {
+                self.run.record.lock().state = state;
+                self.run.announce(EventKind::RunState { state, pid: self.pid });
+            }
+            inputs.extend(effects.into_iter().filter_map(|effect| self.carry_out(effect)));
+        }
+        self.set_timer();
+    }
+
+    /// The child and its keeper speak on different sockets, so either may be heard first.
+    fn begin_if_ready(&mut self) {
+        if self.pid.is_some() && self.go_ahead.is_some() {
+            self.step(Input::Ready);
+        }
+    }
+
+    /// Gives the input that follows at once, if any does.
+    fn carry_out(&mut self, effect: Effect) -> Option<Input> {
+        let admission = self.run.session.supervisor.admission.clone();
+        match effect {
+            Effect::Queue => {
+                let claim = self.claim();
+                let admitted = async move { RunMessage::Admitted(admission.admit(claim).await) };
+                self.queued = Some(later(self.run.actor().clone(), admitted));
+            }
+            Effect::Launch => {
+                let seat =
+                    Seat::new(self.slot.take()?, admission, self.claim(), self.run.waits.clone());
+                self.worker = Some(Worker::start(
+                    Arc::clone(&self.run),
+                    std::mem::take(&mut self.entries),
+                    seat,
+                ));
+            }
+            Effect::Begin => drop(self.go_ahead.take()?.send(())),
+            Effect::StopWork => {
+                self.queued = None;
+                self.worker.as_ref()?.stop();
+            }
+            Effect::StopChildren(reason) => {
+                self.children.stop(reason);
+                return self.children.have_stopped().then_some(Input::ChildrenGone);
+            }
+            Effect::End(outcome) => self.end(outcome),
+        }
+        None
+    }
+
+    fn claim(&self) -> Claim {
+        let max_running = self.run.view.config.limits.max_running;
+        let is_shared = max_running == self.run.view.shared_max_running;
+        let pool =
+            if is_shared { Pool::Shared } else { Pool::Session(self.run.session.id.clone()) };
+        Claim { pool, max_running, returning: false }
+    }
+
+    fn set_timer(&mut self) {
+        let deadline = self.lifecycle.deadline();
+        if deadline != self.timer.as_ref().map(|(deadline, _)| *deadline) {
+            self.timer = deadline.map(|deadline| {
+                let tick = async move {
+                    tokio::time::sleep_until(deadline.into()).await;
+                    RunMessage::Input(Input::Tick)
+                };
+                (deadline, later(self.run.actor().clone(), tick))
+            });
+        }
+    }
+
+    /// The actor stops only once the result is stored, so a parent ends after its children.
+    fn end(&mut self, outcome: Outcome) {
+        let (run, worker, children) =
+            (Arc::clone(&self.run), self.worker.take(), self.children.ended());
+        tokio::spawn(async move {
+            if let Some(worker) = worker {
+                worker.finish().await;
+            }
+            children.await;
+            let mut result = run.record();
+            outcome.conclude(&mut result);
+            let result = run.recorder.end(result).await;
+            run.session.supervisor.runs.remove(&run.id);
+            run.result.set(result).ok();
+            run.actor().stop(None);
+        });
+    }
+
+    fn describe(&self) -> Described {
+        let state = self.lifecycle.state();
+        let waiting_for = match state {
+            RunState::AwaitingApproval => "approval".into(),
+            RunState::Queued => "a running slot".into(),
+            RunState::Starting | RunState::Running => {
+                self.run.waits.describe().unwrap_or_else(|| "its process".into())
+            }
+            RunState::Stopping => "its processes to end".into(),
+            RunState::Ended => "its result to be stored".into(),
+        };
+        let Run { run_id, role, description, choice, usage, .. } = &*self.run.record.lock();
+        Described::Run(Box::new(LiveRun {
+            run_id: run_id.clone(),
+            role: role.clone(),
+            description: description.clone(),
+            state,
+            pid: self.pid,
+            choice: choice.clone(),
+            usage: *usage,
+            memory_bytes: None,
+            age_ms: self.began.elapsed().as_millis() as u64,
+            waiting_for,
+        }))
+    }
+}
+
+impl Drop for Live {
+    /// A panic here or above skips the lifecycle, and the run must still end.
+    fn drop(&mut self) {
+        if self.lifecycle.state() != RunState::Ended {
+            self.end(ErrorCode::Internal.with("its actor failed").into());
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Attachments: single files that a run and its descendants may read.
+//!
+//! Only a person or a host widens a run's reach this way. A model can pass on only what it can read.
+
+use std::io::{self, BufRead, BufReader};
+use std::path::{Path, PathBuf};
+
+use brood_child_host::{Reach, image, image_type};
+use brood_protocol::Content;
+use brood_protocol::api::{Error, ErrorCode};
+use brood_protocol::snapshot::Confinement;
+
+use super::RunHandle;
+use crate::sessions::Session;
+
+const MAX_ATTACHMENTS: usize = 100;
+
+#[derive(Default)]
+pub struct Attachments {
+    /// With their symlinks resolved.
+    pub paths: Vec<PathBuf>,
+    content: Vec<Content>,
+}
+
+impl Attachments {
+    pub fn gather(
+        named: &[PathBuf],
+        session: &Session,
+        parent: Option<&RunHandle>,
+    ) -> Result<Self, Error> {
+        let mut gathered = Self::default();
+        if named.is_empty() {
+            return Ok(gathered);
+        }
+        if named.len() > MAX_ATTACHMENTS {
+            let message =
+                format!("{} attachments are over the limit of {MAX_ATTACHMENTS}", named.len());
+            return Err(ErrorCode::InvalidAttachment.with(message));
+        }
+        let reach = match parent.map(|parent| &parent.charter.snapshot) {
+            Some(snapshot) => snapshot.full_confinement(),
+            None => Confinement {
+                cwd: session.project.cwd.clone(),
+                read: vec!["/".into()],
+                ..Confinement::default()
+            },
+        };
+        for path in named {
+            let refused = |error| {
+                ErrorCode::InvalidAttachment
+                    .with(format!("cannot attach {}: {error}", path.display()))
+            };
+            gathered.add(path, Reach(&reach)).map_err(refused)?;
+        }
+        Ok(gathered)
+    }
+
+    /// The run's first message. Images are in it, and other files are named for it to read.
+    pub fn with_prompt(self, prompt: String) -> Vec<Content> {
+        std::iter::once(Content::Text(prompt)).chain(self.content).collect()
+    }
+
+    fn add(&mut self, path: &Path, reach: Reach<'_>) -> io::Result<()> {
+        let (file, real) = reach.open(path)?;
+        let name = real.to_str().ok_or_else(|| io::Error::other("its path is not UTF-8"))?;
+        let mut file = BufReader::new(file);
+        if let Some(media_type) = image_type(file.fill_buf()?) {
+            self.content.push(Content::Text(format!("Attached image {name}:")));
+            self.content.extend(image(file, media_type)?.content);
+        } else {
+            self.content.push(Content::Text(format!("Attached file, for you to read: {name}")));
+        }
+        self.paths.push(real);
+        Ok(())
+    }
+}

@@ -1,0 +1,149 @@
+//! The tool calls of the present turn. They run side by side, and are stored in order.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use brood_protocol::api::{Entry, EntryKind, EventKind};
+use brood_protocol::link::{CallNumber, Verdict};
+use brood_protocol::{Content, ToolCall, ToolOutput};
+use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+
+use super::RunHandle;
+use super::conversation::Ending;
+use super::guard::{Guard, Permit, Ruling};
+use crate::secrets;
+
+/// The transcript has all of both, so an event carries only this much.
+const EVENT_ARGUMENT_BYTES: usize = 16 << 10;
+const PREVIEW_BYTES: usize = 400;
+
+const NOT_RUN: &str = "This call was not run, because the run stopped first.";
+const INTERRUPTED: &str = "This call was interrupted, outcome unknown.";
+
+pub struct Calls {
+    run: Arc<RunHandle>,
+    calls: Vec<(ToolCall, Stage)>,
+    /// How many of them have their result in the transcript.
+    stored: usize,
+    rulings: FuturesUnordered<BoxFuture<'static, (CallNumber, Ruling)>>,
+}
+
+enum Stage {
+    Unasked,
+    WithGuard,
+    WithChild { _permit: Option<Permit> },
+    Done(ToolOutput),
+    Stored,
+}
+
+impl Calls {
+    pub fn new(run: Arc<RunHandle>) -> Self {
+        Self { run, calls: Vec::new(), stored: 0, rulings: FuturesUnordered::new() }
+    }
+
+    pub fn open(&mut self, calls: Vec<ToolCall>) {
+        self.calls = calls.into_iter().map(|call| (call, Stage::Unasked)).collect();
+        self.stored = 0;
+    }
+
+    pub fn are_settled(&self) -> bool {
+        self.stored == self.calls.len()
+    }
+
+    /// Puts a call before the guard.
+    pub fn ask(
+        &mut self,
+        guard: &Arc<Guard>,
+        number: CallNumber,
+        tool: String,
+        arguments: String,
+    ) -> Result<(), Ending> {
+        let Some((call, stage @ Stage::Unasked)) = self.calls.get_mut(number.0 as usize) else {
+            return Err(Ending::breach("it asked for a call that the model did not make"));
+        };
+        *stage = Stage::WithGuard;
+        self.run.recorder.event(EventKind::ToolStarted {
+            call_id: call.id.clone(),
+            tool: tool.clone(),
+            arguments: start_of(&arguments, EVENT_ARGUMENT_BYTES),
+        });
+        let guard = Arc::clone(guard);
+        self.rulings.push(async move { (number, guard.rule(&tool, &arguments).await) }.boxed());
+        Ok(())
+    }
+
+    /// The guard's next answer, or `None` if it has no call. It is safe to cancel.
+    pub async fn next_verdict(&mut self) -> Option<(CallNumber, Verdict)> {
+        let (number, ruling) = self.rulings.next().await?;
+        let (_permit, verdict) = match ruling {
+            Ruling::Permitted(permit) => (Some(permit), Verdict::Proceed),
+            Ruling::Settled(output) => (None, Verdict::Settled(output)),
+        };
+        self.calls[number.0 as usize].1 = Stage::WithChild { _permit };
+        Some((number, verdict))
+    }
+
+    /// Takes a call's output, and gives the entries that could now be stored.
+    pub fn finish(&mut self, number: CallNumber, output: ToolOutput) -> Result<Vec<Entry>, Ending> {
+        let Some((call, stage @ Stage::WithChild { .. })) = self.calls.get_mut(number.0 as usize)
+        else {
+            return Err(Ending::breach(
+                "it gave an output for a call that it had no leave to make",
+            ));
+        };
+        *stage = done(&self.run, call, output);
+        Ok(self.store_in_order())
+    }
+
+    /// Gives every open call a result, so that the transcript is one that providers accept.
+    pub fn close(&mut self) {
+        self.rulings.clear();
+        for (call, stage) in &mut self.calls {
+            match stage {
+                Stage::Unasked => *stage = Stage::Done(ToolOutput::error(NOT_RUN)),
+                Stage::WithGuard | Stage::WithChild { .. } => {
+                    *stage = done(&self.run, call, ToolOutput::error(INTERRUPTED));
+                }
+                Stage::Done(_) | Stage::Stored => {}
+            }
+        }
+        self.store_in_order();
+    }
+
+    fn store_in_order(&mut self) -> Vec<Entry> {
+        let mut entries = Vec::new();
+        while let Some((call, stage @ Stage::Done(_))) = self.calls.get_mut(self.stored)
+            && let Stage::Done(output) = std::mem::replace(stage, Stage::Stored)
+        {
+            let result =
+                EntryKind::ToolResult { call_id: call.id.clone(), tool: call.name.clone(), output };
+            entries.push(self.run.recorder.append(result));
+            self.stored += 1;
+        }
+        entries
+    }
+}
+
+fn done(run: &RunHandle, call: &ToolCall, mut output: ToolOutput) -> Stage {
+    for part in &mut output.content {
+        if let Content::Text(text) = part
+            && let Cow::Owned(masked) = secrets::mask(text)
+        {
+            *text = masked;
+        }
+    }
+    let text = output.content.iter().find_map(Content::as_text).unwrap_or_default();
+    run.recorder.event(EventKind::ToolEnded {
+        call_id: call.id.clone(),
+        tool: call.name.clone(),
+        is_error: output.is_error,
+        preview: start_of(text, PREVIEW_BYTES),
+    });
+    Stage::Done(output)
+}
+
+fn start_of(text: &str, bytes: usize) -> String {
+    text[..text.floor_char_boundary(bytes)].to_owned()
+}

@@ -1,0 +1,85 @@
+//! What a live run's actor, worker, relatives and clients share.
+
+use std::sync::{Arc, OnceLock};
+
+use brood_protocol::api::{EventKind, Run, RunId, Usage};
+use parking_lot::Mutex;
+use ractor::ActorRef;
+use tokio::sync::SetOnce;
+
+use super::Charter;
+use super::actor::RunMessage;
+use super::budget::Budget;
+use super::lifecycle::Input;
+use super::outcome::Outcome;
+use super::recorder::Recorder;
+use super::waits::Waits;
+use crate::library::View;
+use crate::models::Model;
+use crate::sessions::Session;
+use crate::store;
+
+pub struct RunHandle {
+    pub id: RunId,
+    pub session: Arc<Session>,
+    pub parent: Option<Arc<RunHandle>>,
+    pub charter: Arc<Charter>,
+    /// The config and roles as they were when it started.
+    pub view: Arc<View>,
+    pub recorder: Recorder,
+    pub waits: Waits,
+    pub(super) budget: Arc<Budget>,
+    pub(super) model: Mutex<Arc<Model>>,
+    pub(super) record: Mutex<Run>,
+    pub(super) actor: OnceLock<ActorRef<RunMessage>>,
+    pub(super) result: SetOnce<Run>,
+}
+
+impl RunHandle {
+    /// The run as it is now.
+    pub fn record(&self) -> Run {
+        self.result.get().cloned().unwrap_or_else(|| self.record.lock().clone())
+    }
+
+    pub fn model(&self) -> Arc<Model> {
+        Arc::clone(&self.model.lock())
+    }
+
+    /// This run, its parent, and so on to the top.
+    pub fn lineage(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |run| run.parent.as_deref())
+    }
+
+    /// Stops the run and its descendants, without waiting.
+    pub fn stop(&self, outcome: impl Into<Outcome>) {
+        self.tell(RunMessage::Input(Input::Stop(outcome.into())));
+    }
+
+    /// Its result, once that is stored and every process of its tree is gone.
+    pub async fn ended(&self) -> &Run {
+        self.result.wait().await
+    }
+
+    /// Charges a request to this run, its ancestors and their budget.
+    pub(super) fn charge(&self, model: String, usage: Usage) {
+        self.budget.charge(&usage);
+        self.record.lock().usage.own += usage;
+        self.lineage().for_each(|run| run.record.lock().usage.tree += usage);
+        self.announce(EventKind::Usage { model, usage });
+    }
+
+    /// Stores an event together with the run as it is now.
+    pub(super) fn announce(&self, event: EventKind) {
+        let record = self.record();
+        self.recorder.event_with(event, move |db| store::runs::update(db, &record));
+    }
+
+    pub(super) fn actor(&self) -> &ActorRef<RunMessage> {
+        self.actor.get().expect("a run is shared only once its actor has started")
+    }
+
+    /// An actor that has stopped needs to be told nothing.
+    pub(super) fn tell(&self, message: RunMessage) {
+        self.actor().cast(message).ok();
+    }
+}

@@ -1,0 +1,60 @@
+//! How a run ends.
+
+use brood_protocol::api::{Error, ErrorCode, Run, RunState, StopReason};
+use brood_protocol::keeper::Excess;
+use bytesize::ByteSize;
+
+use crate::{now, secrets};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Outcome {
+    pub reason: StopReason,
+    pub error: Option<Error>,
+}
+
+impl Outcome {
+    /// The run reached `limit`, which has this `value`.
+    pub fn limit(reason: StopReason, limit: &str, value: impl std::fmt::Display) -> Self {
+        let message = format!("it reached its limit of {limit} = {value}; `[limits]` can raise it");
+        Self { reason, error: Some(ErrorCode::LimitExceeded.with(message)) }
+    }
+
+    /// Makes `run` a result.
+    pub fn conclude(self, run: &mut Run) {
+        (run.state, run.ended_at) = (RunState::Ended, Some(now()));
+        (run.status, run.stop_reason) = (Some(self.reason.status()), Some(self.reason));
+        run.error = self.error.map(|error| error.code.with(secrets::mask(&error.message)));
+    }
+}
+
+impl From<StopReason> for Outcome {
+    fn from(reason: StopReason) -> Self {
+        Self { reason, error: None }
+    }
+}
+
+impl From<Error> for Outcome {
+    fn from(error: Error) -> Self {
+        Self { reason: StopReason::Error, error: Some(error) }
+    }
+}
+
+impl From<Excess> for Outcome {
+    fn from(excess: Excess) -> Self {
+        match excess {
+            Excess::Memory(bytes) => {
+                Self::limit(StopReason::MaxMemory, "max_memory", ByteSize(bytes))
+            }
+            Excess::Processes(count) => {
+                Self::limit(StopReason::MaxProcesses, "max_processes", count)
+            }
+            Excess::Output(bytes) => {
+                let message = format!("its commands printed more than {}", ByteSize(bytes));
+                Self {
+                    reason: StopReason::MaxOutput,
+                    error: Some(ErrorCode::LimitExceeded.with(message)),
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! The task that keeps one run's process, from its launch until nothing of it is left.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use brood_protocol::api::{Entry, Error, ErrorCode};
+use brood_protocol::keeper::{Orders, Report};
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use super::actor::RunMessage;
+use super::conversation::{Conversation, Ending};
+use super::lifecycle::Input;
+use super::outcome::Outcome;
+use super::seat::Seat;
+use super::{RunHandle, confinement};
+use crate::launcher::{Kept, socket_pair};
+use crate::places::claim_directory;
+
+/// How long a keeper may take to say why its child's link closed.
+const CAUSE_PATIENCE: Duration = Duration::from_secs(1);
+
+pub struct Worker {
+    stop: CancellationToken,
+    task: JoinHandle<()>,
+}
+
+impl Worker {
+    pub fn start(run: Arc<RunHandle>, entries: Vec<Entry>, seat: Seat) -> Self {
+        let stop = CancellationToken::new();
+        Self { stop: stop.clone(), task: tokio::spawn(work(run, entries, seat, stop)) }
+    }
+
+    pub fn stop(&self) {
+        self.stop.cancel();
+    }
+
+    /// Stops it, and returns when its processes are gone.
+    pub async fn finish(self) {
+        self.stop();
+        self.task.await.ok();
+    }
+}
+
+/// Tells the actor on drop, and so after a panic too.
+struct Release(Arc<RunHandle>);
+
+impl Drop for Release {
+    fn drop(&mut self) {
+        self.0.tell(RunMessage::Input(Input::Released));
+    }
+}
+
+async fn work(run: Arc<RunHandle>, entries: Vec<Entry>, seat: Seat, stop: CancellationToken) {
+    let _release = Release(Arc::clone(&run));
+    let mut conversation = Conversation::new(Arc::clone(&run), entries, seat);
+    // A launch is brief, and is not cut short: only its result can say when its keeper is gone.
+    let (link, mut kept) = match launch(&run).await {
+        Ok(launched) => launched,
+        Err(error) => return run.stop(error),
+    };
+    tokio::select! {
+        biased;
+        () = stop.cancelled() => {}
+        error = run.recorder.failed() => run.stop(error),
+        outcome = attend(&run, &mut conversation, link, &mut kept) => run.stop(outcome),
+    }
+    conversation.wrap_up();
+    let reports = kept.stop().await;
+    if !reports.contains(&Report::Clean) {
+        // A keeper that was killed could not remove it.
+        let scratch = run.charter.snapshot.confinement.scratch.clone();
+        tokio::task::spawn_blocking(|| std::fs::remove_dir_all(scratch)).await.ok();
+    }
+    for report in reports {
+        if let Report::ProtectedChanges(paths) = report {
+            run.record.lock().protected_changes.extend(paths);
+        }
+    }
+}
+
+async fn launch(run: &RunHandle) -> Result<(tokio::net::UnixStream, Kept), Error> {
+    let failed = |error| ErrorCode::ChildFailed.with(format!("cannot start its process: {error}"));
+    let supervisor = &run.session.supervisor;
+    claim_directory(&supervisor.places.scratch)?;
+    let (link, theirs) = socket_pair().map_err(failed)?;
+    let orders = Orders::Run(Box::new(confinement::orders(run)));
+    Ok((link, supervisor.launcher.launch(&orders, vec![theirs]).await.map_err(failed)?))
+}
+
+/// Holds the conversation while listening to the keeper.
+async fn attend(
+    run: &RunHandle,
+    conversation: &mut Conversation,
+    link: tokio::net::UnixStream,
+    kept: &mut Kept,
+) -> Outcome {
+    let mut death = std::pin::pin!(death(run, kept));
+    tokio::select! {
+        biased;
+        ending = conversation.hold(link) => match ending {
+            Ending::Outcome(outcome) => outcome,
+            Ending::LinkClosed => timeout(CAUSE_PATIENCE, death).await.unwrap_or_else(|_| failure("closed its link")),
+        },
+        outcome = &mut death => outcome,
+    }
+}
+
+/// Returns when the keeper says that the child is no more.
+async fn death(run: &RunHandle, kept: &mut Kept) -> Outcome {
+    loop {
+        match kept.report().await {
+            Some(Report::Started { pid }) => run.tell(RunMessage::Spawned(pid)),
+            Some(Report::Exited(exit)) => return failure(exit),
+            Some(Report::Failed(reason)) => return failure(format!("could not start: {reason}")),
+            Some(Report::Unconfinable(reason)) => {
+                return ErrorCode::SandboxUnavailable.with(reason).into();
+            }
+            Some(Report::Exceeded(excess)) => return excess.into(),
+            Some(Report::ProtectedChanges(paths)) => {
+                run.record.lock().protected_changes.extend(paths)
+            }
+            Some(Report::Keeping { .. } | Report::Clean) => {}
+            None => return failure("lost its keeper, which was killed"),
+        }
+    }
+}
+
+fn failure(what_happened: impl std::fmt::Display) -> Outcome {
+    ErrorCode::ChildFailed.with(format!("its process {what_happened}")).into()
+}

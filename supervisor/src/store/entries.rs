@@ -1,0 +1,16 @@
+//! The `entries` table: transcripts.
+
+use brood_protocol::api::{Entry, EntryId, RunId};
+use rusqlite::{Connection, params};
+
+use super::{Page, Sql};
+
+pub fn insert(db: &Connection, run: &RunId, id: EntryId, entry: &str) -> Sql {
+    let mut insert = db.prepare_cached("INSERT INTO entries VALUES (?, ?, ?)")?;
+    insert.execute(params![run.as_str(), id, entry]).map(drop)
+}
+
+pub fn after(db: &Connection, run: &RunId, after: EntryId, limit: usize) -> Sql<Page<Entry>> {
+    let sql = "SELECT id, entry FROM entries WHERE run_id = ? AND id > ? ORDER BY id";
+    Page::of(db.prepare_cached(sql)?.query(params![run.as_str(), after])?, limit)
+}

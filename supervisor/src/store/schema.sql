@@ -1,0 +1,41 @@
+-- `owner` is the supervisor that holds a row, and is null once the session is closed or the run has ended.
+
+CREATE TABLE sessions (
+    id       TEXT PRIMARY KEY,
+    owner    TEXT,
+    last_seq INTEGER NOT NULL DEFAULT 0, -- as of its last close
+    terms    TEXT NOT NULL               -- JSON
+) STRICT, WITHOUT ROWID;
+CREATE INDEX owned_sessions ON sessions (owner) WHERE owner IS NOT NULL;
+
+CREATE TABLE runs (
+    number     INTEGER PRIMARY KEY,
+    id         TEXT NOT NULL UNIQUE,
+    session_id TEXT NOT NULL,
+    parent_id  TEXT,
+    owner      TEXT,
+    record     TEXT NOT NULL -- JSON: the API's Run
+) STRICT;
+CREATE INDEX runs_of_session ON runs (session_id);
+CREATE INDEX runs_of_parent ON runs (parent_id) WHERE parent_id IS NOT NULL;
+CREATE INDEX owned_runs ON runs (owner) WHERE owner IS NOT NULL;
+
+-- Apart from `runs`, so that a change of state does not rewrite it.
+CREATE TABLE charters (
+    run_number INTEGER PRIMARY KEY,
+    charter    TEXT NOT NULL -- JSON: the snapshot, and what else is fixed for the run's life
+) STRICT;
+
+CREATE TABLE entries (
+    run_id TEXT NOT NULL,
+    id     INTEGER NOT NULL,
+    entry  TEXT NOT NULL, -- JSON: the API's Entry
+    PRIMARY KEY (run_id, id)
+) STRICT;
+
+CREATE TABLE events (
+    session_id TEXT NOT NULL,
+    seq        INTEGER NOT NULL,
+    event      TEXT NOT NULL, -- JSON: the API's Event
+    PRIMARY KEY (session_id, seq)
+) STRICT;

@@ -1,0 +1,64 @@
+//! What the actors of one supervisor share: addresses, and indexes of what is live.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Instant;
+
+use brood_protocol::api::{RunId, SessionId, SupervisorId};
+use dashmap::DashMap;
+use tokio_util::sync::CancellationToken;
+
+use crate::admission::Admission;
+use crate::api::ListenerMessage;
+use crate::config::Flags;
+use crate::launcher::Launcher;
+use crate::library::Library;
+use crate::models::Gateway;
+use crate::places::Places;
+use crate::root::RootMessage;
+use crate::runs::RunHandle;
+use crate::service::Service;
+use crate::sessions::Session;
+use crate::store::Store;
+
+pub struct Supervisor {
+    pub id: SupervisorId,
+    pub started: Instant,
+    pub places: Places,
+    /// Absent in a supervisor that only answers its own command's queries.
+    pub socket: Option<PathBuf>,
+    pub library: Library,
+
+    pub root: Service<RootMessage>,
+    pub store: Store,
+    pub launcher: Launcher,
+    pub admission: Admission,
+    pub gateway: Gateway,
+    pub listener: Service<ListenerMessage>,
+
+    pub sessions: DashMap<SessionId, Arc<Session>>,
+    pub runs: DashMap<RunId, Arc<RunHandle>>,
+    /// Cancelled when a service has failed too often to be started again.
+    pub broken: CancellationToken,
+}
+
+impl Supervisor {
+    pub fn new(id: SupervisorId, places: Places, socket: Option<PathBuf>, flags: Flags) -> Self {
+        Self {
+            id,
+            started: Instant::now(),
+            socket,
+            library: Library::new(places.clone(), flags),
+            root: Service::new("Root"),
+            store: Store::new(places.clone()),
+            launcher: Launcher::new(),
+            admission: Admission::new(),
+            gateway: Gateway(Service::new("ModelGateway")),
+            listener: Service::new("Listener"),
+            sessions: DashMap::new(),
+            runs: DashMap::new(),
+            broken: CancellationToken::new(),
+            places,
+        }
+    }
+}

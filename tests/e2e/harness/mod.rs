@@ -1,0 +1,64 @@
+//! What every test stands on. Each wait is for an event, and fails after [`PATIENCE`].
+
+mod connection;
+mod gate;
+mod processes;
+pub mod script;
+pub mod wire;
+mod world;
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+pub use connection::{Connection, Host};
+pub use gate::Gate;
+pub use processes::{Processes, signal};
+pub use serde_json::{Value, json};
+pub use world::{Finished, Running, World};
+
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A loopback model server that gives these answers in turn.
+pub fn model_server(answers: impl IntoIterator<Item = wire::Answer>) -> wire::Wire {
+    static RUNTIME: LazyLock<tokio::runtime::Handle> = LazyLock::new(|| {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let handle = runtime.handle().clone();
+        std::thread::spawn(move || runtime.block_on(std::future::pending::<()>()));
+        handle
+    });
+    RUNTIME.block_on(wire::Wire::start(answers))
+}
+
+/// A JSON string's text.
+#[track_caller]
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_else(|| panic!("not a string: {value}"))
+}
+
+#[track_caller]
+pub fn list(value: &Value) -> &[Value] {
+    value.as_array().unwrap_or_else(|| panic!("not a list: {value}"))
+}
+
+/// Every run node at or below a node of `status`, parents first.
+pub fn runs_in(node: &Value) -> Vec<&Value> {
+    let own = (node["kind"] == "run").then_some(node);
+    own.into_iter().chain(list(&node["children"]).iter().flat_map(runs_in)).collect()
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "expected {part:?} in:\n{text}");
+}
+
+/// Checks the fields that `expected` has, at any depth, and no others.
+#[track_caller]
+pub fn assert_fields(actual: &Value, expected: Value) {
+    fn fits(actual: &Value, expected: &Value) -> bool {
+        match expected.as_object() {
+            Some(fields) => fields.iter().all(|(name, field)| fits(&actual[name], field)),
+            None => actual == expected,
+        }
+    }
+    assert!(fits(actual, &expected), "expected {expected} in {actual:#}");
+}

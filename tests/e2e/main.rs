@@ -1,0 +1,8 @@
+//! brood as its users meet it: the real binary, with real processes, sockets and files.
+#![allow(clippy::unwrap_used)]
+
+mod cli;
+mod delegation;
+mod harness;
+mod socket;
+mod stopping;
