@@ -36,6 +36,7 @@ fn a_tool_call_and_its_result_cross_each_api() {
                 "usage": {"own": {"requests": 2, "inputTokens": 280, "outputTokens": 12, "cost": null}}}),
         );
         assert_has(&server.seen()[1].body.to_string(), "plums");
+        assert_eq!(server.seen()[1].connection, 0);
         for request in server.seen() {
             let sent = format!("{}{}", request.head, request.body);
             assert!(

@@ -14,7 +14,7 @@ pub use connection::{Connection, Host};
 pub use gate::Gate;
 pub use processes::{Processes, signal};
 pub use serde_json::{Value, json};
-pub use world::{Finished, Running, World};
+pub use world::*;
 
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
