@@ -43,7 +43,7 @@ pub fn line(text: &str) -> String {
 /// The start of `text`, on one line of at most `width` columns.
 pub fn brief(text: &str, width: usize) -> String {
     let start = &text[..text.floor_char_boundary(width * 4)];
-    console::truncate_str(&line(start.trim()), width, "…").into_owned()
+    console::truncate_str(&line(&start.trim().replace('\t', " ")), width, "…").into_owned()
 }
 
 fn escape(text: &str, kept: &[char]) -> String {
