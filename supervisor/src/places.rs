@@ -46,6 +46,14 @@ impl Places {
         Ok(Self { home, global, state, sockets, scratch })
     }
 
+    /// A path from the global config, where `~` is the home and a relative path starts at the file.
+    pub fn expand(&self, path: &Path) -> PathBuf {
+        match (path.strip_prefix("~"), &self.home) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            _ => self.global.join(path),
+        }
+    }
+
     pub fn config_file(&self) -> PathBuf {
         self.global.join("config.toml")
     }

@@ -2,7 +2,9 @@
 #![allow(clippy::unwrap_used)]
 
 mod cli;
+mod confinement;
 mod delegation;
 mod harness;
 mod socket;
 mod stopping;
+mod tools;

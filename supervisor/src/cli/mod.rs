@@ -2,6 +2,7 @@
 
 mod cancel;
 mod demo;
+mod doctor;
 mod embedded;
 mod logs;
 mod progress;
@@ -31,6 +32,7 @@ enum Command {
     Runs(runs::Runs),
     Logs(logs::Logs),
     Cancel(cancel::Cancel),
+    Doctor(doctor::Doctor),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -54,6 +56,7 @@ pub fn main() -> ExitCode {
         Command::Status(command) => command.execute(places),
         Command::Runs(command) => command.execute(places),
         Command::Logs(command) => command.execute(places),
+        Command::Doctor(command) => command.execute(places),
         Command::Cancel(command) => command.execute(places),
     });
     ExitCode::from(outcome.unwrap_or_else(|error| report(&error)) as u8)

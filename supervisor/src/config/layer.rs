@@ -35,11 +35,20 @@ pub struct Sandbox {
     pub write: Vec<PathBuf>,
     /// More variables to pass on.
     pub env: Vec<String>,
+    /// The machine's Unix sockets that a shell may connect to.
+    pub sockets: Vec<PathBuf>,
 }
 
 impl Default for Sandbox {
     fn default() -> Self {
-        Self { enabled: true, network: false, read: vec![], write: vec![], env: vec![] }
+        Self {
+            enabled: true,
+            network: false,
+            read: vec![],
+            write: vec![],
+            env: vec![],
+            sockets: vec![],
+        }
     }
 }
 

@@ -7,7 +7,7 @@ mod providers;
 mod script;
 
 pub use flags::Flags;
-pub use layer::{Config, Settings};
+pub use layer::{Config, Sandbox, Settings};
 pub use limits::{Depth, Dollars, Limits, LimitsLayer};
 pub use providers::{Api, ModelFacts, Price, ProviderConfig};
 pub use script::{Script, ScriptedTurn};

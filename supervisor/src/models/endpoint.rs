@@ -200,6 +200,15 @@ pub fn with_keys(variables: Variables) -> impl Iterator<Item = &'static str> {
     BUILT_IN.iter().filter(has_key).map(|provider| provider.name)
 }
 
+/// Whether a provider's key, or one of its headers, comes from this variable.
+pub fn holds_key(variable: &str, config: &Config) -> bool {
+    let values =
+        config.providers.values().flat_map(|it| it.api_key.iter().chain(it.headers.values()));
+    let mut words =
+        values.flat_map(|it| it.split(|letter: char| !letter.is_alphanumeric() && letter != '_'));
+    BUILT_IN.iter().any(|it| it.key_variables.contains(&variable)) || words.any(|it| it == variable)
+}
+
 /// The provider that is `vendor` itself: one of any name at its address, or else the built-in one.
 pub fn of_vendor<'a>(vendor: &'a str, config: &'a Config) -> &'a str {
     let is_vendor = |provider: &ProviderConfig| {

@@ -29,6 +29,7 @@ use brood_protocol::ToolSpec;
 use brood_protocol::api::Entry;
 use serde_json::{Map, Value};
 
+pub use endpoint::holds_key;
 pub use gateway::{Gateway, GatewayActor};
 pub use model::Model;
 pub use resolve::{Wish, Wishes, check};

@@ -56,6 +56,11 @@ impl Catalog {
         }
     }
 
+    /// Every name, whether or not its role can be used.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+
     /// The text from which a parent chooses.
     pub fn describe(&self) -> String {
         let line = |role: &Role| {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use brood_protocol::api::{Entry, EntryKind, EventKind};
 use brood_protocol::link::{CallNumber, Verdict};
+use brood_protocol::refusal::Refusal;
 use brood_protocol::{Content, ToolCall, ToolOutput};
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
@@ -27,6 +28,8 @@ pub struct Calls {
     calls: Vec<(ToolCall, Stage)>,
     /// How many of them have their result in the transcript.
     stored: usize,
+    /// What the user has been told that this run was refused.
+    refusals: Vec<Refusal>,
     rulings: FuturesUnordered<BoxFuture<'static, (CallNumber, Ruling)>>,
 }
 
@@ -40,7 +43,13 @@ enum Stage {
 
 impl Calls {
     pub fn new(run: Arc<RunHandle>) -> Self {
-        Self { run, calls: Vec::new(), stored: 0, rulings: FuturesUnordered::new() }
+        Self {
+            run,
+            calls: Vec::new(),
+            stored: 0,
+            refusals: Vec::new(),
+            rulings: FuturesUnordered::new(),
+        }
     }
 
     pub fn open(&mut self, calls: Vec<ToolCall>) {
@@ -93,6 +102,15 @@ impl Calls {
                 "it gave an output for a call that it had no leave to make",
             ));
         };
+        let texts = output.content.iter().filter_map(Content::as_text);
+        for refusal in texts.flat_map(Refusal::advised_in) {
+            if !self.refusals.contains(&refusal) {
+                self.refusals.push(refusal);
+                let text =
+                    format!("the sandbox may have refused it something. {}", refusal.advice());
+                self.run.recorder.event(EventKind::Notice { text });
+            }
+        }
         *stage = done(&self.run, call, output);
         Ok(self.store_in_order())
     }

@@ -11,7 +11,7 @@ mod budget;
 mod calls;
 mod charter;
 mod children;
-mod confinement;
+pub mod confinement;
 mod conversation;
 mod guard;
 mod handle;

@@ -1,9 +1,10 @@
 //! The task that keeps one run's process, from its launch until nothing of it is left.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use brood_protocol::api::{Entry, Error, ErrorCode};
+use brood_protocol::api::{Entry, Error, ErrorCode, EventKind};
 use brood_protocol::keeper::{Orders, Report};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
@@ -75,7 +76,7 @@ async fn work(run: Arc<RunHandle>, entries: Vec<Entry>, seat: Seat, stop: Cancel
     }
     for report in reports {
         if let Report::ProtectedChanges(paths) = report {
-            run.record.lock().protected_changes.extend(paths);
+            note_changes(&run, paths);
         }
     }
 }
@@ -85,7 +86,8 @@ async fn launch(run: &RunHandle) -> Result<(tokio::net::UnixStream, Kept), Error
     let supervisor = &run.session.supervisor;
     claim_directory(&supervisor.places.scratch)?;
     let (link, theirs) = socket_pair().map_err(failed)?;
-    let orders = Orders::Run(Box::new(confinement::orders(run)));
+    let orders =
+        Orders::Run(Box::new(confinement::orders(&run.charter.snapshot, &run.view.config)));
     Ok((link, supervisor.launcher.launch(&orders, vec![theirs]).await.map_err(failed)?))
 }
 
@@ -115,16 +117,20 @@ async fn death(run: &RunHandle, kept: &mut Kept) -> Outcome {
             Some(Report::Exited(exit)) => return failure(exit),
             Some(Report::Failed(reason)) => return failure(format!("could not start: {reason}")),
             Some(Report::Unconfinable(reason)) => {
-                return ErrorCode::SandboxUnavailable.with(reason).into();
+                return confinement::unavailable(reason).into();
             }
             Some(Report::Exceeded(excess)) => return excess.into(),
-            Some(Report::ProtectedChanges(paths)) => {
-                run.record.lock().protected_changes.extend(paths)
-            }
+            Some(Report::ProtectedChanges(paths)) => note_changes(run, paths),
             Some(Report::Keeping { .. } | Report::Clean) => {}
             None => return failure("lost its keeper, which was killed"),
         }
     }
+}
+
+fn note_changes(run: &RunHandle, protected: Vec<PathBuf>) {
+    let text = format!("files that run unconfined later have changed; review them: {protected:?}");
+    run.recorder.event(EventKind::Notice { text });
+    run.record.lock().protected_changes.extend(protected);
 }
 
 fn failure(what_happened: impl std::fmt::Display) -> Outcome {

@@ -28,7 +28,11 @@ pub struct World {
 impl World {
     /// Its model is `test/model`, which plays what [`World::script`] is given.
     pub fn new() -> Self {
-        let _root = tempfile::Builder::new().prefix("brood-test-").tempdir_in("/tmp").unwrap();
+        Self::under("/tmp")
+    }
+
+    pub fn under(directory: &str) -> Self {
+        let _root = tempfile::Builder::new().prefix("brood-test-").tempdir_in(directory).unwrap();
         let root = _root.path().canonicalize().unwrap();
         let [home, global, project, ..] = ["home", "brood", "project", "run", "tmp"].map(|name| {
             fs::create_dir(root.join(name)).unwrap();

@@ -6,7 +6,6 @@ use std::{fs, io};
 
 use brood_protocol::keeper::RunOrders;
 use brood_protocol::snapshot::Confinement;
-use nix::unistd::{AccessFlags, access};
 
 use super::toolchains;
 use crate::linux::landlock::{Access, Rules};
@@ -44,7 +43,7 @@ impl<'a> Grants<'a> {
         paths.retain(|path, _| path.is_absolute() && !hidden.contains(path));
         let exposed = |secret: &&PathBuf| {
             let others = hidden.iter().filter(|other| other != secret);
-            nearest(paths.keys(), secret) > nearest(others, secret) && is_readable(secret)
+            nearest(paths.keys(), secret) > nearest(others, secret) && secret.exists()
         };
         Self { secrets: hidden.iter().filter(exposed).collect(), paths }
     }
@@ -69,7 +68,8 @@ impl<'a> Grants<'a> {
         if inside.iter().any(|secret| **secret == path) {
             return Ok(());
         }
-        if !inside.iter().any(|secret| secret.is_dir()) {
+        // This right reaches into secret directories, where only the system's names tell nothing.
+        if path.starts_with("/etc") || !inside.iter().any(|secret| secret.is_dir()) {
             rules.grant(path, Access::List)?;
         }
         let entries = fs::read_dir(path).into_iter().flatten().flatten();
@@ -104,13 +104,4 @@ pub fn secret_in_reach(confinement: &Confinement) -> Option<(&Path, &Path)> {
         let secret = hidden.iter().find(|it| it.starts_with(root) && it.exists())?;
         Some((secret.as_path(), root.as_path()))
     })
-}
-
-/// Its owner could give itself the right.
-fn is_readable(path: &Path) -> bool {
-    use std::os::unix::fs::MetadataExt;
-
-    let is_own = |file: fs::Metadata| file.uid() == nix::unistd::geteuid().as_raw();
-    path.metadata().is_ok_and(is_own)
-        || [AccessFlags::R_OK, AccessFlags::X_OK].iter().any(|right| access(path, *right).is_ok())
 }

@@ -9,6 +9,7 @@ mod filter;
 mod grants;
 mod namespaces;
 mod packages;
+mod probe;
 mod sys;
 mod toolchains;
 mod usage;
@@ -25,8 +26,7 @@ use super::landlock::Landlock;
 use super::sys::{fork, packet_pair, send_descriptors};
 use crate::protected::Fingerprints;
 pub use probe::{Support, probe};
-
-mod probe;
+pub use toolchains::TOOLCHAIN_VARIABLES;
 
 /// How a shell is kept from what Landlock does not cover.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -19,7 +19,6 @@ pub fn environment(orders: &RunOrders) -> Environment {
     let mut paths = vec![("TMPDIR", scratch.clone())];
     if *read_only {
         paths.push(("CARGO_TARGET_DIR", scratch.join("target")));
-        paths.push(("PYTHONPYCACHEPREFIX", scratch.join("pycache")));
     }
     if !orders.confinement.unsandboxed {
         let cache = if *read_only { scratch } else { cache };

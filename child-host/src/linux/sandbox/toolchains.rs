@@ -6,24 +6,11 @@ use std::{env, fs};
 
 use brood_protocol::keeper::RunOrders;
 
+#[rustfmt::skip]
 const SYSTEM: &[&str] = &[
-    "/bin",
-    "/etc",
-    "/gnu",
-    "/home/linuxbrew",
-    "/lib",
-    "/lib32",
-    "/lib64",
-    "/nix",
-    "/opt",
-    "/run/current-system",
-    "/run/resolvconf",
-    "/run/systemd/resolve",
-    "/sbin",
-    "/snap",
-    "/sys",
-    "/usr",
-    "/etc/resolv.conf",
+    "/bin", "/etc", "/etc/resolv.conf", "/gnu", "/home/linuxbrew", "/lib", "/lib32", "/lib64", "/nix",
+    "/opt", "/run/current-system", "/run/resolvconf", "/run/systemd/resolve", "/sbin", "/snap",
+    "/sys", "/usr",
 ];
 
 #[rustfmt::skip]
@@ -45,7 +32,7 @@ const BESIDE_BIN: &[&str] = &["include", "lib", "lib64", "libexec", "pyvenv.cfg"
 
 /// Variables that name a toolchain, or certificates.
 #[rustfmt::skip]
-const VARIABLES: &[&str] = &[
+pub const TOOLCHAIN_VARIABLES: &[&str] = &[
     "ASDF_DATA_DIR", "CARGO_HTTP_CAINFO", "CONDA_PREFIX", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",
     "GOMODCACHE", "GOROOT", "JAVA_HOME", "NODE_EXTRA_CA_CERTS", "NVM_DIR", "PIP_CERT", "PYENV_ROOT",
     "REQUESTS_CA_BUNDLE", "RUSTUP_HOME", "SSL_CERT_DIR", "SSL_CERT_FILE", "VIRTUAL_ENV", "VOLTA_HOME",
@@ -65,7 +52,7 @@ pub fn paths(orders: &RunOrders) -> Vec<PathBuf> {
     paths.extend(below(home, IN_HOME));
     paths.extend(below(variable("CARGO_HOME"), IN_CARGO_HOME));
     paths.extend(below(variable("XDG_CONFIG_HOME"), &["git"]));
-    paths.extend(VARIABLES.iter().filter_map(|name| variable(name)).map(PathBuf::from));
+    paths.extend(TOOLCHAIN_VARIABLES.iter().filter_map(|name| variable(name)).map(PathBuf::from));
     for directory in env::split_paths(variable("PATH").unwrap_or("".as_ref())) {
         if !SYSTEM.iter().any(|system| directory.starts_with(system)) {
             paths.extend(below(

@@ -32,10 +32,6 @@ impl<'a> Usage<'a> {
         Self { orders, root, next_look: None, strangers: HashSet::new() }
     }
 
-    pub fn root(&self) -> Pid {
-        self.root
-    }
-
     pub fn next_look(&self) -> Option<Instant> {
         self.next_look
     }

@@ -12,6 +12,7 @@ use brood_protocol::link::write_frame;
 use brood_protocol::snapshot::Network;
 use nix::sys::prctl;
 use nix::sys::signal::Signal;
+use nix::sys::wait::waitpid;
 use nix::unistd::{Pid, getpid, setsid};
 
 use super::broker::Broker;
@@ -42,18 +43,22 @@ pub fn guard(orders: &RunOrders, isolation: Isolation, descriptors: Vec<OwnedFd>
         prctl::set_name(c"brood-warden")?;
         prctl::set_pdeathsig(Signal::SIGKILL)?;
         let (reaper, (shell, warden)) = (Reaper::new()?, packet_pair()?);
-        fork(vec![requests, made, warden], |descriptors| be_shell(orders, isolation, descriptors))?;
+        let pid = fork(vec![requests, made, warden], |it| be_shell(orders, isolation, it))?;
         drop_privileges()?;
         let listener = receive_descriptors(shell.as_fd())?.and_then(|mut sent| sent.pop());
         let broker = listener.map(|listener| Broker::new(listener, proc, &orders.confinement));
         // In its own `/proc`, the shell's process is the one without a parent.
         let root = if isolation == Isolation::Namespaces { Pid::from_raw(0) } else { getpid() };
-        watch(&reaper, &shell, broker.as_ref(), Usage::new(orders, root), &alarm.into())
+        watch(&reaper, &shell, broker.as_ref(), Usage::new(orders, root), &alarm.into())?;
+        waitpid(pid, None)?;
+        // Without namespaces a command can kill the shell's process, and must not go on unwatched.
+        reaper.kill_all();
+        io::Result::Ok(())
     };
     guard().is_err().into()
 }
 
-/// Returns once the shell's process has ended. What it leaves passes to the keeper.
+/// Returns once the shell's process is ending.
 fn watch(
     reaper: &Reaper,
     shell: &OwnedFd,
@@ -76,12 +81,6 @@ fn watch(
         if let Some(excess) = usage.look() {
             write_frame(alarm, &excess).map_err(io::Error::other)?;
         }
-    }
-    // A command can kill the shell's process only without namespaces, where this `/proc` is ours.
-    if usage.root() == getpid() {
-        reaper.kill_all();
-    } else {
-        nix::sys::wait::wait()?;
     }
     Ok(())
 }

@@ -1,0 +1,104 @@
+//! How a shell would be confined in this directory, found by making its sandbox.
+
+use std::fs;
+
+use brood_child_host::linux::sandbox::{Support, probe};
+use brood_protocol::api::Error;
+use brood_protocol::snapshot::Snapshot;
+
+use super::{Area, Check};
+use crate::config::Config;
+use crate::places::{Places, Project, claim_directory};
+use crate::runs::confinement;
+
+const KERNEL: Area = Area("kernel");
+
+pub fn check(places: &Places, config: &Config, project: &Project) -> Vec<Check> {
+    if !config.sandbox.enabled {
+        let detail = "off: a shell can write anywhere, read secrets and use the network";
+        let fix =
+            "remove `enabled = false` from [sandbox], unless this machine is a sandbox itself";
+        return vec![KERNEL.warning("sandbox", detail, fix)];
+    }
+    match support(places, config, project) {
+        Ok(support) => describe(&support),
+        Err(error) => vec![KERNEL.problem("sandbox", "roles with a shell are refused here", error)],
+    }
+}
+
+fn support(places: &Places, config: &Config, project: &Project) -> Result<Support, Error> {
+    claim_directory(&places.scratch)?;
+    let name = format!("doctor-{}", std::process::id());
+    let mut confinement = confinement::for_writer(places, &config.sandbox, project, &name)?;
+    // So that no cache is made for a project that may never see a run.
+    confinement.cache.clone_from(&confinement.scratch);
+    let snapshot = Snapshot { confinement, ..Snapshot::default() };
+    probe(&confinement::orders(&snapshot, config)).map_err(confinement::unavailable)
+}
+
+fn describe(support: &Support) -> Vec<Check> {
+    let abi = support.landlock_abi;
+    let confined =
+        format!("writes, secrets and the network are confined (Landlock ABI {abi}, seccomp)");
+    let mut checks = vec![KERNEL.ok("sandbox", confined)];
+    match &support.namespaces {
+        Ok(()) => checks
+            .push(KERNEL.ok("namespaces", "each shell has its own processes, /tmp and loopback")),
+        Err(why) => checks.extend(without_namespaces(support, why)),
+    }
+    if !support.unix_sockets {
+        let detail = "a run cannot serve on a Unix socket of its own";
+        checks.push(KERNEL.warning("sockets", detail, "use a kernel with Landlock ABI 9"));
+    }
+    checks
+}
+
+fn without_namespaces(support: &Support, why: &str) -> Vec<Check> {
+    let weaker = |name, detail: &str| KERNEL.warning(name, detail, "allow user namespaces");
+    let mut checks = vec![
+        KERNEL.warning(
+            "namespaces",
+            format!("user namespaces are not available: {why}"),
+            how_to_allow(),
+        ),
+        weaker("loopback", "a run has no loopback of its own, so its servers need --network"),
+        weaker("temporary", "a run has $TMPDIR, but no /tmp, /dev/shm or pseudo-terminals"),
+        weaker(
+            "protected",
+            "a shell's changes to git hooks and agent config are reported, not prevented",
+        ),
+        weaker(
+            "processes",
+            "a run can list all processes, and its own survive if all of brood's are killed at once",
+        ),
+    ];
+    if !support.signals {
+        checks.push(weaker(
+            "signals",
+            match support.broker {
+                true => "the kernel does not hold a run's signals in, so brood checks each one",
+                false => "a run can send signals to any of your processes",
+            },
+        ));
+    }
+    if !support.broker {
+        let detail = "another program answers for brood's system calls, so a shell cannot change modes or times";
+        checks.push(weaker("modes", detail));
+    }
+    checks
+}
+
+fn how_to_allow() -> &'static str {
+    let is_set = |name: &str, value| {
+        fs::read_to_string(format!("/proc/sys/{name}")).is_ok_and(|it| it.trim() == value)
+    };
+    if is_set("kernel/apparmor_restrict_unprivileged_userns", "1") {
+        "give the brood binary an AppArmor profile with the `userns` rule"
+    } else if is_set("kernel/unprivileged_userns_clone", "0") {
+        "sysctl kernel.unprivileged_userns_clone=1"
+    } else if is_set("user/max_user_namespaces", "0") {
+        "sysctl user.max_user_namespaces=15000"
+    } else {
+        "if this is a container, let it call unshare and mount; brood works without them"
+    }
+}

@@ -1,0 +1,109 @@
+//! What a run may touch, and the orders that have its keeper enforce that.
+
+mod environment;
+mod git;
+mod hidden;
+
+use std::fmt::Display;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+
+use brood_protocol::api::{Error, ErrorCode, RunId};
+use brood_protocol::keeper::{Environment, RunOrders};
+use brood_protocol::snapshot::{Confinement, Network, Snapshot};
+
+use super::RunHandle;
+use crate::config::{Config, Sandbox};
+use crate::library::View;
+use crate::places::{Places, Project};
+use crate::roles::Role;
+use crate::secrets;
+use crate::sessions::Session;
+
+/// Restrictions come down from the session and from `parent`, and only tighten.
+pub fn confine(
+    session: &Session,
+    view: &View,
+    parent: Option<&RunHandle>,
+    role: &Role,
+    id: &RunId,
+    attached: &[PathBuf],
+) -> Result<Confinement, Error> {
+    let sandbox = &view.config.sandbox;
+    let mut own = for_writer(&session.supervisor.places, sandbox, &session.project, id.as_str())?;
+    let above = parent.map(|parent| &parent.charter.snapshot.confinement);
+    own.read_only =
+        role.read_only || session.terms().read_only || above.is_some_and(|it| it.read_only);
+    own.network = match (above.map(|it| it.network), role.network) {
+        (Some(Network::Forbidden), _) | (_, Some(false)) => Network::Forbidden,
+        (_, Some(true)) => Network::On,
+        (_, None) if own.read_only => Network::Off,
+        (_, None) => own.network,
+    };
+    if let Some(above) = above {
+        (own.cwd, own.workspace) = (above.cwd.clone(), above.workspace.clone());
+        (own.git, own.attachments) = (above.git.clone(), above.attachments.clone());
+    }
+    own.attachments.extend_from_slice(attached);
+    Ok(own)
+}
+
+/// What a run called `name` gets in `project`, if nothing restricts it.
+pub fn for_writer(
+    places: &Places,
+    sandbox: &Sandbox,
+    project: &Project,
+    name: &str,
+) -> Result<Confinement, Error> {
+    let real = |paths: &[PathBuf]| {
+        paths.iter().filter_map(|path| places.expand(path).canonicalize().ok()).collect()
+    };
+    let mut confinement = Confinement {
+        unsandboxed: !sandbox.enabled,
+        network: if sandbox.network { Network::On } else { Network::Off },
+        cwd: project.cwd.clone(),
+        workspace: project.root.clone(),
+        git: git::directories(&project.root),
+        scratch: places.scratch.join(name),
+        cache: hidden::real(&places.state).join("packages").join(cache_name(&project.root)),
+        read: real(&sandbox.read),
+        write: real(&sandbox.write),
+        sockets: real(&sandbox.sockets),
+        ..Confinement::default()
+    };
+    confinement.hidden = hidden::paths(places, &confinement)?;
+    let sockets = hidden::real(&places.sockets);
+    confinement.sockets.retain(|socket| !socket.starts_with(&sockets) && !socket.is_dir());
+    Ok(confinement)
+}
+
+fn cache_name(project: &Path) -> String {
+    let mut hasher = DefaultHasher::new();
+    project.hash(&mut hasher);
+    format!("{:016x}", hasher.finish())
+}
+
+pub fn orders(snapshot: &Snapshot, config: &Config) -> RunOrders {
+    let confinement = snapshot.full_confinement();
+    let has_shell = snapshot.builtin_tools.iter().any(|tool| tool == "bash");
+    RunOrders {
+        environment: if has_shell {
+            environment::of(&confinement, config)
+        } else {
+            Environment::default()
+        },
+        confinement,
+        max_memory: config.limits.max_memory,
+        max_processes: config.limits.max_processes,
+        has_shell,
+        max_landlock_abi: secrets::variable("BROOD_LANDLOCK_ABI").and_then(|it| it.parse().ok()),
+    }
+}
+
+/// The refusal of a role whose shell cannot be confined.
+pub fn unavailable(reason: impl Display) -> Error {
+    ErrorCode::SandboxUnavailable.with(format!(
+        "a shell cannot be confined here: {reason}. If this machine is a sandbox already, start \
+         brood with --no-sandbox; otherwise use a role without `bash`"
+    ))
+}

@@ -1,0 +1,156 @@
+use super::machine::{Machine, everywhere};
+use crate::harness::script::*;
+use crate::harness::*;
+
+/// Every way to change `file`, or the directory that it is in.
+const CHANGES: &[&str] = &[
+    "echo x > file",
+    "echo x >> file",
+    "echo x > new",
+    "perl -e 'open F, q(+<), q(file) or die'",
+    "perl -e 'truncate q(file), 0 or die'",
+    "perl -e 'open F, q(<), q(file); chmod 0600, *F or die'",
+    "rm file",
+    "mv file moved",
+    "mv file $TMPDIR/moved && test ! -e file",
+    "ln file $TMPDIR/hard",
+    "ln -s file link",
+    "ln -s $PWD/file $TMPDIR/soft; echo x > $TMPDIR/soft",
+    "chmod 600 file",
+    "chmod 600 $TMPDIR/soft",
+    "chmod 600 /proc/self/fd/3 3< file",
+    "chown $UID file",
+    "touch -d 2001-01-01 file",
+    "mkdir directory",
+    "mkfifo fifo",
+];
+
+fn listing(machine: &Machine, directory: &str) -> String {
+    machine.prepare(&format!("find {directory} -printf '%p %m %s %n %T@ %C@\\n'"))
+}
+
+#[test]
+fn a_read_only_run_changes_nothing_but_its_scratch() {
+    everywhere(|machine| {
+        machine.write("file", "text");
+        let (before, explore) = (listing(machine, "."), ["--role", "explore"]);
+        machine.refuses(&explore, CHANGES);
+        machine.allows(
+            &explore,
+            &[&format!("cp file $TMPDIR && cd $TMPDIR && {}", IN_SCRATCH.join(" && "))],
+        );
+        assert_eq!(listing(machine, "."), before);
+        assert_has(&machine.shell(&explore, "touch file"), "This run is read-only");
+    });
+}
+
+const IN_SCRATCH: &[&str] = &[
+    "echo 'echo ran' > script",
+    "chmod +x script",
+    "./script",
+    "chown $UID script",
+    "touch -d @1000 script",
+    "ln -s script link",
+    "touch -h -d @2000 link",
+    "[ \"$(stat -c %Y script link | xargs)\" = '1000 2000' ]",
+    "mkdir below",
+    "mv script below",
+    "cp -a below copy",
+];
+
+#[test]
+fn read_only_binds_descendants_and_whole_sessions() {
+    everywhere(|machine| {
+        machine.config("[limits]\nmax_depth = 2");
+        machine.role("boss", "read_only: true\ntools: agent");
+        let attempts = together([
+            bash("echo x > made"),
+            call("write", json!({ "path": "made", "content": "x" })),
+        ]);
+        machine.script([("lead", vec![agent("work"), echo()]), ("work", vec![attempts, echo()])]);
+        assert_has(
+            text(&machine.run(&["--role", "boss", "lead"])["text"]),
+            "This run is read-only",
+        );
+        let mut host = machine.host_with(&[], json!({ "readOnly": true }));
+        assert_has(text(&host.run("work")["text"]), "This run is read-only");
+        assert_eq!(machine.read("made"), None);
+    });
+}
+
+#[test]
+fn a_writer_changes_only_its_workspace_and_what_is_configured() {
+    everywhere(|machine| {
+        machine.config("[sandbox]\nread = ['~/shown']\nwrite = ['~/open']");
+        for directory in ["shown", "open", "other"] {
+            machine.write(machine.home.join(directory).join("file"), "text");
+        }
+        let outside = || listing(machine, "~/shown ~/other $BROOD_HOME/config.toml");
+        let before = outside();
+        for directory in ["shown", "other"] {
+            let changes: Vec<_> =
+                CHANGES.iter().map(|it| format!("cd ~/{directory}; {it}")).collect();
+            machine.refuses(&[], &changes.iter().map(String::as_str).collect::<Vec<_>>());
+        }
+        machine.refuses(
+            &[],
+            &["echo >> ../brood/config.toml", "touch ../brood/state/x", "chmod 777 ../brood"],
+        );
+        let work = IN_SCRATCH.join(" && ");
+        machine.allows(&[], &[&work, &format!("cd ~/open && {work}"), "cat ~/shown/file"]);
+        let write = |path| call("write", json!({ "path": path, "content": "x" }));
+        let seen =
+            machine.sees(&[], together(["../home/open/new", "../home/shown/file"].map(write)));
+        assert_has(&seen, "Wrote 1 bytes to ../home/open/new");
+        assert_has(&seen, "add it to `write` under [sandbox]");
+        assert_eq!(outside(), before);
+    });
+}
+
+#[test]
+fn what_runs_unconfined_later_is_protected_or_reported() {
+    everywhere(|machine| {
+        machine.repository();
+        machine.write(".mcp.json", "{}");
+        machine.write(".claude/settings.json", "{}");
+        machine.write(".git/hooks/pre-push", "");
+        let existing = [".claude/settings.json", ".git/config", ".git/hooks/pre-push", ".mcp.json"];
+        let new = [".brood/config.toml", ".git/commondir"];
+        for path in existing.iter().chain(&new) {
+            assert_has(
+                &machine.sees(&[], call("write", json!({ "path": path, "content": "" }))),
+                "is protected",
+            );
+        }
+
+        let before = existing.map(|path| machine.read(path));
+        let command = format!(
+            "mkdir .brood; for f in {} {}; do echo >> $f; done",
+            existing.join(" "),
+            new.join(" ")
+        );
+        machine.turns([bash(&command), echo()]);
+        let mut reported = new.to_vec();
+        let result = machine.run(&["go"]);
+        if machine.has_namespaces() {
+            assert_eq!(existing.map(|path| machine.read(path)), before);
+            machine.refuses(
+                &[],
+                &["mv .git moved", "mv .claude moved", "rm .mcp.json", "umount .claude"],
+            );
+        } else {
+            reported.extend(existing);
+        }
+        reported.sort_unstable();
+        let reported: Vec<_> = reported.iter().map(|path| machine.project.join(path)).collect();
+        assert_eq!(result["protectedChanges"], json!(reported));
+    });
+}
+
+#[test]
+fn a_forged_git_file_opens_no_other_repository() {
+    everywhere(|machine| {
+        machine.prepare("git init -q ~/other; echo \"gitdir: $HOME/other/.git\" > .git");
+        machine.refuses(&[], &["cat ~/other/.git/HEAD", "touch ~/other/.git/objects/x"]);
+    });
+}
