@@ -9,7 +9,7 @@ fn outputs(world: &World, turns: impl IntoIterator<Item = Value>) -> Vec<Value> 
     let result = world.run(&["go"]);
     assert_fields(&result, json!({ "status": "completed" }));
     let entries = world.transcript(&result["runId"]);
-    entries.into_iter().filter_map(|entry| entry.get("output").cloned()).collect()
+    entries.into_iter().filter(|entry| entry["type"] == "toolResult").collect()
 }
 
 fn texts(world: &World, turns: impl IntoIterator<Item = Value>) -> Vec<String> {

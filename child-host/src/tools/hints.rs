@@ -35,7 +35,8 @@ pub fn explain(output: &str, succeeded: bool, confinement: &Confinement) -> Vec<
         hints.push(format!("This shell has no network. {}", refusal.advice()));
     }
     if says(&["packed-refs.lock"]) && confinement.git.is_some() {
-        hints.push("In this worktree git can commit despite that error, but not delete refs".into());
+        hints
+            .push("In this worktree git can commit despite that error, but not delete refs".into());
     } else if says(SOCKET) && (says(DENIED) || says(OFFLINE) || !succeeded) {
         hints.push(format!("The machine's sockets are closed. {}", Refusal::Socket.advice()));
     } else if says(DENIED) {
