@@ -6,12 +6,14 @@ mod admission;
 mod api;
 pub mod cli;
 mod config;
+mod files;
 mod launcher;
 mod library;
 mod log;
 mod models;
 mod places;
 mod presence;
+mod resources;
 mod roles;
 mod root;
 mod runs;
@@ -20,6 +22,7 @@ mod service;
 mod sessions;
 mod store;
 mod supervisor;
+mod trust;
 
 use std::time::{SystemTime, UNIX_EPOCH};
 

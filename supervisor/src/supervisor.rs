@@ -44,13 +44,14 @@ pub struct Supervisor {
 
 impl Supervisor {
     pub fn new(id: SupervisorId, places: Places, socket: Option<PathBuf>, flags: Flags) -> Self {
+        let store = Store::new(places.clone());
         Self {
             id,
             started: Instant::now(),
             socket,
-            library: Library::new(places.clone(), flags),
+            library: Library::new(places.clone(), flags, store.clone()),
             root: Service::new("Root"),
-            store: Store::new(places.clone()),
+            store,
             launcher: Launcher::new(),
             admission: Admission::new(),
             gateway: Gateway(Service::new("ModelGateway")),

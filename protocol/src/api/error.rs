@@ -34,9 +34,14 @@ pub enum ErrorCode {
     AmbiguousModel,
     Unauthenticated,
     InvalidAttachment,
+    InvalidRole,
+    InvalidSnapshot,
 
     // What is allowed.
     NotOwner,
+    Untrusted,
+    /// What was to be changed is no longer as the client last saw it.
+    Conflict,
     Stopping,
     DepthExceeded,
     LimitExceeded,

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::{Entry, EntryId, ModelPick, Node, Run, RunId, SessionId, Thinking, wire};
+use super::*;
 
 pub trait Method: Serialize + DeserializeOwned {
     const NAME: &'static str;
@@ -31,6 +31,21 @@ macro_rules! with_methods {
             "events/subscribe": EventsSubscribe => Done,
             "events/unsubscribe": EventsUnsubscribe => Done,
             "status": Status => Node,
+            "role/list": RoleList => Roles,
+            "role/get": RoleGet => RoleDetail,
+            "role/preview": RolePreview => CatalogPreview,
+            "role/create": RoleCreate => RoleDetail,
+            "role/update": RoleUpdate => RoleDetail,
+            "role/delete": RoleDelete => Done,
+            "skill/list": SkillList => Skills,
+            "extension/list": ExtensionList => Extensions,
+            "config/get": ConfigGet => ConfigFile,
+            "config/update": ConfigUpdate => ConfigFile,
+            "model/list": ModelList => ModelCatalog,
+            "model/rename": ModelRename => Renamed,
+            "trust/get": TrustGet => ProjectTrust,
+            "trust/grant": TrustGrant => ProjectTrust,
+            "trust/revoke": TrustRevoke => ProjectTrust,
         }
     };
 }
@@ -57,6 +72,7 @@ macro_rules! params {
         )*}
     };
 }
+pub(super) use params;
 
 params! {
     pub struct Initialize {
@@ -98,6 +114,8 @@ params! {
         pub prompt: String,
         pub description: Option<String>,
         pub role: Option<String>,
+        /// In place of a role.
+        pub snapshot: Option<Box<HostSnapshot>>,
         /// The parent agent's wish, which a role's own model may outrank.
         pub model: Option<String>,
         /// A person's pick, which outranks everything.

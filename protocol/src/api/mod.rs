@@ -1,23 +1,33 @@
 //! The socket API: JSON-RPC 2.0, one message a line.
 
+mod config;
 mod error;
 mod event;
+mod host_snapshot;
 mod ids;
+mod library;
 mod methods;
 mod model;
+mod role;
 pub mod rpc;
 mod run;
 mod status;
 mod transcript;
+mod trust;
 
+pub use config::*;
 pub use error::*;
 pub use event::*;
+pub use host_snapshot::*;
 pub use ids::*;
+pub use library::*;
 pub use methods::*;
 pub use model::*;
+pub use role::*;
 pub use run::*;
 pub use status::*;
 pub use transcript::*;
+pub use trust::*;
 
 pub const PROTOCOL_VERSION: u32 = 1;
 

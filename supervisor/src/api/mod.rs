@@ -1,13 +1,17 @@
 //! The socket API. A method is a type of `brood_protocol::api`, and is served by its [`Serve`].
 
+mod config;
 mod connection;
+mod desk;
 mod events;
 mod lines;
 mod listener;
+mod roles;
 mod runs;
 mod sessions;
 mod socket;
 mod status;
+mod trust;
 
 use std::sync::Arc;
 

@@ -5,15 +5,19 @@ mod demo;
 mod doctor;
 mod embedded;
 mod logs;
+mod models;
 mod progress;
 mod remote;
+mod roles;
 mod run;
 mod runs;
 mod serve;
 mod status;
 mod text;
 mod tree;
+mod trust;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use brood_protocol::api::{Error, ErrorCode};
@@ -33,6 +37,9 @@ enum Command {
     Logs(logs::Logs),
     Cancel(cancel::Cancel),
     Doctor(doctor::Doctor),
+    Roles(roles::Roles),
+    Models(models::Models),
+    Trust(trust::Trust),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -58,8 +65,16 @@ pub fn main() -> ExitCode {
         Command::Logs(command) => command.execute(places),
         Command::Doctor(command) => command.execute(places),
         Command::Cancel(command) => command.execute(places),
+        Command::Roles(command) => command.execute(places),
+        Command::Models(command) => command.execute(places),
+        Command::Trust(command) => command.execute(places),
     });
     ExitCode::from(outcome.unwrap_or_else(|error| report(&error)) as u8)
+}
+
+fn working_directory() -> Result<PathBuf, Error> {
+    std::env::current_dir()
+        .map_err(|error| ErrorCode::InvalidParams.with(format!("no working directory: {error}")))
 }
 
 fn report(error: &Error) -> Exit {

@@ -1,8 +1,8 @@
 //! `brood run`.
 
+use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
-use std::{env, io};
 
 use brood_protocol::api::{
     self, Error, ErrorCode, Event, EventKind, EventsSubscribe, MAX_LINE_BYTES, ModelPick, RunId,
@@ -13,7 +13,7 @@ use tokio::time::{MissedTickBehavior, interval};
 
 use super::embedded::{Local, supervise};
 use super::progress::Progress;
-use super::{Exit, Outcome, text};
+use super::{Exit, Outcome, text, trust, working_directory};
 use crate::config::Flags;
 use crate::places::Places;
 use crate::root::Purpose;
@@ -60,6 +60,7 @@ impl Run {
         let Self { prompt, role, model, thinking, attach, output, flags } = self;
         let prompt = read_prompt(prompt)?;
         let delegate = async move |mut local: Local| {
+            trust::before_run(&local.client).await?;
             let session_id = open_session(&local, SessionOpen::default(), output).await?;
             let spawn = RunSpawn {
                 session_id,
@@ -108,8 +109,7 @@ pub async fn open_session(
     open: SessionOpen,
     output: Output,
 ) -> Result<SessionId, Error> {
-    let cwd = env::current_dir()
-        .map_err(|error| ErrorCode::InvalidParams.with(format!("no working directory: {error}")))?;
+    let cwd = working_directory()?;
     let session_id = local.client.call(SessionOpen { cwd, ..open }).await?.session_id;
     let subscribe = EventsSubscribe {
         session_id: session_id.clone(),

@@ -16,6 +16,9 @@ pub struct Flags {
     /// Do not confine children, for a machine that is a sandbox already
     #[arg(long)]
     pub no_sandbox: bool,
+    /// Trust the project's files as they are now, for this invocation only
+    #[arg(long)]
+    pub trust: bool,
 }
 
 impl Flags {

@@ -7,10 +7,12 @@ use brood_protocol::api::{Error, ErrorCode};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Limits, LimitsLayer, ModelFacts, ProviderConfig};
+use super::{Approvals, Limits, LimitsLayer, ModelFacts, ProviderConfig};
+use crate::files::Fault;
+use crate::roles::{Fields, parse};
 
 /// What one `config.toml` or one session's `settings` says.
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub model: Option<String>,
@@ -19,6 +21,12 @@ pub struct Settings {
     pub providers: BTreeMap<String, ProviderConfig>,
     pub models: BTreeMap<String, ModelFacts>,
     pub aliases: BTreeMap<String, String>,
+    #[serde(deserialize_with = "roles")]
+    pub roles: BTreeMap<String, Fields>,
+    /// Only a session may give these. Files give them in `mcp.json`.
+    #[serde(alias = "mcpServers")]
+    pub mcp_servers: Map<String, Value>,
+    pub approvals: Approvals,
     pub limits: LimitsLayer,
     pub sandbox: Option<Sandbox>,
     /// False ignores the user's files. Only a session may say so.
@@ -55,20 +63,48 @@ impl Default for Sandbox {
 impl Settings {
     pub fn from_toml(text: &str, file: &Path) -> Result<Self, Error> {
         let invalid = |error: &toml::de::Error, key: String| {
-            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-            let line = before.matches('\n').count() + 1;
             // Not the error's own display, which quotes the line, and so perhaps a key.
-            let message = format!("{}:{line}: {key}{}", file.display(), error.message());
-            ErrorCode::InvalidConfig.with(message)
+            let reason = key + &without_value(error.message());
+            let Fault { line, reason } =
+                Fault::at(text, error.span().unwrap_or_default().start, reason);
+            ErrorCode::InvalidConfig.with(format!("{}:{line}: {reason}", file.display()))
         };
         let document = toml::Deserializer::parse(text).map_err(|e| invalid(&e, String::new()))?;
         let settings: Self = serde_path_to_error::deserialize(document)
             .map_err(|error| invalid(error.inner(), format!("`{}`: ", error.path())))?;
-        if settings.discover.is_some() {
-            let message = "`discover` belongs in a session's settings; remove it";
-            return Err(ErrorCode::InvalidConfig.with(format!("{}: {message}", file.display())));
-        }
+        refuse(
+            file,
+            [
+                (
+                    settings.discover.is_some(),
+                    "`discover` belongs in a session's settings; remove it",
+                ),
+                (
+                    !settings.mcp_servers.is_empty(),
+                    "MCP servers belong in mcp.json; move them there",
+                ),
+            ],
+        )?;
         Ok(settings.anchored(file.parent().unwrap_or(file)))
+    }
+
+    /// A project's `config.toml`, which must not decide where keys and code are sent.
+    pub fn from_project_toml(text: &str, file: &Path) -> Result<Self, Error> {
+        let settings = Self::from_toml(text, file)?;
+        refuse(
+            file,
+            [
+                (
+                    !settings.providers.is_empty(),
+                    "a project cannot define `providers`; move them to the global config",
+                ),
+                (
+                    settings.sandbox.is_some(),
+                    "a project cannot set `sandbox`; move it to the global config",
+                ),
+            ],
+        )?;
+        Ok(settings)
     }
 
     /// A session's `settings`, whose relative paths start at `cwd`.
@@ -91,6 +127,31 @@ impl Settings {
     }
 }
 
+fn refuse(file: &Path, checks: [(bool, &str); 2]) -> Result<(), Error> {
+    match checks.into_iter().find(|&(is_wrong, _)| is_wrong) {
+        Some((_, why)) => Err(ErrorCode::InvalidConfig.with(format!("{}: {why}", file.display()))),
+        None => Ok(()),
+    }
+}
+
+/// serde quotes text that is in the wrong place, and it may be a key.
+fn without_value(message: &str) -> String {
+    match message.split_once("string \"").zip(message.rsplit_once(", expected")) {
+        Some(((before, _), (_, after))) => format!("{before}text, expected{after}"),
+        None => message.into(),
+    }
+}
+
+fn roles<'de, D: serde::Deserializer<'de>>(table: D) -> Result<BTreeMap<String, Fields>, D::Error> {
+    let mut roles = BTreeMap::<String, Fields>::deserialize(table)?;
+    for (name, fields) in &mut roles {
+        fields.retain(|_, value| !value.is_null());
+        parse::check(fields)
+            .map_err(|bad| serde::de::Error::custom(format!("role `{name}`: {bad}")))?;
+    }
+    Ok(roles)
+}
+
 /// The config in force for one new run.
 #[derive(Clone, Default)]
 pub struct Config {
@@ -99,6 +160,7 @@ pub struct Config {
     pub providers: BTreeMap<String, ProviderConfig>,
     pub models: BTreeMap<String, ModelFacts>,
     pub aliases: BTreeMap<String, String>,
+    pub approvals: Approvals,
     pub limits: Limits,
     pub sandbox: Sandbox,
 }
@@ -112,8 +174,20 @@ impl Config {
         self.providers.extend(settings.providers);
         self.models.extend(settings.models);
         self.aliases.extend(settings.aliases);
+        self.approvals = self.approvals.with(settings.approvals);
         self.limits = self.limits.with(&settings.limits);
         self.sandbox = settings.sandbox.unwrap_or(self.sandbox);
         self
+    }
+
+    /// Lays a trusted project's config between this one and a session's. Its limits and approvals
+    /// only tighten, and they bind the session too.
+    pub fn with_project(self, project: &Settings, session: &Settings) -> Self {
+        let (limits, approvals) = Default::default();
+        let mut config =
+            self.with(&Settings { limits, approvals, ..project.clone() }).with(session);
+        config.limits = config.limits.tightened(&project.limits);
+        config.approvals = config.approvals.tightened(&project.approvals);
+        config
     }
 }

@@ -4,15 +4,17 @@ use std::num::NonZero;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Limits {
     pub max_depth: u8,
     pub max_running: u32,
     pub max_runs: u32,
     pub max_turns: u32,
     pub max_tokens: u64,
+    #[serde(with = "humantime_serde")]
     pub timeout: Duration,
     pub max_cost: Option<f64>,
     /// By default, half the machine's.
@@ -75,6 +77,28 @@ impl Limits {
             max_processes: layer.max_processes.map_or(self.max_processes, NonZero::get),
         }
     }
+
+    /// These limits, with those that `layer` sets lower in their place.
+    pub fn tightened(self, layer: &LimitsLayer) -> Self {
+        let other = self.with(layer);
+        Self {
+            max_depth: self.max_depth.min(other.max_depth),
+            max_running: self.max_running.min(other.max_running),
+            max_runs: self.max_runs.min(other.max_runs),
+            max_turns: self.max_turns.min(other.max_turns),
+            max_tokens: self.max_tokens.min(other.max_tokens),
+            timeout: self.timeout.min(other.timeout),
+            max_cost: self.max_cost.into_iter().chain(other.max_cost).reduce(f64::min),
+            max_memory: other
+                .max_memory
+                .map(|it| it.min(self.max_memory.unwrap_or_else(half_of_memory))),
+            max_processes: self.max_processes.min(other.max_processes),
+        }
+    }
+}
+
+fn half_of_memory() -> u64 {
+    nix::sys::sysinfo::sysinfo().map_or(u64::MAX, |machine| machine.ram_total() / 2)
 }
 
 /// Levels of delegation.

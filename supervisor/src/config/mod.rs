@@ -1,11 +1,15 @@
 //! `config.toml`, and the layers that are laid over it.
 
+mod approvals;
+pub mod document;
 mod flags;
 mod layer;
 mod limits;
 mod providers;
+pub mod rename;
 mod script;
 
+pub use approvals::Approvals;
 pub use flags::Flags;
 pub use layer::{Config, Sandbox, Settings};
 pub use limits::{Depth, Dollars, Limits, LimitsLayer};

@@ -1,14 +1,16 @@
 //! The roles that a session has.
 
-use std::collections::BTreeMap;
-use std::fs;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
-use brood_protocol::api::{Error, ErrorCode};
+use brood_protocol::api::{Availability, Error, ErrorCode, Source};
 
-use super::Role;
-use super::parse::parse;
+use super::keys::Key;
+use super::{Dialect, Fields, Role, dialect, parse, selections};
+use crate::files::{self, Scan};
+use crate::resources::{Folders, Found, Server};
 
 const BUILT_IN: [(&str, &str); 4] = [
     ("general-purpose", include_str!("builtin/general-purpose.md")),
@@ -17,60 +19,178 @@ const BUILT_IN: [(&str, &str); 4] = [
     ("verify", include_str!("builtin/verify.md")),
 ];
 
-/// By name in lower case. A broken file holds its name, so that no other role stands in for it.
-#[derive(Clone)]
-pub struct Catalog(BTreeMap<String, Result<Arc<Role>, String>>);
+/// An error names at most this many roles.
+const MAX_SUGGESTIONS: usize = 50;
 
-impl Catalog {
-    pub fn built_in() -> Self {
-        static ROLES: LazyLock<Catalog> = LazyLock::new(|| {
-            Catalog(
-                BUILT_IN.map(|(name, text)| (name.into(), parse(name, text).map(Arc::new))).into(),
-            )
-        });
-        ROLES.clone()
-    }
+pub fn built_in_text(name: &str) -> Option<&'static str> {
+    BUILT_IN.iter().find(|it| it.0 == name).map(|it| it.1)
+}
 
-    pub fn discover(&mut self, directory: &Path) {
-        for path in fs::read_dir(directory).into_iter().flatten().flatten().map(|it| it.path()) {
-            let name = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".md"));
-            let Some(name) = name else { continue };
-            let text = fs::read_to_string(&path).map_err(|error| error.to_string());
-            let role = text.and_then(|text| parse(name, &text)).map(Arc::new);
-            self.0.insert(
-                name.to_lowercase(),
-                role.map_err(|why| format!("{}: {why}", path.display())),
-            );
-        }
-    }
-
-    pub fn get(&self, name: &str) -> Result<Arc<Role>, Error> {
-        match self.0.get(&name.to_lowercase()) {
-            Some(role) => role.clone().map_err(|why| ErrorCode::InvalidConfig.with(why)),
-            None => {
-                let names: Vec<_> = self.usable().map(|role| role.name.as_str()).collect();
-                let message =
-                    format!("there is no role `{name}`; use one of: {}", names.join(", "));
-                Err(ErrorCode::UnknownRole.with(message))
+/// The role files of one scope, weakest first.
+pub fn discover(scan: &mut Scan, folders: &Folders) -> Vec<Found<Role>> {
+    let theirs = match folders.source {
+        Source::Project => dialect::PROJECT_FOLDERS,
+        _ => dialect::HOME_FOLDERS,
+    };
+    let theirs =
+        theirs.iter().filter_map(|&(dialect, folder)| Some((dialect, folders.shared(folder)?)));
+    let mut roles = Vec::new();
+    for (dialect, folder) in theirs.chain(folders.own("roles").map(|it| (Dialect::Brood, it))) {
+        for path in scan.find(&folder, dialect.suffix(), None) {
+            match read(&path, dialect) {
+                Ok((name, role)) => roles.push(Found::new(name, folders.source, Some(path), role)),
+                Err(reason) => scan.skip(&path, reason),
             }
         }
     }
+    roles
+}
 
-    /// Every name, whether or not its role can be used.
-    pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.0.keys().map(String::as_str)
+/// A file's name for its role, and the role or what is wrong with it. It fails if it is no role.
+fn read(path: &Path, dialect: Dialect) -> Result<(String, Result<Role, String>), &'static str> {
+    let stem = dialect.stem(path);
+    let source = match files::read(path) {
+        Ok(source) => source,
+        Err(error) => return Ok((stem, Err(error.to_string()))),
+    };
+    match parse::fields(&source, dialect) {
+        Ok(fields) => parse::not_a_subagent(&fields).map_or(Ok(()), Err).map(|()| {
+            let role = parse::file(&stem, &source, &fields, dialect);
+            (parse::name(&stem, &fields, dialect), role.map_err(|fault| fault.to_string()))
+        }),
+        Err(fault) => Ok((stem, Err(fault.to_string()))),
+    }
+}
+
+pub struct Catalog {
+    /// By name, and for one name the strongest first.
+    entries: Vec<Found<Role>>,
+    /// The entry that holds each name, in lower case. A broken or disabled role holds its name
+    /// too, so that no other role stands in for it.
+    holders: HashMap<String, usize>,
+    /// The usable roles, in the order in which a parent is told of them.
+    offered: Vec<Arc<Role>>,
+}
+
+impl Catalog {
+    /// `found` and `overlays` are weakest first.
+    pub fn new(
+        found: Vec<Found<Role>>,
+        overlays: &[(Source, &BTreeMap<String, Fields>)],
+        servers: &[Found<Server>],
+    ) -> Self {
+        static BUILT: LazyLock<[Found<Role>; 4]> = LazyLock::new(|| {
+            BUILT_IN.map(|(name, text)| {
+                let role = parse::fields(text, Dialect::Brood)
+                    .and_then(|fields| parse::file(name, text, &fields, Dialect::Brood));
+                Found::new(name.into(), Source::Builtin, None, role.map_err(|it| it.to_string()))
+            })
+        });
+        let mut named: BTreeMap<String, Vec<Found<Role>>> = BTreeMap::new();
+        for entry in BUILT.iter().cloned().chain(found) {
+            named.entry(entry.listing.name.to_lowercase()).or_default().insert(0, entry);
+        }
+        for &(source, table) in overlays {
+            for (name, fields) in table {
+                lay_over(named.entry(name.to_lowercase()).or_default(), name, source, fields);
+            }
+        }
+
+        let (mut entries, mut holders) = (Vec::new(), HashMap::new());
+        for (name, mut rivals) in named.into_iter().filter(|(_, rivals)| !rivals.is_empty()) {
+            let holder = rivals.iter().position(|it| it.holds_name).unwrap_or(0);
+            settle(&mut rivals[holder], servers);
+            let (stronger, weaker) = rivals.split_at_mut(holder + 1);
+            for rival in weaker.iter_mut().filter(|it| it.usable().is_some()) {
+                rival.refuse(
+                    Availability::Shadowed,
+                    format!("shadowed by {}", stronger[holder].origin()),
+                );
+            }
+            holders.insert(name, entries.len() + holder);
+            entries.extend(rivals);
+        }
+        let mut offered: Vec<_> =
+            entries.iter().filter_map(|it| Some((it.listing.source, it.usable()?))).collect();
+        offered.sort_by_key(|&(source, _)| (source != Source::Builtin, Reverse(source)));
+        let offered = offered.into_iter().map(|(_, role)| Arc::clone(role)).collect();
+        Self { entries, holders, offered }
     }
 
-    /// The text from which a parent chooses.
-    pub fn describe(&self) -> String {
-        let line = |role: &Role| {
-            let mark = if role.read_only { " (read-only)" } else { "" };
-            format!("- {}{mark}: {}", role.name, role.description.trim())
-        };
-        self.usable().map(line).collect::<Vec<_>>().join("\n")
+    pub fn entries(&self) -> &[Found<Role>] {
+        &self.entries
     }
 
-    fn usable(&self) -> impl Iterator<Item = &Role> {
-        self.0.values().filter_map(|role| role.as_deref().ok())
+    pub fn offered(&self) -> &[Arc<Role>] {
+        &self.offered
+    }
+
+    /// The role that a run of this name gets.
+    pub fn get(&self, name: &str) -> Result<Arc<Role>, Error> {
+        let entry = self.entry(name)?;
+        entry.usable().cloned().ok_or_else(|| {
+            let (name, reason) =
+                (&entry.listing.name, entry.listing.reason.as_deref().unwrap_or_default());
+            let code = match entry.listing.status {
+                Availability::Blocked => ErrorCode::Untrusted,
+                Availability::Invalid => ErrorCode::InvalidRole,
+                _ => ErrorCode::UnknownRole,
+            };
+            let (origin, others) = (entry.origin(), self.suggestions(name));
+            code.with(format!(
+                "the role `{name}` ({origin}) cannot be used: {reason}. Usable roles: {others}"
+            ))
+        })
+    }
+
+    /// Whatever holds this name, usable or not.
+    pub fn entry(&self, name: &str) -> Result<&Found<Role>, Error> {
+        let holder = self.holders.get(&name.trim().to_lowercase());
+        holder.map(|&index| &self.entries[index]).ok_or_else(|| {
+            let name = &name[..name.floor_char_boundary(128)];
+            let message =
+                format!("there is no role {name:?}; use one of: {}", self.suggestions(name));
+            ErrorCode::UnknownRole.with(message)
+        })
+    }
+
+    fn suggestions(&self, wanted: &str) -> String {
+        let mut names: Vec<_> = self.offered.iter().map(|role| role.name.as_str()).collect();
+        match names.len().saturating_sub(MAX_SUGGESTIONS) {
+            0 => names.join(", "),
+            more => {
+                names.sort_by_cached_key(|name| strsim::osa_distance(name, wanted));
+                format!("{} and {more} more", names[..MAX_SUGGESTIONS].join(", "))
+            }
+        }
+    }
+}
+
+/// Applies `[roles.NAME]` to the role of that name. With a description it can define one: in a
+/// config if there is none, and from a host always, since a host cannot know the user's files.
+fn lay_over(rivals: &mut Vec<Found<Role>>, name: &str, source: Source, fields: &Fields) {
+    let holder = rivals.iter_mut().find(|it| it.holds_name);
+    if parse::get(fields, Key::Description).is_some()
+        && (holder.is_none() || source == Source::Session)
+    {
+        let role = parse::define(name, fields, Dialect::Brood).map_err(|bad| bad.to_string());
+        rivals.insert(0, Found::new(name.into(), source, None, role));
+    } else if let Some(entry) = holder
+        && let Some(role) = &mut entry.item
+        && let Err(bad) = parse::apply(Arc::make_mut(role), fields, Dialect::Brood)
+    {
+        entry.refuse(Availability::Invalid, format!("its {source} overlay: {bad}"));
+    }
+}
+
+fn settle(entry: &mut Found<Role>, servers: &[Found<Server>]) {
+    let Some(role) = &mut entry.item else { return };
+    if !role.unscoped_servers.is_empty() || !role.server_tools.is_empty() {
+        selections::settle_servers(Arc::make_mut(role), servers);
+    }
+    if role.disabled && entry.listing.status == Availability::Usable {
+        let reason =
+            format!("it is disabled; `brood roles enable {}` enables it", entry.listing.name);
+        entry.refuse(Availability::Disabled, reason);
     }
 }

@@ -1,34 +1,183 @@
 //! Roles: what a parent can delegate to.
+//!
+//! Every dialect, overlay and host setting is a map of keys, which [`parse`] lays over a [`Role`].
 
+mod authority;
 mod catalog;
-mod parse;
+mod describe;
+mod dialect;
+pub mod edit;
+mod hosted;
+pub mod keys;
+pub mod parse;
+mod permissions;
+mod selections;
+#[cfg(test)]
+mod tests;
+mod tools;
+mod values;
+mod yaml;
+
+use std::time::Duration;
 
 use brood_protocol::api::Thinking;
 use brood_protocol::snapshot::McpSelection;
-pub use catalog::Catalog;
+pub use catalog::{Catalog, built_in_text, discover};
+pub use dialect::Dialect;
+pub use hosted::Hosted;
+use serde::{Deserialize, Serialize};
+pub use tools::matches;
+
+use crate::resources::Selection;
 
 pub const DEFAULT_ROLE: &str = "general-purpose";
 
 pub const BUILTIN_TOOLS: [&str; 8] =
     ["read", "write", "edit", "grep", "find", "ls", "bash", "agent"];
 
-#[derive(Debug, Clone, Default, PartialEq)]
+/// The keys of a role file, an overlay or a host's role, as they were written.
+pub type Fields = serde_json::Map<String, serde_json::Value>;
+
+/// It serializes as what trust records of it: the fields that carry authority.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Role {
     pub name: String,
+    #[serde(skip)]
+    pub dialect: Dialect,
     /// All that a parent sees.
+    #[serde(skip)]
     pub description: String,
+    #[serde(skip)]
     pub prompt: String,
+    #[serde(skip)]
+    pub prompt_mode: PromptMode,
+    /// Where it falls short of what its file asks for.
+    #[serde(skip)]
+    pub problems: Vec<String>,
+    #[serde(skip)]
+    pub disabled: bool,
+    /// Set if it stands for a host's snapshot.
+    #[serde(skip)]
+    pub hosted: Option<Hosted>,
+
     pub model: Option<String>,
     pub allow_parent_model_override: bool,
+    #[serde(skip)]
     pub thinking: Option<Thinking>,
-    /// `None` means all built-ins.
+
+    /// The built-ins that it lists. `None` means all. See [`Role::builtin_tools`].
     pub tools: Option<Vec<String>>,
+    /// `ext:NAME/TOOL` selectors. Without any, it gets every tool of its extensions.
+    pub extension_tools: Vec<String>,
+    /// The names of tools that its host carries out.
+    pub host_tools: Vec<String>,
+    /// Patterns of tool names, which bind its descendants too.
     pub disallowed_tools: Vec<String>,
+    /// A call must pass every rule for its tool.
+    pub tool_rules: Vec<ToolRule>,
     pub read_only: bool,
     pub network: Option<bool>,
+
+    pub skills: Selection,
+    pub extensions: Selection,
+    pub code_mode: bool,
     pub load_mcp: bool,
     pub mcp_servers: Vec<McpSelection>,
+    /// Servers that `mcp_servers` gives with no scope. A catalog moves them to `mcp_servers`.
+    pub unscoped_servers: Vec<String>,
+    /// Servers, and perhaps single tools of them, that `tools` gives. A catalog moves these too.
+    pub server_tools: Vec<ServerTool>,
+
     /// Levels that it may start below itself.
     pub max_depth: Option<u8>,
     pub max_turns: Option<u32>,
+    pub timeout: Option<Duration>,
+    pub isolation: Isolation,
+    /// How often a crashed process is started again from its transcript.
+    pub restart: u8,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum PromptMode {
+    /// The prompt is joined by brood's own, and by the project's instructions.
+    #[default]
+    Append,
+    /// It is joined only by the list of its skills.
+    Replace,
+    /// It stands alone.
+    Exact,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Isolation {
+    #[default]
+    None,
+    Worktree,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ServerTool {
+    pub server: String,
+    /// `None` means all.
+    pub tool: Option<String>,
+}
+
+/// A condition on one built-in tool, such as `Bash(git:*)` or `permission: {edit: ask}`.
+///
+/// Patterns are about a call's command, path or role, and `*` stands for any text. The first of
+/// `deny`, `ask` and `allow` that has a match decides, and else `otherwise`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ToolRule {
+    pub tool: String,
+    pub deny: Vec<String>,
+    pub ask: Vec<String>,
+    pub allow: Vec<String>,
+    pub otherwise: Permission,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Permission {
+    #[default]
+    Allow,
+    Ask,
+    Deny,
+}
+
+impl Role {
+    /// The built-in tools that a run gets, before its ancestors' restrictions.
+    pub fn builtin_tools(&self) -> impl Iterator<Item = &'static str> {
+        self.wanted_tools().filter(|tool| !self.withholds(tool))
+    }
+
+    /// The built-in tools that it would get if brood could enforce each of its rules.
+    fn wanted_tools(&self) -> impl Iterator<Item = &'static str> {
+        BUILTIN_TOOLS.into_iter().filter(|&tool| {
+            self.tools.as_ref().is_none_or(|listed| listed.iter().any(|it| it == tool))
+                && !self.disallowed_tools.iter().any(|pattern| matches(pattern, tool))
+                && !(self.read_only && matches!(tool, "write" | "edit"))
+        })
+    }
+
+    /// A tool is never given without the conditions that its file puts on it.
+    fn withholds(&self, tool: &str) -> bool {
+        self.tool_rules.iter().any(|rule| rule.tool == tool)
+    }
+
+    /// Every tool that it selects, spelled as in `tools`.
+    pub fn tool_names(&self) -> Vec<String> {
+        let host = self.host_tools.iter().map(|name| format!("host:{name}"));
+        let built_in = self.builtin_tools().map(String::from);
+        built_in.chain(self.extension_tools.iter().cloned()).chain(host).collect()
+    }
+
+    /// Its own problems, and the tools that it has to do without.
+    pub fn shortfalls(&self) -> impl Iterator<Item = String> {
+        let withheld = self.wanted_tools().filter(|tool| self.withholds(tool)).map(|tool| {
+            format!("`{tool}` is withheld, since the file allows it only on conditions that brood does not enforce")
+        });
+        self.problems.iter().cloned().chain(withheld)
+    }
 }

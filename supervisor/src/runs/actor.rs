@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 use std::time::Instant;
 
 use brood_protocol::api::{
@@ -67,7 +68,9 @@ impl Actor for RunActor {
         let run = Arc::clone(&plan.run);
         run.actor.get_or_init(|| myself);
         run.session.supervisor.runs.insert(run.id.clone(), Arc::clone(&run));
-        let (lifecycle, first) = Lifecycle::new(run.view.config.limits.timeout);
+        let timeout =
+            run.view.config.limits.timeout.min(run.charter.timeout.unwrap_or(Duration::MAX));
+        let (lifecycle, first) = Lifecycle::new(timeout);
         let mut live = Live {
             entries: plan.store(),
             run,

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{RunHandle, delegate};
-use crate::roles::{Catalog, DEFAULT_ROLE};
+use crate::roles::DEFAULT_ROLE;
 
 pub const NAME: &str = "agent";
 
@@ -36,12 +36,11 @@ struct Arguments {
     attachments: Vec<PathBuf>,
 }
 
-pub fn spec(roles: &Catalog) -> ToolSpec {
+pub fn spec(catalog: &str) -> ToolSpec {
     let description = format!(
         "Delegates a task to a subagent, and returns its final answer. It sees only `prompt` and none \
          of this conversation, so say all that it needs. Calls made in one turn run in parallel.\n\n\
-         Roles (the default is {DEFAULT_ROLE}):\n{}",
-        roles.describe()
+         Roles (the default is {DEFAULT_ROLE}):\n{catalog}"
     );
     ToolSpec { name: NAME.into(), description, schema: SCHEMA.into() }
 }

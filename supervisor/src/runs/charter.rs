@@ -1,5 +1,7 @@
 //! What is fixed for a run's life.
 
+use std::time::Duration;
+
 use brood_protocol::snapshot::Snapshot;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -13,6 +15,8 @@ pub struct Charter {
     pub levels_below: u8,
     /// Its role's own limit.
     pub max_turns: Option<u32>,
+    /// Likewise.
+    pub timeout: Option<Duration>,
     /// The caller's, for the provider.
     pub metadata: Option<Map<String, Value>>,
 }

@@ -7,7 +7,7 @@ use brood_protocol::{ToolOutput, ToolSpec};
 
 use super::seat::Seat;
 use super::waits::Wait;
-use super::{RunHandle, agent_tool, snapshot};
+use super::{RunHandle, agent_tool, role_search, snapshot};
 use crate::admission::Slot;
 
 /// The built-in tools that change nothing, and so need not be on disk before they run.
@@ -24,6 +24,7 @@ pub struct Guard {
 enum Owner {
     Child { has_effects: bool },
     Agent,
+    RoleSearch,
 }
 
 pub enum Ruling {
@@ -43,7 +44,12 @@ impl Guard {
     pub fn new(run: Arc<RunHandle>, seat: Arc<Seat>, declared: Vec<ToolSpec>) -> Self {
         let mut guard = Self { run, seat, specs: Vec::new(), owners: HashMap::new() };
         if guard.selects(agent_tool::NAME) && guard.run.charter.levels_below > 0 {
-            guard.register(agent_tool::spec(&guard.run.view.roles), Owner::Agent);
+            let context_window = guard.run.model().facts.context_window.map(Into::into);
+            let catalog = guard.run.view.roles.describe(context_window);
+            guard.register(agent_tool::spec(&catalog.text), Owner::Agent);
+            if catalog.omitted > 0 {
+                guard.register(role_search::spec(), Owner::RoleSearch);
+            }
         }
         for spec in declared {
             if guard.selects(&spec.name) && spec.name != agent_tool::NAME {
@@ -73,6 +79,9 @@ impl Guard {
                     self.run.recorder.commit().await.map_err(|error| error.message)?;
                 }
                 Ok(Ruling::Permitted(Permit { _slot, _wait: self.run.waits.begin(tool) }))
+            }
+            Owner::RoleSearch => {
+                role_search::call(&self.run.view.roles, arguments).map(Ruling::Settled)
             }
             Owner::Agent => {
                 // A child is stored after this call is, and does nothing lasting before that.

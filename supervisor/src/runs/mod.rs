@@ -20,6 +20,7 @@ mod lifecycle;
 mod outcome;
 mod plan;
 mod recorder;
+mod role_search;
 mod seat;
 mod snapshot;
 mod turns;

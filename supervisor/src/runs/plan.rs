@@ -26,6 +26,7 @@ const MAX_DESCRIPTION_BYTES: usize = 200;
 pub struct Plan {
     pub run: Arc<RunHandle>,
     prompt: Vec<Content>,
+    notices: Vec<String>,
 }
 
 /// Starts a run below `parent`, or else at the top of `session`.
@@ -50,7 +51,7 @@ impl Plan {
     async fn new(
         session: &Arc<Session>,
         parent: Option<&Arc<RunHandle>>,
-        order: RunSpawn,
+        mut order: RunSpawn,
     ) -> Result<Self, Error> {
         if order.prompt.trim().is_empty() {
             return Err(
@@ -58,13 +59,20 @@ impl Plan {
             );
         }
         let (view, id, above) = (session.view()?, RunId::random(), parent.map(|it| &**it));
-        let role = view.roles.get(order.role.as_deref().unwrap_or(DEFAULT_ROLE))?;
+        let role = match (order.snapshot.take(), order.role.as_deref()) {
+            (None, name) => view.roles.get(name.unwrap_or(DEFAULT_ROLE))?,
+            (Some(snapshot), None) => Arc::new(Role::try_from(*snapshot)?),
+            (Some(_), Some(_)) => {
+                return Err(ErrorCode::InvalidParams.with("give `role` or `snapshot`, not both"));
+            }
+        };
         let (depth, levels_below) = depths(&view, above, &role)?;
         let model = bind(session, &view, above, &role, &order).await?;
         let attachments = Attachments::gather(&order.attachments, session, above)?;
         let confinement =
             confinement::confine(session, &view, above, &role, &id, &attachments.paths)?;
-        let snapshot = snapshot::freeze(&role, above, confinement);
+        let snapshot = snapshot::freeze(&role, &view, above, confinement);
+        let notices = view.notices(&role);
 
         let prompt = secrets::mask(&order.prompt).into_owned();
         let description =
@@ -89,6 +97,7 @@ impl Plan {
                 snapshot,
                 levels_below,
                 max_turns: role.max_turns,
+                timeout: role.timeout,
                 metadata: order.metadata,
             }),
             recorder: Recorder::new(&record, Arc::clone(&session.journal), Tip::default()),
@@ -103,18 +112,21 @@ impl Plan {
             actor: OnceLock::new(),
             result: SetOnce::new(),
         };
-        Ok(Self { run: Arc::new(run), prompt: attachments.with_prompt(prompt) })
+        Ok(Self { run: Arc::new(run), prompt: attachments.with_prompt(prompt), notices })
     }
 
     /// Stores the run and the start of its transcript, and gives the conversation so far.
     pub fn store(self) -> Vec<Entry> {
-        let Self { run, prompt } = self;
+        let Self { run, prompt, notices } = self;
         let (record, charter, owner) =
             (run.record(), Arc::clone(&run.charter), run.session.supervisor.id.clone());
         let (created, choice) =
             (EventKind::RunCreated { run: Box::new(record.clone()) }, record.choice.clone());
         run.recorder
             .event_with(created, move |db| store::runs::insert(db, &record, &charter, &owner));
+        for text in notices {
+            run.recorder.event(EventKind::Notice { text });
+        }
         run.recorder.append(EntryKind::Model(choice));
         vec![run.recorder.append(EntryKind::User { content: prompt })]
     }

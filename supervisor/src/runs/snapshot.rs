@@ -1,40 +1,93 @@
 //! Freezes a role into the snapshot that a child is built from.
 
-use brood_protocol::snapshot::{Confinement, Snapshot, VERSION};
-use globset::GlobBuilder;
+use std::fmt::Write;
+use std::sync::Arc;
+
+use brood_protocol::snapshot::{
+    self, Confinement, Network, Snapshot, ToolPolicy, ToolPolicyMode, VERSION,
+};
 
 use super::{RunHandle, instructions};
-use crate::roles::{BUILTIN_TOOLS, Role};
+use crate::library::View;
+use crate::resources::{Selection, Skill};
+use crate::roles::{self, Dialect, PromptMode, Role};
+use crate::secrets;
 
 /// A role's resources are its own. Only restrictions come from `parent`.
-pub fn freeze(role: &Role, parent: Option<&RunHandle>, confinement: Confinement) -> Snapshot {
+pub fn freeze(
+    role: &Role,
+    view: &View,
+    parent: Option<&RunHandle>,
+    mut confinement: Confinement,
+) -> Snapshot {
+    if role.hosted.is_some() && role.network.is_none() {
+        confinement.network = confinement.network.min(Network::Off);
+    }
     let inherited = parent.iter().flat_map(|parent| &parent.charter.snapshot.disallowed_tools);
     let disallowed_tools: Vec<_> = inherited.chain(&role.disallowed_tools).cloned().collect();
-    let is_selected = |tool: &&str| {
-        role.tools
-            .as_ref()
-            .is_none_or(|tools| tools.iter().any(|name| name.eq_ignore_ascii_case(tool)))
-            && !(confinement.read_only && matches!(*tool, "write" | "edit"))
-            && !any_matches(&disallowed_tools, tool)
+    let tool_policy = tool_policy(role, &disallowed_tools);
+    let is_allowed = |tool: &&str| {
+        !(confinement.read_only && matches!(*tool, "write" | "edit")
+            || any_matches(&tool_policy.deny, tool))
+    };
+    let skills = role.skills.choose("skill", &view.skills).items;
+    let extensions = role.extensions.choose("extension", &view.extensions).items;
+    let frozen = |skill: &&Arc<Skill>| snapshot::Skill {
+        name: skill.name.clone(),
+        description: skill.description.clone(),
+        path: skill.path.clone(),
     };
     Snapshot {
-        version: VERSION,
-        system_prompt: instructions::system_prompt(&role.prompt, &confinement),
-        builtin_tools: BUILTIN_TOOLS.into_iter().filter(is_selected).map(Into::into).collect(),
+        version: role.hosted.as_ref().map_or(VERSION, |it| it.version),
+        system_prompt: system_prompt(role, &skills, &confinement),
+        skills: skills.iter().map(frozen).collect(),
+        extensions: extensions.into_iter().map(|it| (**it).clone()).collect(),
+        builtin_tools: role.builtin_tools().filter(is_allowed).map(Into::into).collect(),
+        tool_policy,
         disallowed_tools,
+        code_mode: role.code_mode,
         load_mcp: role.load_mcp,
         mcp_servers: role.mcp_servers.clone(),
         confinement,
-        ..Snapshot::default()
     }
 }
 
 /// Whether any of these patterns matches a tool's name, in any letter case.
 pub fn any_matches(patterns: &[String], tool: &str) -> bool {
-    patterns.iter().any(|pattern| {
-        let glob = || GlobBuilder::new(pattern).case_insensitive(true).build();
-        pattern.eq_ignore_ascii_case(tool)
-            || pattern.contains('*')
-                && glob().is_ok_and(|glob| glob.compile_matcher().is_match(tool))
-    })
+    patterns.iter().any(|pattern| roles::matches(pattern, tool))
+}
+
+fn tool_policy(role: &Role, disallowed_tools: &[String]) -> ToolPolicy {
+    let mode = match (&role.hosted, role.extensions.is_empty()) {
+        (Some(hosted), _) => hosted.tool_policy.mode,
+        (None, false) if role.takes_all_extension_tools() => ToolPolicyMode::ImplicitAll,
+        (None, false) if !role.extension_tools.is_empty() => ToolPolicyMode::Selectors,
+        (None, _) => ToolPolicyMode::None,
+    };
+    let given = role.hosted.as_ref().map(|it| &it.tool_policy);
+    ToolPolicy {
+        mode,
+        selectors: given.map_or(&role.extension_tools, |it| &it.selectors).clone(),
+        deny: given.iter().flat_map(|it| &it.deny).chain(disallowed_tools).cloned().collect(),
+    }
+}
+
+fn system_prompt(role: &Role, skills: &[&Arc<Skill>], confinement: &Confinement) -> String {
+    let mut prompt = role.prompt.clone();
+    if !skills.is_empty() && role.prompt_mode != PromptMode::Exact {
+        prompt += "\n\n# Skills\n\nWhen one of these fits the task, read its file and follow it.\n";
+        for Skill { name, description, path, .. } in skills.iter().map(|it| &***it) {
+            write!(prompt, "\n- {name} ({}): {description}", path.display()).ok();
+        }
+        // In Claude Code, naming a skill loads it.
+        if role.dialect == Dialect::Claude && matches!(role.skills, Selection::Named(_)) {
+            for skill in skills {
+                write!(prompt, "\n\n# The skill {}\n\n{}", skill.name, skill.body).ok();
+            }
+        }
+    }
+    match role.prompt_mode {
+        PromptMode::Append => instructions::system_prompt(&prompt, confinement),
+        PromptMode::Replace | PromptMode::Exact => secrets::mask(&prompt).into_owned(),
+    }
 }

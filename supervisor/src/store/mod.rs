@@ -9,6 +9,7 @@ mod recovery;
 pub mod runs;
 mod schema;
 pub mod sessions;
+pub mod trust;
 
 use std::sync::Arc;
 
@@ -72,12 +73,15 @@ impl Store {
         query: impl FnOnce(&Connection) -> Sql<T> + Send + 'static,
     ) -> Result<T, Error> {
         let store = self.clone();
-        let read = tokio::task::spawn_blocking(move || {
-            let mut reader = store.reader.lock();
-            let db = reader.take().map_or_else(|| schema::open(&store.places), Ok)?;
-            query(reader.insert(db)).map_err(|error| store.failure(error))
-        });
+        let read = tokio::task::spawn_blocking(move || store.read_now(query));
         read.await.map_err(|error| self.failure(error))?
+    }
+
+    /// Reads on this thread, for a query so small that changing threads would cost more.
+    fn read_now<T>(&self, query: impl FnOnce(&Connection) -> Sql<T>) -> Result<T, Error> {
+        let mut reader = self.reader.lock();
+        let db = reader.take().map_or_else(|| schema::open(&self.places), Ok)?;
+        query(reader.insert(db)).map_err(|error| self.failure(error))
     }
 
     /// Ends the runs of supervisors that have died, as interrupted.

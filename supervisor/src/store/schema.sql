@@ -39,3 +39,9 @@ CREATE TABLE events (
     event      TEXT NOT NULL, -- JSON: the API's Event
     PRIMARY KEY (session_id, seq)
 ) STRICT;
+
+CREATE TABLE trust (
+    root     TEXT PRIMARY KEY, -- a project's real path
+    revision INTEGER NOT NULL, -- random, and never 0
+    grants   TEXT NOT NULL     -- JSON
+) STRICT;

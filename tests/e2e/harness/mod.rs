@@ -2,6 +2,7 @@
 
 mod connection;
 mod gate;
+mod library;
 mod processes;
 pub mod script;
 pub mod wire;
@@ -12,6 +13,7 @@ use std::time::Duration;
 
 pub use connection::{Connection, Host};
 pub use gate::Gate;
+pub use library::{named, role_file};
 pub use processes::{Processes, signal};
 pub use serde_json::{Value, json};
 pub use world::*;

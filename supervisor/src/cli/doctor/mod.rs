@@ -10,6 +10,7 @@ use super::{Exit, Outcome, text};
 use crate::config::Flags;
 use crate::library::Library;
 use crate::places::{Places, Project, unusable};
+use crate::store::Store;
 
 /// Check the kernel, config, providers, roles and state, and say how to fix what is wrong
 #[derive(clap::Args)]
@@ -66,8 +67,8 @@ impl Area {
 impl Doctor {
     pub fn execute(self, places: Places) -> Outcome {
         let project = Project::around(&std::env::current_dir().map_err(unusable(".".as_ref()))?)?;
-        let view =
-            Library::new(places.clone(), Flags::default()).view(&project, &Default::default());
+        let view = Library::new(places.clone(), Flags::default(), Store::new(places.clone()))
+            .view(&project, &Default::default());
         let config = view.as_ref().map(|view| view.config.clone()).unwrap_or_default();
 
         // First, since it forks, and so needs this process to have one thread.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use brood_protocol::api::{Error, ErrorCode, ModelCatalog};
+use brood_protocol::api::{Availability, Error, ErrorCode, ModelCatalog};
 
 use super::{Area, Check};
 use crate::cli::embedded::block_on;
@@ -11,6 +11,7 @@ use crate::config::{Config, Sandbox};
 use crate::library::View;
 use crate::models;
 use crate::places::{Places, claim_directory};
+use crate::resources::Found;
 use crate::root::{Purpose, Tree};
 
 const CONFIG: Area = Area("config");
@@ -28,6 +29,10 @@ pub fn config(places: &Places, view: &Result<Arc<View>, Error>) -> Vec<Check> {
     };
     let found = if file.exists() { "is valid" } else { "does not exist, so the defaults apply" };
     let mut checks = vec![CONFIG.ok("file", format!("{} {found}", file.display()))];
+    let blocked = view.iter().flat_map(|view| &view.project_problem);
+    checks.extend(
+        blocked.map(|error| CONFIG.problem("project", "its config is not in force", error)),
+    );
     if config.model.is_none() {
         let fix = format!("set `model = \"provider/id\"` in {}", file.display());
         checks.push(CONFIG.warning("model", "none is set, so each run must name one", fix));
@@ -59,15 +64,25 @@ pub fn config(places: &Places, view: &Result<Arc<View>, Error>) -> Vec<Check> {
 
 pub fn roles(view: &View) -> Vec<Check> {
     let (mut checks, mut usable) = (Vec::new(), 0);
-    for name in view.roles.names() {
-        match view
-            .roles
-            .get(name)
-            .map(|role| role.model.iter().try_for_each(|it| models::check(&view.config, it)))
-        {
-            Ok(Ok(())) => usable += 1,
-            Ok(Err(error)) => checks.push(ROLES.problem(name, "its model cannot be used", error)),
-            Err(error) => checks.push(ROLES.problem(name, error, "correct or remove its file")),
+    for entry @ Found { listing, item, .. } in view.roles.entries() {
+        let (name, reason) = (&listing.name, listing.reason.as_deref().unwrap_or_default());
+        let mut model = item.iter().flat_map(|role| &role.model);
+        match listing.status {
+            Availability::Usable => {
+                match model.try_for_each(|it| models::check(&view.config, it)) {
+                    Ok(()) => usable += 1,
+                    Err(error) => {
+                        checks.push(ROLES.problem(name, "its model cannot be used", error))
+                    }
+                }
+            }
+            Availability::Invalid => checks.push(ROLES.problem(
+                name,
+                reason,
+                format!("correct or remove {}", entry.origin()),
+            )),
+            Availability::Blocked => checks.push(ROLES.warning(name, "it is blocked", reason)),
+            Availability::Disabled | Availability::Shadowed => {}
         }
     }
     checks.insert(0, ROLES.ok("usable", usable));

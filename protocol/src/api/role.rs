@@ -1,0 +1,115 @@
+//! Listing and editing roles.
+//!
+//! Each method sees what its `sessionId` sees, or else the project around its `cwd`, or with
+//! neither, only built-in and global roles.
+
+use std::path::PathBuf;
+
+use serde_json::{Map, Value};
+
+use super::methods::params;
+use super::{FileScope, Listing, SessionId, Skipped, Thinking, wire};
+use crate::snapshot::McpSelection;
+
+params! {
+    pub struct RoleList {
+        pub session_id: Option<SessionId>,
+        pub cwd: Option<PathBuf>,
+    }
+
+    pub struct RoleGet {
+        pub session_id: Option<SessionId>,
+        pub cwd: Option<PathBuf>,
+        pub name: String,
+    }
+
+    /// The catalog, exactly as a parent model gets it.
+    pub struct RolePreview {
+        pub session_id: Option<SessionId>,
+        pub cwd: Option<PathBuf>,
+        /// The parent's, in tokens.
+        pub context_window: Option<u32>,
+        /// Gives what a parent's search for these words finds.
+        pub query: Option<String>,
+    }
+
+    /// Writes a new file in brood's own `roles/`.
+    pub struct RoleCreate {
+        pub session_id: Option<SessionId>,
+        pub cwd: Option<PathBuf>,
+        pub name: String,
+        #[serde(default)]
+        pub scope: FileScope,
+        /// A role to start from.
+        pub copy_of: Option<String>,
+        /// The keys of a role file, and `prompt`.
+        #[serde(default)]
+        pub fields: Map<String, Value>,
+    }
+
+    /// Changes the given fields and nothing else.
+    pub struct RoleUpdate {
+        pub session_id: Option<SessionId>,
+        pub cwd: Option<PathBuf>,
+        pub name: String,
+        /// The keys of a role file, and `prompt`. Null removes a key.
+        pub fields: Map<String, Value>,
+        /// Writes `[roles.NAME]` in this config, and leaves the role's file alone.
+        pub overlay: Option<FileScope>,
+        /// From `role/get`. The edit is refused if the role has changed since.
+        pub revision: Option<String>,
+    }
+
+    pub struct RoleDelete {
+        pub session_id: Option<SessionId>,
+        pub cwd: Option<PathBuf>,
+        pub name: String,
+        pub revision: Option<String>,
+    }
+}
+
+wire! {
+    pub struct Roles {
+        /// By name, and for one name the strongest first.
+        pub roles: Vec<ListedRole>,
+        pub skipped: Vec<Skipped>,
+    }
+
+    /// A role as a run would get it, with its overlays.
+    pub struct ListedRole {
+        #[serde(flatten)]
+        pub listing: Listing,
+        /// The tool that its file was written for.
+        pub dialect: String,
+        pub description: String,
+        pub read_only: bool,
+        pub tools: Vec<String>,
+        pub model: Option<String>,
+        pub allow_parent_model_override: bool,
+        pub thinking: Option<Thinking>,
+        pub skills: Vec<String>,
+        pub extensions: Vec<String>,
+        pub code_mode: bool,
+        pub load_mcp: bool,
+        pub mcp_servers: Vec<McpSelection>,
+        /// Whatever keeps it from running as its file says.
+        pub problems: Vec<String>,
+    }
+
+    pub struct RoleDetail {
+        #[serde(flatten)]
+        pub role: ListedRole,
+        pub prompt: String,
+        /// Its own keys as they are stored, by brood's names for them.
+        pub fields: Map<String, Value>,
+        /// What the config lays over them.
+        pub overlay: Map<String, Value>,
+        pub revision: String,
+    }
+
+    pub struct CatalogPreview {
+        pub text: String,
+        /// How many roles did not fit, and are left to searching.
+        pub omitted: usize,
+    }
+}

@@ -1,0 +1,92 @@
+//! The user's text files: finding and reading them, noticing a change, and editing them safely.
+
+mod edit;
+pub mod frontmatter;
+mod scan;
+mod stamps;
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, Read};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+pub use edit::{Edit, stale};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use nix::fcntl::OFlag;
+use ring::digest::{Context, SHA256};
+pub use scan::Scan;
+pub use stamps::Stamps;
+
+const MAX_FILE_BYTES: u64 = 4 << 20;
+
+/// What is wrong with a file, and where.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}: {reason}")]
+pub struct Fault {
+    pub line: usize,
+    pub reason: String,
+}
+
+impl Fault {
+    /// At the line of `text` that holds the byte `offset`.
+    pub fn at(text: &str, offset: usize, reason: impl ToString) -> Self {
+        let line = text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
+        Self { line, reason: reason.to_string() }
+    }
+}
+
+/// A file's text, with no byte order mark and with Unix line ends.
+pub fn read(path: &Path) -> io::Result<String> {
+    decode(&read_bytes(path)?)
+}
+
+fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
+    let (file, size) = open(path)?;
+    if size > MAX_FILE_BYTES {
+        return Err(io::Error::other(format!(
+            "it is over the limit of {} MiB",
+            MAX_FILE_BYTES >> 20
+        )));
+    }
+    let mut bytes = Vec::with_capacity(size as usize + 1);
+    file.take(MAX_FILE_BYTES).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// Opens a regular file, and gives its size. A FIFO in its place holds nothing up.
+fn open(path: &Path) -> io::Result<(File, u64)> {
+    let flags = OFlag::O_NONBLOCK | OFlag::O_NOCTTY;
+    let file = OpenOptions::new().read(true).custom_flags(flags.bits()).open(path)?;
+    let metadata = file.metadata()?;
+    if !metadata.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    Ok((file, metadata.len()))
+}
+
+fn decode(bytes: &[u8]) -> io::Result<String> {
+    let mut text = String::with_capacity(bytes.len() + 1);
+    let mut decoder =
+        DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
+    let not_text = |_| io::Error::other("it is not UTF-8 text; save it as UTF-8");
+    decoder.read_to_string(&mut text).map_err(not_text)?;
+    Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
+}
+
+/// SHA-256 in hexadecimal, over parts that cannot run into each other.
+pub fn digest<Part: AsRef<[u8]>>(parts: impl IntoIterator<Item = Part>) -> String {
+    let mut context = Context::new(&SHA256);
+    for part in parts {
+        context.update(&part.as_ref().len().to_le_bytes());
+        context.update(part.as_ref());
+    }
+    context.finish().as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// Whether two keys or names differ only in letter case, `_` and `-`.
+pub fn same_word(one: &str, other: &str) -> bool {
+    fn letters(word: &str) -> impl Iterator<Item = u8> {
+        word.bytes().filter(|it| !b"_-".contains(it)).map(|it| it.to_ascii_lowercase())
+    }
+    letters(one).eq(letters(other))
+}

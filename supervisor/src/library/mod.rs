@@ -1,0 +1,226 @@
+//! The user's files, read into the config, roles and resources that a new run gets.
+//!
+//! Files are read once and then only checked for changes, so a view costs the same however many
+//! there are, and still shows an edit that was made just before it.
+
+mod config_edit;
+mod project;
+mod role_edit;
+mod shelf;
+mod view;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use brood_protocol::api::{Error, ErrorCode, FileScope, ProjectTrust};
+use parking_lot::Mutex;
+use project::ProjectFiles;
+use shelf::{Layer, Shelf, read_config};
+pub use view::View;
+
+use crate::config::{Flags, Settings};
+use crate::files::{Scan, Stamps};
+use crate::places::{Places, Project};
+use crate::resources::Folders;
+use crate::trust::{Claim, Grants, Ledger};
+
+/// Beyond these, the least recently used is dropped, and made again when it is needed.
+const KEPT_PROJECTS: usize = 64;
+const KEPT_VIEWS: usize = 256;
+
+pub struct Library {
+    places: Places,
+    flags: Flags,
+    ledger: Box<dyn Ledger>,
+    cache: Mutex<Cache>,
+}
+
+#[derive(Default)]
+struct Cache {
+    global: Option<(Stamps, Arc<Layer>)>,
+    projects: Vec<Watched>,
+    views: Vec<Composed>,
+    /// What `--trust` granted: each project as it was first seen, and not what a child made of it.
+    passing: Vec<(PathBuf, Vec<Claim>)>,
+    nothing: Arc<Layer>,
+}
+
+struct Watched {
+    root: PathBuf,
+    stamps: Stamps,
+    files: ProjectFiles,
+    /// With the ledger's revision that it was admitted under.
+    layer: Option<(i64, Arc<Layer>)>,
+}
+
+struct Composed {
+    global: Arc<Layer>,
+    project: Arc<Layer>,
+    session: Arc<Settings>,
+    view: Arc<View>,
+}
+
+/// One client's standpoint, from which it reads and edits.
+pub struct Desk<'a> {
+    pub library: &'a Library,
+    pub root: Option<&'a Path>,
+    pub session: &'a Arc<Settings>,
+}
+
+/// The project entries that a person's edit made, to be granted without a second step.
+pub type Vouched = Vec<(PathBuf, Claim)>;
+
+impl Library {
+    pub fn new(places: Places, flags: Flags, ledger: impl Ledger + 'static) -> Self {
+        Self { places, flags, ledger: Box::new(ledger), cache: Mutex::default() }
+    }
+
+    pub fn view(&self, project: &Project, session: &Arc<Settings>) -> Result<Arc<View>, Error> {
+        Desk { library: self, root: Some(&project.root), session }.view()
+    }
+
+    /// The global config. After an invalid edit, the last good one stays.
+    pub fn global_settings(&self) -> Result<Arc<Settings>, Error> {
+        Ok(Arc::clone(&self.global(&mut self.cache.lock())?.settings))
+    }
+
+    fn global(&self, cache: &mut Cache) -> Result<Arc<Layer>, Error> {
+        if let Some((stamps, layer)) = &mut cache.global
+            && stamps.hold()
+        {
+            return Ok(Arc::clone(layer));
+        }
+        let (mut scan, folders) = (Scan::default(), Folders::global(&self.places));
+        let read =
+            read_config(&mut scan, &folders).map(|(path, text)| Settings::from_toml(&text?, &path));
+        let (settings, config_problem) = match (read.transpose(), &cache.global) {
+            (Ok(settings), _) => (Arc::new(settings.unwrap_or_default()), None),
+            (Err(error), None) => return Err(error),
+            (Err(error), Some((_, last))) => {
+                if last.config_problem.as_ref() != Some(&error) {
+                    tracing::warn!("{error}; the last good config stays");
+                }
+                (Arc::clone(&last.settings), Some(error))
+            }
+        };
+        let layer =
+            Arc::new(Layer { shelf: Shelf::read(&mut scan, &folders), settings, config_problem });
+        if let Some((_, stale)) = cache.global.replace((scan.stamps, Arc::clone(&layer))) {
+            cache.views.retain(|it| !Arc::ptr_eq(&it.global, &stale));
+        }
+        Ok(layer)
+    }
+
+    /// Brings a project's files up to date, and gives its place in the cache.
+    fn watch(&self, cache: &mut Cache, root: &Path) -> usize {
+        let mut known = take(&mut cache.projects, KEPT_PROJECTS, |it| it.root == root);
+        if let Some(Watched { layer: Some((_, stale)), .. }) = known.take_if(|it| !it.stamps.hold())
+        {
+            cache.views.retain(|it| !Arc::ptr_eq(&it.project, &stale));
+        }
+        let watched = known.unwrap_or_else(|| {
+            let mut scan = Scan::default();
+            let files = ProjectFiles::read(&mut scan, root, &self.places);
+            Watched { root: root.into(), stamps: scan.stamps, files, layer: None }
+        });
+        if self.flags.trust && !cache.passing.iter().any(|(it, _)| it == root) {
+            cache.passing.push((root.into(), watched.files.claims()));
+        }
+        cache.projects.push(watched);
+        cache.projects.len() - 1
+    }
+
+    fn project(&self, cache: &mut Cache, root: &Path) -> Result<Arc<Layer>, Error> {
+        let index = self.watch(cache, root);
+        let Watched { files, layer, .. } = &cache.projects[index];
+        // A project with nothing to trust never touches the database.
+        let revision = if files.is_empty() { 0 } else { self.ledger.revision(root)? };
+        if let Some((_, layer)) = layer.as_ref().filter(|(known, _)| *known == revision) {
+            return Ok(Arc::clone(layer));
+        }
+        let grants = if files.is_empty() { Grants::default() } else { self.grants(cache, root)? };
+        let layer = Arc::new(files.admitted(&grants)?);
+        cache.projects[index].layer = Some((revision, Arc::clone(&layer)));
+        Ok(layer)
+    }
+
+    fn grants(&self, cache: &Cache, root: &Path) -> Result<Grants, Error> {
+        let mut grants = self.ledger.grants(root)?;
+        let passing =
+            cache.passing.iter().filter(|(it, _)| it == root).flat_map(|(_, claims)| claims);
+        // What a person has granted since is the later word.
+        let current =
+            cache.projects.iter().filter(|it| it.root == root).flat_map(|it| it.files.claims());
+        let lasting: Vec<_> =
+            current.filter(|it| self.flags.trust && grants.admit(it).is_ok()).collect();
+        grants.add(passing.cloned().chain(lasting));
+        Ok(grants)
+    }
+}
+
+impl Desk<'_> {
+    pub fn view(&self) -> Result<Arc<View>, Error> {
+        let Self { library, root, session } = *self;
+        let cache = &mut *library.cache.lock();
+        let (mut global, mut project) = (Arc::clone(&cache.nothing), Arc::clone(&cache.nothing));
+        if session.discover.unwrap_or(true) {
+            global = library.global(cache)?;
+            project = root.map_or(Ok(project), |root| library.project(cache, root))?;
+        }
+        let fits = |it: &Composed| {
+            Arc::ptr_eq(&it.global, &global)
+                && Arc::ptr_eq(&it.project, &project)
+                && (Arc::ptr_eq(&it.session, session) || it.session == *session)
+        };
+        let composed = take(&mut cache.views, KEPT_VIEWS, fits).unwrap_or_else(|| {
+            let view = Arc::new(View::new(&global, &project, session, &library.flags));
+            Composed { global, project, session: Arc::clone(session), view }
+        });
+        let view = Arc::clone(&composed.view);
+        cache.views.push(composed);
+        Ok(view)
+    }
+
+    /// The project's entries and their standing, and what trusting it now would grant.
+    pub fn trust(&self) -> Result<(ProjectTrust, Vec<Claim>), Error> {
+        let (root, cache) = (self.project_root()?, &mut *self.library.cache.lock());
+        let index = self.library.watch(cache, root);
+        let files = &cache.projects[index].files;
+        Ok((files.report(&self.library.grants(cache, root)?), files.claims()))
+    }
+
+    fn project_root(&self) -> Result<&Path, Error> {
+        self.root.ok_or_else(|| {
+            ErrorCode::InvalidParams.with("name the project with `sessionId` or `cwd`")
+        })
+    }
+
+    /// A file or folder in brood's own folder of `scope`.
+    fn own(&self, scope: FileScope, name: &str) -> Result<PathBuf, Error> {
+        let places = &self.library.places;
+        let folders = match scope {
+            FileScope::Global => Folders::global(places),
+            FileScope::Project => Folders::project(self.project_root()?, places),
+        };
+        folders.own(name).ok_or_else(|| {
+            ErrorCode::InvalidParams.with("this project's .brood is the global folder")
+        })
+    }
+
+    /// Vouches for the result of an edit, unless the entry was blocked before it: a person who
+    /// changes a description has not agreed to what someone else put in the file.
+    fn vouch(&self, root: &Path, before: Option<Claim>, after: Claim) -> Result<Vouched, Error> {
+        let grants = self.library.ledger.grants(root)?;
+        let was_trusted = before.is_none_or(|before| grants.admit(&before).is_ok());
+        Ok(was_trusted.then(|| (root.into(), after)).into_iter().collect())
+    }
+}
+
+/// Takes an entry out of a list that is in order of use, or else makes room for one.
+fn take<T>(list: &mut Vec<T>, most: usize, wanted: impl Fn(&T) -> bool) -> Option<T> {
+    let found = list.iter().rposition(wanted).map(|index| list.remove(index));
+    if list.len() >= most {
+        list.remove(0);
+    }
+    found
+}

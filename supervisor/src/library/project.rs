@@ -1,0 +1,209 @@
+//! A project's files, and how much of them trust lets through.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use brood_protocol::api::{Availability, Error, ErrorCode, ProjectTrust, TrustEntry, TrustKind};
+
+use super::shelf::{Layer, Shelf, read_config};
+use crate::config::Settings;
+use crate::files::{Scan, digest};
+use crate::places::Places;
+use crate::resources::servers::Transport;
+use crate::resources::{Folders, Found, Server};
+use crate::trust::{Claim, Grants, Terms, named_files, with_remedy};
+
+pub struct ProjectFiles {
+    root: PathBuf,
+    shelf: Shelf,
+    /// One for each entry of the shelf: its roles, skills, extensions and servers, in that order.
+    claims: Vec<Claim>,
+    config: Option<ProjectConfig>,
+}
+
+struct ProjectConfig {
+    path: PathBuf,
+    claim: Claim,
+    settings: Result<Arc<Settings>, Error>,
+}
+
+impl ProjectFiles {
+    pub fn read(scan: &mut Scan, root: &Path, places: &Places) -> Self {
+        let folders = Folders::project(root, places);
+        let shelf = Shelf::read(scan, &folders);
+        let config = read_config(scan, &folders).map(|(path, text)| {
+            let read = text.and_then(|text| Ok((Settings::from_project_toml(&text, &path)?, text)));
+            let terms =
+                read.as_ref().map_or(Terms::Broken, |(_, text)| Terms::Config(text.clone()));
+            let settings = read.map(|(settings, _)| Arc::new(settings));
+            ProjectConfig { claim: Claim::new(root, &path, terms), path, settings }
+        });
+
+        let mut claims: Vec<_> = shelf
+            .roles
+            .iter()
+            .map(|it| claim(root, it, |role| Terms::Role(Arc::clone(role))))
+            .collect();
+        // A run may read its skill's folder, so one that is linked from elsewhere is authority.
+        claims.extend(shelf.skills.iter().map(|found| match &found.item {
+            Some(skill) if skill.path.starts_with(root) => Claim::of_project(),
+            _ => claim(root, found, |skill| Terms::Digest(skill.path.display().to_string())),
+        }));
+        claims.extend(
+            shelf
+                .extensions
+                .iter()
+                .map(|it| claim(root, it, |it| Terms::Digest(digest([&it.source])))),
+        );
+        claims.extend(shelf.servers.iter().map(|found| {
+            let Claim { key, terms } =
+                claim(root, found, |server| Terms::Digest(server_digest(scan, server, root)));
+            Claim { key: format!("{key}#{}", found.listing.name), terms }
+        }));
+        Self { root: root.into(), shelf, claims, config }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.claims.is_empty() && self.config.is_none()
+    }
+
+    /// All that trusting the project now would grant.
+    pub fn claims(&self) -> Vec<Claim> {
+        let config = self.config.iter().map(|it| &it.claim);
+        self.claims.iter().chain(config).cloned().chain([Claim::of_project()]).collect()
+    }
+
+    /// It fails if a trusted project has a broken config and never had a good one.
+    pub fn admitted(&self, grants: &Grants) -> Result<Layer, Error> {
+        let mut layer = Layer { shelf: self.shelf.clone(), ..Layer::default() };
+        let mut claims = self.claims.iter();
+        self.block(&mut layer.shelf.roles, &mut claims, grants);
+        self.block(&mut layer.shelf.skills, &mut claims, grants);
+        self.block(&mut layer.shelf.extensions, &mut claims, grants);
+        self.block(&mut layer.shelf.servers, &mut claims, grants);
+
+        let Some(ProjectConfig { path, claim, settings }) = &self.config else { return Ok(layer) };
+        layer.config_problem = match (settings, grants.admit(claim)) {
+            (Err(error), _) => Some(error.clone()),
+            (Ok(_), Ok(())) => None,
+            (Ok(_), Err(why)) => {
+                let message =
+                    format!("{} is blocked: {}", path.display(), with_remedy(&why, &self.root));
+                Some(ErrorCode::Untrusted.with(message))
+            }
+        };
+        // What was trusted stays in force, or a child could lift its limits by editing the file.
+        match (grants.terms(&claim.key), settings) {
+            (Some(Terms::Config(text)), _) => {
+                layer.settings = Arc::new(Settings::from_project_toml(text, path)?)
+            }
+            (Some(_), Err(error)) => return Err(error.clone()),
+            _ => {}
+        }
+        Ok(layer)
+    }
+
+    fn block<'a, T>(
+        &self,
+        entries: &mut [Found<T>],
+        claims: impl Iterator<Item = &'a Claim>,
+        grants: &Grants,
+    ) {
+        for (entry, claim) in entries.iter_mut().zip(claims) {
+            entry.holds_name = grants.terms(&claim.key).is_some();
+            if let (Some(_), Err(why)) = (&entry.item, grants.admit(claim)) {
+                entry.refuse(Availability::Blocked, with_remedy(&why, &self.root));
+            }
+        }
+    }
+
+    /// What a person is shown before trusting.
+    pub fn report(&self, grants: &Grants) -> ProjectTrust {
+        let (Shelf { roles, skills, extensions, servers, .. }, mut claims) =
+            (&self.shelf, self.claims.iter());
+        let mut entries =
+            Vec::from_iter(self.config.iter().map(|ProjectConfig { path, claim, settings }| {
+                TrustEntry {
+                    kind: TrustKind::Config,
+                    name: "config.toml".into(),
+                    path: path.clone(),
+                    summary: match &claim.terms {
+                        Terms::Config(text) => {
+                            toml::from_str::<serde_json::Value>(text).ok().map(|it| it.to_string())
+                        }
+                        _ => None,
+                    },
+                    blocked: settings.as_ref().map_or_else(
+                        |error| Some(error.to_string()),
+                        |_| grants.admit(claim).err(),
+                    ),
+                }
+            }));
+        entries.extend(shown(TrustKind::Role, roles, &mut claims, grants, |role| role.summary()));
+        entries.extend(shown(TrustKind::Skill, skills, &mut claims, grants, |it| {
+            format!("instructions in {}", it.path.display())
+        }));
+        entries.extend(shown(TrustKind::Extension, extensions, &mut claims, grants, |it| {
+            format!("{} bytes of JavaScript", it.source.len())
+        }));
+        entries.extend(shown(TrustKind::Server, servers, &mut claims, grants, server_summary));
+        let digest = digest(serde_json::to_vec(&self.claims()));
+        ProjectTrust { root: self.root.clone(), trusted: grants.trusts_project(), digest, entries }
+    }
+}
+
+fn claim<T>(root: &Path, found: &Found<T>, terms: impl FnOnce(&Arc<T>) -> Terms) -> Claim {
+    let path = found.listing.path.as_deref().unwrap_or(root);
+    Claim::new(root, path, found.item.as_ref().map_or(Terms::Broken, terms))
+}
+
+fn shown<'a, T>(
+    kind: TrustKind,
+    found: &[Found<T>],
+    claims: impl Iterator<Item = &'a Claim>,
+    grants: &Grants,
+    summary: impl Fn(&T) -> String,
+) -> impl Iterator<Item = TrustEntry> {
+    found.iter().zip(claims).filter_map(move |(Found { listing, item, .. }, claim)| {
+        let (name, path) = (listing.name.clone(), listing.path.clone()?);
+        Some(TrustEntry {
+            kind,
+            name,
+            path,
+            summary: Some(summary(item.as_ref()?)),
+            blocked: grants.admit(claim).err(),
+        })
+    })
+}
+
+fn server_digest(scan: &mut Scan, server: &Server, root: &Path) -> String {
+    let files = named_files(server, root).into_iter();
+    let files =
+        files.filter_map(|path| Some(format!("{} {}", scan.digest(&path)?, path.display())));
+    digest(serde_json::to_string(&server.transport).into_iter().chain(files))
+}
+
+/// Values that are plain text may be keys. Those that run a command or read a variable are shown,
+/// since they are what the person is asked about.
+fn server_summary(server: &Server) -> String {
+    let (action, values) = match &server.transport {
+        Transport::Stdio { command, args, env, .. } => {
+            (format!("runs {command} {}", args.join(" ")), env)
+        }
+        Transport::Http { url, headers } => {
+            let is_plain = !url.contains('$');
+            let bare = reqwest::Url::parse(url)
+                .ok()
+                .filter(|_| is_plain)
+                .map(|it| it.origin().ascii_serialization());
+            (format!("connects to {}", bare.as_deref().unwrap_or(url)), headers)
+        }
+    };
+    let values = values.iter().map(|(name, value)| {
+        format!(
+            "; {name}={}",
+            if value.starts_with('!') || value.contains('$') { value } else { "…" }
+        )
+    });
+    action.trim_end().to_owned() + &values.collect::<String>()
+}

@@ -1,0 +1,187 @@
+//! What a run that starts now would get.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use brood_protocol::api::{Availability, Error, ListedRole, Roles, Skipped, Source};
+use brood_protocol::snapshot::{Extension, McpSelection, Scope};
+
+use super::shelf::Layer;
+use crate::config::{Config, Flags, Settings};
+use crate::models;
+use crate::resources::{Found, Server, Skill, servers};
+use crate::roles::{Catalog, Dialect, Fields, Role};
+
+/// It never changes. An edit makes a new one.
+pub struct View {
+    pub config: Config,
+    pub roles: Catalog,
+    pub skills: Vec<Found<Skill>>,
+    pub extensions: Vec<Found<Extension>>,
+    pub servers: Vec<Found<Server>>,
+    /// Role and MCP files that gave nothing.
+    pub skipped: Vec<Skipped>,
+    /// `max_running` as the supervisor's own config has it.
+    pub shared_max_running: u32,
+    /// Why the global config is not in force as it stands.
+    pub global_problem: Option<Error>,
+    /// Likewise for the project's: it is blocked or invalid.
+    pub project_problem: Option<Error>,
+    settings: [(Source, Arc<Settings>); 3],
+}
+
+impl View {
+    pub(super) fn new(
+        global: &Layer,
+        project: &Layer,
+        session: &Arc<Settings>,
+        flags: &Flags,
+    ) -> Self {
+        let mut shelf = global.shelf.clone();
+        shelf.extend(&project.shelf);
+        shelf.servers.extend(servers::define(&session.mcp_servers, Source::Session, None));
+        servers::settle(&mut shelf.servers);
+
+        let settings = [
+            (Source::Global, &global.settings),
+            (Source::Project, &project.settings),
+            (Source::Session, session),
+        ];
+        let overlays = settings.map(|(source, it)| (source, &it.roles));
+        let own = Config::default().with(&global.settings);
+        Self {
+            shared_max_running: own.limits.max_running,
+            config: flags.apply(own.with_project(&project.settings, session)),
+            roles: Catalog::new(shelf.roles, &overlays, &shelf.servers),
+            skills: shelf.skills,
+            extensions: shelf.extensions,
+            servers: shelf.servers,
+            skipped: shelf.skipped,
+            global_problem: global.config_problem.clone(),
+            project_problem: project.config_problem.clone(),
+            settings: settings.map(|(source, it)| (source, Arc::clone(it))),
+        }
+    }
+
+    /// The entry that owns an MCP server's identity, usable or not.
+    pub fn server(&self, scope: Scope, name: &str) -> Option<&Found<Server>> {
+        let named = self
+            .servers
+            .iter()
+            .filter(|it| it.listing.source == scope.into() && it.listing.name == name);
+        named.min_by_key(|it| !it.holds_name)
+    }
+
+    /// Each `[roles.NAME]` for a role, weakest first, under the name that it is written with.
+    pub fn overlays(
+        &self,
+        role: &str,
+    ) -> impl DoubleEndedIterator<Item = (Source, &String, &Fields)> {
+        let role = role.to_lowercase();
+        let all = self
+            .settings
+            .iter()
+            .flat_map(|(source, it)| it.roles.iter().map(|(name, fields)| (*source, name, fields)));
+        all.filter(move |(_, name, _)| name.to_lowercase() == role)
+    }
+
+    /// Where a run of `role` will not be as the user's files say.
+    pub fn notices(&self, role: &Role) -> Vec<String> {
+        let stale =
+            self.global_problem.iter().map(|error| format!("{error}; the last good config stays"));
+        let unselected = [
+            role.skills.choose("skill", &self.skills).problems,
+            role.extensions.choose("extension", &self.extensions).problems,
+        ];
+        let configs = stale.chain(self.project_problem.iter().map(ToString::to_string));
+        configs.chain(role.shortfalls()).chain(unselected.into_iter().flatten()).collect()
+    }
+
+    pub fn list_roles(&self) -> Roles {
+        let (mut roles, mut skipped, mut bindings) =
+            (Vec::new(), self.skipped.clone(), HashMap::new());
+        for entry in self.roles.entries() {
+            match (&entry.listing.path, &entry.listing.reason) {
+                (Some(path), Some(reason)) if entry.item.is_none() => {
+                    skipped.push(Skipped { path: path.clone(), reason: reason.clone() });
+                }
+                _ => roles.push(self.listed(entry, &mut bindings)),
+            }
+        }
+        Roles { roles, skipped }
+    }
+
+    /// `bindings` remembers what was found out about each model.
+    pub(super) fn listed(
+        &self,
+        entry: &Found<Role>,
+        bindings: &mut HashMap<String, Option<String>>,
+    ) -> ListedRole {
+        let nothing = Role { tools: Some(Vec::new()), ..Role::default() };
+        let role = entry.item.as_deref().unwrap_or(&nothing);
+        let (skills, extensions) = (
+            role.skills.choose("skill", &self.skills),
+            role.extensions.choose("extension", &self.extensions),
+        );
+
+        let mut problems = Vec::from_iter(entry.listing.reason.clone());
+        problems.extend(role.model.as_ref().and_then(|model| {
+            let check = || models::check(&self.config, model).err().map(|error| error.message);
+            bindings.entry(model.clone()).or_insert_with(check).clone()
+        }));
+        problems.extend(role.shortfalls().chain(skills.problems).chain(extensions.problems));
+        problems.extend(
+            role.mcp_servers
+                .iter()
+                .filter(|_| role.load_mcp)
+                .filter_map(|it| self.server_problem(it)),
+        );
+        if role.dialect == Dialect::Claude && role.tools.is_none() && role.mcp_servers.is_empty() {
+            problems.push(self.inheritance_note(&role.name));
+        }
+        ListedRole {
+            listing: entry.listing.clone(),
+            dialect: role.dialect.name().into(),
+            description: role.description.clone(),
+            read_only: role.read_only,
+            tools: role.tool_names(),
+            model: role.model.clone(),
+            allow_parent_model_override: role.allow_parent_model_override,
+            thinking: role.thinking,
+            skills: skills.items.iter().map(|it| it.name.clone()).collect(),
+            extensions: extensions.items.iter().map(|it| it.name.clone()).collect(),
+            code_mode: role.code_mode,
+            load_mcp: role.load_mcp,
+            mcp_servers: role.mcp_servers.clone(),
+            problems,
+        }
+    }
+
+    fn server_problem(&self, McpSelection { scope, name, .. }: &McpSelection) -> Option<String> {
+        let why = self
+            .server(*scope, name)
+            .map_or(Some("there is none"), |it| it.listing.reason.as_deref())?;
+        Some(format!("the {} MCP server `{name}` is unavailable: {why}", Source::from(*scope)))
+    }
+
+    fn inheritance_note(&self, role: &str) -> String {
+        let usable = self
+            .servers
+            .iter()
+            .map(|it| &it.listing)
+            .filter(|it| it.status == Availability::Usable);
+        let mut servers: BTreeMap<_, _> = usable.map(|it| (it.name.as_str(), it.source)).collect();
+        if servers.is_empty() {
+            servers.insert("NAME", Source::Global);
+        }
+        let entries: Vec<_> = servers
+            .iter()
+            .map(|(name, scope)| format!("{{ scope = \"{scope}\", name = {name:?} }}"))
+            .collect();
+        format!(
+            "it inherits MCP servers in Claude Code, and none here; to select some, put `load_mcp = true` \
+             and `mcp_servers = [{}]` under `[roles.{role:?}]` in config.toml",
+            entries.join(", ")
+        )
+    }
+}

@@ -1,0 +1,97 @@
+//! What a role can select: skills, extensions and MCP servers.
+//!
+//! They are found as plain data. Nothing here runs, installs, resolves or connects to anything.
+
+pub mod extensions;
+mod selection;
+pub mod servers;
+pub mod skills;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use brood_protocol::api::{Availability, Listing, Source};
+pub use selection::Selection;
+pub use servers::Server;
+pub use skills::Skill;
+
+use crate::places::Places;
+
+/// A definition, where it is from, and whether it may be used.
+pub struct Found<T> {
+    pub listing: Listing,
+    /// What it says, even if it may not be used. See [`Found::usable`].
+    pub item: Option<Arc<T>>,
+    /// False for what was never trusted, which must not even keep another from its name.
+    pub holds_name: bool,
+}
+
+impl<T> Found<T> {
+    pub fn new(
+        name: String,
+        source: Source,
+        path: Option<PathBuf>,
+        read: Result<T, String>,
+    ) -> Self {
+        let (item, status, reason) = match read {
+            Ok(item) => (Some(Arc::new(item)), Availability::Usable, None),
+            Err(reason) => (None, Availability::Invalid, Some(reason)),
+        };
+        Self { listing: Listing { name, source, path, status, reason }, item, holds_name: true }
+    }
+
+    pub fn usable(&self) -> Option<&Arc<T>> {
+        self.item.as_ref().filter(|_| self.listing.status == Availability::Usable)
+    }
+
+    pub fn refuse(&mut self, status: Availability, reason: String) {
+        (self.listing.status, self.listing.reason) = (status, Some(reason));
+    }
+
+    /// Where to look for it, in words.
+    pub fn origin(&self) -> String {
+        match (&self.listing.path, self.listing.source) {
+            (Some(path), _) => path.display().to_string(),
+            (None, Source::Builtin) => "built in".into(),
+            (None, Source::Session) => "the session's settings".into(),
+            (None, source) => format!("the {source} config"),
+        }
+    }
+}
+
+impl<T> Clone for Found<T> {
+    fn clone(&self) -> Self {
+        Self { listing: self.listing.clone(), item: self.item.clone(), holds_name: self.holds_name }
+    }
+}
+
+/// Where one scope keeps its files.
+pub struct Folders {
+    pub source: Source,
+    /// brood's own folder.
+    own: Option<PathBuf>,
+    /// The home directory or the project's root, under which other tools keep theirs.
+    base: Option<PathBuf>,
+}
+
+impl Folders {
+    pub fn global(places: &Places) -> Self {
+        Self { source: Source::Global, own: Some(places.global.clone()), base: places.home.clone() }
+    }
+
+    /// What is global already is not the project's too, as it would be in the home directory.
+    pub fn project(root: &Path, places: &Places) -> Self {
+        let is = |one: &Path, other: &Path| other.canonicalize().is_ok_and(|it| it == one);
+        let own = Some(root.join(".brood")).filter(|own| !is(own, &places.global));
+        let is_home = places.home.as_ref().is_some_and(|home| is(root, home));
+        Self { source: Source::Project, own, base: (!is_home).then(|| root.into()) }
+    }
+
+    pub fn own(&self, name: &str) -> Option<PathBuf> {
+        Some(self.own.as_ref()?.join(name))
+    }
+
+    pub fn shared(&self, name: &str) -> Option<PathBuf> {
+        Some(self.base.as_ref()?.join(name))
+    }
+}

@@ -1,0 +1,155 @@
+//! MCP servers as their files define them. Every `$VAR`, `~/` and `!command` is still unresolved.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use brood_protocol::api::{Availability, Source};
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use super::{Folders, Found};
+use crate::files::{Scan, same_word};
+
+/// It has no `Debug`, since it may hold a key.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
+pub struct Server {
+    pub transport: Transport,
+    pub instance: Instance,
+    pub enabled: bool,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
+pub enum Transport {
+    Stdio { command: String, args: Vec<String>, env: BTreeMap<String, String>, cwd: Option<String> },
+    Http { url: String, headers: BTreeMap<String, String> },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+pub enum Instance {
+    /// One for each session.
+    Shared,
+    PerRun,
+}
+
+/// The servers of one scope. Of two with one name, the first is in force.
+pub fn discover(scan: &mut Scan, folders: &Folders) -> Vec<Found<Server>> {
+    let shared =
+        [".mcp.json", ".pi/mcp.json"].into_iter().filter(|_| folders.source == Source::Project);
+    let mut servers = Vec::new();
+    for path in
+        folders.own("mcp.json").into_iter().chain(shared.filter_map(|it| folders.shared(it)))
+    {
+        let Some(text) = scan.read(&path) else { continue };
+        match text.map_err(|error| error.to_string()).and_then(|text| entries(&text)) {
+            Ok(entries) => servers.extend(define(&entries, folders.source, Some(&path))),
+            Err(reason) => scan.skip(&path, reason),
+        }
+    }
+    servers
+}
+
+/// One bad entry costs only itself.
+pub fn define(
+    entries: &Map<String, Value>,
+    source: Source,
+    path: Option<&Path>,
+) -> Vec<Found<Server>> {
+    let found = |(name, entry): (&String, &Value)| {
+        Found::new(name.clone(), source, path.map(Into::into), parse(entry))
+    };
+    entries.iter().map(found).collect()
+}
+
+/// Marks those that are switched off, or whose identity an earlier entry has.
+pub fn settle(servers: &mut [Found<Server>]) {
+    let mut holders = BTreeMap::new();
+    for server in servers.iter_mut().filter(|it| it.holds_name) {
+        let identity = (server.listing.source, server.listing.name.clone());
+        if let Some(holder) = holders.get(&identity) {
+            server.refuse(Availability::Shadowed, format!("shadowed by {holder}"));
+            continue;
+        }
+        holders.insert(identity, server.origin());
+        if server.usable().is_some_and(|it| !it.enabled) {
+            server.refuse(Availability::Disabled, format!("it is disabled in {}", server.origin()));
+        }
+    }
+}
+
+fn entries(text: &str) -> Result<Map<String, Value>, String> {
+    if text.trim().is_empty() {
+        return Ok(Map::new());
+    }
+    let file: Value =
+        serde_json::from_str(text).map_err(|error| format!("it is not JSON: {error}"))?;
+    let expected = || r#"expected {"mcpServers": {NAME: {…}}}"#.to_owned();
+    let file = file.as_object().ok_or_else(expected)?;
+    let is_wrapper = |it: &&Value| !["command", "url"].iter().any(|key| it[key].is_string());
+    match field(file, "mcpServers").or_else(|| field(file, "servers").filter(is_wrapper)) {
+        Some(wrapped) => wrapped.as_object().cloned().ok_or_else(expected),
+        None => Ok(file.clone().into_iter().filter(|(name, _)| !name.starts_with('$')).collect()),
+    }
+}
+
+/// No error quotes a value.
+fn parse(entry: &Value) -> Result<Server, String> {
+    let entry = entry.as_object().ok_or("expected an object with `command` or `url`")?;
+    let text = |key| field(entry, key).map(|it| scalar(key, it)).transpose();
+    let flag = |key| {
+        field(entry, key)
+            .map(|it| it.as_bool().ok_or_else(|| format!("`{key}`: expected true or false")))
+            .transpose()
+    };
+    let table = |key| -> Result<BTreeMap<_, _>, String> {
+        let Some(value) = field(entry, key) else { return Ok(BTreeMap::new()) };
+        let table = value.as_object().ok_or_else(|| format!("`{key}`: expected an object"))?;
+        table.iter().map(|(name, it)| Ok((name.clone(), scalar(key, it)?))).collect()
+    };
+    let kind = text("type")?;
+    let allows = |kinds: &[&str]| {
+        kind.as_ref().is_none_or(|kind| kinds.iter().any(|it| same_word(it, kind)))
+    };
+    let given = |value: Option<String>| value.filter(|it| !it.trim().is_empty());
+    let transport = match (given(text("command")?), given(text("url")?)) {
+        (Some(command), None) if allows(&["stdio"]) => {
+            let args = field(entry, "args")
+                .map(|it| it.as_array().ok_or("`args`: expected a list"))
+                .transpose()?;
+            let args = args
+                .into_iter()
+                .flatten()
+                .map(|it| scalar("args", it))
+                .collect::<Result<_, _>>()?;
+            Transport::Stdio { command, args, env: table("env")?, cwd: text("cwd")? }
+        }
+        (None, Some(url)) if allows(&["http", "streamable-http"]) => {
+            Transport::Http { url, headers: table("headers")? }
+        }
+        (None, None) | (Some(_), Some(_)) => return Err("give either `command` or `url`".into()),
+        _ => return Err("`type`: expected stdio with a `command`, or http with a `url`".into()),
+    };
+    let instance = match text("instance")? {
+        Some(word) if same_word(&word, "per-run") => Instance::PerRun,
+        Some(word) if !same_word(&word, "shared") => {
+            return Err("`instance`: expected shared or per-run".into());
+        }
+        _ => Instance::Shared,
+    };
+    let enabled = flag("enabled")? != Some(false) && flag("disabled")? != Some(true);
+    Ok(Server { transport, instance, enabled })
+}
+
+fn field<'a>(object: &'a Map<String, Value>, key: &str) -> Option<&'a Value> {
+    object
+        .iter()
+        .find(|(written, value)| same_word(written, key) && !value.is_null())
+        .map(|it| it.1)
+}
+
+fn scalar(key: &str, value: &Value) -> Result<String, String> {
+    match value {
+        Value::String(text) => Ok(text.clone()),
+        Value::Number(_) | Value::Bool(_) => Ok(value.to_string()),
+        _ => Err(format!("`{key}`: expected text")),
+    }
+}

@@ -1,0 +1,60 @@
+//! Skills, in the Agent Skills format: a folder with a `SKILL.md`.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use super::{Folders, Found};
+use crate::files::frontmatter::Document;
+use crate::files::{self, Scan, same_word};
+
+const FILE: &str = "SKILL.md";
+const SHARED_FOLDERS: [&str; 4] =
+    [".agents/skills", ".claude/skills", ".pi/skills", ".pi/agent/skills"];
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Skill {
+    pub name: String,
+    pub description: String,
+    /// Its `SKILL.md`, with links followed.
+    pub path: PathBuf,
+    pub body: String,
+}
+
+pub fn discover(scan: &mut Scan, folders: &Folders) -> Vec<Found<Skill>> {
+    let shared = SHARED_FOLDERS.iter().filter_map(|it| folders.shared(it));
+    let (mut skills, mut seen) = (Vec::new(), HashSet::new());
+    for root in folders.own("skills").into_iter().chain(shared) {
+        for path in scan.find(&root, &format!("/{FILE}"), Some(FILE)) {
+            let folder =
+                path.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy();
+            let skill = read(&path, &folder);
+            // Installers put one skill in each tool's folder, as links or as copies.
+            if skill.as_ref().is_ok_and(|it| {
+                !seen.insert((it.name.clone(), it.description.clone(), it.body.clone()))
+            }) {
+                continue;
+            }
+            let name = skill.as_ref().map_or_else(|_| folder.into(), |it| it.name.clone());
+            skills.push(Found::new(name, folders.source, Some(path), skill));
+        }
+    }
+    skills
+}
+
+fn read(path: &Path, folder: &str) -> Result<Skill, String> {
+    let text = files::read(path).map_err(|error| error.to_string())?;
+    let document = Document::split(&text).map_err(|fault| fault.to_string())?;
+    let matters = |key: &str| same_word(key, "name") || same_word(key, "description");
+    let fields = document.fields(matters).map_err(|fault| fault.to_string())?;
+    let line = |key| {
+        let (_, value) = fields.iter().find(|(written, _)| same_word(written, key))?;
+        Some(value.as_str()?.split_whitespace().collect::<Vec<_>>().join(" "))
+            .filter(|it| !it.is_empty())
+    };
+    Ok(Skill {
+        name: line("name").unwrap_or_else(|| folder.into()),
+        description: line("description").ok_or("line 1: `description` is required")?,
+        path: path.canonicalize().map_err(|error| error.to_string())?,
+        body: document.body.trim().into(),
+    })
+}

@@ -1,0 +1,133 @@
+//! The tools whose role files brood reads, where they keep them, and their names for things.
+
+use std::path::Path;
+
+use crate::files::same_word;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Dialect {
+    Copilot,
+    Gemini,
+    OpenCode,
+    Codex,
+    Claude,
+    Pi,
+    #[default]
+    Brood,
+}
+
+use Dialect::{Brood, Claude, Codex, Copilot, Gemini, OpenCode, Pi};
+
+/// Under a project's root, weakest first. brood's own `roles/` beats them all.
+pub const PROJECT_FOLDERS: &[(Dialect, &str)] = &[
+    (Copilot, ".github/agents"),
+    (Gemini, ".gemini/agents"),
+    (OpenCode, ".opencode/agent"),
+    (OpenCode, ".opencode/agents"),
+    (Codex, ".codex/agents"),
+    (Claude, ".claude/agents"),
+    (Pi, ".agents/agents"),
+    (Pi, ".pi/agents"),
+];
+
+/// Under the home directory, likewise.
+pub const HOME_FOLDERS: &[(Dialect, &str)] = &[
+    (Gemini, ".gemini/agents"),
+    (OpenCode, ".config/opencode/agent"),
+    (OpenCode, ".config/opencode/agents"),
+    (Codex, ".codex/agents"),
+    (Claude, ".claude/agents"),
+    (Pi, ".pi/agent/agents"),
+];
+
+/// A dialect's name for a tool, and brood's. Any file may use any of them, since people copy
+/// files between tools, but its own dialect's meaning comes first.
+const TOOLS: &[(Dialect, &str, &[&str])] = &[
+    (Claude, "Read", &["read"]),
+    (Claude, "Write", &["write"]),
+    (Claude, "Edit", &["edit"]),
+    (Claude, "MultiEdit", &["edit"]),
+    (Claude, "Grep", &["grep"]),
+    (Claude, "Glob", &["find"]),
+    (Claude, "LS", &["ls"]),
+    (Claude, "Bash", &["bash"]),
+    (Claude, "Agent", &["agent"]),
+    (Claude, "Task", &["agent"]),
+    (Pi, "find", &["find"]),
+    (Pi, "subagent", &["agent"]),
+    (OpenCode, "glob", &["find"]),
+    (OpenCode, "list", &["ls"]),
+    (OpenCode, "task", &["agent"]),
+    (Gemini, "read_file", &["read"]),
+    (Gemini, "read_many_files", &["read"]),
+    (Gemini, "write_file", &["write"]),
+    (Gemini, "replace", &["edit"]),
+    (Gemini, "grep_search", &["grep"]),
+    (Gemini, "search_file_content", &["grep"]),
+    (Gemini, "glob", &["find"]),
+    (Gemini, "list_directory", &["ls"]),
+    (Gemini, "run_shell_command", &["bash"]),
+    (Copilot, "execute", &["bash"]),
+    (Copilot, "shell", &["bash"]),
+    (Copilot, "runCommands", &["bash"]),
+    (Copilot, "edit", &["write", "edit"]),
+    (Copilot, "editFiles", &["write", "edit"]),
+    (Copilot, "search", &["grep", "find", "ls"]),
+    (Copilot, "custom-agent", &["agent"]),
+];
+
+impl Dialect {
+    /// The dialect of the folder that a role file was found in.
+    pub fn of(path: &Path) -> Self {
+        let of_folder = |folder: &Path| {
+            PROJECT_FOLDERS
+                .iter()
+                .chain(HOME_FOLDERS)
+                .find(|it| folder.ends_with(it.1))
+                .map(|it| it.0)
+        };
+        path.ancestors().find_map(of_folder).unwrap_or(Brood)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Copilot => "copilot",
+            Gemini => "gemini",
+            OpenCode => "opencode",
+            Codex => "codex",
+            Claude => "claude",
+            Pi => "pi",
+            Brood => "brood",
+        }
+    }
+
+    pub fn suffix(self) -> &'static str {
+        if self == Codex { ".toml" } else { ".md" }
+    }
+
+    /// In the others, `name` is only for display.
+    pub fn names_by_key(self) -> bool {
+        matches!(self, Gemini | Codex | Claude | Pi)
+    }
+
+    /// The name that a role has from its file's.
+    pub fn stem(self, path: &Path) -> String {
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+        match stem.rsplit_once('.') {
+            Some((name, kind)) if kind.eq_ignore_ascii_case("agent") => name.into(),
+            _ => stem.into(),
+        }
+    }
+
+    /// The built-in tools that `name` stands for.
+    pub fn tools(self, name: &str) -> Option<&'static [&'static str]> {
+        let named = || TOOLS.iter().filter(|(_, theirs, _)| same_word(theirs, name));
+        named().find(|(dialect, ..)| *dialect == self).or_else(|| named().next()).map(|it| it.2)
+    }
+
+    /// How this dialect writes the built-in `tool`, so that its own tool still reads an edited file.
+    pub fn spell(self, tool: &str) -> &str {
+        let own = TOOLS.iter().find(|(dialect, _, ours)| *dialect == self && *ours == [tool]);
+        own.map_or(tool, |it| it.1)
+    }
+}

@@ -1,0 +1,155 @@
+//! The new text of a role file, with only what was asked changed.
+
+use brood_protocol::api::{Error, ErrorCode};
+use serde_json::Value;
+
+use super::keys::Key;
+use super::{Dialect, Fields, Role, parse, values, yaml};
+use crate::config::document;
+
+pub const EMPTY_FILE: &str = "---\n---\n";
+
+/// Applies `changes`, where null removes a key, and gives the text and the role that it holds.
+pub fn change(
+    stem: &str,
+    text: &str,
+    dialect: Dialect,
+    changes: &Fields,
+) -> Result<(String, Role), Error> {
+    parse::check(changes).map_err(invalid)?;
+    let mut expected = parse::fields(text, dialect).map_err(invalid)?;
+    let mut text = text.to_owned();
+    for (written, value) in spelled(changes, &expected, dialect) {
+        if expected.get(&written) == Some(&value) {
+            continue;
+        }
+        let is_prompt = Key::of(&written) == Some(Key::Prompt);
+        text = match dialect {
+            Dialect::Codex => {
+                document::merge(&text, &Fields::from_iter([(written.clone(), value)]))?
+            }
+            _ if is_prompt => yaml::set(&text, &written, &Value::Null)
+                .and_then(|text| yaml::set_body(&text, value.as_str().unwrap_or_default()))
+                .map_err(invalid)?,
+            _ => yaml::set(&text, &written, &value).map_err(invalid)?,
+        };
+        // The result is read back, since a layout that fools the editor must not cost a key.
+        let mut found = parse::fields(&text, dialect).map_err(invalid)?;
+        let now = found.remove(&written);
+        expected.remove(&written);
+        if found != expected {
+            return Err(invalid(format!(
+                "`{written}` cannot be changed alone; edit the file by hand"
+            )));
+        }
+        expected.extend(now.map(|value| (written, value)));
+    }
+    let role =
+        parse::file(stem, &text, &expected, dialect).map_err(|fault| invalid(fault.reason))?;
+    if role.read_only && lifts_read_only(changes) {
+        return Err(invalid(
+            "`read_only`: its `permission_mode` or `sandbox_mode` still says read-only",
+        ));
+    }
+    Ok((text, role))
+}
+
+pub fn lifts_read_only(changes: &Fields) -> bool {
+    parse::get(changes, Key::ReadOnly).is_some_and(|it| values::flag(it) == Ok(false))
+}
+
+/// Keys that mean in a file of brood's own what `fields` mean in `dialect`, or else less.
+pub fn translated(fields: &Fields, dialect: Dialect) -> Result<Fields, Error> {
+    let (original, mut own) =
+        (parse::define("copy", fields, dialect).map_err(invalid)?, own_fields(fields));
+    own.retain(|key, _| !matches!(Key::of(key), Some(Key::Name | Key::Mode)));
+    own.insert(Key::Model.name().into(), original.model.clone().into());
+    own.insert(Key::Thinking.name().into(), serde_json::json!(original.thinking));
+    if original.mcp_servers.is_empty() {
+        let names = Some(original.unscoped_servers.clone()).filter(|it| !it.is_empty());
+        own.insert(Key::McpServers.name().into(), names.into());
+    }
+    if let Some(tools) = own.get_mut(Key::Tools.name()).filter(|it| it.is_null()) {
+        *tools = Value::Array(Vec::new());
+    }
+    own.retain(|_, value| !value.is_null());
+    match parse::define("copy", &own, Dialect::Brood).map_err(invalid)?.wider_than(&original) {
+        Some(key) => {
+            Err(invalid(format!("`{key}` would allow more in a copy; write the new role by hand")))
+        }
+        None => Ok(own),
+    }
+}
+
+/// A role's keys by brood's names, without those that only another tool reads.
+pub fn own_fields(fields: &Fields) -> Fields {
+    let named = fields.iter().filter_map(|(key, value)| Some((Key::of(key)?, value)));
+    let shown = named.filter(|&(key, value)| key != Key::McpServers || !has_inline_server(value));
+    shown.map(|(key, value)| (key.name().into(), value.clone())).collect()
+}
+
+/// Such a definition may hold a key.
+fn has_inline_server(servers: &Value) -> bool {
+    let entries = servers.as_array().map_or(std::slice::from_ref(servers), Vec::as_slice);
+    entries.iter().filter_map(Value::as_object).any(|it| it.values().any(Value::is_object))
+}
+
+/// The keys to write for `changes`, as this file and its dialect spell them.
+fn spelled(changes: &Fields, stored: &Fields, dialect: Dialect) -> Vec<(String, Value)> {
+    let spellings = |key| stored.keys().filter(move |it| Key::of(it) == Some(key)).cloned();
+    let mut writes = Vec::new();
+    for (key, value) in changes.iter().filter_map(|(key, value)| Some((Key::of(key)?, value))) {
+        // Another dialect's key for the same thing must not overrule the change.
+        let is_on = values::flag(value).unwrap_or(!value.is_null());
+        let (rival, agreeing) = match key {
+            Key::Enabled => (Some(Key::Disable), !is_on && !value.is_null()),
+            Key::Skills => (Some(Key::LoadSkills), is_on),
+            Key::Extensions => (Some(Key::LoadExtensions), is_on),
+            _ => (None, false),
+        };
+        writes.extend(rival.into_iter().flat_map(spellings).map(|it| (it, agreeing.into())));
+        if key == Key::Enabled && spellings(Key::Disable).count() > spellings(key).count() {
+            continue;
+        }
+        if key == Key::Timeout {
+            writes.extend(spellings(Key::TimeoutMins).map(|it| (it, Value::Null)));
+        }
+        let mut present = spellings(key);
+        let written = present.next().unwrap_or_else(|| new_key(key, dialect).into());
+        writes.extend(present.map(|other| (other, Value::Null)));
+        let is_tools = matches!(key, Key::Tools | Key::DisallowedTools);
+        writes
+            .push((written, if is_tools { tools_in(dialect, key, value) } else { value.clone() }));
+    }
+    writes
+}
+
+/// The spelling that the file's own tool reads too, where it has one.
+fn new_key(key: Key, dialect: Dialect) -> &'static str {
+    match (dialect, key) {
+        (Dialect::Claude, Key::DisallowedTools) => "disallowedTools",
+        (Dialect::Claude, Key::MaxTurns) => "maxTurns",
+        (Dialect::Claude, Key::Thinking) => "effort",
+        (Dialect::Codex, Key::Prompt) => "developer_instructions",
+        (Dialect::Codex, Key::Thinking) => "model_reasoning_effort",
+        (Dialect::OpenCode, Key::MaxTurns) => "steps",
+        _ => key.name(),
+    }
+}
+
+fn tools_in(dialect: Dialect, key: Key, value: &Value) -> Value {
+    let names = values::names(value, &[',']).ok().filter(|_| !value.is_null());
+    let Some(names) = names else { return value.clone() };
+    let names = names.iter().map(|name| dialect.spell(name));
+    if dialect == Dialect::OpenCode && key == Key::Tools {
+        let listed = names.map(|name| (name.to_owned(), Value::Bool(true)));
+        // There, `edit` covers `write` unless `write` is given.
+        let unlisted = ["*", "write"].map(|name| (name.to_owned(), Value::Bool(false)));
+        return Value::Object(unlisted.into_iter().chain(listed).collect());
+    }
+    names.collect()
+}
+
+fn invalid(reason: impl ToString) -> Error {
+    ErrorCode::InvalidRole.with(reason)
+}

@@ -1,0 +1,99 @@
+//! Trust: nothing in a project takes effect until the user has agreed to it as it is.
+//!
+//! Each entry of a project makes a [`Claim`]. Trusting the project records its claims as
+//! [`Grants`], and from then on an entry is blocked if it claims more than was granted.
+
+mod named_files;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use brood_protocol::api::Error;
+pub use named_files::named_files;
+use serde::{Deserialize, Serialize};
+
+use crate::roles::Role;
+
+/// Where grants are kept. Other processes change them, so `revision` is asked for each view.
+pub trait Ledger: Send + Sync {
+    /// A number that differs after every change to the grants of `root`.
+    fn revision(&self, root: &Path) -> Result<i64, Error>;
+    fn grants(&self, root: &Path) -> Result<Grants, Error>;
+}
+
+#[derive(Clone, Serialize)]
+pub struct Claim {
+    /// Names the entry within its project.
+    pub key: String,
+    pub terms: Terms,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Terms {
+    /// Any change needs trust again.
+    Digest(String),
+    /// Only a widening does.
+    Role(Arc<Role>),
+    /// Its text, which stays in force while a later one is blocked.
+    Config(String),
+    /// A file that could not be read. It is granted nothing but its name.
+    Broken,
+}
+
+impl Claim {
+    pub fn new(root: &Path, path: &Path, terms: Terms) -> Self {
+        Self { key: path.strip_prefix(root).unwrap_or(path).display().to_string(), terms }
+    }
+
+    /// What an entry claims that needs no more than trust in the project's path.
+    pub fn of_project() -> Self {
+        Self { key: ".".into(), terms: Terms::Digest(String::new()) }
+    }
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Grants(BTreeMap<String, Terms>);
+
+impl Grants {
+    pub fn trusts_project(&self) -> bool {
+        self.terms(&Claim::of_project().key).is_some()
+    }
+
+    pub fn terms(&self, key: &str) -> Option<&Terms> {
+        self.0.get(key)
+    }
+
+    /// Fails with why `claim` is blocked.
+    pub fn admit(&self, claim: &Claim) -> Result<(), String> {
+        let meaning = |text| toml::from_str::<toml::Table>(text).ok();
+        match (&claim.terms, self.terms(&claim.key)) {
+            // It sets nothing, so there is nothing to agree to.
+            (Terms::Config(text), None) if meaning(text).is_some_and(|it| it.is_empty()) => Ok(()),
+            (_, None) if !self.trusts_project() => Err("its project is not trusted".into()),
+            (_, None) => Err("it is new since the project was trusted".into()),
+            (Terms::Role(new), Some(Terms::Role(old))) => new
+                .wider_than(old)
+                .map_or(Ok(()), |key| Err(format!("its `{key}` goes beyond what was trusted"))),
+            (Terms::Digest(new), Some(Terms::Digest(old))) if new == old => Ok(()),
+            (Terms::Config(new), Some(Terms::Config(old))) if meaning(new) == meaning(old) => {
+                Ok(())
+            }
+            _ => Err("it has changed since it was trusted".into()),
+        }
+    }
+
+    /// Earlier grants for other entries stay, so that a switch of branch and back asks nothing.
+    pub fn add(&mut self, claims: impl IntoIterator<Item = Claim>) {
+        for Claim { key, terms } in claims {
+            if !matches!(terms, Terms::Broken) || !self.0.contains_key(&key) {
+                self.0.insert(key, terms);
+            }
+        }
+    }
+}
+
+pub fn with_remedy(why: &str, root: &Path) -> String {
+    format!("{why}; review it with `brood trust` in {}", root.display())
+}

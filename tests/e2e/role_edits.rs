@@ -1,0 +1,97 @@
+//! Editing roles through brood.
+
+use std::os::unix::fs::symlink;
+
+use crate::harness::*;
+
+#[test]
+fn a_role_is_created_changed_disabled_and_deleted() {
+    let world = World::new();
+    let roles = |args: &[&str]| world.brood(&[&["roles"], args].concat());
+    roles(&["new", "mine", "description=Use when: asked", "tools=read,grep", "prompt=Look."])
+        .exits(0);
+    assert_has(&roles(&["new", "MINE", "description=Again"]).exits(2).stderr, "already");
+    roles(&["new", "../out", "description=Escapes"]).exits(2);
+    roles(&["set", "mine", "max_turns=4", "--unset", "tools"]).exits(0);
+    assert_has(&roles(&["set", "mine", "max_turns=many"]).exits(2).stderr, "whole number");
+    let file = world.global.join("roles/mine.md");
+    assert_eq!(
+        world.read(&file).unwrap(),
+        "---\ndescription: \"Use when: asked\"\nmax_turns: 4\n---\nLook.\n"
+    );
+
+    roles(&["disable", "mine"]).exits(0);
+    assert_has(&world.brood(&["run", "--role", "mine", "Go."]).exits(2).stderr, "disabled");
+    roles(&["enable", "mine"]).exits(0);
+    world.brood(&["run", "--role", "mine", "Go."]).exits(0);
+    roles(&["delete", "mine"]).exits(0);
+    assert_eq!(world.read(&file), None);
+}
+
+#[test]
+fn an_edit_keeps_the_rest_of_the_file_and_refuses_a_stale_revision() {
+    let world = World::new();
+    let before = "\u{feff}---\r\n# Mine\r\ndescription: Use when: asked\r\ncolor: red\r\ntools: Read, Grep # few\r\nskills: [gone]\r\nallow_parent_model_override: true\r\nmodel: test/a\r\n---\r\nWork.\r\n";
+    let file = world.write(world.home.join("dotfiles/x.md"), before);
+    std::fs::create_dir_all(world.home.join(".claude/agents")).unwrap();
+    symlink(&file, world.home.join(".claude/agents/x.md")).unwrap();
+    let mut host = world.host();
+
+    let revision = host.call("role/get", json!({"name": "x"}))["revision"].take();
+    let update = json!({"name": "x", "revision": revision, "fields": {"tools": ["read", "find"], "model": null}});
+    assert_fields(
+        &host.call("role/update", update.clone()),
+        json!({"model": null, "allowParentModelOverride": true}),
+    );
+    assert_eq!(
+        world.read(&file).unwrap(),
+        before.replace("Grep", "Glob").replace("model: test/a\r\n", "")
+    );
+    host.refused("role/update", update, "conflict");
+    host.refused("role/delete", json!({"name": "x", "revision": revision}), "conflict");
+}
+
+#[test]
+fn of_concurrent_edits_from_one_revision_exactly_one_wins() {
+    let world = World::new();
+    world.role("x", "");
+    let mut host = world.host();
+    let revision = host.call("role/get", json!({"name": "x"}))["revision"].take();
+    let update = |turns| json!({"name": "x", "revision": revision, "fields": {"maxTurns": turns}});
+    let requests: Vec<_> = (1..=8).map(|turns| host.send("role/update", update(turns))).collect();
+    let won: Vec<_> =
+        requests.iter().filter_map(|id| host.response(id).get("result").cloned()).collect();
+    assert_eq!(won.len(), 1);
+    assert_eq!(host.call("role/get", json!({"name": "x"}))["fields"], won[0]["fields"]);
+}
+
+#[test]
+fn a_built_in_role_is_only_overlaid_or_copied() {
+    let world = World::new();
+    let roles = |args: &[&str]| world.brood(&[&["roles"], args].concat());
+    assert_has(&roles(&["set", "explore", "model=test/a"]).exits(2).stderr, "--overlay");
+    roles(&["delete", "explore"]).exits(2);
+    roles(&["set", "explore", "--overlay", "global", "read_only=false"]).exits(2);
+    roles(&["set", "explore", "--overlay", "global", "model=test/a"]).exits(0);
+    assert_eq!(world.run(&["--role", "explore", "Go."])["model"], "test/a");
+    roles(&["disable", "plan"]).exits(0);
+    assert_eq!(world.listed("plan")["status"], "disabled");
+    roles(&["copy", "explore", "scout", "read_only=false", "tools=write"]).exits(0);
+    assert_fields(&world.listed("scout"), json!({"readOnly": false, "tools": ["write"]}));
+
+    world.config("[roles.explore]\nread_only = false\ntools = ['read', 'write']");
+    assert_fields(&world.listed("explore"), json!({"readOnly": true, "tools": ["read"]}));
+}
+
+#[test]
+fn a_copy_of_another_tools_role_keeps_its_restrictions() {
+    let world = World::new();
+    let file =
+        role_file("tools: {grep: false}\npermission:\n  edit: deny\n  bash: {'*': ask}\nsteps: 3");
+    world.write(world.home.join(".config/opencode/agent/theirs.md"), file);
+    let copy = world.brood(&["roles", "copy", "theirs", "mine", "--json"]).exits(0).json();
+    assert_fields(
+        &copy,
+        json!({"tools": ["read", "find", "ls", "agent"], "prompt": "Work.", "fields": {"maxTurns": 3}}),
+    );
+}
