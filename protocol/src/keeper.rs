@@ -64,7 +64,7 @@ pub enum Report {
     Unconfinable(String),
     /// The payload ended by itself.
     Exited(Exit),
-    /// The run went past a limit. Its commands are killed, and its host waits to be stopped.
+    /// The run went past a limit. Its host is frozen, and waits to be stopped.
     Exceeded(Excess),
     /// These protected files changed while the run had a shell.
     ProtectedChanges(Vec<PathBuf>),

@@ -7,6 +7,7 @@
 //! 3. It reports changes to protected files, removes the run's scratch directory, and exits.
 
 use std::io;
+use std::net::Shutdown;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -21,7 +22,6 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::waitpid;
 use nix::unistd::{Pid, getpid, setsid};
 
-use super::processes::Table;
 use super::reaper::Reaper;
 use super::sandbox::Sandbox;
 use super::scratch::Scratch;
@@ -124,7 +124,7 @@ impl<'a> Keeper<'a> {
                 // Frozen, the host can neither go on nor be taken for one that crashed.
                 kill(host, Signal::SIGSTOP).ok();
                 report(self.control, Report::Exceeded(read_frame(alarms).ok()?));
-                Table::read().signal_below(getpid(), &[host], Signal::SIGKILL);
+                alarms.shutdown(Shutdown::Write).ok();
                 break;
             }
             if asked {

@@ -16,6 +16,7 @@ pub struct Process {
     pub group: Pid,
     /// Clock ticks since boot. With the pid, this names a process for good.
     pub started: u64,
+    pub threads: u64,
     pub resident_pages: u64,
 }
 
@@ -30,15 +31,30 @@ impl Process {
         let mut fields = after_name.split_ascii_whitespace();
         let parent = Pid::from_raw(fields.nth(1)?.parse().ok()?);
         let group = Pid::from_raw(fields.next()?.parse().ok()?);
-        let started = fields.nth(16)?.parse().ok()?;
-        Some(Self { pid, parent, group, started, resident_pages: fields.nth(1)?.parse().ok()? })
+        let threads = fields.nth(14)?.parse().ok()?;
+        let started = fields.nth(1)?.parse().ok()?;
+        Some(Self {
+            pid,
+            parent,
+            group,
+            started,
+            threads,
+            resident_pages: fields.nth(1)?.parse().ok()?,
+        })
     }
 }
 
-/// Each pid with the inode of its directory, which a later process with that pid does not share.
-pub(super) fn listed() -> impl Iterator<Item = (Pid, u64)> {
+/// An entry of `/proc`. A later process with the same pid has another inode.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Listed {
+    pub pid: Pid,
+    inode: u64,
+}
+
+pub(super) fn listed() -> impl Iterator<Item = Listed> {
     fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| {
-        Some((Pid::from_raw(entry.file_name().to_str()?.parse().ok()?), entry.ino()))
+        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?);
+        Some(Listed { pid, inode: entry.ino() })
     })
 }
 
@@ -47,7 +63,7 @@ pub struct Table(HashMap<Pid, Vec<Process>>);
 
 impl Table {
     pub fn read() -> Self {
-        Self::of(listed().map(|(pid, _)| pid))
+        Self::of(listed().map(|it| it.pid))
     }
 
     pub(super) fn of(pids: impl Iterator<Item = Pid>) -> Self {

@@ -39,6 +39,15 @@ fn a_run_that_keeps_forking_is_stopped_alone_even_between_commands() {
 }
 
 #[test]
+fn a_run_that_forks_quickly_leaves_nothing() {
+    let tree = bash("flock held perl -e 'fork for 1..7; sleep 100'");
+    everywhere(|machine| {
+        is_stopped_alone(machine, vec![tree.clone()], "max_processes");
+        machine.prepare("flock -n held true");
+    });
+}
+
+#[test]
 fn a_run_that_floods_its_output_is_stopped_alone() {
     let flood = bash("head -c 260M /dev/zero");
     on(Kernel::Native, |machine| is_stopped_alone(machine, vec![flood.clone()], "max_output"));

@@ -28,9 +28,7 @@ fn neither_tools_nor_the_shell_read_credentials_or_broods_files() {
             machine.write(machine.home.join(store), SECRET);
             paths.push(format!("../home/{store}"));
         }
-        machine.prepare(
-            "ln -s ~/.ssh/id_ed25519 link; ln -s link AGENTS.md; touch ~/.config/git/ignore",
-        );
+        machine.prepare("ln -s ~/.ssh/id_ed25519 link; touch ~/.config/git/ignore");
         let seen = machine.sees(&[], together(paths.iter().map(|path| read(path))));
         assert_eq!(seen.matches("outside this run's reach").count(), paths.len(), "{seen}");
         let reads: Vec<_> = paths.iter().map(|path| format!("grep -q . {path}")).collect();
@@ -40,6 +38,30 @@ fn neither_tools_nor_the_shell_read_credentials_or_broods_files() {
             &["ls ~/.ssh", "ls ../brood", "ls ../run/brood", "grep -q . /etc/shadow"],
         );
         machine.allows(&[], &["cat ~/.config/git/ignore /etc/passwd", "ls /etc /usr"]);
+    });
+}
+
+#[test]
+fn instructions_are_read_under_the_same_rule() {
+    on(Kernel::Native, |machine| {
+        let server = model_server([wire::answer("openai-chat", "Done.")]);
+        machine.config(&(server.provider("real", "openai-chat") + "models = ['any']"));
+        machine.write(machine.home.join("diary"), SECRET);
+        machine.prepare("ln -s ~/diary AGENTS.md");
+        machine.brood(&["run", "--model", "real/any", "go"]).exits(0);
+        let request = server.seen()[0].body.to_string();
+        assert!(request.contains("AGENTS.md") && !request.contains(SECRET), "{request}");
+    });
+}
+
+#[test]
+fn an_attachment_opens_one_file_for_reading() {
+    everywhere(|machine| {
+        machine.prepare("echo one > ~/given; echo two > ~/beside");
+        let attach = ["--attach", "../home/given"];
+        machine.allows(&attach, &["grep one ~/given"]);
+        machine.refuses(&attach, &["cat ~/beside", "echo >> ~/given", "chmod 600 ~/given"]);
+        assert_eq!(machine.sees(&attach, read("../home/given")), "1\tone\n");
     });
 }
 

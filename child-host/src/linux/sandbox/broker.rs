@@ -16,6 +16,8 @@ use brood_protocol::snapshot::Confinement;
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, FcntlArg, OFlag, fcntl, openat};
 use nix::libc::{self, c_long, seccomp_notif};
+use nix::poll::{PollFd, PollFlags, poll};
+use nix::sys::signal::{Signal, kill};
 use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, UnixAddr};
 use nix::sys::stat::{Mode, UtimensatFlags, utimensat};
 use nix::sys::time::TimeSpec;
@@ -26,6 +28,8 @@ use super::grants;
 use super::sys::{self, Answer};
 use crate::linux::files;
 use crate::linux::processes::{Process, Table};
+
+const LINGER_MILLISECONDS: u8 = 5;
 
 const SYS_FCHMODAT2: c_long = 452;
 
@@ -96,9 +100,10 @@ impl<'a> Broker<'a> {
             (libc::SYS_connect, _) => self.connect(call),
             (libc::SYS_setpriority, 0) | (libc::SYS_ioprio_set, 1) => own(is_own(call.int(1))),
             (libc::SYS_kill, group @ ..-1) => own(is_own_group(group.saturating_neg())),
+            (libc::SYS_kill, pid @ 1..) if is_own(pid) => kill_and_linger(pid, call.int(1)),
             // A process that has ended is told apart from one that is out of reach.
             (number, pid) if SIGNALS.contains(&number) || LIMITS.contains(&number) => {
-                match nix::sys::signal::kill(Pid::from_raw(pid.max(0)), None) {
+                match kill(Pid::from_raw(pid.max(0)), None) {
                     Err(Errno::ESRCH) => Ok(Answer::Fail(Errno::ESRCH)),
                     _ => own(is_own(pid)),
                 }
@@ -228,6 +233,19 @@ fn is_own(pid: i32) -> bool {
     let parent = |&pid: &Pid| Process::read(pid).map(|process| process.parent);
     let mut above = std::iter::successors(Some(Pid::from_raw(pid)), parent).skip(1);
     pid == 0 || above.any(|pid| pid == getpid())
+}
+
+/// A signal can interrupt a call that is not yet here, and in `kill A B` the end of A would often
+/// interrupt the call for B. So a process that is about to end gets a moment to do it in.
+fn kill_and_linger(pid: i32, signal: i32) -> io::Result<Answer> {
+    let ending = [Signal::SIGHUP, Signal::SIGINT, Signal::SIGKILL, Signal::SIGTERM];
+    let signal = ending.into_iter().find(|&it| it as i32 == signal);
+    let Some((signal, process)) = signal.zip(sys::open_process(pid).ok()) else {
+        return Ok(Answer::Proceed);
+    };
+    kill(Pid::from_raw(pid), signal)?;
+    poll(&mut [PollFd::new(process.as_fd(), PollFlags::POLLIN)], LINGER_MILLISECONDS).ok();
+    Ok(Answer::Return(0))
 }
 
 /// A group lies within one session, and the shell began its own.

@@ -130,3 +130,16 @@ pub fn give_descriptor(
         libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &request)
     })
 }
+
+pub fn lower_priority(by: i32) {
+    // SAFETY: it takes a number, and touches no memory.
+    unsafe { libc::nice(by) };
+}
+
+/// A descriptor that becomes readable when the process ends.
+pub fn open_process(pid: i32) -> nix::Result<OwnedFd> {
+    // SAFETY: it takes two numbers, and touches no memory.
+    let process = Errno::result(unsafe { libc::syscall(libc::SYS_pidfd_open, pid, 0) })?;
+    // SAFETY: the kernel has just made this descriptor, and nothing else owns it.
+    Ok(unsafe { OwnedFd::from_raw_fd(process as RawFd) })
+}

@@ -1,35 +1,64 @@
 //! Measures a run's commands against its limits, for as long as any exists.
 
 use std::collections::HashSet;
-use std::fs;
 use std::time::{Duration, Instant};
+use std::{fs, io};
 
 use brood_protocol::keeper::{Excess, RunOrders};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::signal::{Signal, killpg};
 use nix::sys::statvfs::statvfs;
 use nix::sys::sysinfo::sysinfo;
-use nix::unistd::{Pid, SysconfVar, sysconf};
+use nix::unistd::{Pid, SysconfVar, getpgid, getpgrp, getpid, sysconf};
 
-use super::namespaces;
-use crate::linux::processes::{self, Process, Table};
+use super::{namespaces, sys};
+use crate::linux::processes::{self, Listed, Process, Table};
 
 const INTERVAL: Duration = Duration::from_millis(100);
+
+/// More new processes than this between two looks may be a fork bomb.
+const SURGE: usize = 64;
+
+/// How many more threads a run may have than processes.
+const SPARE_THREADS: u64 = 8192;
+
+const NICENESS: i32 = 10;
 
 pub fn max_memory(orders: &RunOrders) -> u64 {
     orders.max_memory.unwrap_or_else(|| sysinfo().map_or(u64::MAX, |it| it.ram_total() / 2))
 }
 
+/// Holds this process and its children back, so that they cannot outrun or starve the warden.
+pub fn restrain(orders: &RunOrders) -> io::Result<()> {
+    sys::lower_priority(NICENESS);
+    // If memory runs out between two looks, the kernel should take a command and not brood.
+    fs::write("/proc/self/oom_score_adj", "500").ok();
+    // This counts threads, and without namespaces all the user's. Root is exempt.
+    let others = sysinfo().map_or(0, |it| it.process_count());
+    let most = u64::from(others) + u64::from(orders.max_processes) + 2 * SPARE_THREADS;
+    let (soft, hard) = getrlimit(Resource::RLIMIT_NPROC)?;
+    Ok(setrlimit(Resource::RLIMIT_NPROC, soft.min(most), hard.min(most))?)
+}
+
 pub struct Usage<'a> {
     orders: &'a RunOrders,
-    /// The parent of the shell's process.
-    root: Pid,
+    /// `/proc` and the temporary directories are the run's own.
+    has_namespaces: bool,
     next_look: Option<Instant>,
-    /// Processes that are not the run's never will be, and so are read once.
-    strangers: HashSet<(Pid, u64)>,
+    /// A process never moves from one of these to the other, and so is placed once.
+    own: HashSet<Listed>,
+    strangers: HashSet<Listed>,
 }
 
 impl<'a> Usage<'a> {
-    pub fn new(orders: &'a RunOrders, root: Pid) -> Self {
-        Self { orders, root, next_look: None, strangers: HashSet::new() }
+    pub fn new(orders: &'a RunOrders, has_namespaces: bool) -> Self {
+        Self {
+            orders,
+            has_namespaces,
+            next_look: None,
+            own: HashSet::new(),
+            strangers: HashSet::new(),
+        }
     }
 
     pub fn next_look(&self) -> Option<Instant> {
@@ -44,40 +73,67 @@ impl<'a> Usage<'a> {
     /// Measures, if it is time to.
     pub fn look(&mut self) -> Option<Excess> {
         self.next_look.take_if(|due| *due <= Instant::now())?;
-        let processes = self.processes();
+        let before = self.own.len();
+        self.count();
+        let (max_processes, max_memory) = (self.orders.max_processes, max_memory(self.orders));
         // The shell's process, and a command's watcher, are brood's.
-        if processes.len() > 1 {
+        if self.own.len().saturating_sub(2) > max_processes as usize {
+            return Some(Excess::Processes(max_processes));
+        }
+        if self.own.len() > before + SURGE {
+            // Reading each of them would give them time to multiply.
+            self.next_look = Some(Instant::now() + INTERVAL / 10);
+            return None;
+        }
+        // Twice, since a process is missed if its parent ends just as the table is read.
+        if self.own.len() > 1 || before != 1 {
             self.wake();
         }
-        let (max_processes, max_memory) = (self.orders.max_processes, max_memory(self.orders));
-        if processes.len().saturating_sub(2) > max_processes as usize {
+        let processes: Vec<_> = self.own.iter().filter_map(|it| Process::read(it.pid)).collect();
+        let total = |measure: fn(&Process) -> u64| processes.iter().map(measure).sum::<u64>();
+        if total(|it| it.threads) > u64::from(max_processes) + SPARE_THREADS {
             return Some(Excess::Processes(max_processes));
         }
         let files = self.files_in_memory();
-        let over = |measure: fn(&Process) -> u64| {
-            files + processes.iter().map(measure).sum::<u64>() > max_memory
-        };
         // The first is quick, but counts shared pages for each process that has them.
-        (over(resident) && over(own_share)).then_some(Excess::Memory(max_memory))
+        let is_over = files + total(resident) > max_memory && files + total(own_share) > max_memory;
+        is_over.then_some(Excess::Memory(max_memory))
     }
 
-    fn processes(&mut self) -> Vec<Process> {
+    /// Kills by groups, which also reaches what was forked since the last look.
+    pub fn kill(&self) {
+        // A pid from the run's own `/proc` means another process here.
+        let own = self.own.iter().filter(|_| !self.has_namespaces);
+        for group in own.filter_map(|it| getpgid(Some(it.pid)).ok()).filter(|&it| it != getpgrp()) {
+            killpg(group, Signal::SIGKILL).ok();
+        }
+    }
+
+    /// Brings `own` up to date.
+    fn count(&mut self) {
         let listed: HashSet<_> = processes::listed().collect();
-        self.strangers.retain(|stranger| listed.contains(stranger));
-        let unknown: Vec<_> = listed.difference(&self.strangers).copied().collect();
-        let table = Table::of(unknown.iter().map(|&(pid, _)| pid));
-        let own = table.below(self.root, &[]);
-        // Being absent from `own` proves nothing, since a parent can end while the table is read.
-        let known: Vec<_> = self.strangers.iter().map(|&(pid, _)| pid).collect();
-        let roots = known.into_iter().chain([Pid::from_raw(0)]).filter(|&it| it != self.root);
-        let others: HashSet<_> =
-            roots.flat_map(|it| table.below(it, &[self.root])).map(|it| it.pid).collect();
-        self.strangers.extend(unknown.into_iter().filter(|(pid, _)| others.contains(pid)));
-        own
+        if self.has_namespaces {
+            self.own = listed;
+            return;
+        }
+        self.own.retain(|it| listed.contains(it));
+        self.strangers.retain(|it| listed.contains(it));
+        let is_new = |it: &&Listed| !self.own.contains(it) && !self.strangers.contains(it);
+        let new: Vec<_> = listed.iter().filter(is_new).copied().collect();
+        let table = Table::of(new.iter().map(|it| it.pid));
+        let warden = getpid();
+        let place = |known: &mut HashSet<Listed>, top: Pid| {
+            let roots = known.iter().map(|it| it.pid).chain([top]);
+            let below: HashSet<_> =
+                roots.flat_map(|it| table.below(it, &[warden])).map(|it| it.pid).collect();
+            known.extend(new.iter().filter(|it| below.contains(&it.pid)));
+        };
+        place(&mut self.own, warden);
+        place(&mut self.strangers, Pid::from_raw(0));
     }
 
     fn files_in_memory(&self) -> u64 {
-        let private = namespaces::TEMPORARY.iter().filter(|_| self.root.as_raw() == 0);
+        let private = namespaces::TEMPORARY.iter().filter(|_| self.has_namespaces);
         let mounts = private.filter_map(|path| statvfs(*path).ok());
         // A directory that the run was granted in place of one of these has another size.
         let size = namespaces::temporary_bytes(self.orders);

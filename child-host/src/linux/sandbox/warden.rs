@@ -3,23 +3,23 @@
 //! The shell is confined in this order, since each step gives up what those before it need:
 //! namespaces, mounts, Landlock, capabilities, seccomp.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 
-use brood_protocol::keeper::RunOrders;
+use brood_protocol::keeper::{Excess, RunOrders};
 use brood_protocol::link::write_frame;
 use brood_protocol::snapshot::Network;
 use nix::sys::prctl;
-use nix::sys::signal::Signal;
+use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::waitpid;
-use nix::unistd::{Pid, getpid, setsid};
+use nix::unistd::setsid;
 
 use super::broker::Broker;
 use super::commands::{self, Setting};
 use super::filter::Filter;
 use super::grants::Grants;
-use super::usage::Usage;
+use super::usage::{self, Usage};
 use super::{Isolation, Made, namespaces, packages};
 use crate::linux::landlock::Landlock;
 use crate::linux::reaper::Reaper;
@@ -47,9 +47,15 @@ pub fn guard(orders: &RunOrders, isolation: Isolation, descriptors: Vec<OwnedFd>
         drop_privileges()?;
         let listener = receive_descriptors(shell.as_fd())?.and_then(|mut sent| sent.pop());
         let broker = listener.map(|listener| Broker::new(listener, proc, &orders.confinement));
-        // In its own `/proc`, the shell's process is the one without a parent.
-        let root = if isolation == Isolation::Namespaces { Pid::from_raw(0) } else { getpid() };
-        watch(&reaper, &shell, broker.as_ref(), Usage::new(orders, root), &alarm.into())?;
+        let mut usage = Usage::new(orders, isolation == Isolation::Namespaces);
+        if let Some(excess) = watch(&reaper, &shell, broker.as_ref(), &mut usage)? {
+            let mut alarm = File::from(alarm);
+            write_frame(&alarm, &excess).map_err(io::Error::other)?;
+            // The keeper hangs up once the host can no longer take this for a command's own end.
+            io::copy(&mut alarm, &mut io::sink())?;
+            kill(pid, Signal::SIGKILL)?;
+            usage.kill();
+        }
         waitpid(pid, None)?;
         // Without namespaces a command can kill the shell's process, and must not go on unwatched.
         reaper.kill_all();
@@ -58,14 +64,13 @@ pub fn guard(orders: &RunOrders, isolation: Isolation, descriptors: Vec<OwnedFd>
     guard().is_err().into()
 }
 
-/// Returns once the shell's process is ending.
+/// Returns once the shell's process is ending, or the run is over a limit.
 fn watch(
     reaper: &Reaper,
     shell: &OwnedFd,
     broker: Option<&Broker>,
-    mut usage: Usage,
-    alarm: &File,
-) -> io::Result<()> {
+    usage: &mut Usage,
+) -> io::Result<Option<Excess>> {
     loop {
         let sources = [shell.as_fd(), broker.map_or(shell.as_fd(), AsFd::as_fd)];
         // Commands that are told to stop still need answers, so SIGTERM changes nothing here.
@@ -73,16 +78,15 @@ fn watch(
         if told {
             match receive_descriptors(shell.as_fd())? {
                 Some(_) => usage.wake(),
-                None => break,
+                None => return Ok(None),
             }
         } else if asked && let Some(broker) = broker {
             broker.answer();
         }
         if let Some(excess) = usage.look() {
-            write_frame(alarm, &excess).map_err(io::Error::other)?;
+            return Ok(Some(excess));
         }
     }
-    Ok(())
 }
 
 fn be_shell(orders: &RunOrders, isolation: Isolation, descriptors: Vec<OwnedFd>) -> i32 {
@@ -110,8 +114,7 @@ fn confine(orders: &RunOrders, isolation: Isolation, warden: &OwnedFd) -> io::Re
     setsid()?;
     prctl::set_name(c"brood-shell")?;
     prctl::set_pdeathsig(Signal::SIGKILL)?;
-    // If memory runs out between two looks, the kernel should take a command and not brood.
-    fs::write("/proc/self/oom_score_adj", "500").ok();
+    usage::restrain(orders)?;
     let mut listener = None;
     if isolation != Isolation::None {
         let landlock = Landlock::available(orders.max_landlock_abi);

@@ -1,6 +1,7 @@
 //! How a shell would be confined in this directory, found by making its sandbox.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 
 use brood_child_host::linux::sandbox::{Support, probe};
 use brood_protocol::api::Error;
@@ -21,7 +22,7 @@ pub fn check(places: &Places, config: &Config, project: &Project) -> Vec<Check> 
         return vec![KERNEL.warning("sandbox", detail, fix)];
     }
     match support(places, config, project) {
-        Ok(support) => describe(&support),
+        Ok(support) => describe(&support).into_iter().chain(ownership(project)).collect(),
         Err(error) => vec![KERNEL.problem("sandbox", "roles with a shell are refused here", error)],
     }
 }
@@ -34,6 +35,14 @@ fn support(places: &Places, config: &Config, project: &Project) -> Result<Suppor
     confinement.cache.clone_from(&confinement.scratch);
     let snapshot = Snapshot { confinement, ..Snapshot::default() };
     probe(&confinement::orders(&snapshot, config)).map_err(confinement::unavailable)
+}
+
+fn ownership(project: &Project) -> Option<Check> {
+    let owner = project.root.metadata().ok()?.uid();
+    (nix::unistd::geteuid().is_root() && owner != 0).then(|| {
+        let detail = "runs lack root's powers, and this project is another user's";
+        KERNEL.warning("owner", detail, format!("start brood as user {owner}"))
+    })
 }
 
 fn describe(support: &Support) -> Vec<Check> {
