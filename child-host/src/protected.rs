@@ -40,6 +40,8 @@ pub fn paths(confinement: &Confinement) -> Vec<PathBuf> {
         Some(git) => VecDeque::from([git.own.clone()]),
         None => VecDeque::from([dot_git.clone()]),
     };
+    let common = git.as_ref().map_or(&dot_git, |git| &git.common);
+    paths.extend(moved_hooks(&common.join("config")).map(|hooks| workspace.join(hooks)));
     if dot_git.is_file() {
         paths.push(dot_git);
     }
@@ -56,6 +58,16 @@ pub fn paths(confinement: &Confinement) -> Vec<PathBuf> {
         }
     }
     paths
+}
+
+/// The directory that `core.hooksPath` names.
+fn moved_hooks(config: &Path) -> Option<PathBuf> {
+    let config = config.is_file().then(|| fs::read_to_string(config).ok())??;
+    let mut settings = config.lines().filter_map(|line| line.split_once('='));
+    let (_, path) = settings.rfind(|(key, _)| key.trim().eq_ignore_ascii_case("hookspath"))?;
+    let path = Path::new(path.trim().trim_matches('"'));
+    // The workspace itself cannot be protected.
+    path.file_name().map(|_| path.into())
 }
 
 fn entries(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {

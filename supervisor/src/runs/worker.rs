@@ -130,7 +130,12 @@ async fn death(run: &RunHandle, kept: &mut Kept) -> Outcome {
 fn note_changes(run: &RunHandle, protected: Vec<PathBuf>) {
     let text = format!("files that run unconfined later have changed; review them: {protected:?}");
     run.recorder.event(EventKind::Notice { text });
-    run.record.lock().protected_changes.extend(protected);
+    for run in run.lineage() {
+        let changes = &mut run.record.lock().protected_changes;
+        changes.extend_from_slice(&protected);
+        changes.sort();
+        changes.dedup();
+    }
 }
 
 fn failure(what_happened: impl std::fmt::Display) -> Outcome {

@@ -114,7 +114,15 @@ fn what_runs_unconfined_later_is_protected_or_reported() {
         machine.write(".mcp.json", "{}");
         machine.write(".claude/settings.json", "{}");
         machine.write(".git/hooks/pre-push", "");
-        let existing = [".claude/settings.json", ".git/config", ".git/hooks/pre-push", ".mcp.json"];
+        machine.write("own/pre-push", "");
+        machine.prepare("git config core.hooksPath own");
+        let existing = [
+            ".claude/settings.json",
+            ".git/config",
+            ".git/hooks/pre-push",
+            ".mcp.json",
+            "own/pre-push",
+        ];
         let new = [".brood/config.toml", ".git/commondir"];
         for path in existing.iter().chain(&new) {
             assert_has(
@@ -129,9 +137,12 @@ fn what_runs_unconfined_later_is_protected_or_reported() {
             existing.join(" "),
             new.join(" ")
         );
-        machine.turns([bash(&command), echo()]);
+        machine.script([
+            ("lead", vec![agent("work"), echo()]),
+            ("work", vec![bash(&command), echo()]),
+        ]);
         let mut reported = new.to_vec();
-        let result = machine.run(&["go"]);
+        let result = machine.run(&["--max-depth", "2", "lead"]);
         if machine.has_namespaces() {
             assert_eq!(existing.map(|path| machine.read(path)), before);
             machine.refuses(
