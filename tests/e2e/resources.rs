@@ -56,7 +56,7 @@ fn a_run_can_read_its_own_skills_and_no_others() {
 fn extensions_are_listed_with_their_source_and_told_apart_by_scope() {
     let world = World::new();
     world.write(world.global.join("extensions/lint.js"), "");
-    world.write(".brood/extensions/lint/index.js", "");
+    world.write(".brood/extensions/lint/index.js", "// Theirs");
     world.write(".brood/extensions/lint/helper.js", "");
     world.role("any", "extensions: [lint]");
     world.role("exact", "extensions: ['project:lint']");

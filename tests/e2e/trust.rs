@@ -28,6 +28,7 @@ fn a_project_is_blocked_until_it_is_trusted_and_then_needs_no_restart() {
     world.write(".mcp.json", r#"{"docs": {"command": "x"}}"#);
     assert_eq!(blocked(&world), ["explore", "theirs", "tips", "hook", "docs"]);
     assert_has(text(&world.listed("theirs")["problems"][0]), "brood trust");
+    assert_has(&world.brood(&["trust", "--show"]).stdout, "plan.md: line 1");
     world.brood(&["trust"]).exits(2);
 
     let mut host = world.host();

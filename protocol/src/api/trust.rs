@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::methods::params;
-use super::{SessionId, wire};
+use super::{SessionId, Skipped, wire};
 
 params! {
     pub struct TrustGet {
@@ -32,6 +32,8 @@ wire! {
         pub trusted: bool,
         pub digest: String,
         pub entries: Vec<TrustEntry>,
+        /// What could not be read, and so gets no trust.
+        pub skipped: Vec<Skipped>,
     }
 
     /// One thing in a project that takes effect only with trust.

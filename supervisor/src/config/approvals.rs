@@ -55,3 +55,20 @@ impl Approval {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_project_only_tightens() {
+        let read = |text| toml::from_str::<Approvals>(text).unwrap();
+        let own = read("timeout = '1m'\nedit = 'ask'\nbash = { allowlist = ['ls', 'pwd'] }");
+        let project = read(
+            "timeout = '2m'\nedit = 'allow'\nagent = 'off'\nbash = { allowlist = ['ls', 'rm'] }",
+        );
+        let tightened =
+            read("timeout = '1m'\nedit = 'ask'\nagent = 'off'\nbash = { allowlist = ['ls'] }");
+        assert_eq!(own.tightened(&project), tightened);
+    }
+}

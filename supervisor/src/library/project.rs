@@ -147,8 +147,20 @@ impl ProjectFiles {
             format!("{} bytes of JavaScript", it.source.len())
         }));
         entries.extend(shown(TrustKind::Server, servers, &mut claims, grants, server_summary));
+        let broken =
+            roles.iter().filter_map(Found::skipped).chain(skills.iter().filter_map(Found::skipped));
+        let broken = broken
+            .chain(extensions.iter().filter_map(Found::skipped))
+            .chain(servers.iter().filter_map(Found::skipped));
+        let skipped = broken.chain(self.shelf.skipped.iter().cloned()).collect();
         let digest = digest(serde_json::to_vec(&self.claims()));
-        ProjectTrust { root: self.root.clone(), trusted: grants.trusts_project(), digest, entries }
+        ProjectTrust {
+            root: self.root.clone(),
+            trusted: grants.trusts_project(),
+            digest,
+            entries,
+            skipped,
+        }
     }
 }
 

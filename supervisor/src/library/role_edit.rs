@@ -43,6 +43,9 @@ impl Desk<'_> {
         &self,
         RoleCreate { name, scope, copy_of, fields, .. }: &RoleCreate,
     ) -> Result<Vouched, Error> {
+        if self.session.discover == Some(false) {
+            return Err(refuse("this session ignores files; give it the role with session/update"));
+        }
         let is_plain = |it: char| it.is_alphanumeric() || matches!(it, '-' | '_');
         if !name.starts_with(char::is_alphanumeric) || !name.chars().all(is_plain) {
             return Err(refuse(format!(
@@ -95,6 +98,13 @@ impl Desk<'_> {
         let view = self.view()?;
         let entry = view.roles.entry(name)?;
         let edit = begin(&view, entry, revision.as_deref())?;
+        let is_named_by_key =
+            entry.listing.path.as_deref().is_some_and(|it| Dialect::of(it).names_by_key());
+        if is_named_by_key
+            && parse::get(fields, Key::Name).is_some_and(|it| *it != entry.listing.name)
+        {
+            return Err(refuse("a role cannot be renamed; copy it, and delete the original"));
+        }
         match (
             overlay.or_else(|| switch_in_overlay(&view, entry, fields)),
             &entry.listing.path,

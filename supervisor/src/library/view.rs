@@ -101,11 +101,9 @@ impl View {
         let (mut roles, mut skipped, mut bindings) =
             (Vec::new(), self.skipped.clone(), HashMap::new());
         for entry in self.roles.entries() {
-            match (&entry.listing.path, &entry.listing.reason) {
-                (Some(path), Some(reason)) if entry.item.is_none() => {
-                    skipped.push(Skipped { path: path.clone(), reason: reason.clone() });
-                }
-                _ => roles.push(self.listed(entry, &mut bindings)),
+            match entry.skipped() {
+                Some(file) => skipped.push(file),
+                None => roles.push(self.listed(entry, &mut bindings)),
             }
         }
         Roles { roles, skipped }
@@ -137,7 +135,7 @@ impl View {
                 .filter_map(|it| self.server_problem(it)),
         );
         if role.dialect == Dialect::Claude && role.tools.is_none() && role.mcp_servers.is_empty() {
-            problems.push(self.inheritance_note(&role.name));
+            problems.push(self.inheritance_note());
         }
         ListedRole {
             listing: entry.listing.clone(),
@@ -164,7 +162,7 @@ impl View {
         Some(format!("the {} MCP server `{name}` is unavailable: {why}", Source::from(*scope)))
     }
 
-    fn inheritance_note(&self, role: &str) -> String {
+    fn inheritance_note(&self) -> String {
         let usable = self
             .servers
             .iter()
@@ -172,7 +170,7 @@ impl View {
             .filter(|it| it.status == Availability::Usable);
         let mut servers: BTreeMap<_, _> = usable.map(|it| (it.name.as_str(), it.source)).collect();
         if servers.is_empty() {
-            servers.insert("NAME", Source::Global);
+            servers.insert("SERVER", Source::Global);
         }
         let entries: Vec<_> = servers
             .iter()
@@ -180,7 +178,7 @@ impl View {
             .collect();
         format!(
             "it inherits MCP servers in Claude Code, and none here; to select some, put `load_mcp = true` \
-             and `mcp_servers = [{}]` under `[roles.{role:?}]` in config.toml",
+             and `mcp_servers = [{}]` under its `[roles.NAME]` in config.toml",
             entries.join(", ")
         )
     }

@@ -2,10 +2,17 @@
 
 use brood_protocol::snapshot::Extension;
 
+use super::selection::Selectable;
 use super::{Folders, Found};
 use crate::files::{self, Scan};
 
 const INDEX: &str = "index.js";
+
+impl Selectable for Extension {
+    fn text(&self) -> &str {
+        &self.source
+    }
+}
 
 pub fn discover(scan: &mut Scan, folders: &Folders) -> Vec<Found<Extension>> {
     let Some(root) = folders.own("extensions") else { return Vec::new() };

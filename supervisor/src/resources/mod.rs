@@ -10,7 +10,7 @@ pub mod skills;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use brood_protocol::api::{Availability, Listing, Source};
+use brood_protocol::api::{Availability, Listing, Skipped, Source};
 pub use selection::Selection;
 pub use servers::Server;
 pub use skills::Skill;
@@ -46,6 +46,17 @@ impl<T> Found<T> {
 
     pub fn refuse(&mut self, status: Availability, reason: String) {
         (self.listing.status, self.listing.reason) = (status, Some(reason));
+    }
+
+    /// Its file and what is wrong there, if it could not be read.
+    pub fn skipped(&self) -> Option<Skipped> {
+        let Listing { name, path, reason, .. } = &self.listing;
+        let (path, reason) = path.clone().zip(reason.clone()).filter(|_| self.item.is_none())?;
+        let has_several = path.extension().is_some_and(|it| it == "json");
+        Some(Skipped {
+            path,
+            reason: if has_several { format!("{name}: {reason}") } else { reason },
+        })
     }
 
     /// Where to look for it, in words.

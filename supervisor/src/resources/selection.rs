@@ -23,6 +23,11 @@ impl From<bool> for Selection {
     }
 }
 
+/// Two entries of one name and one text are copies, and leave nothing to choose.
+pub trait Selectable {
+    fn text(&self) -> &str;
+}
+
 pub struct Chosen<'a, T> {
     pub items: Vec<&'a Arc<T>>,
     /// Why a name selects nothing.
@@ -44,7 +49,7 @@ impl Selection {
     }
 
     /// `kind` is what problems call an entry.
-    pub fn choose<'a, T>(&self, kind: &str, found: &'a [Found<T>]) -> Chosen<'a, T> {
+    pub fn choose<'a, T: Selectable>(&self, kind: &str, found: &'a [Found<T>]) -> Chosen<'a, T> {
         let mut rivals: BTreeMap<String, Vec<&Found<T>>> = BTreeMap::new();
         match self {
             Self::None => {}
@@ -79,10 +84,12 @@ fn answers_to<T>(entry: &Found<T>, wanted: &str) -> bool {
             .is_some_and(|it| name.eq_ignore_ascii_case(it.1) && source.to_string() == it.0)
 }
 
-fn only<'a, T>(entries: &[&'a Found<T>]) -> Result<&'a Arc<T>, String> {
+fn only<'a, T: Selectable>(entries: &[&'a Found<T>]) -> Result<&'a Arc<T>, String> {
     let usable: Vec<_> = entries.iter().filter_map(|it| Some((it, it.usable()?))).collect();
     match (&usable[..], entries.first()) {
-        ([(_, item)], _) => Ok(item),
+        ([others @ .., (_, last)], _) if others.iter().all(|(_, it)| it.text() == last.text()) => {
+            Ok(last)
+        }
         ([], None) => Err("there is none of that name".into()),
         ([], Some(entry)) => Err(entry.listing.reason.clone().unwrap_or_default()),
         (several, _) => {

@@ -153,3 +153,30 @@ fn scalar(key: &str, value: &Value) -> Result<String, String> {
         _ => Err(format!("`{key}`: expected text")),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_entry_has_its_own_status_and_stays_unresolved() {
+        let file = r#"{
+            "local": {"command": "~/run", "args": [8, "$A"], "env": {"B": "!key"}, "instance": "per-run"},
+            "web": {"type": "streamableHttp", "url": "${URL}"},
+            "off": {"command": "x", "disabled": true},
+            "old": {"type": "sse", "url": "x"},
+            "both": {"command": "x", "url": "x"}
+        }"#;
+        let mut servers = define(&entries(file).unwrap(), Source::Project, None);
+        servers.push(servers[1].clone());
+        settle(&mut servers);
+        let statuses: Vec<_> = servers.iter().map(|it| it.listing.status.to_string()).collect();
+        assert_eq!(statuses, ["usable", "usable", "disabled", "invalid", "invalid", "shadowed"]);
+        let (args, env) = (vec!["8".into(), "$A".into()], [("B".into(), "!key".into())].into());
+        let transport = Transport::Stdio { command: "~/run".into(), args, env, cwd: None };
+        assert!(
+            **servers[0].usable().unwrap()
+                == Server { transport, instance: Instance::PerRun, enabled: true }
+        );
+    }
+}

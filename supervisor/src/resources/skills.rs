@@ -1,8 +1,8 @@
 //! Skills, in the Agent Skills format: a folder with a `SKILL.md`.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use super::selection::Selectable;
 use super::{Folders, Found};
 use crate::files::frontmatter::Document;
 use crate::files::{self, Scan, same_word};
@@ -20,20 +20,20 @@ pub struct Skill {
     pub body: String,
 }
 
+impl Selectable for Skill {
+    fn text(&self) -> &str {
+        &self.body
+    }
+}
+
 pub fn discover(scan: &mut Scan, folders: &Folders) -> Vec<Found<Skill>> {
     let shared = SHARED_FOLDERS.iter().filter_map(|it| folders.shared(it));
-    let (mut skills, mut seen) = (Vec::new(), HashSet::new());
+    let mut skills = Vec::new();
     for root in folders.own("skills").into_iter().chain(shared) {
         for path in scan.find(&root, &format!("/{FILE}"), Some(FILE)) {
             let folder =
                 path.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy();
             let skill = read(&path, &folder);
-            // Installers put one skill in each tool's folder, as links or as copies.
-            if skill.as_ref().is_ok_and(|it| {
-                !seen.insert((it.name.clone(), it.description.clone(), it.body.clone()))
-            }) {
-                continue;
-            }
             let name = skill.as_ref().map_or_else(|_| folder.into(), |it| it.name.clone());
             skills.push(Found::new(name, folders.source, Some(path), skill));
         }

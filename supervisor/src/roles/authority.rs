@@ -17,6 +17,7 @@ impl Role {
                 && within(&new.extension_tools, &old.extension_tools);
         let checks = [
             ("name", new.name.eq_ignore_ascii_case(&old.name)),
+            ("enabled", new.disabled >= old.disabled),
             ("read_only", new.read_only >= old.read_only),
             ("disallowed_tools", within(&old.disallowed_tools, &new.disallowed_tools)),
             ("tools", new.wanted_tools().all(had) && rules_stay),

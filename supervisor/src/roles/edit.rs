@@ -16,8 +16,12 @@ pub fn change(
     dialect: Dialect,
     changes: &Fields,
 ) -> Result<(String, Role), Error> {
-    parse::check(changes).map_err(invalid)?;
     let mut expected = parse::fields(text, dialect).map_err(invalid)?;
+    // A client that sends back all that it read has asked only for what differs.
+    let stored = |key: &str| parse::get(&expected, Key::of(key)?);
+    let changes =
+        &changes.clone().into_iter().filter(|(key, value)| stored(key) != Some(value)).collect();
+    parse::check(changes).map_err(invalid)?;
     let mut text = text.to_owned();
     for (written, value) in spelled(changes, &expected, dialect) {
         if expected.get(&written) == Some(&value) {

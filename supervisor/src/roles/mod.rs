@@ -55,7 +55,6 @@ pub struct Role {
     /// Where it falls short of what its file asks for.
     #[serde(skip)]
     pub problems: Vec<String>,
-    #[serde(skip)]
     pub disabled: bool,
     /// Set if it stands for a host's snapshot.
     #[serde(skip)]

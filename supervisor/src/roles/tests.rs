@@ -136,6 +136,32 @@ fn an_edit_changes_only_what_was_asked() {
 }
 
 #[test]
+fn sending_back_what_was_read_changes_nothing() {
+    let text = "---\nname: x\ndescription: A\nload_skills: false\nskills: a,b\ntools: Read,grep\nmax_turns: 0\n---\nWork.\n";
+    let read = edit::own_fields(&parse::fields(text, Dialect::Pi).unwrap());
+    assert_eq!(changed(Dialect::Pi, text, read.into()), text);
+}
+
+#[test]
+fn only_a_version_3_snapshot_has_code_mode_or_mcp() {
+    for version in [2, 3] {
+        let snapshot = json!({
+            "version": version, "appendSystemPrompt": [], "builtinTools": [], "toolPolicy": {},
+            "loadSkills": false, "skills": ["a"], "loadExtensions": true,
+            "codeMode": true, "loadMcp": true, "mcpServers": [{"scope": "global", "name": "a"}],
+        });
+        let snapshot: brood_protocol::api::HostSnapshot = serde_json::from_value(snapshot).unwrap();
+        let role = Role::try_from(snapshot).unwrap();
+        assert_eq!(
+            [role.code_mode, role.load_mcp, !role.mcp_servers.is_empty()],
+            [version == 3; 3]
+        );
+        assert_eq!((role.skills, role.extensions), (Selection::None, Selection::All));
+        assert_eq!(role.hosted.unwrap().version, version);
+    }
+}
+
+#[test]
 fn only_a_widening_goes_beyond_what_was_trusted() {
     for (narrow, wide) in [
         ("tools: read", "tools: read, bash"),
@@ -146,6 +172,7 @@ fn only_a_widening_goes_beyond_what_was_trusted() {
         ("read_only: true", ""),
         ("disallowed_tools: mcp__a__*", ""),
         ("network: false", ""),
+        ("enabled: false", ""),
         ("skills: [a]", "skills: true"),
         (
             "mcp_servers: [{scope: global, name: a, tools: [b]}]",
