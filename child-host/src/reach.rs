@@ -31,9 +31,14 @@ impl Reach<'_> {
         Ok((file, real))
     }
 
+    /// The real path, which need not exist or be within reach.
+    pub fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
+        resolve(&self.0.cwd.join(path), MAX_SYMLINKS)
+    }
+
     /// The real path, if the run may read it.
     pub(crate) fn readable(&self, path: &Path) -> io::Result<PathBuf> {
-        let real = resolve(&self.0.cwd.join(path), MAX_SYMLINKS)?;
+        let real = self.resolve(path)?;
         let Confinement { workspace, scratch, attachments, read, write, .. } = self.0;
         let roots = [workspace, scratch].into_iter().chain(read).chain(write);
         if self.grants(roots, &real) || attachments.contains(&real) {
@@ -44,7 +49,7 @@ impl Reach<'_> {
 
     /// The real path, if the run may write it. It need not exist.
     pub(crate) fn writable(&self, path: &Path) -> io::Result<PathBuf> {
-        let real = resolve(&self.0.cwd.join(path), MAX_SYMLINKS)?;
+        let real = self.resolve(path)?;
         let Confinement { workspace, scratch, write, read_only, .. } = self.0;
         if real.starts_with(scratch) {
             Ok(real)

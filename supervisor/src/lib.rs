@@ -4,6 +4,7 @@
 
 mod admission;
 mod api;
+mod approvals;
 pub mod cli;
 mod config;
 mod files;

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::admission::Admission;
 use crate::api::ListenerMessage;
+use crate::approvals::Approvals;
 use crate::config::Flags;
 use crate::launcher::Launcher;
 use crate::library::Library;
@@ -33,6 +34,7 @@ pub struct Supervisor {
     pub store: Store,
     pub launcher: Launcher,
     pub admission: Admission,
+    pub approvals: Approvals,
     pub gateway: Gateway,
     pub listener: Service<ListenerMessage>,
 
@@ -54,6 +56,7 @@ impl Supervisor {
             store,
             launcher: Launcher::new(),
             admission: Admission::new(),
+            approvals: Approvals(Service::new("Approvals")),
             gateway: Gateway(Service::new("ModelGateway")),
             listener: Service::new("Listener"),
             sessions: DashMap::new(),
@@ -61,5 +64,9 @@ impl Supervisor {
             broken: CancellationToken::new(),
             places,
         }
+    }
+
+    pub fn live_run(&self, id: &RunId) -> Option<Arc<RunHandle>> {
+        self.runs.get(id).map(|run| Arc::clone(&run))
     }
 }

@@ -1,12 +1,8 @@
 //! A task goes down the tree, and its answer comes back up.
 
 use crate::harness::script::{agent, agent_as, bash, call, echo, hang, say, together};
-use crate::harness::wire::{APIS, Answer, answer, calling, finishing, saying};
+use crate::harness::wire::{APIS, Answer, answer, finishing, saying};
 use crate::harness::*;
-
-fn calls(api: &str, name: &str, arguments: Value) -> Answer {
-    Answer::events(&[calling(api, name, &arguments), finishing(api, false)].concat())
-}
 
 fn tool_names(body: &Value) -> Vec<&str> {
     body["tools"]
@@ -67,7 +63,19 @@ fn a_child_gets_its_directive_its_role_and_the_projects_instructions_only() {
     let [parent, child, resumed] = &server.seen()[..] else { panic!() };
     assert_eq!(
         tool_names(&parent.body),
-        ["agent", "read", "write", "edit", "grep", "find", "ls", "bash"]
+        [
+            "agent",
+            "agent_result",
+            "agent_steer",
+            "agent_stop",
+            "read",
+            "write",
+            "edit",
+            "grep",
+            "find",
+            "ls",
+            "bash"
+        ]
     );
     assert_has(text(&parent.body["tools"][0]["function"]["description"]), "The counter role.");
     assert_eq!(tool_names(&child.body), ["grep"]);
@@ -160,7 +168,7 @@ fn a_bad_call_is_an_error_that_the_model_can_act_on() {
     let bad = [
         (
             call("teleport", json!({})),
-            "You have no tool named `teleport`. Your tools: agent, read,",
+            "You have no tool named `teleport`. Your tools: agent, agent_result,",
         ),
         (call("read", json!("{\"path\": ")), "must be one JSON object"),
         (call("agent", json!({"description": "d"})), "missing field `prompt`"),

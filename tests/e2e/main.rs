@@ -1,16 +1,23 @@
 //! brood as its users meet it: the real binary, with real processes, sockets and files.
 #![allow(clippy::unwrap_used)]
 
+mod approvals;
+mod background;
+mod budgets;
 mod cli;
 mod config;
 mod confinement;
+mod crashes;
 mod delegation;
 mod harness;
 mod models;
+mod outputs;
 mod resources;
+mod resume;
 mod role_edits;
 mod roles;
 mod socket;
 mod stopping;
+mod terminal;
 mod tools;
 mod trust;

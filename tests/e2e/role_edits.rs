@@ -92,6 +92,6 @@ fn a_copy_of_another_tools_role_keeps_its_restrictions() {
     let copy = world.brood(&["roles", "copy", "theirs", "mine", "--json"]).exits(0).json();
     assert_fields(
         &copy,
-        json!({"tools": ["read", "find", "ls", "agent"], "prompt": "Work.", "fields": {"maxTurns": 3}}),
+        json!({"tools": ["read", "find", "ls", "bash(ask)", "agent"], "prompt": "Work.", "fields": {"maxTurns": 3}}),
     );
 }

@@ -16,10 +16,14 @@ fn other_tools_roles_run_with_the_tools_that_their_files_allow() {
         (
             ".opencode/agent/x.md",
             role_file("permission: {edit: deny, bash: ask}"),
-            "read grep find ls",
+            "read grep find ls bash",
         ),
         (".codex/agents/other.toml", toml.into(), "read grep find ls bash"),
-        (".claude/agents/deep/other.md", role_file("name: X\ntools: Glob, Bash(git:*)"), "find"),
+        (
+            ".claude/agents/deep/other.md",
+            role_file("name: X\ntools: Glob, Bash(git:*)"),
+            "find bash",
+        ),
         (".pi/agents/x.md", role_file("tools: ls"), "ls"),
     ] {
         // Each file beats those before it.

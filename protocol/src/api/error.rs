@@ -29,6 +29,7 @@ pub enum ErrorCode {
     InvalidConfig,
     UnknownSession,
     UnknownRun,
+    UnknownApproval,
     UnknownRole,
     UnknownModel,
     AmbiguousModel,
@@ -43,6 +44,10 @@ pub enum ErrorCode {
     /// What was to be changed is no longer as the client last saw it.
     Conflict,
     Stopping,
+    /// The run has not ended.
+    RunActive,
+    RunEnded,
+    Denied,
     DepthExceeded,
     LimitExceeded,
     SandboxUnavailable,
@@ -50,6 +55,7 @@ pub enum ErrorCode {
     // Why a run failed.
     ProviderError,
     ContextOverflow,
+    InvalidOutput,
     ChildFailed,
     StorageFailed,
 

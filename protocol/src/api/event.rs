@@ -1,6 +1,9 @@
 //! What a session's subscribers are told.
 
-use super::{Run, RunId, RunState, SessionId, Timestamp, Usage, wire};
+use super::{
+    Approval, ApprovalId, ModelChoice, Resolution, Run, RunId, RunState, SessionId, Timestamp,
+    Usage, wire,
+};
 
 /// The method of the notifications that carry events.
 pub const EVENT_METHOD: &str = "event";
@@ -20,9 +23,9 @@ wire! {
 
     #[serde(tag = "type", rename_all_fields = "camelCase")]
     pub enum EventKind {
-        /// A run's first event.
+        /// A run's first event, and its first after each resume.
         #[serde(rename = "run/created")]
-        RunCreated { run: Box<Run> },
+        RunCreated { run: Box<Run>, resumed: bool },
         #[serde(rename = "run/state")]
         RunState {
             state: RunState,
@@ -50,6 +53,19 @@ wire! {
             /// The start of the output. The transcript has all of it.
             preview: String,
         },
+        #[serde(rename = "model/changed")]
+        ModelChanged(ModelChoice),
+        #[serde(rename = "approval/requested")]
+        ApprovalRequested { approval_id: ApprovalId, approval: Box<Approval> },
+        #[serde(rename = "approval/resolved")]
+        ApprovalResolved { approval_id: ApprovalId, resolution: Resolution },
+        #[serde(rename = "steer/queued")]
+        SteerQueued { message: String },
+        #[serde(rename = "steer/delivered")]
+        SteerDelivered { message: String },
+        /// The model is now sent a summary in place of the conversation so far.
+        #[serde(rename = "run/compacted")]
+        Compacted {},
         /// Something that a person should know, such as a setting that refused the run something.
         #[serde(rename = "run/notice")]
         Notice { text: String },

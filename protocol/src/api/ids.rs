@@ -41,6 +41,8 @@ macro_rules! ids {
 ids! {
     /// One subagent.
     RunId = "run";
+    /// One request to a person.
+    ApprovalId = "apr";
     /// One parent outside brood.
     SessionId = "ses";
     /// One `brood` process that runs an actor tree.

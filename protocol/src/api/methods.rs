@@ -25,11 +25,18 @@ macro_rules! with_methods {
             "run/spawn": RunSpawn => RunStarted,
             "run/wait": RunWait => Run,
             "run/cancel": RunCancel => Run,
+            "run/resume": RunResume => RunStarted,
+            "run/steer": RunSteer => Done,
+            "run/setModel": RunSetModel => Run,
             "run/get": RunGet => Run,
             "run/list": RunList => RunPage,
             "run/transcript": RunTranscript => TranscriptPage,
             "events/subscribe": EventsSubscribe => Done,
             "events/unsubscribe": EventsUnsubscribe => Done,
+            "approval/list": ApprovalList => Approvals,
+            "approval/decide": ApprovalDecide => Done,
+            "grant/list": GrantList => Grants,
+            "grant/revoke": GrantRevoke => Done,
             "status": Status => Node,
             "role/list": RoleList => Roles,
             "role/get": RoleGet => RoleDetail,
@@ -42,6 +49,8 @@ macro_rules! with_methods {
             "config/get": ConfigGet => ConfigFile,
             "config/update": ConfigUpdate => ConfigFile,
             "model/list": ModelList => ModelCatalog,
+            "model/choices": ModelChoicesGet => ModelChoices,
+            "model/pin": ModelPin => Done,
             "model/rename": ModelRename => Renamed,
             "trust/get": TrustGet => ProjectTrust,
             "trust/grant": TrustGrant => ProjectTrust,
@@ -131,6 +140,45 @@ params! {
         pub metadata: Option<Map<String, Value>>,
         /// Stored and echoed in the result, and never sent on.
         pub host_data: Option<Value>,
+        /// A JSON Schema that the result's `output` must fit.
+        pub output_schema: Option<Value>,
+        /// A person asked for this run themselves, so it needs no approval.
+        #[serde(default)]
+        pub approved: bool,
+    }
+
+    /// Goes on with a run that has ended, as a run of this session.
+    pub struct RunResume {
+        pub session_id: SessionId,
+        pub run_id: RunId,
+        pub prompt: Option<String>,
+        /// Starts a branch after this entry.
+        pub entry_id: Option<EntryId>,
+        #[serde(default)]
+        pub attachments: Vec<PathBuf>,
+        #[serde(default)]
+        pub approved: bool,
+        /// Ignored, since a run keeps its own.
+        pub model: Option<Value>,
+        /// Likewise.
+        pub thinking: Option<Value>,
+    }
+
+    /// Queues a message for a live run's next turn.
+    pub struct RunSteer {
+        pub run_id: RunId,
+        pub message: String,
+    }
+
+    /// Changes a run's model from its next turn on, whether it is live or has ended.
+    pub struct RunSetModel {
+        pub run_id: RunId,
+        #[serde(alias = "modelOverride")]
+        pub model: ModelPick,
+        #[serde(alias = "thinking")]
+        pub thinking_level: Option<ThinkingChoice>,
+        /// Whose settings name the model. By default, the run's own session's.
+        pub session_id: Option<SessionId>,
     }
 
     /// Answers when the run has ended.

@@ -1,5 +1,6 @@
 //! The socket API: JSON-RPC 2.0, one message a line.
 
+mod approval;
 mod config;
 mod error;
 mod event;
@@ -15,6 +16,7 @@ mod status;
 mod transcript;
 mod trust;
 
+pub use approval::*;
 pub use config::*;
 pub use error::*;
 pub use event::*;

@@ -107,6 +107,12 @@ wire! {
     }
 }
 
+impl Default for ModelPick {
+    fn default() -> Self {
+        Self::Name(String::new())
+    }
+}
+
 impl fmt::Display for ModelPick {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -37,17 +37,28 @@ wire! {
         pub depth: u8,
         pub role: String,
         pub description: String,
+        /// The directory of the session that started it.
+        pub cwd: PathBuf,
         pub state: RunState,
         /// Null until it has ended.
         pub status: Option<RunStatus>,
         pub stop_reason: Option<StopReason>,
         /// Its answer, or the last that it said if it did not complete.
         pub text: String,
+        /// Its answer as a value that fits its `outputSchema`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub output: Option<Value>,
         #[serde(flatten)]
         pub choice: ModelChoice,
         pub usage: RunUsage,
         #[serde(skip_serializing_if = "Option::is_none")]
         pub error: Option<Error>,
+        /// Steers that it has not read.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub undelivered_steers: Vec<String>,
+        /// The ids of its calls that no person has decided. A resume asks for them again.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub calls_awaiting_approval: Vec<String>,
         /// Files that run unconfined later, which it changed where the kernel could not stop it.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub protected_changes: Vec<PathBuf>,
@@ -91,6 +102,8 @@ pub enum StopReason {
     /// The model gave its answer.
     EndTurn,
     Cancelled,
+    /// A person denied its start, or nobody answered.
+    Denied,
     ParentStopped,
     SessionClosed,
     OwnerGone,
@@ -114,7 +127,9 @@ impl StopReason {
     pub fn status(self) -> RunStatus {
         match self {
             Self::EndTurn => RunStatus::Completed,
-            Self::Cancelled | Self::ParentStopped | Self::SessionClosed => RunStatus::Cancelled,
+            Self::Cancelled | Self::Denied | Self::ParentStopped | Self::SessionClosed => {
+                RunStatus::Cancelled
+            }
             Self::OwnerGone | Self::SupervisorStopped => RunStatus::Interrupted,
             Self::MaxOutputTokens
             | Self::Refusal

@@ -23,6 +23,8 @@ wire! {
         Model(ModelChoice),
         User { content: Vec<Content> },
         Assistant(Reply),
+        /// What the model is sent in place of all between the first message and this entry.
+        Compaction { content: Vec<Content> },
         ToolResult {
             call_id: String,
             tool: String,
@@ -53,6 +55,17 @@ wire! {
         Text { text: String },
         Reasoning { text: String },
         ToolCall(ToolCall),
+    }
+}
+
+impl EntryKind {
+    /// What it tells the model. A reply has blocks instead.
+    pub fn content(&self) -> &[Content] {
+        match self {
+            Self::User { content } | Self::Compaction { content } => content,
+            Self::ToolResult { output, .. } => &output.content,
+            Self::Model(_) | Self::Assistant(_) => &[],
+        }
     }
 }
 

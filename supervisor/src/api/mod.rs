@@ -1,5 +1,6 @@
 //! The socket API. A method is a type of `brood_protocol::api`, and is served by its [`Serve`].
 
+mod approvals;
 mod config;
 mod connection;
 mod desk;

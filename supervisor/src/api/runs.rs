@@ -3,58 +3,63 @@
 use std::sync::Arc;
 
 use brood_protocol::api::{
-    Error, ErrorCode, Run, RunCancel, RunGet, RunId, RunList, RunPage, RunSpawn, RunStarted,
-    RunState, RunTranscript, RunWait, StopReason, TranscriptPage,
+    Done, Error, ErrorCode, Run, RunCancel, RunGet, RunId, RunList, RunPage, RunResume,
+    RunSetModel, RunSpawn, RunStarted, RunState, RunSteer, RunTranscript, RunWait, StopReason,
+    TranscriptPage,
 };
 
 use super::{Caller, Serve};
-use crate::runs::{self, RunHandle};
+use crate::runs::{self, Parent, RunHandle};
 use crate::store;
 
 const DEFAULT_PAGE_ROWS: u32 = 200;
 
 impl Caller {
-    fn live_run(&self, id: &RunId) -> Option<Arc<RunHandle>> {
-        self.supervisor.runs.get(id).map(|run| Arc::clone(&run))
-    }
-
-    async fn stored_run(&self, id: &RunId) -> Result<Run, Error> {
-        let store = &self.supervisor.store;
-        let read = async || {
-            let key = id.clone();
-            let unknown = || {
-                ErrorCode::UnknownRun.with(format!("there is no run {id}; `brood runs` lists them"))
-            };
-            store.read(move |db| store::runs::get(db, &key)).await?.ok_or_else(unknown)
-        };
-        let run = read().await?;
-        if run.state == RunState::Ended {
-            return Ok(run);
-        }
-        store.recover().await?;
-        read().await
-    }
-
     /// The result of a run that is live here or has ended.
     async fn result(&self, id: &RunId) -> Result<Run, Error> {
-        if let Some(run) = self.live_run(id) {
+        if let Some(run) = self.supervisor.live_run(id) {
             return Ok(run.ended().await.clone());
         }
         let elsewhere = || {
             ErrorCode::NotOwner
                 .with(format!("{id} is live in another supervisor; see `brood status`"))
         };
-        Some(self.stored_run(id).await?)
-            .filter(|run| run.state == RunState::Ended)
-            .ok_or_else(elsewhere)
+        let stored = runs::find(&self.supervisor, id).await?;
+        Some(stored).filter(|run| run.state == RunState::Ended).ok_or_else(elsewhere)
     }
 }
 
 impl Serve for RunSpawn {
     async fn serve(self, caller: &Arc<Caller>) -> Result<RunStarted, Error> {
-        let run = runs::delegate(&caller.own_session(&self.session_id)?, None, self).await?;
-        run.recorder.commit().await.inspect_err(|error| run.stop(error.clone()))?;
-        Ok(RunStarted { run_id: run.id.clone() })
+        let session = caller.own_session(&self.session_id)?;
+        once_stored(&*runs::delegate(Parent::Session(&session), self).await?).await
+    }
+}
+
+impl Serve for RunResume {
+    async fn serve(self, caller: &Arc<Caller>) -> Result<RunStarted, Error> {
+        let session = caller.own_session(&self.session_id)?;
+        once_stored(&*runs::resume(Parent::Session(&session), self).await?).await
+    }
+}
+
+async fn once_stored(run: &RunHandle) -> Result<RunStarted, Error> {
+    run.recorder.commit().await.inspect_err(|error| run.stop(error.clone()))?;
+    Ok(RunStarted { run_id: run.id.clone() })
+}
+
+impl Serve for RunSteer {
+    async fn serve(self, caller: &Arc<Caller>) -> Result<Done, Error> {
+        match caller.supervisor.live_run(&self.run_id) {
+            Some(run) => run.steer(self.message).await.map(|()| Done {}),
+            None => caller.result(&self.run_id).await.and(Err(runs::undelivered(&self.run_id))),
+        }
+    }
+}
+
+impl Serve for RunSetModel {
+    async fn serve(self, caller: &Arc<Caller>) -> Result<Run, Error> {
+        runs::set_model(&caller.supervisor, self).await
     }
 }
 
@@ -66,17 +71,14 @@ impl Serve for RunWait {
 
 impl Serve for RunCancel {
     async fn serve(self, caller: &Arc<Caller>) -> Result<Run, Error> {
-        caller.live_run(&self.run_id).inspect(|run| run.stop(StopReason::Cancelled));
+        caller.supervisor.live_run(&self.run_id).inspect(|run| run.stop(StopReason::Cancelled));
         caller.result(&self.run_id).await
     }
 }
 
 impl Serve for RunGet {
     async fn serve(self, caller: &Arc<Caller>) -> Result<Run, Error> {
-        match caller.live_run(&self.run_id) {
-            Some(run) => Ok(run.record()),
-            None => caller.stored_run(&self.run_id).await,
-        }
+        runs::find(&caller.supervisor, &self.run_id).await
     }
 }
 

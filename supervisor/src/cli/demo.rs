@@ -10,8 +10,8 @@ use brood_protocol::client::Client;
 use serde_json::{Map, Value, json};
 
 use super::embedded::{Local, supervise};
-use super::run::{Output, follow, open_session};
-use super::{Exit, Outcome, text, tree};
+use super::follow::Output;
+use super::{Exit, Outcome, text, tree, working_directory};
 use crate::config::Flags;
 use crate::places::Places;
 use crate::root::Purpose;
@@ -61,7 +61,8 @@ impl Demo {
                     settings: settings(&errands),
                     ..SessionOpen::default()
                 };
-                let session_id = open_session(&local, open, Output::default()).await?;
+                let session_id =
+                    Output::default().open_session(&local, working_directory()?, open).await?;
                 let spawn = RunSpawn { session_id, prompt: PARENT.into(), ..RunSpawn::default() };
                 let parent = local.client.call(spawn).await?.run_id;
 
@@ -70,7 +71,7 @@ impl Demo {
                     ..Watch::default()
                 };
                 let react = async |client: &Client, event: &Event| watch.react(client, event).await;
-                let result = follow(&mut local, &parent, Output::default(), react).await?;
+                let result = Output::default().follow(&mut local, &parent, react).await?;
                 if result.status != Some(RunStatus::Completed) {
                     return Output::default().conclude(&result);
                 }
@@ -148,7 +149,7 @@ impl Watch {
             (EventKind::RunEnded { result }, _) if self.awaited.remove(&result.description) => {
                 self.findings.push((**result).clone());
             }
-            (EventKind::RunCreated { run }, Some(branch)) if run.description == STUCK => {
+            (EventKind::RunCreated { run, .. }, Some(branch)) if run.description == STUCK => {
                 self.stuck_branch = Some(RunCancel { run_id: branch.clone() });
             }
             _ => return,

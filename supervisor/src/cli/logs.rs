@@ -60,6 +60,9 @@ fn show(entry: &Entry) -> String {
     let (heading, parts): (String, Vec<String>) = match &entry.kind {
         EntryKind::Model(choice) => (format!("model {}", tree::model(choice)), vec![]),
         EntryKind::User { content } => ("user".into(), content.iter().map(part).collect()),
+        EntryKind::Compaction { content } => {
+            ("compaction".into(), content.iter().map(part).collect())
+        }
         EntryKind::Assistant(reply) => {
             let blocks = reply.blocks.iter().map(|block| match &block.kind {
                 BlockKind::Text { text } => text.clone(),
@@ -75,5 +78,7 @@ fn show(entry: &Entry) -> String {
     };
     let body: String =
         text::lines(&parts.join("\n")).lines().map(|line| format!("\n    {line}")).collect();
-    format!("\n#{} {}{body}", entry.id, text::line(&heading))
+    let fork = entry.parent_id.filter(|parent| parent + 1 != entry.id);
+    let fork = fork.map(|parent| format!("(branches after #{parent}) ")).unwrap_or_default();
+    format!("\n#{} {fork}{}{body}", entry.id, text::line(&heading))
 }

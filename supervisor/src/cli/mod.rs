@@ -1,18 +1,25 @@
 //! The `brood` command. Each subcommand is a client of the socket API, as any host is.
 
+mod approve;
 mod cancel;
+mod card;
 mod demo;
 mod doctor;
 mod embedded;
+mod follow;
+mod keyboard;
 mod logs;
 mod models;
 mod progress;
 mod remote;
+mod resume;
 mod roles;
 mod run;
 mod runs;
 mod serve;
+mod set_model;
 mod status;
+mod steer;
 mod text;
 mod tree;
 mod trust;
@@ -31,11 +38,15 @@ use crate::places::Places;
 enum Command {
     Demo(demo::Demo),
     Run(run::Run),
+    Resume(resume::Resume),
     Serve(serve::Serve),
     Status(status::Status),
     Runs(runs::Runs),
     Logs(logs::Logs),
     Cancel(cancel::Cancel),
+    Steer(steer::Steer),
+    SetModel(set_model::SetModel),
+    Approve(approve::Approve),
     Doctor(doctor::Doctor),
     Roles(roles::Roles),
     Models(models::Models),
@@ -59,6 +70,10 @@ pub fn main() -> ExitCode {
     let outcome = Places::from_environment().and_then(|places| match command {
         Command::Demo(command) => command.execute(places),
         Command::Run(command) => command.execute(places),
+        Command::Resume(command) => command.execute(places),
+        Command::Steer(command) => command.execute(places),
+        Command::SetModel(command) => command.execute(places),
+        Command::Approve(command) => command.execute(places),
         Command::Serve(command) => command.execute(places),
         Command::Status(command) => command.execute(places),
         Command::Runs(command) => command.execute(places),
@@ -86,6 +101,7 @@ fn report(error: &Error) -> Exit {
         ErrorCode::StorageFailed
         | ErrorCode::ProviderError
         | ErrorCode::ChildFailed
+        | ErrorCode::RunEnded
         | ErrorCode::Disconnected
         | ErrorCode::Internal => Exit::Failure,
         ErrorCode::Stopping => Exit::Interrupted,

@@ -1,6 +1,6 @@
 //! `brood models`.
 
-use brood_protocol::api::{ListedModel, ModelCatalog, ModelList, ModelRename};
+use brood_protocol::api::{ListedModel, ModelCatalog, ModelList, ModelPin, ModelRename};
 
 use super::embedded::{Local, supervise};
 use super::{Exit, Outcome, text, working_directory};
@@ -25,12 +25,25 @@ enum Action {
     /// Rename a provider, or a model given as PROVIDER/ID, wherever brood's own files name it
     #[command(after_help = "Example:\n  brood models rename local/small local/small-2")]
     Rename { from: String, to: String },
+    /// Put a model at the top of this project's pickers
+    #[command(after_help = "Example:\n  brood models pin local/small")]
+    Pin { model: String },
+    /// Take it out again
+    #[command(after_help = "Example:\n  brood models unpin local/small")]
+    Unpin { model: String },
 }
 
 impl Models {
     pub fn execute(self, places: Places) -> Outcome {
         let cwd = Some(working_directory()?);
         supervise(places, Purpose::Query, async move |Local { client, .. }| {
+            if let Some(action @ (Action::Pin { model } | Action::Unpin { model })) = &self.action {
+                let (model, pinned) = (model.clone(), matches!(action, Action::Pin { .. }));
+                return client
+                    .call(ModelPin { cwd, model, pinned, session_id: None })
+                    .await
+                    .map(|_| Exit::Success);
+            }
             if let Some(Action::Rename { from, to }) = self.action {
                 let renamed = client.call(ModelRename { cwd, from, to, session_id: None }).await?;
                 let changed =

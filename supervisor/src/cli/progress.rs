@@ -6,35 +6,46 @@ use std::time::Duration;
 
 use brood_protocol::api::{Actor, Event, EventKind, Node, Run, RunId, RunStatus};
 use console::Term;
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::{text, tree};
 
 pub struct Progress {
-    live_tree: Option<ProgressBar>,
+    /// The lines at the bottom that are redrawn in place.
+    live: Option<ProgressBar>,
     /// How each live run's lines begin.
     labels: HashMap<RunId, String>,
+    /// While a question is shown, the lines that would push it off the screen.
+    held: Option<Vec<String>>,
 }
 
 impl Progress {
-    pub fn new() -> Self {
-        let style = ProgressStyle::with_template("{msg}").expect("the template is valid");
-        let bar = io::stderr().is_terminal().then(|| ProgressBar::no_length().with_style(style));
-        Self { live_tree: bar.filter(|bar| !bar.is_hidden()), labels: HashMap::new() }
+    pub fn new(may_redraw: bool) -> Self {
+        let is_live = may_redraw
+            && io::stderr().is_terminal()
+            && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
+        let live = is_live.then(|| {
+            let style = ProgressStyle::with_template("{msg}").expect("the template is valid");
+            // Without indicatif's own rate limit, which would drop the frame after a key.
+            let target = ProgressDrawTarget::term_like(Box::new(Term::buffered_stderr()));
+            ProgressBar::with_draw_target(None, target).with_style(style)
+        });
+        Self { live, labels: HashMap::new(), held: None }
     }
 
     pub fn is_live(&self) -> bool {
-        self.live_tree.is_some()
+        self.live.is_some()
     }
 
     pub fn note(&mut self, event: &Event) {
         let Some(id) = &event.run_id else { return };
         let what = match &event.kind {
-            EventKind::RunCreated { run } => {
+            EventKind::RunCreated { run, resumed } => {
                 let indent = "  ".repeat(usize::from(run.depth.saturating_sub(1)));
                 self.labels.insert(id.clone(), format!("{indent}{} {id}", text::line(&run.role)));
+                let verb = if *resumed { "resumes" } else { "starts" };
                 format!(
-                    "starts on {}: {}",
+                    "{verb} on {}: {}",
                     tree::model(&run.choice),
                     text::brief(&run.description, 60)
                 )
@@ -46,6 +57,11 @@ impl Progress {
             EventKind::ModelRetry { delay_ms, reason, .. } => {
                 format!("retries in {}: {reason}", text::age(Duration::from_millis(*delay_ms)))
             }
+            EventKind::ModelChanged(choice) => format!("goes on with {}", tree::model(choice)),
+            EventKind::ApprovalResolved { approval_id, resolution } => {
+                format!("{approval_id} is {}", text::name(resolution))
+            }
+            EventKind::Compacted {} => "has compacted its conversation".into(),
             EventKind::Notice { text } => format!("notice: {text}"),
             EventKind::RunEnded { result } => ending(result),
             _ => return,
@@ -55,41 +71,65 @@ impl Progress {
             self.labels.get(id).map_or(id.as_str(), String::as_str),
             text::line(&what)
         );
-        self.aside(|| text::tell(line));
+        match &mut self.held {
+            Some(held) => held.push(line),
+            None => self.say(line),
+        }
+    }
+
+    /// Writes lines that stay, above those that are redrawn.
+    pub fn say(&self, lines: String) {
+        match &self.live {
+            Some(live) => live.suspend(|| text::tell(lines)),
+            None => text::tell(lines),
+        }
     }
 
     /// Redraws the runs of this supervisor.
-    pub fn draw(&self, supervisor: &Node) {
-        let Some(bar) = &self.live_tree else { return };
+    pub fn show_tree(&mut self, supervisor: &Node) {
+        if self.held.is_none() {
+            let sessions = supervisor
+                .children
+                .iter()
+                .filter(|node| matches!(node.actor, Actor::Session { .. }));
+            self.show_menu(
+                sessions
+                    .flat_map(|it| &it.children)
+                    .flat_map(|run| tree::draw(run, tree::in_brief))
+                    .collect(),
+            );
+        }
+    }
+
+    pub fn show_question(&mut self, question: String) {
+        self.say(format!("\n{question}"));
+        self.held = Some(Vec::new());
+    }
+
+    pub fn show_menu(&mut self, mut lines: Vec<String>) {
         let (rows, columns) = Term::stderr().size();
-        let sessions =
-            supervisor.children.iter().filter(|node| matches!(node.actor, Actor::Session { .. }));
-        let mut lines: Vec<_> = sessions
-            .flat_map(|it| &it.children)
-            .flat_map(|run| tree::draw(run, tree::in_brief))
-            .collect();
         let room = usize::from(rows / 2).max(1);
         if lines.len() > room + 1 {
             let more = lines.drain(room..).len();
             lines.push(format!("… and {more} more"));
         }
-        let fitted =
-            lines.iter().map(|line| console::truncate_str(line, usize::from(columns), "…"));
-        bar.set_message(fitted.collect::<Vec<_>>().join("\n"));
+        let fitted: Vec<_> = lines
+            .iter()
+            .map(|line| console::truncate_str(line, usize::from(columns), "…"))
+            .collect();
+        self.live.iter().for_each(|live| live.set_message(fitted.join("\n")));
     }
 
-    /// Does `work` with the live tree off the screen.
-    pub fn aside<T>(&self, work: impl FnOnce() -> T) -> T {
-        match &self.live_tree {
-            Some(bar) => bar.suspend(work),
-            None => work(),
-        }
+    pub fn end_question(&mut self) {
+        self.show_menu(Vec::new());
+        self.held.take().into_iter().flatten().for_each(|line| self.say(line));
     }
 }
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        self.live_tree.iter().for_each(ProgressBar::finish_and_clear);
+        self.end_question();
+        self.live.iter().for_each(ProgressBar::finish_and_clear);
     }
 }
 
@@ -98,10 +138,12 @@ pub fn ending(result: &Run) -> String {
     let took =
         Duration::from_millis(result.ended_at.unwrap_or(0).saturating_sub(result.created_at));
     let (status, spend) = (text::name(result.status), text::spend(&result.usage.tree));
-    let summary = format!("{status} in {}, {spend}", text::age(took));
-    if result.status == Some(RunStatus::Completed) {
-        summary
-    } else {
-        format!("{summary}: {}", result.ending())
+    let mut summary = format!("{status} in {}, {spend}", text::age(took));
+    if result.status != Some(RunStatus::Completed) {
+        summary = format!("{summary}: {}", result.ending());
     }
+    if !result.undelivered_steers.is_empty() {
+        summary = format!("{summary}; undelivered: {:?}", result.undelivered_steers);
+    }
+    summary
 }

@@ -42,7 +42,10 @@ pub async fn call_owner<M: Method + Clone>(
 ) -> Result<M::Result, Error> {
     for supervisor in supervisors(places).await {
         match supervisor.call(request.clone()).await {
-            Err(Error { code: ErrorCode::NotOwner | ErrorCode::Disconnected, .. }) => {}
+            Err(Error {
+                code: ErrorCode::NotOwner | ErrorCode::UnknownApproval | ErrorCode::Disconnected,
+                ..
+            }) => {}
             answer => return answer,
         }
     }

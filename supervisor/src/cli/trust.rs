@@ -76,10 +76,9 @@ impl Trust {
     }
 }
 
-/// Asks about whatever is blocked in the working directory's project, if there is someone to ask.
-pub async fn before_run(client: &Client) -> Result<(), Error> {
-    let mut project =
-        client.call(TrustGet { cwd: Some(working_directory()?), session_id: None }).await?;
+/// Asks about whatever is blocked in a project, if there is someone to ask.
+pub async fn before_run(client: &Client, cwd: PathBuf) -> Result<(), Error> {
+    let mut project = client.call(TrustGet { cwd: Some(cwd), session_id: None }).await?;
     let count = blocked(&project).filter(|it| !is_broken(it)).count();
     if count > 0 && has_terminal() && agrees(&project) {
         project = grant(client, project).await?;

@@ -1,5 +1,7 @@
 //! What a command line sets, for every session of its supervisor.
 
+use std::time::Duration;
+
 use super::{Config, Depth, Dollars, LimitsLayer};
 
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -19,6 +21,18 @@ pub struct Flags {
     /// Trust the project's files as they are now, for this invocation only
     #[arg(long)]
     pub trust: bool,
+    /// What to do when something needs approval
+    #[arg(long, value_enum, default_value_t)]
+    pub on_ask: OnAsk,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum OnAsk {
+    /// Wait for an answer, here or from `brood approve`
+    #[default]
+    Wait,
+    /// Deny it at once
+    Deny,
 }
 
 impl Flags {
@@ -31,6 +45,9 @@ impl Flags {
         config.limits = config.limits.with(&limits);
         config.sandbox.network |= self.network;
         config.sandbox.enabled &= !self.no_sandbox;
+        if self.on_ask == OnAsk::Deny {
+            config.approvals.timeout = Some(Duration::ZERO);
+        }
         config
     }
 }

@@ -9,7 +9,7 @@ mod providers;
 pub mod rename;
 mod script;
 
-pub use approvals::Approvals;
+pub use approvals::{Approval, Approvals};
 pub use flags::Flags;
 pub use layer::{Config, Sandbox, Settings};
 pub use limits::{Depth, Dollars, Limits, LimitsLayer};

@@ -189,7 +189,7 @@ impl Desk<'_> {
         Ok((files.report(&self.library.grants(cache, root)?), files.claims()))
     }
 
-    fn project_root(&self) -> Result<&Path, Error> {
+    pub fn project_root(&self) -> Result<&Path, Error> {
         self.root.ok_or_else(|| {
             ErrorCode::InvalidParams.with("name the project with `sessionId` or `cwd`")
         })

@@ -94,7 +94,10 @@ impl View {
             role.extensions.choose("extension", &self.extensions).problems,
         ];
         let configs = stale.chain(self.project_problem.iter().map(ToString::to_string));
-        configs.chain(role.shortfalls()).chain(unselected.into_iter().flatten()).collect()
+        configs
+            .chain(role.problems.iter().cloned())
+            .chain(unselected.into_iter().flatten())
+            .collect()
     }
 
     pub fn list_roles(&self) -> Roles {
@@ -127,7 +130,9 @@ impl View {
             let check = || models::check(&self.config, model).err().map(|error| error.message);
             bindings.entry(model.clone()).or_insert_with(check).clone()
         }));
-        problems.extend(role.shortfalls().chain(skills.problems).chain(extensions.problems));
+        problems.extend(
+            role.problems.iter().cloned().chain(skills.problems).chain(extensions.problems),
+        );
         problems.extend(
             role.mcp_servers
                 .iter()

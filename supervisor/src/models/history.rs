@@ -89,7 +89,9 @@ pub fn messages<'a>(entries: &'a [Entry], model: &str, accepts_images: bool) -> 
     for entry in entries {
         match &entry.kind {
             EntryKind::Model(_) => {}
-            EntryKind::User { content } => user.parts.extend(parts(content)),
+            EntryKind::User { content } | EntryKind::Compaction { content } => {
+                user.parts.extend(parts(content))
+            }
             EntryKind::ToolResult { call_id, output, .. } => {
                 match user.results.iter_mut().find(|it| it.call.stored_id == call_id) {
                     Some(result) => {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use brood_protocol::Content;
-use brood_protocol::api::{Entry, EntryKind, Error, ErrorCode, ModelChoice, Reply, Usage};
+use brood_protocol::api::{Entry, Error, ErrorCode, ModelChoice, Reply, Usage};
 use bytes::Bytes;
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Method, Url};
@@ -220,11 +220,7 @@ fn id(choice: &ModelChoice) -> &str {
 }
 
 fn image_sizes(entries: &[Entry]) -> Vec<usize> {
-    let contents = entries.iter().flat_map(|entry| match &entry.kind {
-        EntryKind::User { content } => &content[..],
-        EntryKind::ToolResult { output, .. } => &output.content,
-        EntryKind::Model(_) | EntryKind::Assistant(_) => &[],
-    });
+    let contents = entries.iter().flat_map(|entry| entry.kind.content());
     let sizes = contents.filter_map(|content| match content {
         Content::Image { data, .. } => Some(data.len()),
         Content::Text(_) => None,

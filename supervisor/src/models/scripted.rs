@@ -122,13 +122,10 @@ fn last_results(entries: &[Entry]) -> Vec<String> {
 }
 
 fn text_bytes(entry: &Entry) -> usize {
-    let content = match &entry.kind {
-        EntryKind::Model(_) => return 0,
-        EntryKind::Assistant(reply) => return reply.text().len(),
-        EntryKind::User { content } => content,
-        EntryKind::ToolResult { output, .. } => &output.content,
-    };
-    content.iter().filter_map(Content::as_text).map(str::len).sum()
+    match &entry.kind {
+        EntryKind::Assistant(reply) => reply.text().len(),
+        other => other.content().iter().filter_map(Content::as_text).map(str::len).sum(),
+    }
 }
 
 /// Fills in `text` in one pass, so that braces in what is quoted stay as they are.

@@ -8,8 +8,8 @@ impl Role {
     /// The first key by which this role goes beyond `trusted`.
     pub fn wider_than(&self, trusted: &Self) -> Option<&'static str> {
         let (new, old) = (self, trusted);
-        let had = |tool| old.wanted_tools().any(|it| it == tool);
-        let has = |tool: &str| new.wanted_tools().any(|it| it == tool);
+        let had = |tool| old.builtin_tools().any(|it| it == tool);
+        let has = |tool: &str| new.builtin_tools().any(|it| it == tool);
         let rules_stay =
             old.tool_rules.iter().all(|it| new.tool_rules.contains(it) || !has(&it.tool));
         let extension_tools_fit = old.takes_all_extension_tools()
@@ -20,7 +20,7 @@ impl Role {
             ("enabled", new.disabled >= old.disabled),
             ("read_only", new.read_only >= old.read_only),
             ("disallowed_tools", within(&old.disallowed_tools, &new.disallowed_tools)),
-            ("tools", new.wanted_tools().all(had) && rules_stay),
+            ("tools", new.builtin_tools().all(had) && rules_stay),
             ("tools", extension_tools_fit && within(&new.host_tools, &old.host_tools)),
             ("tools", new.server_tools.iter().all(|it| old.has_server_tool(it))),
             // The model decides where the project's code is sent, and at what price.

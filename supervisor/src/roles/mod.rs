@@ -18,6 +18,7 @@ mod tools;
 mod values;
 mod yaml;
 
+use std::fmt;
 use std::time::Duration;
 
 use brood_protocol::api::Thinking;
@@ -26,7 +27,7 @@ pub use catalog::{Catalog, built_in_text, discover};
 pub use dialect::Dialect;
 pub use hosted::Hosted;
 use serde::{Deserialize, Serialize};
-pub use tools::matches;
+pub use tools::{fits, matches};
 
 use crate::resources::Selection;
 
@@ -136,7 +137,19 @@ pub struct ToolRule {
     pub otherwise: Permission,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+impl fmt::Display for ToolRule {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let marked = [("", &self.allow), ("ask ", &self.ask), ("not ", &self.deny)];
+        let patterns = marked
+            .into_iter()
+            .flat_map(|(mark, all)| all.iter().map(move |it| format!("{mark}{it}")));
+        let rest = (self.otherwise == Permission::Ask).then(|| "ask".to_owned());
+        formatter.write_str(&patterns.chain(rest).collect::<Vec<_>>().join(", "))
+    }
+}
+
+/// From least to most strict.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Permission {
     #[default]
@@ -148,11 +161,6 @@ pub enum Permission {
 impl Role {
     /// The built-in tools that a run gets, before its ancestors' restrictions.
     pub fn builtin_tools(&self) -> impl Iterator<Item = &'static str> {
-        self.wanted_tools().filter(|tool| !self.withholds(tool))
-    }
-
-    /// The built-in tools that it would get if brood could enforce each of its rules.
-    fn wanted_tools(&self) -> impl Iterator<Item = &'static str> {
         BUILTIN_TOOLS.into_iter().filter(|&tool| {
             self.tools.as_ref().is_none_or(|listed| listed.iter().any(|it| it == tool))
                 && !self.disallowed_tools.iter().any(|pattern| matches(pattern, tool))
@@ -160,23 +168,13 @@ impl Role {
         })
     }
 
-    /// A tool is never given without the conditions that its file puts on it.
-    fn withholds(&self, tool: &str) -> bool {
-        self.tool_rules.iter().any(|rule| rule.tool == tool)
-    }
-
-    /// Every tool that it selects, spelled as in `tools`.
+    /// Every tool that it selects, spelled as in `tools`, with any conditions in parentheses.
     pub fn tool_names(&self) -> Vec<String> {
         let host = self.host_tools.iter().map(|name| format!("host:{name}"));
-        let built_in = self.builtin_tools().map(String::from);
-        built_in.chain(self.extension_tools.iter().cloned()).chain(host).collect()
-    }
-
-    /// Its own problems, and the tools that it has to do without.
-    pub fn shortfalls(&self) -> impl Iterator<Item = String> {
-        let withheld = self.wanted_tools().filter(|tool| self.withholds(tool)).map(|tool| {
-            format!("`{tool}` is withheld, since the file allows it only on conditions that brood does not enforce")
+        let built_in = self.builtin_tools().map(|tool| {
+            let rules = self.tool_rules.iter().filter(|rule| rule.tool == tool);
+            rules.fold(tool.to_owned(), |name, rule| format!("{name}({rule})"))
         });
-        self.problems.iter().cloned().chain(withheld)
+        built_in.chain(self.extension_tools.iter().cloned()).chain(host).collect()
     }
 }

@@ -31,22 +31,26 @@ fn each_dialect_gets_the_tools_that_its_file_allows() {
         ),
         (Brood, "readOnly: yes\ndisallowed-tools: ag*", "read grep find ls bash"),
         (Claude, "tools: Read, Glob, MultiEdit, WebFetch, Task", "read edit find agent"),
-        (Claude, "tools: Read, Bash(git add:*, git diff:*), Agent(worker)", "read"),
+        (
+            Claude,
+            "tools: Read, Bash(git add:*, git diff:*), Agent(worker)",
+            "read bash(git add *, git diff *) agent(worker)",
+        ),
         (Claude, "tools: Bash(git:*), Bash", "bash"),
-        (Claude, "tools: Read, Bash\ndisallowedTools: Bash(rm:*)", "read"),
+        (Claude, "tools: Read, Bash\ndisallowedTools: Bash(rm:*)", "read bash(not rm *)"),
         (Claude, "tools: Read, Edit\npermissionMode: plan\nread_only: false", "read"),
-        (Claude, "tools: Read, Bash\nhooks: {PreToolUse: [{matcher: Bash}]}", "read"),
+        (Claude, "tools: Read, Bash\nhooks: {PreToolUse: [{matcher: Bash}]}", "read bash(ask)"),
         (Copilot, "tools: [edit, search, execute]", "write edit grep find ls bash"),
         (Gemini, "tools: [read_file, replace, list_directory]", "read edit ls"),
         (OpenCode, "tools: {edit: false, task: false}", "read grep find ls bash"),
         (OpenCode, "tools: {'*': false, glob: true}", "find"),
-        (OpenCode, "permission: {edit: deny, bash: ask}", "read grep find ls agent"),
+        (OpenCode, "permission: {edit: deny, bash: ask}", "read grep find ls bash(ask) agent"),
         (
             OpenCode,
             "tools: {bash: false}\npermissions: {'*': deny, bash: allow, list: allow}",
             "ls",
         ),
-        (OpenCode, "permission: {'*': deny, bash: {'*': allow, 'rm *': deny}}", ""),
+        (OpenCode, "permission: {'*': deny, bash: {'*': allow, 'rm *': deny}}", "bash(not rm *)"),
         (Pi, "tools: read, bash\nexcludeTools: bash", "read"),
     ] {
         assert_eq!(role(dialect, keys).tool_names().join(" "), tools, "{keys}");
@@ -61,7 +65,7 @@ fn conditions_on_a_tool_are_kept_as_rules() {
     };
     assert_eq!(
         role(Dialect::Claude, "tools: Bash(git:*)").tool_rules,
-        rule(&["git", "git *"], Permission::Deny)
+        rule(&["git *"], Permission::Deny)
     );
     let asking = role(Dialect::OpenCode, "permission: {bash: {'*': ask, 'ls *': allow}}");
     assert_eq!(asking.tool_rules, rule(&["ls *"], Permission::Ask));

@@ -7,9 +7,13 @@ use super::{BUILTIN_TOOLS, Dialect, Permission, Role, ServerTool, ToolRule, perm
 
 const SEPARATORS: &[char] = &[',', ';', ' ', '\t', '\n', '\u{a0}'];
 
-/// Whether `name` fits `pattern`, in which `*` stands for any text. Letter case is ignored.
+/// [`fits`], in any letter case.
 pub fn matches(pattern: &str, name: &str) -> bool {
-    let (pattern, name) = (pattern.to_lowercase(), name.to_lowercase());
+    fits(&pattern.to_lowercase(), &name.to_lowercase())
+}
+
+/// Whether `name` fits `pattern`, in which `*` stands for any text.
+pub fn fits(pattern: &str, name: &str) -> bool {
     let Some((head, rest)) = pattern.split_once('*') else { return pattern == name };
     let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
     let inner = name.strip_prefix(head).and_then(|it| it.strip_suffix(tail));
@@ -105,10 +109,9 @@ pub fn disallow(role: &mut Role, value: &Value, dialect: Dialect) -> Parsed {
 fn with_patterns(entry: &str) -> (&str, Option<Vec<String>>) {
     let Some((name, inside)) = entry.split_once('(') else { return (entry, None) };
     let inside = inside.strip_suffix(')').unwrap_or(inside);
-    let patterns = inside.split(',').map(str::trim).flat_map(|it| match it.strip_suffix(":*") {
-        Some(prefix) => vec![prefix.into(), format!("{prefix} *")],
-        None => vec![it.into()],
-    });
+    let pattern =
+        |it: &str| it.strip_suffix(":*").map_or_else(|| it.into(), |start| format!("{start} *"));
+    let patterns = inside.split(',').map(str::trim).map(pattern);
     (name, (inside.trim() != "*").then(|| patterns.collect()))
 }
 

@@ -16,6 +16,7 @@ use tokio::io::DuplexStream;
 
 use crate::admission::AdmissionActor;
 use crate::api::{ListenerActor, ListenerMessage, Socket};
+use crate::approvals::ApprovalsActor;
 use crate::config::Flags;
 use crate::launcher::LauncherActor;
 use crate::models::GatewayActor;
@@ -90,12 +91,13 @@ impl Tree {
 
 /// In the order they start. The fork server is first, so that it loads while the database opens.
 fn services(supervisor: &Arc<Supervisor>, socket: Option<Arc<Socket>>) -> Vec<Supervised> {
-    let Supervisor { store, launcher, admission, gateway, listener, .. } = &**supervisor;
+    let Supervisor { store, launcher, admission, approvals, gateway, listener, .. } = &**supervisor;
     let listening = (Arc::clone(supervisor), socket);
     vec![
         Supervised::new(&launcher.service, || LauncherActor, launcher.clone()),
         Supervised::new(&store.service, || StoreActor, store.clone()),
         Supervised::new(&admission.service, || AdmissionActor, admission.clone()),
+        Supervised::new(&approvals.0, || ApprovalsActor, ()),
         Supervised::new(&gateway.0, || GatewayActor, launcher.clone()),
         Supervised::new(listener, || ListenerActor, listening),
     ]

@@ -2,11 +2,10 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use brood_protocol::api::{
-    Actor as Described, Entry, ErrorCode, EventKind, LiveRun, Node, Run, RunState,
+    Actor as Described, Entry, ErrorCode, EventKind, LiveRun, Node, Run, RunState, StopReason,
 };
 use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort, SupervisionEvent};
 use tokio_util::task::AbortOnDropHandle;
@@ -18,12 +17,14 @@ use super::seat::Seat;
 use super::worker::Worker;
 use super::{Adoption, Children, RunHandle};
 use crate::admission::{Claim, Pool, Slot};
+use crate::approvals::{Answer, Request};
 use crate::service::{Describe, later};
 
 pub struct RunActor;
 
 pub enum RunMessage {
     Input(Input),
+    Answered(Answer),
     Admitted(Slot),
     /// Its child's process exists.
     Spawned(u32),
@@ -47,6 +48,7 @@ pub struct Live {
     pid: Option<u32>,
     /// The conversation so far, until the worker takes it.
     entries: Vec<Entry>,
+    request: Option<Request>,
     /// Its place in a queue, which it leaves when this is dropped.
     queued: Option<AbortOnDropHandle<()>>,
     slot: Option<Slot>,
@@ -70,9 +72,12 @@ impl Actor for RunActor {
         run.session.supervisor.runs.insert(run.id.clone(), Arc::clone(&run));
         let timeout =
             run.view.config.limits.timeout.min(run.charter.timeout.unwrap_or(Duration::MAX));
-        let (lifecycle, first) = Lifecycle::new(timeout);
+        run.parent.iter().for_each(|parent| parent.inbox.expect(&run));
+        let (entries, request) = plan.store();
+        let (lifecycle, first) = Lifecycle::new(timeout, request.is_some());
         let mut live = Live {
-            entries: plan.store(),
+            entries,
+            request,
             run,
             lifecycle,
             children: Children::default(),
@@ -96,6 +101,15 @@ impl Actor for RunActor {
     ) -> Result<(), ActorProcessingErr> {
         match message {
             RunMessage::Input(input) => live.step(input),
+            RunMessage::Answered(Answer::Allowed(pick)) => {
+                let is_awaited = live.lifecycle.state() == RunState::AwaitingApproval;
+                pick.filter(|_| is_awaited).into_iter().for_each(|model| live.run.set_model(model));
+                live.step(Input::Approved);
+            }
+            RunMessage::Answered(Answer::Denied(why)) => {
+                let error = Some(ErrorCode::Denied.with(why));
+                live.step(Input::Stop(Outcome { reason: StopReason::Denied, error }));
+            }
             RunMessage::Admitted(slot) => {
                 live.slot = Some(slot);
                 live.step(Input::Admitted);
@@ -157,6 +171,13 @@ impl Live {
     fn carry_out(&mut self, effect: Effect) -> Option<Input> {
         let admission = self.run.session.supervisor.admission.clone();
         match effect {
+            Effect::Ask => {
+                let (run, request) = (Arc::clone(&self.run), self.request.take()?);
+                let answered = async move {
+                    RunMessage::Answered(run.session.supervisor.approvals.ask(&run, request).await)
+                };
+                self.queued = Some(later(self.run.actor().clone(), answered));
+            }
             Effect::Queue => {
                 let claim = self.claim();
                 let admitted = async move { RunMessage::Admitted(admission.admit(claim).await) };
@@ -215,11 +236,13 @@ impl Live {
                 worker.finish().await;
             }
             children.await;
+            run.inbox.close();
             let mut result = run.record();
             outcome.conclude(&mut result);
             let result = run.recorder.end(result).await;
-            run.session.supervisor.runs.remove(&run.id);
+            run.session.supervisor.runs.remove_if(&run.id, |_, live| Arc::ptr_eq(live, &run));
             run.result.set(result).ok();
+            run.parent.iter().for_each(|parent| parent.inbox.wake());
             run.actor().stop(None);
         });
     }

@@ -1,6 +1,7 @@
 //! The tool calls of the present turn. They run side by side, and are stored in order.
 
 use std::borrow::Cow;
+use std::mem;
 use std::sync::Arc;
 
 use brood_protocol::api::{Entry, EntryKind, EventKind};
@@ -11,9 +12,9 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 
-use super::RunHandle;
 use super::conversation::Ending;
-use super::guard::{Guard, Permit, Ruling};
+use super::tools::{Guard, Permit, Ruling};
+use super::{RunHandle, history};
 use crate::secrets;
 
 /// The transcript has all of both, so an event carries only this much.
@@ -21,7 +22,6 @@ const EVENT_ARGUMENT_BYTES: usize = 16 << 10;
 const PREVIEW_BYTES: usize = 400;
 
 const NOT_RUN: &str = "This call was not run, because the run stopped first.";
-const INTERRUPTED: &str = "This call was interrupted, outcome unknown.";
 
 pub struct Calls {
     run: Arc<RunHandle>,
@@ -78,8 +78,10 @@ impl Calls {
             tool: tool.clone(),
             arguments: start_of(&arguments, EVENT_ARGUMENT_BYTES),
         });
-        let guard = Arc::clone(guard);
-        self.rulings.push(async move { (number, guard.rule(&tool, &arguments).await) }.boxed());
+        self.run.mark_awaiting_approval(&call.id, false);
+        let (guard, call) =
+            (Arc::clone(guard), ToolCall { id: call.id.clone(), name: tool, arguments });
+        self.rulings.push(async move { (number, guard.rule(&call).await) }.boxed());
         Ok(())
     }
 
@@ -111,40 +113,59 @@ impl Calls {
                 self.run.recorder.event(EventKind::Notice { text });
             }
         }
-        *stage = done(&self.run, call, output);
+        *stage = Stage::Done(announce(&self.run, call, output));
         Ok(self.store_in_order())
     }
 
-    /// Gives every open call a result, so that the transcript is one that providers accept.
-    pub fn close(&mut self) {
+    /// Gives each open call a result, so that providers accept the transcript. One that awaits
+    /// approval is known not to have run, and stays open to be asked for again.
+    pub fn close(&mut self) -> Vec<Entry> {
         self.rulings.clear();
-        for (call, stage) in &mut self.calls {
-            match stage {
-                Stage::Unasked => *stage = Stage::Done(ToolOutput::error(NOT_RUN)),
-                Stage::WithGuard | Stage::WithChild { .. } => {
-                    *stage = done(&self.run, call, ToolOutput::error(INTERRUPTED));
+        let awaiting = self.run.record.lock().calls_awaiting_approval.clone();
+        let mut entries = Vec::new();
+        for (call, stage) in self.calls.drain(..).skip(mem::take(&mut self.stored)) {
+            let is_awaiting = awaiting.contains(&call.id);
+            let output = match stage {
+                Stage::Unasked => ToolOutput::error(NOT_RUN),
+                Stage::WithGuard if is_awaiting => {
+                    announce(&self.run, &call, ToolOutput::error(NOT_RUN))
                 }
-                Stage::Done(_) | Stage::Stored => {}
-            }
+                Stage::WithGuard | Stage::WithChild { .. } => {
+                    announce(&self.run, &call, history::interrupted())
+                }
+                Stage::Done(output) => {
+                    entries.push(store(&self.run, &call, output));
+                    continue;
+                }
+                Stage::Stored => continue,
+            };
+            entries.extend((!is_awaiting).then(|| store(&self.run, &call, output)));
         }
-        self.store_in_order();
+        entries
     }
 
     fn store_in_order(&mut self) -> Vec<Entry> {
         let mut entries = Vec::new();
         while let Some((call, stage @ Stage::Done(_))) = self.calls.get_mut(self.stored)
-            && let Stage::Done(output) = std::mem::replace(stage, Stage::Stored)
+            && let Stage::Done(output) = mem::replace(stage, Stage::Stored)
         {
-            let result =
-                EntryKind::ToolResult { call_id: call.id.clone(), tool: call.name.clone(), output };
-            entries.push(self.run.recorder.append(result));
+            entries.push(store(&self.run, call, output));
             self.stored += 1;
         }
         entries
     }
 }
 
-fn done(run: &RunHandle, call: &ToolCall, mut output: ToolOutput) -> Stage {
+fn store(run: &RunHandle, call: &ToolCall, output: ToolOutput) -> Entry {
+    run.recorder.append(EntryKind::ToolResult {
+        call_id: call.id.clone(),
+        tool: call.name.clone(),
+        output,
+    })
+}
+
+/// Masks an output, and tells subscribers of it.
+fn announce(run: &RunHandle, call: &ToolCall, mut output: ToolOutput) -> ToolOutput {
     for part in &mut output.content {
         if let Content::Text(text) = part
             && let Cow::Owned(masked) = secrets::mask(text)
@@ -159,7 +180,7 @@ fn done(run: &RunHandle, call: &ToolCall, mut output: ToolOutput) -> Stage {
         is_error: output.is_error,
         preview: start_of(text, PREVIEW_BYTES),
     });
-    Stage::Done(output)
+    output
 }
 
 fn start_of(text: &str, bytes: usize) -> String {

@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
+use brood_protocol::api::RunSpawn;
 use brood_protocol::snapshot::Snapshot;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+
+use crate::roles::{Role, ToolRule};
 
 /// The snapshot, and the terms that only the supervisor needs. It is stored with the run.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -13,10 +16,31 @@ pub struct Charter {
     pub snapshot: Snapshot,
     /// How many levels of runs it may start below itself.
     pub levels_below: u8,
-    /// Its role's own limit.
+
+    // What its role said.
     pub max_turns: Option<u32>,
-    /// Likewise.
     pub timeout: Option<Duration>,
-    /// The caller's, for the provider.
+    pub restart: u8,
+    pub network: Option<bool>,
+    pub tool_rules: Vec<ToolRule>,
+
+    // What its caller said.
     pub metadata: Option<Map<String, Value>>,
+    pub output_schema: Option<Value>,
+}
+
+impl Charter {
+    pub(super) fn new(snapshot: Snapshot, role: &Role, levels_below: u8, order: &RunSpawn) -> Self {
+        Self {
+            snapshot,
+            levels_below,
+            max_turns: role.max_turns,
+            timeout: role.timeout,
+            restart: role.restart,
+            network: role.network,
+            tool_rules: role.tool_rules.clone(),
+            metadata: order.metadata.clone(),
+            output_schema: order.output_schema.clone(),
+        }
+    }
 }

@@ -11,9 +11,9 @@ use tokio_util::codec::Framed;
 use super::RunHandle;
 use super::actor::RunMessage;
 use super::calls::Calls;
-use super::guard::Guard;
 use super::outcome::Outcome;
 use super::seat::Seat;
+use super::tools::Guard;
 use super::turns::Turns;
 use crate::service::ask;
 
@@ -62,8 +62,9 @@ pub struct Conversation {
 
 impl Conversation {
     pub fn new(run: Arc<RunHandle>, entries: Vec<Entry>, seat: Seat) -> Self {
-        let (turns, calls) = (Turns::new(Arc::clone(&run), entries), Calls::new(Arc::clone(&run)));
-        Self { run, seat: Arc::new(seat), turns, calls }
+        let seat = Arc::new(seat);
+        let turns = Turns::new(Arc::clone(&run), Arc::clone(&seat), entries);
+        Self { calls: Calls::new(Arc::clone(&run)), run, seat, turns }
     }
 
     /// Talks until the run's work is over. It is safe to drop at any point.
@@ -77,9 +78,13 @@ impl Conversation {
     }
 
     /// Keeps a reply that was cut short, and closes the calls that are still open.
-    pub fn wrap_up(mut self) {
+    pub fn wrap_up(&mut self) {
         self.turns.keep_partial();
-        self.calls.close();
+        self.turns.extend(self.calls.close());
+    }
+
+    pub fn is_answered(&self) -> bool {
+        self.turns.is_answered()
     }
 
     async fn greet(&mut self, link: &mut Link) -> Result<Arc<Guard>, Ending> {
@@ -105,8 +110,7 @@ impl Conversation {
             };
             match frame {
                 FromChild::NextTurn if self.calls.are_settled() && !self.turns.is_answered() => {
-                    self.seat.occupy().await;
-                    let calls = self.turns.take(guard.specs()).await?;
+                    let calls = self.turns.next(guard.specs()).await?;
                     self.calls.open(calls.clone());
                     link.send(ToChild::Turn(calls)).await?;
                 }

@@ -2,18 +2,19 @@
 
 use std::sync::{Arc, OnceLock};
 
-use brood_protocol::api::{EventKind, Run, RunId, Usage};
+use brood_protocol::api::{EntryKind, EventKind, Run, RunId, Usage};
 use parking_lot::Mutex;
 use ractor::ActorRef;
 use tokio::sync::SetOnce;
 
-use super::Charter;
 use super::actor::RunMessage;
 use super::budget::Budget;
+use super::inbox::Inbox;
 use super::lifecycle::Input;
 use super::outcome::Outcome;
-use super::recorder::Recorder;
+use super::recorder::{Recorder, Tip};
 use super::waits::Waits;
+use super::{Charter, Parent};
 use crate::library::View;
 use crate::models::Model;
 use crate::sessions::Session;
@@ -28,6 +29,7 @@ pub struct RunHandle {
     pub view: Arc<View>,
     pub recorder: Recorder,
     pub waits: Waits,
+    pub(super) inbox: Inbox,
     pub(super) budget: Arc<Budget>,
     pub(super) model: Mutex<Arc<Model>>,
     pub(super) record: Mutex<Run>,
@@ -36,6 +38,31 @@ pub struct RunHandle {
 }
 
 impl RunHandle {
+    pub(super) fn new(
+        parent: Parent<'_>,
+        record: Run,
+        charter: Charter,
+        view: Arc<View>,
+        model: Model,
+        tip: Tip,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            id: record.run_id.clone(),
+            session: Arc::clone(parent.session()),
+            parent: parent.run().cloned(),
+            charter: Arc::new(charter),
+            recorder: Recorder::new(&record, Arc::clone(&parent.session().journal), tip),
+            waits: Waits::default(),
+            inbox: Inbox::new(),
+            budget: parent.budget(&view),
+            view,
+            model: Mutex::new(Arc::new(model)),
+            record: Mutex::new(record),
+            actor: OnceLock::new(),
+            result: SetOnce::new(),
+        })
+    }
+
     /// The run as it is now.
     pub fn record(&self) -> Run {
         self.result.get().cloned().unwrap_or_else(|| self.record.lock().clone())
@@ -43,6 +70,30 @@ impl RunHandle {
 
     pub fn model(&self) -> Arc<Model> {
         Arc::clone(&self.model.lock())
+    }
+
+    /// Changes its model from the next turn on.
+    pub(super) fn set_model(&self, model: Arc<Model>) {
+        let choice = model.choice.clone();
+        (*self.model.lock(), self.record.lock().choice) = (model, choice.clone());
+        self.recorder.append(EntryKind::Model(choice.clone()));
+        self.announce(EventKind::ModelChanged(choice));
+    }
+
+    /// Stops the clocks of this run and its ancestors, while a person is waited for.
+    pub fn pause(&self) -> Pause<'_> {
+        self.lineage().for_each(|run| run.tell(RunMessage::Input(Input::Paused)));
+        Pause(self)
+    }
+
+    pub fn mark_awaiting_approval(&self, call: &str, is_waiting: bool) {
+        let mut record = self.record.lock();
+        if record.calls_awaiting_approval.iter().any(|it| it == call) != is_waiting {
+            record.calls_awaiting_approval.retain(|it| it != call);
+            record.calls_awaiting_approval.extend(is_waiting.then(|| call.to_owned()));
+            let record = record.clone();
+            self.recorder.write(move |db| store::runs::save(db, &record));
+        }
     }
 
     /// This run, its parent, and so on to the top.
@@ -71,7 +122,7 @@ impl RunHandle {
     /// Stores an event together with the run as it is now.
     pub(super) fn announce(&self, event: EventKind) {
         let record = self.record();
-        self.recorder.event_with(event, move |db| store::runs::update(db, &record));
+        self.recorder.event_with(event, move |db| store::runs::save(db, &record));
     }
 
     pub(super) fn actor(&self) -> &ActorRef<RunMessage> {
@@ -81,5 +132,14 @@ impl RunHandle {
     /// An actor that has stopped needs to be told nothing.
     pub(super) fn tell(&self, message: RunMessage) {
         self.actor().cast(message).ok();
+    }
+}
+
+/// The clocks go on when this is dropped.
+pub struct Pause<'a>(&'a RunHandle);
+
+impl Drop for Pause<'_> {
+    fn drop(&mut self) {
+        self.0.lineage().for_each(|run| run.tell(RunMessage::Input(Input::Unpaused)));
     }
 }

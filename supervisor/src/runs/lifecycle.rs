@@ -1,8 +1,8 @@
 //! A run's life as a plain state machine: an input and the time go in, and effects come out.
 //!
 //! ```text
-//! queued ─▶ starting ─▶ running
-//!    └─────────┴───────────┴─▶ stopping ─▶ ended
+//! awaiting approval ─▶ queued ─▶ starting ─▶ running
+//!         └──────────────┴─────────┴───────────┴─▶ stopping ─▶ ended
 //! ```
 //!
 //! The first reason to stop is the one that the run ends with.
@@ -18,6 +18,7 @@ const READY_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Input {
+    Approved,
     /// It has a running slot.
     Admitted,
     /// Its child is confined and has declared its tools.
@@ -26,12 +27,16 @@ pub enum Input {
     /// Its own processes are gone.
     Released,
     ChildrenGone,
+    /// It, or a run below it, begins to wait for a person.
+    Paused,
+    Unpaused,
     /// Its [`Lifecycle::deadline`] may have passed.
     Tick,
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Effect {
+    Ask,
     Queue,
     Launch,
     /// Let the conversation begin.
@@ -43,6 +48,7 @@ pub enum Effect {
 
 #[derive(Debug)]
 enum Phase {
+    AwaitingApproval,
     Queued,
     Starting,
     Running,
@@ -54,17 +60,25 @@ enum Phase {
 pub struct Lifecycle {
     phase: Phase,
     timeout: Duration,
-    /// When its process was launched.
+    /// When its process was launched, moved on by each wait for a person.
     launched: Option<Instant>,
+    /// How many such waits there are now, and when the first began.
+    pauses: Option<(u32, Instant)>,
 }
 
 impl Lifecycle {
-    pub fn new(timeout: Duration) -> (Self, Effect) {
-        (Self { phase: Phase::Queued, timeout, launched: None }, Effect::Queue)
+    pub fn new(timeout: Duration, needs_approval: bool) -> (Self, Effect) {
+        let (phase, first) = if needs_approval {
+            (Phase::AwaitingApproval, Effect::Ask)
+        } else {
+            (Phase::Queued, Effect::Queue)
+        };
+        (Self { phase, timeout, launched: None, pauses: None }, first)
     }
 
     pub fn state(&self) -> RunState {
         match self.phase {
+            Phase::AwaitingApproval => RunState::AwaitingApproval,
             Phase::Queued => RunState::Queued,
             Phase::Starting => RunState::Starting,
             Phase::Running => RunState::Running,
@@ -78,26 +92,35 @@ impl Lifecycle {
         let allowed = match self.phase {
             Phase::Starting => READY_TIMEOUT.min(self.timeout),
             Phase::Running => self.timeout,
-            Phase::Queued | Phase::Stopping { .. } | Phase::Ended => return None,
+            Phase::AwaitingApproval | Phase::Queued | Phase::Stopping { .. } | Phase::Ended => {
+                return None;
+            }
         };
-        self.launched?.checked_add(allowed)
+        self.launched.filter(|_| self.pauses.is_none())?.checked_add(allowed)
     }
 
     pub fn step(&mut self, input: Input, now: Instant) -> Vec<Effect> {
-        use Input::{Admitted, ChildrenGone, Ready, Released, Stop, Tick};
-        use Phase::{Ended, Queued, Running, Starting, Stopping};
+        use Input::{
+            Admitted, Approved, ChildrenGone, Paused, Ready, Released, Stop, Tick, Unpaused,
+        };
+        use Phase::{AwaitingApproval, Ended, Queued, Running, Starting, Stopping};
 
         let is_overdue = self.deadline().is_some_and(|deadline| now >= deadline);
         match (&mut self.phase, input) {
+            (AwaitingApproval, Approved) => {
+                self.phase = Queued;
+                vec![Effect::Queue]
+            }
             (Queued, Admitted) => {
                 (self.phase, self.launched) = (Starting, Some(now));
                 vec![Effect::Launch]
             }
-            (Starting, Ready) => {
+            // A running one is ready again after a restart.
+            (Starting | Running, Ready) => {
                 self.phase = Running;
                 vec![Effect::Begin]
             }
-            (Queued, Stop(outcome)) => self.stop(outcome, false),
+            (AwaitingApproval | Queued, Stop(outcome)) => self.stop(outcome, false),
             (Starting | Running, Stop(outcome)) => self.stop(outcome, true),
             (Starting | Running, Released) => {
                 self.stop(ErrorCode::Internal.with("its worker failed").into(), false)
@@ -118,12 +141,32 @@ impl Lifecycle {
                 *has_children = false;
                 self.end_if_clear()
             }
+            (AwaitingApproval | Queued | Starting | Running, Paused) => {
+                self.pauses.get_or_insert((0, now)).0 += 1;
+                vec![]
+            }
+            (AwaitingApproval | Queued | Starting | Running, Unpaused) => {
+                self.unpause(now);
+                vec![]
+            }
             // What was on its way when the run stopped. This is where a cancel is checked again.
-            (Stopping { .. } | Ended, Admitted | Ready | Stop(_) | Tick)
+            (
+                Stopping { .. } | Ended,
+                Approved | Admitted | Ready | Stop(_) | Paused | Unpaused | Tick,
+            )
             | (Ended, Released | ChildrenGone)
-            | (Queued, Ready | Released | ChildrenGone | Tick)
-            | (Starting, Admitted | ChildrenGone | Tick)
-            | (Running, Admitted | Ready | ChildrenGone | Tick) => vec![],
+            | (AwaitingApproval, Admitted | Ready | Released | ChildrenGone | Tick)
+            | (Queued, Approved | Ready | Released | ChildrenGone | Tick)
+            | (Starting | Running, Approved | Admitted | ChildrenGone | Tick) => vec![],
+        }
+    }
+
+    fn unpause(&mut self, now: Instant) {
+        match self.pauses.take() {
+            Some((1, since)) => {
+                self.launched = self.launched.map(|launched| launched + (now - since))
+            }
+            others => self.pauses = others.map(|(count, since)| (count - 1, since)),
         }
     }
 
@@ -163,6 +206,9 @@ mod tests {
 
     fn inputs() -> impl Strategy<Value = Vec<(Input, u64)>> {
         let input = prop::sample::select(vec![
+            Input::Approved,
+            Input::Paused,
+            Input::Unpaused,
             Input::Admitted,
             Input::Ready,
             Input::Stop(StopReason::EndTurn.into()),
@@ -178,8 +224,8 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(2), cases: 2000, ..Default::default() })]
 
         #[test]
-        fn ends_once_with_nothing_left_and_starts_nothing_after_a_stop(inputs in inputs()) {
-            let (mut lifecycle, mut now) = (Lifecycle::new(HOUR).0, Instant::now());
+        fn ends_once_with_nothing_left_and_starts_nothing_after_a_stop(inputs in inputs(), needs_approval: bool) {
+            let (mut lifecycle, mut now) = (Lifecycle::new(HOUR, needs_approval).0, Instant::now());
             let last = [Input::Stop(StopReason::Cancelled.into()), Input::Released, Input::ChildrenGone];
             let (mut stopped, mut has_processes, mut ends) = (false, false, 0);
             for (input, seconds) in inputs.into_iter().chain(last.map(|input| (input, 0))) {
@@ -216,7 +262,7 @@ mod tests {
     }
 
     fn after(inputs: &[Input], now: Instant) -> Lifecycle {
-        let mut lifecycle = Lifecycle::new(HOUR).0;
+        let mut lifecycle = Lifecycle::new(HOUR, false).0;
         inputs.iter().for_each(|input| drop(lifecycle.step(input.clone(), now)));
         lifecycle
     }
@@ -234,5 +280,16 @@ mod tests {
         let running = after(&[Input::Admitted, Input::Ready], now);
         assert_eq!(running.deadline(), Some(now + HOUR));
         assert_eq!(outcome_at_deadline(running).reason, StopReason::Timeout);
+    }
+
+    #[test]
+    fn time_spent_waiting_for_people_is_not_counted() {
+        let now = Instant::now();
+        let mut waiting =
+            after(&[Input::Admitted, Input::Ready, Input::Paused, Input::Paused], now);
+        waiting.step(Input::Unpaused, now + HOUR);
+        assert_eq!(waiting.step(Input::Tick, now + 2 * HOUR), []);
+        waiting.step(Input::Unpaused, now + 3 * HOUR);
+        assert_eq!(waiting.deadline(), Some(now + 4 * HOUR));
     }
 }

@@ -1,28 +1,34 @@
 //! Runs: each is one subagent, with an actor here and a process of its own.
 //!
-//! [`delegate`] works out everything about a run without side effects, and hands it to its parent's
-//! actor. Its own actor then drives a [`lifecycle::Lifecycle`], and a worker task keeps its process
-//! and holds its conversation.
+//! [`delegate`] and [`resume`] work out everything about a run before anything is started, and hand
+//! it to its parent's actor. Its own actor then drives a [`lifecycle::Lifecycle`], and a worker task
+//! keeps its process and holds its conversation.
 
 mod actor;
-mod agent_tool;
 mod attachments;
 mod budget;
 mod calls;
 mod charter;
 mod children;
+mod compaction;
 pub mod confinement;
 mod conversation;
-mod guard;
 mod handle;
+mod history;
+mod inbox;
 mod instructions;
+mod lease;
 mod lifecycle;
 mod outcome;
+mod output;
+mod parent;
 mod plan;
 mod recorder;
-mod role_search;
+mod resume;
 mod seat;
+mod set_model;
 mod snapshot;
+mod tools;
 mod turns;
 mod waits;
 mod worker;
@@ -30,4 +36,9 @@ mod worker;
 pub use charter::Charter;
 pub use children::{Adoption, Children};
 pub use handle::RunHandle;
+pub use inbox::undelivered;
+pub use lease::find;
+pub use parent::Parent;
 pub use plan::delegate;
+pub use resume::resume;
+pub use set_model::set_model;

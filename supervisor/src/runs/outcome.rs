@@ -19,6 +19,10 @@ impl Outcome {
         Self { reason, error: Some(ErrorCode::LimitExceeded.with(message)) }
     }
 
+    pub fn has_code(&self, code: ErrorCode) -> bool {
+        self.error.as_ref().is_some_and(|error| error.code == code)
+    }
+
     /// Makes `run` a result.
     pub fn conclude(self, run: &mut Run) {
         (run.state, run.ended_at) = (RunState::Ended, Some(now()));

@@ -1,23 +1,21 @@
 //! Works out everything about a new run before anything is started or stored.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use brood_protocol::Content;
-use brood_protocol::api::{Entry, EntryKind, Error, ErrorCode, EventKind, Run, RunId, RunSpawn};
-use parking_lot::Mutex;
-use tokio::sync::SetOnce;
+use brood_protocol::api::{
+    Entry, EntryKind, Error, ErrorCode, EventKind, Run, RunId, RunSpawn, RunState, Thinking,
+};
+use serde_json::{Value, json};
 
-use super::actor::RunMessage;
 use super::attachments::Attachments;
-use super::budget::Budget;
-use super::recorder::{Recorder, Tip};
-use super::waits::Waits;
-use super::{Adoption, Charter, Children, RunHandle, confinement, snapshot};
+use super::lease::Lease;
+use super::recorder::Tip;
+use super::{Charter, Parent, RunHandle, confinement, output, snapshot};
+use crate::approvals::Request;
 use crate::library::View;
 use crate::models::{Model, Wish, Wishes};
 use crate::roles::{DEFAULT_ROLE, Role};
-use crate::service::ask;
-use crate::sessions::{Session, SessionMessage};
 use crate::{now, secrets, store};
 
 const MAX_DESCRIPTION_BYTES: usize = 200;
@@ -25,136 +23,106 @@ const MAX_DESCRIPTION_BYTES: usize = 200;
 /// A run that has everything but an actor.
 pub struct Plan {
     pub run: Arc<RunHandle>,
-    prompt: Vec<Content>,
-    notices: Vec<String>,
-}
-
-/// Starts a run below `parent`, or else at the top of `session`.
-pub async fn delegate(
-    session: &Arc<Session>,
-    parent: Option<&Arc<RunHandle>>,
-    order: RunSpawn,
-) -> Result<Arc<RunHandle>, Error> {
-    let plan = Box::new(Plan::new(session, parent, order).await?);
-    let run = Arc::clone(&plan.run);
-    run.budget.enrol()?;
-    let adopted = match parent {
-        Some(parent) => {
-            ask(parent.actor(), |reply| RunMessage::Adopt(Adoption { plan, reply })).await
-        }
-        None => ask(session.actor(), |reply| SessionMessage::Adopt(Adoption { plan, reply })).await,
-    };
-    adopted.ok_or_else(Children::refusal)?.map(|()| run)
+    /// What a person must allow first.
+    pub request: Option<Request>,
+    /// For a resumed run: the hold on it, and its conversation so far.
+    pub past: Option<(Lease, Vec<Entry>)>,
+    pub additions: Vec<EntryKind>,
+    pub notices: Vec<String>,
 }
 
 impl Plan {
-    async fn new(
-        session: &Arc<Session>,
-        parent: Option<&Arc<RunHandle>>,
-        mut order: RunSpawn,
-    ) -> Result<Self, Error> {
-        if order.prompt.trim().is_empty() {
-            return Err(
-                ErrorCode::InvalidParams.with("the prompt is empty; say what the run is to do")
-            );
-        }
-        let (view, id, above) = (session.view()?, RunId::random(), parent.map(|it| &**it));
-        let role = match (order.snapshot.take(), order.role.as_deref()) {
-            (None, name) => view.roles.get(name.unwrap_or(DEFAULT_ROLE))?,
-            (Some(snapshot), None) => Arc::new(Role::try_from(*snapshot)?),
-            (Some(_), Some(_)) => {
-                return Err(ErrorCode::InvalidParams.with("give `role` or `snapshot`, not both"));
-            }
-        };
-        let (depth, levels_below) = depths(&view, above, &role)?;
-        let model = bind(session, &view, above, &role, &order).await?;
-        let attachments = Attachments::gather(&order.attachments, session, above)?;
-        let confinement =
-            confinement::confine(session, &view, above, &role, &id, &attachments.paths)?;
-        let snapshot = snapshot::freeze(&role, &view, above, confinement);
-        let notices = view.notices(&role);
-
-        let prompt = secrets::mask(&order.prompt).into_owned();
-        let description =
-            order.description.as_deref().filter(|it| !it.trim().is_empty()).unwrap_or(&prompt);
-        let record = Run {
-            run_id: id.clone(),
-            session_id: session.id.clone(),
-            parent_run_id: parent.map(|parent| parent.id.clone()),
-            depth,
-            role: role.name.clone(),
-            description: headline(description).into(),
-            choice: model.choice.clone(),
-            host_data: order.host_data,
-            created_at: now(),
-            ..Run::default()
-        };
-        let run = RunHandle {
-            id,
-            session: Arc::clone(session),
-            parent: parent.cloned(),
-            charter: Arc::new(Charter {
-                snapshot,
-                levels_below,
-                max_turns: role.max_turns,
-                timeout: role.timeout,
-                metadata: order.metadata,
-            }),
-            recorder: Recorder::new(&record, Arc::clone(&session.journal), Tip::default()),
-            waits: Waits::default(),
-            budget: parent.map_or_else(
-                || Budget::new(view.config.limits).into(),
-                |it| Arc::clone(&it.budget),
-            ),
-            view,
-            model: Mutex::new(Arc::new(model)),
-            record: Mutex::new(record),
-            actor: OnceLock::new(),
-            result: SetOnce::new(),
-        };
-        Ok(Self { run: Arc::new(run), prompt: attachments.with_prompt(prompt), notices })
-    }
-
-    /// Stores the run and the start of its transcript, and gives the conversation so far.
-    pub fn store(self) -> Vec<Entry> {
-        let Self { run, prompt, notices } = self;
+    /// Stores the run and its new entries, and gives its conversation and its request.
+    pub fn store(self) -> (Vec<Entry>, Option<Request>) {
+        let Self { run, request, past, additions, notices } = self;
+        run.record.lock().state =
+            if request.is_some() { RunState::AwaitingApproval } else { RunState::Queued };
         let (record, charter, owner) =
             (run.record(), Arc::clone(&run.charter), run.session.supervisor.id.clone());
-        let (created, choice) =
-            (EventKind::RunCreated { run: Box::new(record.clone()) }, record.choice.clone());
-        run.recorder
-            .event_with(created, move |db| store::runs::insert(db, &record, &charter, &owner));
-        for text in notices {
-            run.recorder.event(EventKind::Notice { text });
-        }
-        run.recorder.append(EntryKind::Model(choice));
-        vec![run.recorder.append(EntryKind::User { content: prompt })]
+        let created =
+            EventKind::RunCreated { run: Box::new(record.clone()), resumed: past.is_some() };
+        let mut entries = match past {
+            Some((lease, entries)) => {
+                lease.keep();
+                run.recorder.event_with(created, move |db| store::runs::reopen(db, &record));
+                entries
+            }
+            None => {
+                run.recorder.event_with(created, move |db| {
+                    store::runs::insert(db, &record, &charter, &owner)
+                });
+                Vec::new()
+            }
+        };
+        notices.into_iter().for_each(|text| run.recorder.event(EventKind::Notice { text }));
+        entries.extend(additions.into_iter().map(|kind| run.recorder.append(kind)));
+        (entries, request)
     }
 }
 
-/// A new run's depth, and how many levels it may start below itself.
-fn depths(view: &View, parent: Option<&RunHandle>, role: &Role) -> Result<(u8, u8), Error> {
-    let depth = parent.map_or(0, |parent| parent.record.lock().depth) + 1;
-    let max_depth = view.config.limits.max_depth;
-    let by_parent =
-        parent.map_or(Some(u8::MAX), |parent| parent.charter.levels_below.checked_sub(1));
-    let Some((by_config, by_parent)) = max_depth.checked_sub(depth).zip(by_parent) else {
-        let message = format!(
-            "a run at depth {depth} is past max_depth; `[limits]` or --max-depth can raise it"
-        );
-        return Err(ErrorCode::DepthExceeded.with(message));
+/// Starts a new run.
+pub async fn delegate(parent: Parent<'_>, order: RunSpawn) -> Result<Arc<RunHandle>, Error> {
+    if order.prompt.trim().is_empty() {
+        return Err(ErrorCode::InvalidParams.with("the prompt is empty; say what the run is to do"));
+    }
+    let (session, above) = (parent.session(), parent.run().map(|it| &**it));
+    let (view, id) = (session.view()?, RunId::random());
+    let role = role(&view, &order)?;
+    let (depth, levels_below) = parent.depths(&view, role.max_depth)?;
+    let shape = order.output_schema.as_ref().map(output::instructions).transpose()?;
+    let (model, thinking) = bind(parent, &view, &role, &order).await?;
+    let attachments = Attachments::gather(&order.attachments, session, above)?;
+    let confinement = confinement::confine(session, &view, above, &role, &id, &attachments.paths)?;
+    let snapshot = snapshot::freeze(&role, &view, above, confinement);
+
+    let prompt = secrets::mask(&order.prompt).into_owned();
+    let description = order.description.as_deref().filter(|it| !it.trim().is_empty());
+    let record = Run {
+        run_id: id,
+        session_id: session.id.clone(),
+        parent_run_id: above.map(|parent| parent.id.clone()),
+        depth,
+        role: role.name.clone(),
+        description: headline(&secrets::mask(description.unwrap_or(&prompt))).into(),
+        cwd: session.project.cwd.clone(),
+        choice: model.choice.clone(),
+        host_data: order.host_data.clone(),
+        created_at: now(),
+        ..Run::default()
     };
-    Ok((depth, by_config.min(by_parent).min(role.max_depth.unwrap_or(u8::MAX))))
+    let charter = Charter::new(snapshot, &role, levels_below, &order);
+    let (notices, choice) = (view.notices(&role), model.choice.clone());
+    let run = RunHandle::new(parent, record, charter, view, model, Tip::default());
+    let request = match order.approved {
+        true => None,
+        false => {
+            parent.request_for(&run, thinking, || as_arguments(&order, &role, &prompt)).await?
+        }
+    };
+    let mut content = attachments.with_prompt(prompt);
+    content.extend(shape.map(Content::Text));
+    let additions = vec![EntryKind::Model(choice), EntryKind::User { content }];
+    parent.adopt(Plan { run, request, past: None, additions, notices }).await
 }
 
+fn role(view: &View, order: &RunSpawn) -> Result<Arc<Role>, Error> {
+    match (&order.snapshot, order.role.as_deref()) {
+        (None, name) => view.roles.get(name.unwrap_or(DEFAULT_ROLE)),
+        (Some(snapshot), None) => Role::try_from((**snapshot).clone()).map(Arc::new),
+        (Some(_), Some(_)) => {
+            Err(ErrorCode::InvalidParams.with("give `role` or `snapshot`, not both"))
+        }
+    }
+}
+
+/// The model, and the thinking level that was wished for it.
 async fn bind(
-    session: &Session,
+    parent: Parent<'_>,
     view: &View,
-    parent: Option<&RunHandle>,
     role: &Role,
     order: &RunSpawn,
-) -> Result<Model, Error> {
-    let (terms, parents_model) = (session.terms(), parent.map(RunHandle::model));
+) -> Result<(Model, Option<Thinking>), Error> {
+    let (terms, parents_model) = (parent.session().terms(), parent.run().map(|run| run.model()));
     let picked = order.model_override.as_ref().map(ToString::to_string);
     let wishes = Wishes {
         pick: Wish { model: picked.as_deref(), thinking: order.thinking_level },
@@ -168,7 +136,25 @@ async fn bind(
             None => Wish { model: terms.model.as_deref(), thinking: terms.thinking },
         },
     };
-    session.supervisor.gateway.bind(&view.config, &wishes).await
+    Ok((parent.session().supervisor.gateway.bind(&view.config, &wishes).await?, wishes.thinking()))
+}
+
+/// A host's order, as the `agent` tool would have been given it.
+fn as_arguments(order: &RunSpawn, role: &Role, prompt: &str) -> Value {
+    let mut arguments = json!({
+        "description": order.description,
+        "prompt": prompt,
+        "subagent_type": role.name,
+        "model": order.model,
+        "thinking": order.thinking,
+        "attachments": Some(&order.attachments).filter(|it| !it.is_empty()),
+        "snapshot": order.snapshot,
+    });
+    arguments
+        .as_object_mut()
+        .into_iter()
+        .for_each(|fields| fields.retain(|_, value| !value.is_null()));
+    arguments
 }
 
 fn headline(text: &str) -> &str {

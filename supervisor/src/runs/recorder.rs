@@ -108,7 +108,7 @@ impl Recorder {
         self.record(
             event,
             failure,
-            move |db| store::runs::update(db, &row),
+            move |db| store::runs::end(db, &row),
             |outcome| drop(done.send(outcome)),
         );
         stored.await.map_err(|error| ErrorCode::StorageFailed.with(error))?

@@ -8,27 +8,42 @@ use brood_protocol::api::{
 };
 use brood_protocol::{Content, ToolCall, ToolSpec};
 
-use super::RunHandle;
+use super::compaction::{self, Split};
 use super::outcome::Outcome;
+use super::seat::Seat;
 use super::waits::Wait;
+use super::{RunHandle, history, output};
 use crate::models::{Finish, Progress, Request};
 
 const LAST_TURN: &str = "You have reached your turn limit, and can call no more tools. Report now: \
     what you did, what you found, and what is left to do.";
 
+/// A model that refuses a piece this small as too long cannot be helped by compaction.
+const MIN_PIECE_BYTES: usize = 512;
+
 pub struct Turns {
     run: Arc<RunHandle>,
-    /// The active branch of the transcript.
+    seat: Arc<Seat>,
+    /// What the model is sent of the transcript's active branch.
     entries: Vec<Entry>,
     /// What has arrived of the reply in flight.
     draft: Reply,
     taken: u32,
+    repairs: u32,
     is_answered: bool,
 }
 
 impl Turns {
-    pub fn new(run: Arc<RunHandle>, entries: Vec<Entry>) -> Self {
-        Self { run, entries, draft: Reply::default(), taken: 0, is_answered: false }
+    pub fn new(run: Arc<RunHandle>, seat: Arc<Seat>, entries: Vec<Entry>) -> Self {
+        Self {
+            run,
+            seat,
+            entries,
+            draft: Reply::default(),
+            taken: 0,
+            repairs: 0,
+            is_answered: false,
+        }
     }
 
     /// Whether the model has given its final answer.
@@ -40,21 +55,21 @@ impl Turns {
         self.entries.extend(stored);
     }
 
-    /// Takes the next turn, and gives its calls. There are none once it has answered.
-    pub async fn take(&mut self, tools: &[ToolSpec]) -> Result<Vec<ToolCall>, Outcome> {
-        self.run.budget.check()?;
-        let configured = self.run.view.config.limits.max_turns;
-        let max_turns = self.run.charter.max_turns.map_or(configured, |own| own.min(configured));
-        if self.taken >= max_turns {
-            self.say(LAST_TURN);
-            // The limit is why it ends, however this report goes.
-            self.ask(tools, false).await.ok();
-            return Err(Outcome::limit(StopReason::MaxTurns, "max_turns", max_turns));
+    /// The next calls to make. There are none once the model has given its final answer.
+    pub async fn next(&mut self, tools: &[ToolSpec]) -> Result<Vec<ToolCall>, Outcome> {
+        // Only calls whose approval was withdrawn are left open, and they are asked for again.
+        let mut calls = history::open_calls(&self.entries);
+        while calls.is_empty() && !self.is_answered {
+            self.seat.occupy().await;
+            self.run.collect_mail().iter().for_each(|message| self.say(message));
+            self.take(tools).await?;
+            calls = self.draft.calls().cloned().collect();
+            let answer = calls.is_empty().then(|| self.draft.text());
+            self.keep();
+            if let Some(answer) = answer {
+                self.weigh(&answer).await?;
+            }
         }
-        self.ask(tools, true).await?;
-        let calls: Vec<_> = self.draft.calls().cloned().collect();
-        self.is_answered = calls.is_empty();
-        self.keep();
         Ok(calls)
     }
 
@@ -69,49 +84,169 @@ impl Turns {
         }
     }
 
+    /// Gets one whole reply into the draft.
+    async fn take(&mut self, tools: &[ToolSpec]) -> Result<(), Outcome> {
+        let configured = self.run.view.config.limits.max_turns;
+        let max_turns = self.run.charter.max_turns.map_or(configured, |own| own.min(configured));
+        if self.taken < max_turns {
+            self.taken += 1;
+            return self.ask_to_fit(tools, true).await;
+        }
+        self.say(LAST_TURN);
+        // The limit is why it ends, however this report goes.
+        self.ask_to_fit(tools, false).await.ok();
+        Err(Outcome::limit(StopReason::MaxTurns, "max_turns", max_turns))
+    }
+
+    /// An answer is final only if no child or steer is outstanding, and it has the shape asked for.
+    async fn weigh(&mut self, answer: &str) -> Result<(), Outcome> {
+        let parsed =
+            self.run.charter.output_schema.as_ref().map(|schema| output::parse(schema, answer));
+        match parsed.transpose() {
+            _ if self.run.expects_mail() => {
+                self.seat.vacate();
+                let _wait = self.run.waits.begin("its background children");
+                self.run.mail().await;
+            }
+            Ok(output) => {
+                self.run.inbox.close();
+                (self.run.record.lock().output, self.is_answered) = (output, true);
+            }
+            Err(problem) if self.repairs < output::MAX_REPAIRS => {
+                self.repairs += 1;
+                self.say(&format!(
+                    "That does not fit the schema: {problem}. Reply with the corrected JSON alone."
+                ));
+            }
+            Err(problem) => {
+                let message = format!(
+                    "its answer does not fit outputSchema after {} repairs: {problem}",
+                    self.repairs
+                );
+                return Err(ErrorCode::InvalidOutput.with(message).into());
+            }
+        }
+        Ok(())
+    }
+
+    async fn ask_to_fit(
+        &mut self,
+        tools: &[ToolSpec],
+        may_call_tools: bool,
+    ) -> Result<(), Outcome> {
+        let window = self.run.model().facts.context_window.map(u32::from);
+        if window.is_some_and(|window| compaction::is_due(&self.entries, window)) {
+            self.compact(window).await?;
+        }
+        loop {
+            let charter = &self.run.charter;
+            let (system, metadata) = (&charter.snapshot.system_prompt, charter.metadata.as_ref());
+            let request =
+                Request { system, tools, entries: &self.entries, metadata, may_call_tools };
+            match ask(&self.run, &request, &mut self.draft, true).await {
+                Err(outcome) if is_overflow(&outcome) && self.compact(window).await? => {}
+                asked => return asked,
+            }
+        }
+    }
+
+    /// Gives false if there is nothing to compact.
+    async fn compact(&mut self, window: Option<u32>) -> Result<bool, Outcome> {
+        let Some(split) = Split::of(&self.entries) else { return Ok(false) };
+        let (mut notes, mut rest) = (String::new(), split.past.as_str());
+        let mut piece_bytes =
+            window.map_or(rest.len() / 2, compaction::piece_bytes).max(MIN_PIECE_BYTES);
+        while !rest.is_empty() {
+            let (piece, after) = rest.split_at(rest.floor_char_boundary(piece_bytes));
+            match summarise(&self.run, &notes, piece).await {
+                Ok(merged) => (notes, rest) = (merged, after),
+                Err(outcome) if is_overflow(&outcome) && piece.len() / 2 >= MIN_PIECE_BYTES => {
+                    piece_bytes = piece.len() / 2
+                }
+                Err(outcome) => return Err(outcome),
+            }
+        }
+        self.entries.push(self.run.recorder.append(split.into_entry(&notes)));
+        compaction::drop_compacted(&mut self.entries);
+        self.run.recorder.event(EventKind::Compacted {});
+        Ok(true)
+    }
+
     fn say(&mut self, text: &str) {
         let content = vec![Content::Text(text.into())];
         self.entries.push(self.run.recorder.append(EntryKind::User { content }));
     }
 
-    async fn ask(&mut self, tools: &[ToolSpec], may_call_tools: bool) -> Result<(), Outcome> {
-        self.taken += 1;
-        let (run, model) = (&*self.run, self.run.model());
-        let request = Request {
-            system: &run.charter.snapshot.system_prompt,
-            tools,
-            entries: &self.entries,
-            metadata: run.charter.metadata.as_ref(),
-            may_call_tools,
-        };
-        let mut wait = None;
-        let mut tell = |progress: Progress<'_>| tell(run, progress, &mut wait);
-        let (reason, problem) = match model.turn(&request, &mut self.draft, &mut tell).await? {
-            Finish::Done => return Ok(()),
-            Finish::OutputLimit => {
-                (StopReason::MaxOutputTokens, "reached its output limit, and its reply is cut")
-            }
-            Finish::Refusal => (StopReason::Refusal, "refused to reply"),
-        };
-        let error = ErrorCode::ProviderError.with(format!("{} {problem}", model.choice.model));
-        Err(Outcome { reason, error: Some(error) })
-    }
-
     fn keep(&mut self) {
         let reply = mem::take(&mut self.draft);
         let (text, model, usage) = (reply.text(), reply.model.clone(), reply.usage);
-        if self.is_answered || !text.trim().is_empty() {
+        if !text.trim().is_empty() {
             self.run.record.lock().text = text;
         }
+        self.run.record.lock().calls_awaiting_approval.clear();
         self.entries.push(self.run.recorder.append(EntryKind::Assistant(reply)));
         self.run.charge(model, usage);
     }
 }
 
-fn tell(run: &RunHandle, progress: Progress<'_>, wait: &mut Option<Wait>) {
+/// Sends one request, if the budget allows it.
+async fn ask(
+    run: &RunHandle,
+    request: &Request<'_>,
+    reply: &mut Reply,
+    streams: bool,
+) -> Result<(), Outcome> {
+    run.budget.check()?;
+    let (model, mut wait) = (run.model(), None);
+    let mut tell = |progress: Progress<'_>| tell(run, progress, streams, &mut wait);
+    let (reason, problem) = match model.turn(request, reply, &mut tell).await? {
+        Finish::Done => return Ok(()),
+        Finish::OutputLimit => {
+            (StopReason::MaxOutputTokens, "reached its output limit, and its reply is cut")
+        }
+        Finish::Refusal => (StopReason::Refusal, "refused to reply"),
+    };
+    let error = ErrorCode::ProviderError.with(format!("{} {problem}", model.choice.model));
+    Err(Outcome { reason, error: Some(error) })
+}
+
+async fn summarise(run: &RunHandle, notes: &str, piece: &str) -> Result<String, Outcome> {
+    let text =
+        format!("# Earlier notes\n\n{notes}\n\n# The next part of the conversation\n{piece}");
+    let kind = EntryKind::User { content: vec![Content::Text(text)] };
+    let (entries, metadata) =
+        (&[Entry { id: 0, parent_id: None, at: 0, kind }], run.charter.metadata.as_ref());
+    let request = Request {
+        system: compaction::SYSTEM_PROMPT,
+        tools: &[],
+        entries,
+        metadata,
+        may_call_tools: false,
+    };
+    let mut reply = Reply::default();
+    let asked = ask(run, &request, &mut reply, false).await;
+    if reply.usage.requests > 0 {
+        run.charge(reply.model.clone(), reply.usage);
+    }
+    match asked {
+        // Notes that were cut short still let the run go on.
+        Err(outcome) if outcome.reason != StopReason::MaxOutputTokens => Err(outcome),
+        _ if reply.text().trim().is_empty() => Err(ErrorCode::ProviderError
+            .with("the conversation is too long, and the model gave no summary of it")
+            .into()),
+        _ => Ok(reply.text()),
+    }
+}
+
+fn is_overflow(outcome: &Outcome) -> bool {
+    outcome.has_code(ErrorCode::ContextOverflow)
+}
+
+fn tell(run: &RunHandle, progress: Progress<'_>, streams: bool, wait: &mut Option<Wait>) {
     match progress {
         Progress::Queued => *wait = Some(run.waits.begin("its provider")),
         Progress::Sent => *wait = Some(run.waits.begin("its model")),
+        Progress::Text(_) | Progress::Thinking(_) if !streams => {}
         Progress::Text(text) => run.recorder.stream(EventKind::TextDelta { text: text.into() }),
         Progress::Thinking(text) => {
             run.recorder.stream(EventKind::ThinkingDelta { text: text.into() })

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use brood_protocol::api::{Entry, Error, ErrorCode, EventKind};
+use brood_protocol::api::{Entry, Error, ErrorCode, EventKind, StopReason};
 use brood_protocol::keeper::{Orders, Report};
 use tokio::task::JoinHandle;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::actor::RunMessage;
@@ -21,6 +21,9 @@ use crate::places::claim_directory;
 
 /// How long a keeper may take to say why its child's link closed.
 const CAUSE_PATIENCE: Duration = Duration::from_secs(1);
+
+/// Doubled for each further restart of a child that crashed.
+const FIRST_RESTART_DELAY: Duration = Duration::from_millis(100);
 
 pub struct Worker {
     stop: CancellationToken,
@@ -56,18 +59,40 @@ impl Drop for Release {
 async fn work(run: Arc<RunHandle>, entries: Vec<Entry>, seat: Seat, stop: CancellationToken) {
     let _release = Release(Arc::clone(&run));
     let mut conversation = Conversation::new(Arc::clone(&run), entries, seat);
-    // A launch is brief, and is not cut short: only its result can say when its keeper is gone.
-    let (link, mut kept) = match launch(&run).await {
-        Ok(launched) => launched,
-        Err(error) => return run.stop(error),
-    };
-    tokio::select! {
-        biased;
-        () = stop.cancelled() => {}
-        error = run.recorder.failed() => run.stop(error),
-        outcome = attend(&run, &mut conversation, link, &mut kept) => run.stop(outcome),
+    for restarts in 0.. {
+        // A launch is brief, and is not cut short: only its result can say when its keeper is gone.
+        let (link, mut kept) = match launch(&run).await {
+            Ok(launched) => launched,
+            Err(error) => return run.stop(error),
+        };
+        let outcome = tokio::select! {
+            biased;
+            () = stop.cancelled() => None,
+            error = run.recorder.failed() => Some(error.into()),
+            outcome = attend(&run, &mut conversation, link, &mut kept) => Some(outcome),
+        };
+        // Nothing that happens to a child after its answer takes the answer away.
+        let mut outcome = outcome
+            .map(|it| if conversation.is_answered() { StopReason::EndTurn.into() } else { it });
+        let crash = outcome
+            .take_if(|it| it.has_code(ErrorCode::ChildFailed) && restarts < run.charter.restart);
+        outcome.into_iter().for_each(|outcome| run.stop(outcome));
+        conversation.wrap_up();
+        release(&run, kept).await;
+
+        let Some(cause) = crash.and_then(|crash| crash.error) else { return };
+        let delay = FIRST_RESTART_DELAY.saturating_mul(1 << restarts.min(8));
+        run.recorder
+            .event(EventKind::Notice { text: format!("{cause}; it restarts in {delay:?}") });
+        let _wait = run.waits.begin("its restart");
+        if stop.run_until_cancelled(sleep(delay)).await.is_none() {
+            return;
+        }
     }
-    conversation.wrap_up();
+}
+
+/// Returns when the keeper and everything below it is gone.
+async fn release(run: &RunHandle, kept: Kept) {
     let reports = kept.stop().await;
     if !reports.contains(&Report::Clean) {
         // A keeper that was killed could not remove it.
@@ -76,7 +101,7 @@ async fn work(run: Arc<RunHandle>, entries: Vec<Entry>, seat: Seat, stop: Cancel
     }
     for report in reports {
         if let Report::ProtectedChanges(paths) = report {
-            note_changes(&run, paths);
+            note_changes(run, paths);
         }
     }
 }

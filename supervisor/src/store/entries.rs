@@ -3,7 +3,7 @@
 use brood_protocol::api::{Entry, EntryId, RunId};
 use rusqlite::{Connection, params};
 
-use super::{Page, Sql};
+use super::{Json, Page, Sql};
 
 pub fn insert(db: &Connection, run: &RunId, id: EntryId, entry: &str) -> Sql {
     let mut insert = db.prepare_cached("INSERT INTO entries VALUES (?, ?, ?)")?;
@@ -13,4 +13,15 @@ pub fn insert(db: &Connection, run: &RunId, id: EntryId, entry: &str) -> Sql {
 pub fn after(db: &Connection, run: &RunId, after: EntryId, limit: usize) -> Sql<Page<Entry>> {
     let sql = "SELECT id, entry FROM entries WHERE run_id = ? AND id > ? ORDER BY id";
     Page::of(db.prepare_cached(sql)?.query(params![run.as_str(), after])?, limit)
+}
+
+pub fn all(db: &Connection, run: &RunId) -> Sql<Vec<Entry>> {
+    let mut query = db.prepare_cached("SELECT entry FROM entries WHERE run_id = ? ORDER BY id")?;
+    query.query_map([run.as_str()], |row| row.get(0).map(|Json(entry)| entry))?.collect()
+}
+
+pub fn last_id(db: &Connection, run: &RunId) -> Sql<EntryId> {
+    let mut query =
+        db.prepare_cached("SELECT coalesce(max(id), 0) FROM entries WHERE run_id = ?")?;
+    query.query_one([run.as_str()], |row| row.get(0))
 }

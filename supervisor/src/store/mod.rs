@@ -5,6 +5,8 @@
 mod actor;
 pub mod entries;
 pub mod events;
+pub mod favorites;
+pub mod grants;
 mod recovery;
 pub mod runs;
 mod schema;

@@ -36,8 +36,13 @@ pub fn interrupt(db: &Connection, owner: &SupervisorId) -> Sql {
     let held: HashSet<_> = sessions::owned_by(db, owner)?.into_iter().collect();
     let mut last_seqs = HashMap::new();
     for run in runs::owned_by(db, owner)? {
+        // It was only held, as for a resume that had not begun.
+        if run.state == RunState::Ended {
+            runs::release(db, &run.run_id)?;
+            continue;
+        }
         let run = interrupted(db, run)?;
-        runs::update(db, &run)?;
+        runs::end(db, &run)?;
         // Only a session that the dead supervisor held is safe to add events to.
         if !held.contains(&run.session_id) {
             continue;

@@ -1,6 +1,6 @@
 //! The `runs` and `charters` tables.
 
-use brood_protocol::api::{Run, RunId, RunList, RunState, SupervisorId};
+use brood_protocol::api::{Entry, Run, RunId, RunList, SupervisorId};
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::{Json, Page, Sql, signed};
@@ -17,13 +17,53 @@ pub fn insert(db: &Connection, run: &Run, charter: &Charter, owner: &SupervisorI
     Ok(())
 }
 
-/// Stores a run as it is now. One that has ended gives up its owner.
-pub fn update(db: &Connection, run: &Run) -> Sql {
-    let sql = match run.state {
-        RunState::Ended => "UPDATE runs SET record = ?, owner = NULL WHERE id = ?",
-        _ => "UPDATE runs SET record = ? WHERE id = ?",
-    };
-    db.prepare_cached(sql)?.execute(params![Json(run), run.run_id.as_str()]).map(drop)
+pub fn save(db: &Connection, run: &Run) -> Sql {
+    let mut update = db.prepare_cached("UPDATE runs SET record = ? WHERE id = ?")?;
+    update.execute(params![Json(run), run.run_id.as_str()]).map(drop)
+}
+
+/// Stores a result, and gives the run up.
+pub fn end(db: &Connection, run: &Run) -> Sql {
+    let mut update = db.prepare_cached("UPDATE runs SET record = ?, owner = NULL WHERE id = ?")?;
+    update.execute(params![Json(run), run.run_id.as_str()]).map(drop)
+}
+
+/// Stores a run that is resumed, perhaps in another session.
+pub fn reopen(db: &Connection, run: &Run) -> Sql {
+    let mut update =
+        db.prepare_cached("UPDATE runs SET record = ?, session_id = ? WHERE id = ?")?;
+    update.execute(params![Json(run), run.session_id.as_str(), run.run_id.as_str()]).map(drop)
+}
+
+/// Gives false if the run has an owner already.
+pub fn take(db: &Connection, id: &RunId, owner: &SupervisorId) -> Sql<bool> {
+    let mut update =
+        db.prepare_cached("UPDATE runs SET owner = ? WHERE id = ? AND owner IS NULL")?;
+    Ok(update.execute([owner.as_str(), id.as_str()])? > 0)
+}
+
+pub fn release(db: &Connection, id: &RunId) -> Sql {
+    db.prepare_cached("UPDATE runs SET owner = NULL WHERE id = ?")?.execute([id.as_str()]).map(drop)
+}
+
+/// All that a resume needs.
+pub struct Stored {
+    pub record: Run,
+    pub charter: Charter,
+    pub entries: Vec<Entry>,
+    pub children: Vec<Run>,
+}
+
+pub fn load(db: &Connection, id: &RunId) -> Sql<Stored> {
+    let sql = "SELECT record, charter FROM runs JOIN charters ON run_number = number WHERE id = ?";
+    let (Json(record), Json(charter)) =
+        db.prepare_cached(sql)?.query_one([id.as_str()], |row| row.try_into())?;
+    Ok(Stored {
+        record,
+        charter,
+        entries: super::entries::all(db, id)?,
+        children: children(db, id)?,
+    })
 }
 
 pub fn get(db: &Connection, id: &RunId) -> Sql<Option<Run>> {

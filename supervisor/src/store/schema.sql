@@ -45,3 +45,20 @@ CREATE TABLE trust (
     revision INTEGER NOT NULL, -- random, and never 0
     grants   TEXT NOT NULL     -- JSON
 ) STRICT;
+
+CREATE TABLE grants (
+    id         INTEGER PRIMARY KEY AUTOINCREMENT,
+    project    TEXT NOT NULL,
+    session_id TEXT NOT NULL, -- empty if it holds in every session
+    tool       TEXT NOT NULL,
+    role       TEXT NOT NULL, -- empty unless the tool is `agent`
+    UNIQUE (project, session_id, tool, role)
+) STRICT;
+
+CREATE TABLE favorites (
+    project TEXT NOT NULL,
+    model   TEXT NOT NULL,
+    pinned  INTEGER NOT NULL DEFAULT 0,
+    picked  INTEGER NOT NULL DEFAULT 0, -- rises with each pick in the project; 0 if never picked
+    PRIMARY KEY (project, model)
+) STRICT, WITHOUT ROWID;

@@ -80,6 +80,19 @@ impl Connection {
         super::text(&response["error"]["message"]).into()
     }
 
+    /// Calls a method that takes its `sessionId`.
+    #[track_caller]
+    pub fn session_call(&mut self, method: &str, mut params: Value) -> Value {
+        params["sessionId"] = self.session.clone();
+        self.call(method, params)
+    }
+
+    #[track_caller]
+    pub fn session_refused(&mut self, method: &str, mut params: Value, code: &str) -> String {
+        params["sessionId"] = self.session.clone();
+        self.refused(method, params, code)
+    }
+
     /// Starts a run in its session, and gives its id.
     #[track_caller]
     pub fn spawn(&mut self, prompt: &str) -> Value {
@@ -87,9 +100,8 @@ impl Connection {
     }
 
     #[track_caller]
-    pub fn spawn_with(&mut self, mut params: Value) -> Value {
-        params["sessionId"] = self.session.clone();
-        self.call("run/spawn", params)["runId"].take()
+    pub fn spawn_with(&mut self, params: Value) -> Value {
+        self.session_call("run/spawn", params)["runId"].take()
     }
 
     #[track_caller]

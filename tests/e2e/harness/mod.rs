@@ -5,6 +5,7 @@ mod gate;
 mod library;
 mod processes;
 pub mod script;
+mod terminal;
 pub mod wire;
 mod world;
 
@@ -29,6 +30,23 @@ pub fn model_server(answers: impl IntoIterator<Item = wire::Answer>) -> wire::Wi
         handle
     });
     RUNTIME.block_on(wire::Wire::start(answers))
+}
+
+/// A reply, from a server with this API, that makes one call.
+pub fn calls(api: &str, name: &str, arguments: Value) -> wire::Answer {
+    wire::Answer::events(
+        &[wire::calling(api, name, &arguments), wire::finishing(api, false)].concat(),
+    )
+}
+
+/// The text of each entry of this type in a transcript.
+pub fn texts_of(transcript: &[Value], kind: &str) -> Vec<String> {
+    let entries = transcript.iter().filter(|entry| entry["type"] == kind);
+    entries
+        .map(|entry| {
+            list(&entry["content"]).iter().filter_map(|part| part["text"].as_str()).collect()
+        })
+        .collect()
 }
 
 /// A JSON string's text.

@@ -219,6 +219,14 @@ impl Running {
         std::iter::repeat_with(|| self.json_line()).find(|event| event["type"] == kind).unwrap()
     }
 
+    /// Sends it SIGKILL, and waits until its keepers have cleaned up.
+    pub fn kill(mut self) {
+        let processes = Processes::from(self.pid());
+        self.child.kill().unwrap();
+        self.wait();
+        processes.assert_ending();
+    }
+
     pub fn finish(mut self) -> Finished {
         self.wait()
     }

@@ -55,7 +55,7 @@ impl<'a> Wishes<'a> {
         ))
     }
 
-    pub(super) fn thinking(&self) -> Option<Thinking> {
+    pub fn thinking(&self) -> Option<Thinking> {
         let is_open = self.allow_parent_model_override || self.role.thinking.is_none();
         let requested = self.requested.thinking.filter(|_| is_open);
         self.pick.thinking.or(requested).or(self.role.thinking).or(self.parent.thinking)

@@ -77,6 +77,19 @@ pub fn for_writer(
     Ok(confinement)
 }
 
+/// Takes from a resumed run's confinement whatever a new run would not get.
+pub fn tighten(frozen: &mut Confinement, present: Confinement) {
+    frozen.unsandboxed &= present.unsandboxed;
+    frozen.read_only |= present.read_only;
+    frozen.network = frozen.network.min(present.network);
+    frozen.read.retain(|path| present.read.iter().any(|root| path.starts_with(root)));
+    frozen.write.retain(|path| present.write.iter().any(|root| path.starts_with(root)));
+    frozen.sockets.retain(|socket| present.sockets.contains(socket));
+    // These say where things are on this machine now.
+    (frozen.scratch, frozen.cache, frozen.hidden) =
+        (present.scratch, present.cache, present.hidden);
+}
+
 fn cache_name(project: &Path) -> String {
     let mut hasher = DefaultHasher::new();
     project.hash(&mut hasher);

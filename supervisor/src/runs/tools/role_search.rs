@@ -1,6 +1,5 @@
 //! The `role_search` tool, which a parent has when the catalog does not fit in its `agent` tool.
 
-use brood_child_host::{Failure, parse_arguments};
 use brood_protocol::{ToolOutput, ToolSpec};
 use serde::Deserialize;
 
@@ -23,6 +22,6 @@ pub fn spec() -> ToolSpec {
 }
 
 pub fn call(roles: &Catalog, arguments: &str) -> Result<ToolOutput, String> {
-    let Arguments { query } = parse_arguments(arguments).map_err(|Failure(reason)| reason)?;
+    let Arguments { query } = super::parse(arguments)?;
     Ok(ToolOutput::text(roles.search(&query).text))
 }

@@ -1,0 +1,69 @@
+//! The rows of a model picker: the default, pinned and recent models, and then the catalog.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use brood_protocol::api::{ListedModel, ModelOption, PickerSection, Thinking, ThinkingChoice};
+
+use crate::library::View;
+use crate::models::Model;
+use crate::store;
+use crate::supervisor::Supervisor;
+
+/// A provider that is down must not keep a request from being shown.
+const CATALOG_PATIENCE: Duration = Duration::from_secs(3);
+
+/// What any server that takes a level takes.
+const COMMON_LEVELS: [Thinking; 4] =
+    [Thinking::Off, Thinking::Low, Thinking::Medium, Thinking::High];
+
+/// The models of each provider that the config or `model` names.
+pub async fn catalog(
+    supervisor: &Supervisor,
+    view: &Arc<View>,
+    model: Option<String>,
+) -> Vec<ListedModel> {
+    let (gateway, view) = (supervisor.gateway.clone(), Arc::clone(view));
+    // In a task of its own, so that a slow answer is still cached for the next request.
+    let listed = tokio::spawn(async move {
+        gateway.list(&view.config, model.as_deref(), &[], false).await.models
+    });
+    tokio::time::timeout(CATALOG_PATIENCE, listed)
+        .await
+        .ok()
+        .and_then(Result::ok)
+        .unwrap_or_default()
+}
+
+pub async fn list(
+    supervisor: &Supervisor,
+    project: PathBuf,
+    default: Option<&Model>,
+    catalog: &[ListedModel],
+) -> Vec<ModelOption> {
+    let favorites = supervisor.store.read(move |db| store::favorites::of(db, &project)).await;
+    let favorites = favorites.inspect_err(|error| tracing::warn!("{error}")).unwrap_or_default();
+
+    let default = default
+        .map(|it| row(PickerSection::Default, &it.choice.model, it.facts.thinking.as_deref()));
+    let favorites = favorites.iter().map(|(section, model)| {
+        let listed = catalog.iter().find(|listed| listed.model == *model);
+        row(*section, model, listed.and_then(|it| it.thinking.as_deref()))
+    });
+    let catalog =
+        catalog.iter().map(|it| row(PickerSection::Catalog, &it.model, it.thinking.as_deref()));
+    default.into_iter().chain(favorites).chain(catalog).collect()
+}
+
+fn row(section: PickerSection, model: &str, levels: Option<&[Thinking]>) -> ModelOption {
+    let (provider, id) = model.split_once('/').unwrap_or_default();
+    let levels = levels.unwrap_or(&COMMON_LEVELS).iter().copied().map(ThinkingChoice::Level);
+    ModelOption {
+        section,
+        model: model.into(),
+        provider_id: provider.into(),
+        model_id: id.into(),
+        thinking_levels: [ThinkingChoice::Inherit].into_iter().chain(levels).collect(),
+    }
+}

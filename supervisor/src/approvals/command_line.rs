@@ -1,0 +1,119 @@
+//! Splits a shell line into its commands, if it is plain enough to be sure of them.
+
+use std::mem;
+use std::str::Chars;
+
+/// Redirections that reach no file. Longer ones come first.
+const HARMLESS: [&str; 6] = ["2>/dev/null", "&>/dev/null", ">/dev/null", "2>&1", "1>&2", ">&2"];
+
+/// Each command as its unquoted words, a space apart. `None` means that the line has something
+/// whose effect its words do not show: an expansion, a redirection, a subshell or a comment.
+pub fn commands(line: &str) -> Option<Vec<String>> {
+    let (mut commands, mut words, mut rest) = (Vec::new(), Vec::new(), line);
+    loop {
+        rest = rest.trim_start_matches([' ', '\t']);
+        let harmless = HARMLESS.iter().find_map(|it| rest.strip_prefix(it));
+        if let Some(after) = harmless.filter(|after| after.chars().next().is_none_or(ends_word)) {
+            rest = after;
+        } else if rest.starts_with(|first| !ends_word(first)) {
+            words.push(word(&mut rest)?);
+        } else {
+            commands.extend((!words.is_empty()).then(|| mem::take(&mut words).join(" ")));
+            let Some(after) = rest.get(1..) else { return Some(commands) };
+            rest = after;
+        }
+    }
+}
+
+fn ends_word(character: char) -> bool {
+    matches!(character, ' ' | '\t' | '\n' | ';' | '&' | '|')
+}
+
+/// Takes one word off the front of `rest`.
+fn word(rest: &mut &str) -> Option<String> {
+    let (mut word, mut characters) = (String::new(), rest.chars());
+    while let Some(character) = characters.as_str().chars().next().filter(|&it| !ends_word(it)) {
+        characters.next();
+        match character {
+            '$' | '`' | '(' | ')' | '<' | '>' | '{' | '}' | '#' => return None,
+            '\\' => word.extend(Some(characters.next()?).filter(|&it| it != '\n')),
+            '\'' => {
+                let (quoted, after) = characters.as_str().split_once('\'')?;
+                word += quoted;
+                characters = after.chars();
+            }
+            '"' => double_quoted(&mut characters, &mut word)?,
+            _ => word.push(character),
+        }
+    }
+    *rest = characters.as_str();
+    Some(word)
+}
+
+fn double_quoted(characters: &mut Chars<'_>, word: &mut String) -> Option<()> {
+    loop {
+        match characters.next()? {
+            '"' => return Some(()),
+            '$' | '`' => return None,
+            '\\' => match characters.next()? {
+                '\n' => {}
+                escaped @ ('"' | '\\' | '$' | '`') => word.push(escaped),
+                other => word.extend(['\\', other]),
+            },
+            character => word.push(character),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    #[test]
+    fn finds_every_command_and_gives_up_on_what_it_cannot_see() {
+        let found = |line| commands(line).map(|commands| commands.join("|"));
+        assert_eq!(found("git status; rm x").unwrap(), "git status|rm x");
+        assert_eq!(found("a&&b ||c\n d 2>&1 | e &").unwrap(), "a|b|c|d|e");
+        assert_eq!(
+            found(r#"g'i't  commit -m "a; \"b\" \$c" '$(d)' \;"#).unwrap(),
+            r#"git commit -m a; "b" $c $(d) ;"#
+        );
+        for line in [
+            "a $(b)",
+            "a `b`",
+            "a \"$(b)\"",
+            "a > b",
+            "a >/dev/nullx",
+            "a <(b)",
+            "(a)",
+            "a # '\nb #'",
+            "a 'b",
+            "a $B",
+        ] {
+            assert_eq!(found(line), None, "{line}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), cases: 400, ..Default::default() })]
+
+        /// No program has these names, so bash reports each command that it would have run.
+        #[test]
+        fn bash_runs_no_command_that_was_not_found(parts in prop::collection::vec(prop::sample::select(
+            vec!["qa", "qb", "qa ", " ", ";", "&&", "|", "&", "\n", "'", "\"", "\\", "#", "$", "`", " 2>&1", "';'", "\"\\\"\""],
+        ), 1..9)) {
+            let line = parts.concat();
+            let Some(found) = commands(&line) else { return Ok(()) };
+            let script = format!("command_not_found_handle() {{ printf '%s\\0' \"$*\" >&3; }}; exec 3>&1; PATH=/none\n{line}");
+            let ran = String::from_utf8(Command::new("bash").args(["-c", &script]).output().unwrap().stdout).unwrap();
+            for command in ran.split_terminator('\0') {
+                prop_assert!(found.iter().any(|it| it.trim() == command.trim()), "{command:?} is not in {found:?}");
+            }
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! Whether a call is allowed, refused, or a person's to decide. Nothing here waits or asks.
+
+use std::cell::LazyCell;
+
+use super::command_line;
+use crate::config::{Approval, Approvals};
+use crate::roles::{Permission, ToolRule, fits, matches};
+
+/// Keeps a line that is full of slashes cheap to judge.
+const MAX_TAILS: usize = 64;
+
+/// A tool, by the names that `[approvals]` and a role's rules know it by.
+#[derive(Debug, Clone, Copy)]
+pub struct Tool<'a> {
+    /// `bash`, `mcp__SERVER__TOOL`, `ext:NAME/TOOL` or `host:TOOL`.
+    pub identity: &'a str,
+    /// For a tool of an MCP server: `mcp__SERVER`.
+    pub group: Option<&'a str>,
+}
+
+/// What patterns are matched against: each command of a line, a path, a role or a tool's own name.
+/// `None` means that it cannot be told.
+pub type Subjects = Option<Vec<String>>;
+
+pub fn commands(line: &str) -> Subjects {
+    command_line::commands(line)
+}
+
+/// Whether the tool is hidden and refused.
+pub fn is_off(approvals: &Approvals, tool: Tool<'_>) -> bool {
+    modes(approvals, tool).any(|mode| *mode == Approval::Off)
+}
+
+/// The strictest of what the config and the role say. Most calls never need their `subjects`.
+pub fn judge(
+    approvals: &Approvals,
+    rules: &[ToolRule],
+    tool: Tool<'_>,
+    subjects: impl FnOnce() -> Subjects,
+) -> Permission {
+    let subjects = LazyCell::new(subjects);
+    let by_config = modes(approvals, tool).map(|mode| match mode {
+        Approval::Off => Permission::Deny,
+        Approval::Ask => Permission::Ask,
+        Approval::Allow => Permission::Allow,
+        Approval::Allowlist(patterns) => {
+            let is_listed =
+                subjects.as_ref().is_some_and(|all| all.iter().all(|it| allows(patterns, it)));
+            if is_listed { Permission::Allow } else { Permission::Ask }
+        }
+    });
+    let by_role =
+        rules.iter().filter(|rule| rule.tool == tool.identity).map(|rule| match &*subjects {
+            Some(all) => {
+                all.iter().map(|subject| apply(rule, subject)).max().unwrap_or(rule.otherwise)
+            }
+            None => rule.otherwise.max(Permission::Ask),
+        });
+    by_config.chain(by_role).max().unwrap_or(Permission::Allow)
+}
+
+/// Why a call is denied, in words for the model.
+pub fn refusal(rules: &[ToolRule], Tool { identity, .. }: Tool<'_>) -> String {
+    let rules = || rules.iter().filter(|rule| rule.tool == identity);
+    let only: Vec<_> = rules()
+        .filter(|rule| rule.otherwise == Permission::Deny)
+        .flat_map(|rule| &rule.allow)
+        .collect();
+    let never: Vec<_> = rules().flat_map(|rule| &rule.deny).collect();
+    match (only.is_empty(), never.is_empty()) {
+        (true, true) => format!("`{identity}` is turned off in `[approvals]`."),
+        (true, false) => format!("Your role never allows `{identity}` for {never:?}."),
+        (false, true) => format!("Your role allows `{identity}` only for {only:?}."),
+        (false, false) => {
+            format!("Your role allows `{identity}` only for {only:?}, and never for {never:?}.")
+        }
+    }
+}
+
+fn modes<'a>(approvals: &'a Approvals, tool: Tool<'a>) -> impl Iterator<Item = &'a Approval> {
+    [Some(tool.identity), tool.group]
+        .into_iter()
+        .flatten()
+        .filter_map(|name| approvals.tools.get(name))
+}
+
+fn apply(rule: &ToolRule, subject: &str) -> Permission {
+    // A restriction on `.env` or `rm *` also holds for `app/.env` and `/bin/rm x`.
+    let tails = || {
+        subject
+            .match_indices('/')
+            .map(|(at, _)| &subject[at + 1..])
+            .take(MAX_TAILS)
+            .chain([subject])
+    };
+    let restricts = |patterns: &[String]| {
+        spellings(patterns)
+            .any(|pattern| tails().any(|tail| matches(pattern.trim_start_matches('/'), tail)))
+    };
+    if restricts(&rule.deny) {
+        Permission::Deny
+    } else if restricts(&rule.ask) {
+        Permission::Ask
+    } else if allows(&rule.allow, subject) {
+        Permission::Allow
+    } else {
+        rule.otherwise
+    }
+}
+
+/// Letter case counts here, since `git branch -D` is not `git branch -d`.
+fn allows(patterns: &[String], subject: &str) -> bool {
+    spellings(patterns).any(|pattern| fits(pattern, subject))
+}
+
+/// `git status *` covers a bare `git status`, `**/x` a top-level `x`, and `./x` is `x`.
+fn spellings(patterns: &[String]) -> impl Iterator<Item = &str> {
+    let all = patterns.iter().flat_map(|it| {
+        [Some(it.as_str()), it.strip_suffix(" *"), it.strip_prefix("**/"), it.strip_prefix("./")]
+    });
+    all.flatten()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const BASH: Tool<'_> = Tool { identity: "bash", group: None };
+
+    #[test]
+    fn an_allowlist_must_cover_every_command_in_its_own_case() {
+        let approvals =
+            toml::from_str("bash = { allowlist = ['git status *', 'git branch -d *', 'head'] }")
+                .unwrap();
+        let judged = |line| judge(&approvals, &[], BASH, || commands(line));
+        for line in ["git status", "git status -s | head", "git branch -d x"] {
+            assert_eq!(judged(line), Permission::Allow, "{line}");
+        }
+        for line in [
+            "git status; rm x",
+            "git status $(rm x)",
+            "git statusx",
+            "git branch -D x",
+            "X=1 git status",
+        ] {
+            assert_eq!(judged(line), Permission::Ask, "{line}");
+        }
+    }
+
+    #[test]
+    fn the_strictest_of_tool_server_and_role_wins() {
+        let approvals =
+            toml::from_str("mcp__hub = 'ask'\nmcp__hub__list = 'allow'\nbash = 'allow'").unwrap();
+        let list = Tool { identity: "mcp__hub__list", group: Some("mcp__hub") };
+        assert_eq!(judge(&approvals, &[], list, || None), Permission::Ask);
+
+        let rules =
+            [ToolRule { tool: "bash".into(), deny: vec!["rm *".into()], ..ToolRule::default() }];
+        let judged = |line| judge(&approvals, &rules, BASH, || commands(line));
+        assert_eq!(
+            ["ls", "ls && 'rm' x", "$(echo rm) x"].map(judged),
+            [Permission::Allow, Permission::Deny, Permission::Ask]
+        );
+    }
+
+    #[test]
+    fn a_denied_path_is_denied_however_its_pattern_is_spelled() {
+        for pattern in [".env", "./app/.env", "**/.env", "/app/.env", "*.ENV"] {
+            let rule = ToolRule { deny: vec![pattern.into()], ..ToolRule::default() };
+            assert_eq!(
+                ["app/.env", "app/main.rs"].map(|path| apply(&rule, path)),
+                [Permission::Deny, Permission::Allow]
+            );
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! An approval as a person answers it at a terminal: keys go in, and lines and a decision come out.
+
+use brood_protocol::api::{
+    Approval, ApprovalDecide, Decision, ModelOption, ModelPick, PickerSection, ThinkingChoice,
+};
+use crossterm::event::KeyCode;
+use serde_json::Value;
+
+use super::text;
+
+const PICKER_ROWS: usize = 8;
+
+pub struct Card {
+    pub approval: Approval,
+    mode: Mode,
+    /// Its row among the choices. The first is the default.
+    model: usize,
+    thinking: ThinkingChoice,
+}
+
+enum Mode {
+    Deciding,
+    Reason(String),
+    Model(Picker),
+    Thinking(Picker),
+}
+
+#[derive(Default)]
+struct Picker {
+    query: String,
+    cursor: usize,
+}
+
+/// A request in full. Only its own lines start at the margin, so no argument can pass for one.
+pub fn describe(approval: &Approval) -> String {
+    let ancestry: Vec<_> =
+        approval.ancestry.iter().map(|run| format!("{} {}", run.role, run.run_id)).collect();
+    let heading = format!(
+        "{}: {} needs approval for {}",
+        approval.approval_id,
+        ancestry.join(" › "),
+        approval.tool
+    );
+    let field = |name: &str, value: &Value| {
+        let value = value.as_str().map_or_else(|| value.to_string(), Into::into);
+        // A tab or a carriage return is spelled out too, since each character may matter.
+        let lines: Vec<_> = value.split('\n').map(text::line).collect();
+        format!("\n  {}: {}", text::line(name), lines.join("\n    │ "))
+    };
+    let arguments = match &approval.arguments {
+        Value::Object(fields) => fields.iter().map(|(name, value)| field(name, value)).collect(),
+        other => field("arguments", other),
+    };
+    text::line(&heading) + &arguments
+}
+
+impl Card {
+    pub fn new(approval: Approval) -> Self {
+        Self { approval, mode: Mode::Deciding, model: 0, thinking: ThinkingChoice::Inherit }
+    }
+
+    /// The menu, to show below [`describe`].
+    pub fn lines(&self) -> Vec<String> {
+        match &self.mode {
+            Mode::Deciding => {
+                let allow = "[y] allow once  [s] allow for this session  [a] always allow";
+                let picks = self.choices().get(self.model).map(|model| {
+                    format!(
+                        "[m] model: {}  [t] thinking: {}",
+                        model_row(model),
+                        text::name(self.thinking)
+                    )
+                });
+                [allow.into(), "[n] deny  [r] deny with a reason".into()]
+                    .into_iter()
+                    .chain(picks)
+                    .collect()
+            }
+            Mode::Reason(reason) => vec![format!("Reason (Enter denies, Esc goes back): {reason}")],
+            Mode::Model(picker) | Mode::Thinking(picker) => picker.lines(&self.rows()),
+        }
+    }
+
+    pub fn press(&mut self, key: KeyCode) -> Option<ApprovalDecide> {
+        let (rows, has_choices) = (self.rows(), !self.choices().is_empty());
+        match (&mut self.mode, key) {
+            (Mode::Deciding, KeyCode::Char('y')) => {
+                return Some(self.decide(Decision::AllowOnce, None));
+            }
+            (Mode::Deciding, KeyCode::Char('s')) => {
+                return Some(self.decide(Decision::AllowSession, None));
+            }
+            (Mode::Deciding, KeyCode::Char('a')) => {
+                return Some(self.decide(Decision::AllowAlways, None));
+            }
+            (Mode::Deciding, KeyCode::Char('n')) => return Some(self.decide(Decision::Deny, None)),
+            (Mode::Deciding, KeyCode::Char('r')) => self.mode = Mode::Reason(String::new()),
+            (Mode::Deciding, KeyCode::Char('m')) if has_choices => {
+                self.mode = Mode::Model(Picker::default())
+            }
+            (Mode::Deciding, KeyCode::Char('t')) if has_choices => {
+                self.mode = Mode::Thinking(Picker::default())
+            }
+            (Mode::Deciding, _) => {}
+            (_, KeyCode::Esc) => self.mode = Mode::Deciding,
+            (Mode::Reason(reason), KeyCode::Enter) => {
+                let reason = std::mem::take(reason);
+                return Some(self.decide(Decision::Deny, Some(reason)));
+            }
+            (Mode::Reason(reason), key) => edit(reason, key),
+            (Mode::Model(picker), KeyCode::Enter) => {
+                (self.model, self.mode) = (picker.chosen(&rows)?, Mode::Deciding);
+                self.thinking = ThinkingChoice::Inherit;
+            }
+            (Mode::Thinking(picker), KeyCode::Enter) => {
+                let level = picker.chosen(&rows)?;
+                (self.thinking, self.mode) =
+                    (self.choices()[self.model].thinking_levels[level], Mode::Deciding);
+            }
+            (Mode::Model(picker) | Mode::Thinking(picker), key) => picker.press(key, &rows),
+        }
+        None
+    }
+
+    fn choices(&self) -> &[ModelOption] {
+        self.approval.model_choices.as_deref().unwrap_or_default()
+    }
+
+    /// What the open picker lists.
+    fn rows(&self) -> Vec<String> {
+        match self.mode {
+            Mode::Model(_) => self.choices().iter().map(model_row).collect(),
+            Mode::Thinking(_) => {
+                self.choices()[self.model].thinking_levels.iter().map(text::name).collect()
+            }
+            Mode::Deciding | Mode::Reason(_) => Vec::new(),
+        }
+    }
+
+    fn decide(&self, decision: Decision, reason: Option<String>) -> ApprovalDecide {
+        let picked =
+            self.choices().get(self.model).filter(|it| it.section != PickerSection::Default);
+        ApprovalDecide {
+            approval_id: self.approval.approval_id.clone(),
+            decision,
+            reason,
+            model_override: picked.map(|it| ModelPick::Name(it.model.clone())),
+            thinking_level: Some(self.thinking),
+        }
+    }
+}
+
+impl Picker {
+    /// The rows that hold every word of the query, with their places among all.
+    fn found<'a>(&self, rows: &'a [String]) -> Vec<(usize, &'a String)> {
+        let query = self.query.to_lowercase();
+        let is_found = |row: &str| query.split_whitespace().all(|word| row.contains(word));
+        rows.iter().enumerate().filter(|(_, row)| is_found(&row.to_lowercase())).collect()
+    }
+
+    fn chosen(&self, rows: &[String]) -> Option<usize> {
+        self.found(rows).get(self.cursor).map(|&(place, _)| place)
+    }
+
+    fn press(&mut self, key: KeyCode, rows: &[String]) {
+        self.cursor = match key {
+            KeyCode::Up => self.cursor.saturating_sub(1),
+            KeyCode::Down => (self.cursor + 1).min(self.found(rows).len().saturating_sub(1)),
+            _ => 0,
+        };
+        edit(&mut self.query, key);
+    }
+
+    fn lines(&self, rows: &[String]) -> Vec<String> {
+        let found = self.found(rows);
+        let search = format!("Search, {} found (↑ ↓ Enter Esc): {}", found.len(), self.query);
+        let shown = found
+            .iter()
+            .enumerate()
+            .skip((self.cursor + 1).saturating_sub(PICKER_ROWS))
+            .take(PICKER_ROWS);
+        let marked = shown.map(|(place, (_, row))| {
+            format!("{} {row}", if place == self.cursor { '>' } else { ' ' })
+        });
+        [search].into_iter().chain(marked).collect()
+    }
+}
+
+fn edit(typed: &mut String, key: KeyCode) {
+    match key {
+        KeyCode::Char(character) => typed.push(character),
+        KeyCode::Backspace => drop(typed.pop()),
+        _ => {}
+    }
+}
+
+fn model_row(option: &ModelOption) -> String {
+    match option.section {
+        PickerSection::Catalog => text::line(&option.model),
+        section => format!("{} ({})", text::line(&option.model), text::name(section)),
+    }
+}

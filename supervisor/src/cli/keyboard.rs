@@ -1,0 +1,47 @@
+//! Single keys from the user's terminal. Ctrl-C stays a signal, and output is left as it is.
+
+use std::fs::File;
+
+use crossterm::event::{Event, EventStream, KeyCode, KeyModifiers};
+use futures_util::StreamExt;
+use nix::sys::termios::{FlushArg, LocalFlags, SetArg, Termios, tcflush, tcgetattr, tcsetattr};
+use nix::unistd::{getpgrp, tcgetpgrp};
+
+/// The terminal is restored on drop.
+pub struct Keyboard {
+    terminal: File,
+    before: Termios,
+    events: EventStream,
+}
+
+impl Keyboard {
+    /// `None` without a terminal, and in the background, where taking it would stop this process.
+    pub fn take() -> Option<Self> {
+        let terminal = File::open("/dev/tty").ok().filter(|it| tcgetpgrp(it) == Ok(getpgrp()))?;
+        let before = tcgetattr(&terminal).ok()?;
+        let mut keys = before.clone();
+        keys.local_flags.remove(LocalFlags::ICANON | LocalFlags::ECHO);
+        tcsetattr(&terminal, SetArg::TCSANOW, &keys).ok()?;
+        // What was typed before a question was shown must not answer it.
+        tcflush(&terminal, FlushArg::TCIFLUSH).ok()?;
+        Some(Self { terminal, before, events: EventStream::new() })
+    }
+
+    /// It is safe to cancel, and never returns once the terminal is gone.
+    pub async fn key(&mut self) -> KeyCode {
+        while let Some(Ok(event)) = self.events.next().await {
+            if let Event::Key(key) = event
+                && (key.modifiers - KeyModifiers::SHIFT).is_empty()
+            {
+                return key.code;
+            }
+        }
+        std::future::pending().await
+    }
+}
+
+impl Drop for Keyboard {
+    fn drop(&mut self) {
+        tcsetattr(&self.terminal, SetArg::TCSANOW, &self.before).ok();
+    }
+}

@@ -1,0 +1,112 @@
+//! Whoever starts or resumes a run, and what that run owes to them.
+
+use std::sync::Arc;
+
+use brood_protocol::ToolCall;
+use brood_protocol::api::{Error, ErrorCode, Thinking};
+use serde_json::Value;
+
+use super::actor::RunMessage;
+use super::budget::Budget;
+use super::plan::Plan;
+use super::tools::AGENT;
+use super::{Adoption, Children, RunHandle};
+use crate::approvals::policy::{self, Tool};
+use crate::approvals::{Approvals, Delegation, Request};
+use crate::library::View;
+use crate::roles::Permission;
+use crate::service::ask;
+use crate::sessions::{Session, SessionMessage};
+
+#[derive(Clone, Copy)]
+pub enum Parent<'a> {
+    Session(&'a Arc<Session>),
+    /// By this call of its `agent` tool.
+    Run(&'a Arc<RunHandle>, &'a ToolCall),
+}
+
+impl<'a> Parent<'a> {
+    pub(super) fn session(self) -> &'a Arc<Session> {
+        match self {
+            Self::Session(session) => session,
+            Self::Run(run, _) => &run.session,
+        }
+    }
+
+    pub(super) fn run(self) -> Option<&'a Arc<RunHandle>> {
+        match self {
+            Self::Session(_) => None,
+            Self::Run(run, _) => Some(run),
+        }
+    }
+
+    pub(super) fn budget(self, view: &View) -> Arc<Budget> {
+        self.run()
+            .map_or_else(|| Budget::new(view.config.limits).into(), |run| Arc::clone(&run.budget))
+    }
+
+    /// A child's depth, and how many levels it may start below itself, given its own limit.
+    pub(super) fn depths(self, view: &View, own_limit: Option<u8>) -> Result<(u8, u8), Error> {
+        let depth = self.run().map_or(0, |run| run.record.lock().depth) + 1;
+        let by_parent =
+            self.run().map_or(Some(u8::MAX), |run| run.charter.levels_below.checked_sub(1));
+        let Some((by_config, by_parent)) =
+            view.config.limits.max_depth.checked_sub(depth).zip(by_parent)
+        else {
+            let message = format!(
+                "a run at depth {depth} is past max_depth; `[limits]` or --max-depth can raise it"
+            );
+            return Err(ErrorCode::DepthExceeded.with(message));
+        };
+        Ok((depth, by_config.min(by_parent).min(own_limit.unwrap_or(u8::MAX))))
+    }
+
+    /// What a person must allow before `child` starts, if anything. A session's `arguments` stand
+    /// for a call of the `agent` tool.
+    pub(super) async fn request_for(
+        self,
+        child: &RunHandle,
+        thinking: Option<Thinking>,
+        arguments: impl FnOnce() -> Value,
+    ) -> Result<Option<Request>, Error> {
+        let (role, tool) =
+            (child.record.lock().role.clone(), Tool { identity: AGENT, group: None });
+        let rules = self.run().map_or(&[][..], |run| &run.charter.tool_rules);
+        match policy::judge(&child.view.config.approvals, rules, tool, || Some(vec![role.clone()]))
+        {
+            Permission::Allow => return Ok(None),
+            Permission::Deny => {
+                return Err(
+                    ErrorCode::Denied.with(policy::refusal(rules, tool).trim_end_matches('.'))
+                );
+            }
+            Permission::Ask => {}
+        }
+        let mut request = match self {
+            Self::Session(_) => Request {
+                tool: AGENT.into(),
+                call_id: None,
+                arguments: arguments(),
+                delegation: None,
+            },
+            Self::Run(_, call) => Request::of(call, AGENT),
+        };
+        request.delegation = Some(Delegation { role, thinking });
+        Ok((!Approvals::is_granted(child, &request).await?).then_some(request))
+    }
+
+    /// Has this parent's actor start the run.
+    pub(super) async fn adopt(self, plan: Plan) -> Result<Arc<RunHandle>, Error> {
+        let (child, plan) = (Arc::clone(&plan.run), Box::new(plan));
+        child.budget.enrol()?;
+        let adopted = match self {
+            Self::Session(session) => {
+                ask(session.actor(), |reply| SessionMessage::Adopt(Adoption { plan, reply })).await
+            }
+            Self::Run(run, _) => {
+                ask(run.actor(), |reply| RunMessage::Adopt(Adoption { plan, reply })).await
+            }
+        };
+        adopted.ok_or_else(Children::refusal)?.map(|()| child)
+    }
+}

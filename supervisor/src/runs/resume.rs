@@ -1,0 +1,164 @@
+//! Rebuilds an ended run from its charter and transcript, whatever has become of its role.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use brood_protocol::Content;
+use brood_protocol::api::{Entry, EntryKind, Error, ErrorCode, Run, RunResume, RunState};
+use serde_json::json;
+
+use super::attachments::Attachments;
+use super::lease::Lease;
+use super::plan::Plan;
+use super::recorder::Tip;
+use super::tools::report;
+use super::{Charter, Parent, RunHandle, compaction, confinement, find, history};
+use crate::library::View;
+use crate::places::Project;
+use crate::roles::Role;
+use crate::{secrets, store};
+
+pub async fn resume(parent: Parent<'_>, order: RunResume) -> Result<Arc<RunHandle>, Error> {
+    let (session, id) = (parent.session(), order.run_id.clone());
+    let supervisor = &session.supervisor;
+    check_standing(parent, &find(supervisor, &id).await?)?;
+    let lease = Lease::take(supervisor, &id).await?;
+    let stored = supervisor.store.read(move |db| store::runs::load(db, &id)).await?;
+    let store::runs::Stored { record, mut charter, entries, children } = stored;
+
+    let last = entries.last().map_or(0, |entry| entry.id);
+    let leaf = order.entry_id.unwrap_or(last);
+    let mut entries = history::branch(entries, leaf);
+    let no_entry = || {
+        ErrorCode::InvalidParams
+            .with(format!("{} has no entry {leaf}; see `brood logs`", order.run_id))
+    };
+    let (view, choice) = (session.view()?, history::model(&entries).ok_or_else(no_entry)?);
+    let model = supervisor.gateway.rebind(&view.config, choice).await.map_err(|error| {
+        let fix = "`brood set-model` can give it another";
+        error
+            .code
+            .with(format!("{} keeps its model, {}: {error}. {fix}", order.run_id, choice.model))
+    })?;
+    let attachments =
+        Attachments::gather(&order.attachments, session, parent.run().map(|it| &**it))?;
+    tighten(&mut charter, parent, &view, &record, &attachments)?;
+
+    let is_branch = leaf != last;
+    let awaiting = if is_branch { Vec::new() } else { record.calls_awaiting_approval.clone() };
+    // A branch must have an entry of its own, or it would not be the active one.
+    let mut additions = Vec::from_iter(is_branch.then(|| EntryKind::Model(model.choice.clone())));
+    let cut_short =
+        history::open_calls(&entries).into_iter().filter(|call| !awaiting.contains(&call.id));
+    additions.extend(cut_short.map(|call| EntryKind::ToolResult {
+        call_id: call.id,
+        tool: call.name,
+        output: history::interrupted(),
+    }));
+    additions.extend(
+        unreported(&entries, &children)
+            .filter(|_| !is_branch)
+            .map(|text| EntryKind::User { content: vec![Content::Text(text)] }),
+    );
+    let prompt =
+        order.prompt.filter(|it| !it.trim().is_empty()).map(|it| secrets::mask(&it).into_owned());
+    if prompt.is_some() || !attachments.paths.is_empty() {
+        additions.push(EntryKind::User {
+            content: attachments.with_prompt(prompt.clone().unwrap_or_default()),
+        });
+    }
+    compaction::drop_compacted(&mut entries);
+
+    let thinking = model.choice.thinking;
+    let record = Run {
+        session_id: session.id.clone(),
+        choice: model.choice.clone(),
+        calls_awaiting_approval: awaiting,
+        ..reopened(record)
+    };
+    let run = RunHandle::new(parent, record, charter, view, model, Tip { last, leaf: Some(leaf) });
+    let request = match order.approved {
+        true => None,
+        false => {
+            parent
+                .request_for(&run, thinking, || json!({ "resume": run.id, "prompt": prompt }))
+                .await?
+        }
+    };
+    parent
+        .adopt(Plan { run, request, past: Some((lease, entries)), additions, notices: Vec::new() })
+        .await
+}
+
+fn check_standing(parent: Parent<'_>, run: &Run) -> Result<(), Error> {
+    let id = &run.run_id;
+    if parent.run().is_some_and(|parent| run.parent_run_id.as_ref() != Some(&parent.id)) {
+        return Err(ErrorCode::NotOwner.with(format!("{id} is not a subagent of yours")));
+    }
+    let project = Project::around(&run.cwd)?;
+    if project.root != parent.session().project.root {
+        let message =
+            format!("{id} belongs to {}; resume it in a session there", project.root.display());
+        return Err(ErrorCode::InvalidParams.with(message));
+    }
+    Ok(())
+}
+
+/// What the run was given stays frozen, and present restrictions can only take from it.
+fn tighten(
+    charter: &mut Charter,
+    parent: Parent<'_>,
+    view: &View,
+    run: &Run,
+    attachments: &Attachments,
+) -> Result<(), Error> {
+    let (snapshot, above) = (&mut charter.snapshot, parent.run().map(|it| &**it));
+    let by_config = view.config.limits.max_depth.saturating_sub(run.depth);
+    charter.levels_below = parent.depths(view, Some(charter.levels_below))?.1.min(by_config);
+
+    let terms = Role {
+        read_only: snapshot.confinement.read_only,
+        network: charter.network,
+        ..Role::default()
+    };
+    let present = confinement::confine(parent.session(), view, above, &terms, &run.run_id, &[])?;
+    confinement::tighten(&mut snapshot.confinement, present);
+    snapshot.confinement.attachments.extend_from_slice(&attachments.paths);
+    if snapshot.confinement.read_only {
+        snapshot.builtin_tools.retain(|tool| !matches!(tool.as_str(), "write" | "edit"));
+    }
+    let inherited = above.iter().flat_map(|above| &above.charter.snapshot.disallowed_tools);
+    snapshot.disallowed_tools.extend(inherited.clone().cloned());
+    snapshot.tool_policy.deny.extend(inherited.cloned());
+    Ok(())
+}
+
+/// Tells the model of children whose results it never got, so that their work is not lost.
+fn unreported(branch: &[Entry], children: &[Run]) -> Option<String> {
+    let texts = branch.iter().flat_map(|entry| entry.kind.content()).filter_map(Content::as_text);
+    let reported: HashSet<_> = texts.filter_map(report::subject).collect();
+    let missed = children
+        .iter()
+        .filter(|child| child.usage.own.requests > 0 && !reported.contains(child.run_id.as_str()));
+    let line =
+        |child: &Run| format!("\n- {} ({:?}): {}", child.run_id, child.description, child.ending());
+    let lines: String = missed.map(line).collect();
+    let lead = "You were stopped before you had the results of these subagents. `agent_result` gives \
+        what one has, and `agent` with `resume` lets one go on.";
+    (!lines.is_empty()).then(|| format!("{lead}{lines}"))
+}
+
+/// What a run keeps of its last result.
+fn reopened(ended: Run) -> Run {
+    Run {
+        state: RunState::Queued,
+        status: None,
+        stop_reason: None,
+        text: String::new(),
+        output: None,
+        error: None,
+        undelivered_steers: Vec::new(),
+        ended_at: None,
+        ..ended
+    }
+}

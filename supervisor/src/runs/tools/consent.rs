@@ -1,0 +1,51 @@
+//! Holds a call to `[approvals]` and to its role's rules, asking a person where they say so.
+
+use brood_child_host::Reach;
+use brood_protocol::ToolCall;
+use serde_json::Value;
+
+use super::{Guard, Refusal};
+use crate::approvals::policy::{self, Subjects, Tool};
+use crate::approvals::{Answer, Approvals, Request};
+use crate::roles::Permission;
+use crate::runs::RunHandle;
+
+impl Guard {
+    pub(super) async fn consent(
+        &self,
+        call: &ToolCall,
+        tool: Tool<'_>,
+        subjects: impl FnOnce() -> Subjects,
+    ) -> Result<(), Refusal> {
+        let run = &self.run;
+        // The modes of this moment, so that a host can tighten a run that has begun.
+        let view = run.session.view().map_err(|error| error.message)?;
+        match policy::judge(&view.config.approvals, &run.charter.tool_rules, tool, subjects) {
+            Permission::Allow => return Ok(()),
+            Permission::Deny => return Err(policy::refusal(&run.charter.tool_rules, tool)),
+            Permission::Ask => {}
+        }
+        let request = Request::of(call, tool.identity);
+        if Approvals::is_granted(run, &request).await.map_err(|error| error.message)? {
+            return Ok(());
+        }
+        let asking = run.session.supervisor.approvals.ask(run, request);
+        match self.idle(&format!("approval of {}", call.name), asking).await {
+            Answer::Allowed(_) => Ok(()),
+            Answer::Denied(why) => Err(format!("This call was not made. {why}")),
+        }
+    }
+}
+
+/// For a built-in tool: each command of its line, or its real path from the workspace.
+pub fn subjects(run: &RunHandle, call: &ToolCall) -> Subjects {
+    let arguments: Value = serde_json::from_str(&call.arguments).ok()?;
+    if call.name == "bash" {
+        return policy::commands(arguments["command"].as_str()?);
+    }
+    let confinement = &run.charter.snapshot.confinement;
+    let real =
+        Reach(confinement).resolve(arguments["path"].as_str().unwrap_or(".").as_ref()).ok()?;
+    let path = real.strip_prefix(&confinement.workspace).unwrap_or(&real).to_str()?;
+    Some(vec![if path.is_empty() { "." } else { path }.into()])
+}

@@ -1,0 +1,163 @@
+//! The guard: the one place that decides whether a tool call may happen, and who carries it out.
+
+mod agent;
+mod background;
+mod consent;
+pub mod report;
+mod role_search;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use brood_protocol::{ToolCall, ToolOutput, ToolSpec};
+
+use super::seat::Seat;
+use super::waits::Wait;
+use super::{RunHandle, snapshot};
+use crate::admission::Slot;
+use crate::approvals::policy::{self, Tool};
+
+pub const AGENT: &str = "agent";
+
+/// The built-in tools that change nothing, and so need not be on disk before they run.
+const LOOKING_TOOLS: [&str; 4] = ["read", "grep", "find", "ls"];
+
+pub struct Guard {
+    run: Arc<RunHandle>,
+    seat: Arc<Seat>,
+    specs: Vec<ToolSpec>,
+    owners: HashMap<String, Owner>,
+}
+
+/// Who holds a tool's name. Authority follows from this, and never from the name itself.
+enum Owner {
+    Builtin,
+    Agent,
+    Background(background::Action),
+    RoleSearch,
+}
+
+pub enum Ruling {
+    Permitted(Permit),
+    /// Refused, or carried out on this side.
+    Settled(ToolOutput),
+}
+
+/// Held while a call is carried out.
+pub struct Permit {
+    _slot: Arc<Slot>,
+    _wait: Wait,
+}
+
+/// Why a call was not made, in words for the model.
+type Refusal = String;
+
+impl Guard {
+    /// Of the tools that the child `declared`, only those in the run's own snapshot count.
+    pub fn new(run: Arc<RunHandle>, seat: Arc<Seat>, declared: Vec<ToolSpec>) -> Self {
+        let mut guard = Self { run, seat, specs: Vec::new(), owners: HashMap::new() };
+        if guard.selects(AGENT) && guard.run.charter.levels_below > 0 && guard.is_offered(AGENT) {
+            let context_window = guard.run.model().facts.context_window.map(Into::into);
+            let catalog = guard.run.view.roles.describe(context_window);
+            guard.register(agent::spec(&catalog.text), Owner::Agent);
+            for action in background::ACTIONS {
+                guard.register(action.spec(), Owner::Background(action));
+            }
+            if catalog.omitted > 0 {
+                guard.register(role_search::spec(), Owner::RoleSearch);
+            }
+        }
+        for spec in declared {
+            if guard.selects(&spec.name) && spec.name != AGENT {
+                guard.register(spec, Owner::Builtin);
+            }
+        }
+        guard
+    }
+
+    /// The tools that the model is told of.
+    pub fn specs(&self) -> &[ToolSpec] {
+        &self.specs
+    }
+
+    pub async fn rule(&self, call: &ToolCall) -> Ruling {
+        self.try_rule(call)
+            .await
+            .unwrap_or_else(|refusal| Ruling::Settled(ToolOutput::error(refusal)))
+    }
+
+    async fn try_rule(&self, call: &ToolCall) -> Result<Ruling, Refusal> {
+        let owner = self.owners.get(&call.name).ok_or_else(|| self.unknown(&call.name))?;
+        let tool = Tool { identity: &call.name, group: None };
+        let output = match owner {
+            Owner::Builtin => {
+                self.consent(call, tool, || consent::subjects(&self.run, call)).await?;
+                let has_effects = !LOOKING_TOOLS.contains(&call.name.as_str());
+                return self.permit(call, has_effects).await.map(Ruling::Permitted);
+            }
+            // A delegation's approval belongs to the new run, whose model a person may pick.
+            Owner::Agent => agent::call(self, call).await,
+            Owner::Background(action) => {
+                self.consent(call, tool, || None).await?;
+                action.call(self, &call.arguments).await
+            }
+            Owner::RoleSearch => role_search::call(&self.run.view.roles, &call.arguments),
+        };
+        output.map(Ruling::Settled)
+    }
+
+    /// Waits for a running slot, and for a call with effects to be on disk.
+    async fn permit(&self, call: &ToolCall, has_effects: bool) -> Result<Permit, Refusal> {
+        let _slot = self.seat.share().await;
+        if has_effects {
+            self.run.recorder.commit().await.map_err(|error| error.message)?;
+        }
+        Ok(Permit { _slot, _wait: self.run.waits.begin(&call.name) })
+    }
+
+    /// Waits for `what`, without holding a running slot.
+    async fn idle<T>(&self, what: &str, waiting: impl Future<Output = T>) -> T {
+        self.seat.vacate();
+        let _wait = self.run.waits.begin(what);
+        waiting.await
+    }
+
+    fn selects(&self, builtin: &str) -> bool {
+        self.run.charter.snapshot.builtin_tools.iter().any(|name| name == builtin)
+    }
+
+    fn is_offered(&self, name: &str) -> bool {
+        !snapshot::any_matches(&self.run.charter.snapshot.disallowed_tools, name)
+            && !policy::is_off(
+                &self.run.view.config.approvals,
+                Tool { identity: name, group: None },
+            )
+    }
+
+    /// The first to register a name keeps it.
+    fn register(&mut self, spec: ToolSpec, owner: Owner) {
+        if self.is_offered(&spec.name) && !self.owners.contains_key(&spec.name) {
+            self.owners.insert(spec.name.clone(), owner);
+            self.specs.push(spec);
+        }
+    }
+
+    fn unknown(&self, tool: &str) -> Refusal {
+        let is_read_only = self.run.charter.snapshot.confinement.read_only;
+        let why = match tool {
+            _ if !self.is_offered(tool) => " It is turned off.",
+            AGENT if self.selects(tool) => {
+                " No depth of delegation remains, so do the work yourself."
+            }
+            "write" | "edit" if is_read_only => " This run is read-only.",
+            _ => "",
+        };
+        let names: Vec<_> = self.specs.iter().map(|spec| spec.name.as_str()).collect();
+        let names = if names.is_empty() { "none".into() } else { names.join(", ") };
+        format!("You have no tool named `{tool}`.{why} Your tools: {names}.")
+    }
+}
+
+fn parse<T: serde::de::DeserializeOwned>(arguments: &str) -> Result<T, Refusal> {
+    brood_child_host::parse_arguments(arguments).map_err(|failure| failure.0)
+}
