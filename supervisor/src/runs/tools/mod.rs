@@ -5,11 +5,14 @@ mod background;
 mod consent;
 pub mod report;
 mod role_search;
+mod table;
+mod tool_search;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use brood_protocol::{ToolCall, ToolOutput, ToolSpec};
+use parking_lot::Mutex;
+use table::Table;
 
 use super::seat::Seat;
 use super::waits::Wait;
@@ -25,16 +28,17 @@ const LOOKING_TOOLS: [&str; 4] = ["read", "grep", "find", "ls"];
 pub struct Guard {
     run: Arc<RunHandle>,
     seat: Arc<Seat>,
-    specs: Vec<ToolSpec>,
-    owners: HashMap<String, Owner>,
+    table: Mutex<Arc<Table>>,
 }
 
 /// Who holds a tool's name. Authority follows from this, and never from the name itself.
+#[derive(Clone)]
 enum Owner {
     Builtin,
     Agent,
     Background(background::Action),
     RoleSearch,
+    ToolSearch,
 }
 
 pub enum Ruling {
@@ -55,7 +59,7 @@ type Refusal = String;
 impl Guard {
     /// Of the tools that the child `declared`, only those in the run's own snapshot count.
     pub fn new(run: Arc<RunHandle>, seat: Arc<Seat>, declared: Vec<ToolSpec>) -> Self {
-        let mut guard = Self { run, seat, specs: Vec::new(), owners: HashMap::new() };
+        let mut guard = Self { run, seat, table: Mutex::default() };
         if guard.selects(AGENT) && guard.run.charter.levels_below > 0 && guard.is_offered(AGENT) {
             let context_window = guard.run.model().facts.context_window.map(Into::into);
             let catalog = guard.run.view.roles.describe(context_window);
@@ -72,12 +76,15 @@ impl Guard {
                 guard.register(spec, Owner::Builtin);
             }
         }
+        if guard.run.charter.snapshot.code_mode {
+            guard.register(tool_search::spec(), Owner::ToolSearch);
+        }
         guard
     }
 
-    /// The tools that the model is told of.
-    pub fn specs(&self) -> &[ToolSpec] {
-        &self.specs
+    /// Its tools now. They can change between turns.
+    pub fn table(&self) -> Arc<Table> {
+        Arc::clone(&self.table.lock())
     }
 
     pub async fn rule(&self, call: &ToolCall) -> Ruling {
@@ -87,7 +94,8 @@ impl Guard {
     }
 
     async fn try_rule(&self, call: &ToolCall) -> Result<Ruling, Refusal> {
-        let owner = self.owners.get(&call.name).ok_or_else(|| self.unknown(&call.name))?;
+        let table = self.table();
+        let owner = table.owner(&call.name).ok_or_else(|| self.unknown(&call.name))?;
         let tool = Tool { identity: &call.name, group: None };
         let output = match owner {
             Owner::Builtin => {
@@ -102,6 +110,7 @@ impl Guard {
                 action.call(self, &call.arguments).await
             }
             Owner::RoleSearch => role_search::call(&self.run.view.roles, &call.arguments),
+            Owner::ToolSearch => tool_search::call(self, &call.arguments),
         };
         output.map(Ruling::Settled)
     }
@@ -134,11 +143,9 @@ impl Guard {
             )
     }
 
-    /// The first to register a name keeps it.
     fn register(&mut self, spec: ToolSpec, owner: Owner) {
-        if self.is_offered(&spec.name) && !self.owners.contains_key(&spec.name) {
-            self.owners.insert(spec.name.clone(), owner);
-            self.specs.push(spec);
+        if self.is_offered(&spec.name) {
+            Arc::make_mut(self.table.get_mut()).add(spec, owner, false);
         }
     }
 
@@ -152,7 +159,8 @@ impl Guard {
             "write" | "edit" if is_read_only => " This run is read-only.",
             _ => "",
         };
-        let names: Vec<_> = self.specs.iter().map(|spec| spec.name.as_str()).collect();
+        let table = self.table();
+        let names: Vec<_> = table.declared.iter().map(|spec| spec.name.as_str()).collect();
         let names = if names.is_empty() { "none".into() } else { names.join(", ") };
         format!("You have no tool named `{tool}`.{why} Your tools: {names}.")
     }

@@ -1,0 +1,51 @@
+//! The tools that a run has at one moment.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use brood_protocol::ToolSpec;
+
+use super::Owner;
+
+#[derive(Clone, Default)]
+pub struct Table {
+    /// What the model is told of.
+    pub declared: Vec<ToolSpec>,
+    /// What can be called as well, and is declared once `tool_search` has found it.
+    pub deferred: Vec<ToolSpec>,
+    owners: HashMap<String, Owner>,
+}
+
+impl Table {
+    /// The first to add a name keeps it.
+    pub(super) fn add(&mut self, spec: ToolSpec, owner: Owner, is_deferred: bool) {
+        if !self.owners.contains_key(&spec.name) {
+            self.owners.insert(spec.name.clone(), owner);
+            if is_deferred { &mut self.deferred } else { &mut self.declared }.push(spec);
+        }
+    }
+
+    pub(super) fn owner(&self, name: &str) -> Option<&Owner> {
+        self.owners.get(name)
+    }
+
+    pub fn callable(&self) -> impl Iterator<Item = &ToolSpec> {
+        self.declared.iter().chain(&self.deferred)
+    }
+
+    /// The tools that have any word of `query`, best first.
+    pub fn search(&self, query: &str) -> Vec<&ToolSpec> {
+        let query = query.trim().to_lowercase();
+        let words: Vec<_> =
+            query.split(|it: char| !it.is_alphanumeric()).filter(|it| !it.is_empty()).collect();
+        let score = |spec: &ToolSpec| {
+            let (name, description) = (spec.name.to_lowercase(), spec.description.to_lowercase());
+            let hits = |text: &str| words.iter().filter(|word| text.contains(**word)).count();
+            (name.ends_with(&query), 2 * hits(&name) + hits(&description))
+        };
+        let mut scored: Vec<_> = self.callable().map(|spec| (score(spec), spec)).collect();
+        scored.retain(|((_, hits), _)| *hits > 0 || words.is_empty());
+        scored.sort_by_key(|(score, _)| Reverse(*score));
+        scored.into_iter().map(|(_, spec)| spec).collect()
+    }
+}
