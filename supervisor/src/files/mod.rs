@@ -8,7 +8,9 @@ mod stamps;
 use std::fs::{File, OpenOptions};
 use std::io::{self, Read};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::panic::resume_unwind;
+use std::path::{Path, PathBuf};
+use std::thread;
 
 pub use edit::{Edit, stale};
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -18,6 +20,9 @@ pub use scan::Scan;
 pub use stamps::Stamps;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
+
+/// Fewer are read sooner than a thread pays for itself.
+const FILES_PER_THREAD: usize = 32;
 
 /// What is wrong with a file, and where.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -38,6 +43,28 @@ impl Fault {
 /// A file's text, with no byte order mark and with Unix line ends.
 pub fn read(path: &Path) -> io::Result<String> {
     decode(&read_bytes(path)?)
+}
+
+/// Reads each of `paths`, on several cores if there are many.
+pub fn read_each<T: Send>(
+    paths: Vec<PathBuf>,
+    read: impl Fn(&Path) -> T + Sync,
+) -> impl Iterator<Item = (PathBuf, T)> {
+    let read_all = |paths: &[PathBuf]| paths.iter().map(|path| read(path)).collect::<Vec<_>>();
+    let results = if paths.len() < 2 * FILES_PER_THREAD {
+        read_all(&paths)
+    } else {
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        thread::scope(|scope| {
+            let shares = paths.chunks(paths.len().div_ceil(cores).max(FILES_PER_THREAD));
+            let threads: Vec<_> = shares.map(|share| scope.spawn(|| read_all(share))).collect();
+            threads
+                .into_iter()
+                .flat_map(|it| it.join().unwrap_or_else(|cause| resume_unwind(cause)))
+                .collect()
+        })
+    };
+    paths.into_iter().zip(results)
 }
 
 fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {

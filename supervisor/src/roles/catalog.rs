@@ -36,8 +36,10 @@ pub fn discover(scan: &mut Scan, folders: &Folders) -> Vec<Found<Role>> {
         theirs.iter().filter_map(|&(dialect, folder)| Some((dialect, folders.shared(folder)?)));
     let mut roles = Vec::new();
     for (dialect, folder) in theirs.chain(folders.own("roles").map(|it| (Dialect::Brood, it))) {
-        for path in scan.find(&folder, dialect.suffix(), None) {
-            match read(&path, dialect) {
+        for (path, read) in
+            files::read_each(scan.find(&folder, dialect.suffix(), None), |it| read(it, dialect))
+        {
+            match read {
                 Ok((name, role)) => roles.push(Found::new(name, folders.source, Some(path), role)),
                 Err(reason) => scan.skip(&path, reason),
             }
