@@ -110,10 +110,18 @@ impl Fingerprints {
     pub fn changes(&self, confinement: &Confinement) -> Vec<PathBuf> {
         let now = Self::take(confinement);
         let all: BTreeSet<_> = self.0.keys().chain(now.0.keys()).collect();
-        all.into_iter().filter(|path| self.0.get(*path) != now.0.get(*path)).cloned().collect()
+        let changed = all.into_iter().filter(|path| self.0.get(*path) != now.0.get(*path));
+        changed.filter(|path| !is_plain_worktree_link(path)).cloned().collect()
     }
 }
 
 fn is_checkout(directory: &Path) -> bool {
     directory.parent().is_some_and(|parent| parent.ends_with("worktrees"))
+}
+
+/// What git writes, or removes, for any worktree that comes or goes meanwhile.
+fn is_plain_worktree_link(file: &Path) -> bool {
+    file.ends_with("commondir")
+        && file.parent().is_some_and(is_checkout)
+        && (!file.exists() || file.is_file() && fs::read(file).is_ok_and(|text| text == b"../..\n"))
 }

@@ -44,7 +44,7 @@ pub struct ToolCall {
 }
 
 /// What a tool gives back. A failure is an ordinary output that the model can read.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ToolOutput {
     pub content: Vec<Content>,

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use brood_protocol::api::{Error, SupervisorId};
 use tempfile::{NamedTempFile, TempPath};
 
+use crate::launcher::Mark;
 use crate::places::{Places, create_directory, unusable};
 
 const EXTENSION: &str = "lock";
@@ -53,6 +54,8 @@ pub fn live_sockets(places: &Places) -> Vec<PathBuf> {
             sockets.push(socket);
             continue;
         }
+        let id = entry.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        Mark::of(&id.into()).stop_all();
         // A path that the user chose may be another supervisor's by now.
         if socket.file_stem() == entry.file_stem() {
             fs::remove_file(socket).ok();

@@ -12,7 +12,7 @@ use crate::admission::Admission;
 use crate::api::ListenerMessage;
 use crate::approvals::Approvals;
 use crate::config::Flags;
-use crate::launcher::Launcher;
+use crate::launcher::{Launcher, Mark};
 use crate::library::Library;
 use crate::models::Gateway;
 use crate::places::Places;
@@ -48,13 +48,12 @@ impl Supervisor {
     pub fn new(id: SupervisorId, places: Places, socket: Option<PathBuf>, flags: Flags) -> Self {
         let store = Store::new(places.clone());
         Self {
-            id,
             started: Instant::now(),
             socket,
             library: Library::new(places.clone(), flags, store.clone()),
             root: Service::new("Root"),
             store,
-            launcher: Launcher::new(),
+            launcher: Launcher::new(Mark::of(&id)),
             admission: Admission::new(),
             approvals: Approvals(Service::new("Approvals")),
             gateway: Gateway(Service::new("ModelGateway")),
@@ -63,6 +62,7 @@ impl Supervisor {
             runs: DashMap::new(),
             broken: CancellationToken::new(),
             places,
+            id,
         }
     }
 

@@ -46,12 +46,12 @@ impl Process {
 
 /// An entry of `/proc`. A later process with the same pid has another inode.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Listed {
+pub struct Listed {
     pub pid: Pid,
     inode: u64,
 }
 
-pub(super) fn listed() -> impl Iterator<Item = Listed> {
+pub fn listed() -> impl Iterator<Item = Listed> {
     fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| {
         let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?);
         Some(Listed { pid, inode: entry.ino() })

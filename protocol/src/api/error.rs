@@ -57,6 +57,7 @@ pub enum ErrorCode {
     ContextOverflow,
     InvalidOutput,
     ChildFailed,
+    WorktreeFailed,
     StorageFailed,
 
     /// The client lost its supervisor. A supervisor never sends this.

@@ -43,6 +43,8 @@ ids! {
     RunId = "run";
     /// One request to a person.
     ApprovalId = "apr";
+    /// One call of a tool that a host carries out.
+    HostCallId = "call";
     /// One parent outside brood.
     SessionId = "ses";
     /// One `brood` process that runs an actor tree.

@@ -31,6 +31,11 @@ macro_rules! with_methods {
             "run/get": RunGet => Run,
             "run/list": RunList => RunPage,
             "run/transcript": RunTranscript => TranscriptPage,
+            "run/prune": RunPrune => Pruned,
+            "agent/tools": AgentTools => ToolDefinitions,
+            "agent/call": AgentCall => AgentCalled,
+            "host/register": HostRegister => Done,
+            "host/answer": HostAnswer => Done,
             "events/subscribe": EventsSubscribe => Done,
             "events/unsubscribe": EventsUnsubscribe => Done,
             "approval/list": ApprovalList => Approvals,
@@ -140,6 +145,8 @@ params! {
         pub metadata: Option<Map<String, Value>>,
         /// Stored and echoed in the result, and never sent on.
         pub host_data: Option<Value>,
+        /// A role that asks for a worktree gets one regardless.
+        pub isolation: Option<Isolation>,
         /// A JSON Schema that the result's `output` must fit.
         pub output_schema: Option<Value>,
         /// A person asked for this run themselves, so it needs no approval.
@@ -214,6 +221,12 @@ params! {
         pub limit: Option<u32>,
     }
 
+    /// Removes one run, or else the top-level runs that ended before a time, with all below them.
+    pub struct RunPrune {
+        pub run_id: Option<RunId>,
+        pub ended_before: Option<Timestamp>,
+    }
+
     /// Starts `event` notifications for a session.
     pub struct EventsSubscribe {
         pub session_id: SessionId,
@@ -256,6 +269,13 @@ wire! {
     pub struct RunPage {
         pub runs: Vec<Run>,
         pub next_cursor: Option<u64>,
+    }
+
+    #[derive(Default)]
+    pub struct Pruned {
+        pub removed: u64,
+        /// Those whose trees are live, or have a worktree with work in it.
+        pub kept: Vec<RunId>,
     }
 
     pub struct TranscriptPage {

@@ -13,6 +13,7 @@ mod role;
 pub mod rpc;
 mod run;
 mod status;
+mod tools;
 mod transcript;
 mod trust;
 
@@ -28,6 +29,7 @@ pub use model::*;
 pub use role::*;
 pub use run::*;
 pub use status::*;
+pub use tools::*;
 pub use transcript::*;
 pub use trust::*;
 

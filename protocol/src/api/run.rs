@@ -1,5 +1,6 @@
 //! A run, live or ended.
 
+use std::fmt;
 use std::path::PathBuf;
 
 use serde_json::Value;
@@ -53,6 +54,8 @@ wire! {
         pub usage: RunUsage,
         #[serde(skip_serializing_if = "Option::is_none")]
         pub error: Option<Error>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub worktree: Option<Worktree>,
         /// Steers that it has not read.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub undelivered_steers: Vec<String>,
@@ -66,6 +69,30 @@ wire! {
         pub host_data: Option<Value>,
         pub created_at: Timestamp,
         pub ended_at: Option<Timestamp>,
+    }
+
+    #[derive(Copy, Eq, PartialOrd, Ord, Default)]
+    pub enum Isolation {
+        #[default]
+        None,
+        Worktree,
+    }
+
+    /// A run's own checkout. Each list holds at most 200 paths.
+    #[derive(Default)]
+    pub struct Worktree {
+        pub branch: String,
+        /// The commit that it began at.
+        pub base: String,
+        /// The branch's last commit.
+        pub head: String,
+        pub commits: u32,
+        /// The files that differ from `base`, committed or not.
+        pub changed: Vec<String>,
+        /// The parent's uncommitted files, which the run did not see.
+        pub unseen: Vec<String>,
+        /// Null once it is removed. After a run's end, it is there only if it holds uncommitted work.
+        pub path: Option<PathBuf>,
     }
 
     #[derive(Copy, Default)]
@@ -90,6 +117,26 @@ impl Run {
             Some(_) => "it failed",
         };
         self.error.as_ref().map_or(plain, |error| &error.message).to_owned()
+    }
+}
+
+impl fmt::Display for Worktree {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "The branch {} has {} new commits.", self.branch, self.commits)?;
+        if !self.changed.is_empty() {
+            write!(formatter, " Changed: {}.", self.changed.join(", "))?;
+        }
+        if let Some(path) = &self.path {
+            write!(formatter, " Work that is not on the branch is kept in {}.", path.display())?;
+        }
+        if !self.unseen.is_empty() {
+            write!(
+                formatter,
+                " It did not see the uncommitted changes to: {}.",
+                self.unseen.join(", ")
+            )?;
+        }
+        Ok(())
     }
 }
 

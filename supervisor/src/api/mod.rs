@@ -12,6 +12,7 @@ mod runs;
 mod sessions;
 mod socket;
 mod status;
+mod tools;
 mod trust;
 
 use std::sync::Arc;

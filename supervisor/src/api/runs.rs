@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use brood_protocol::api::{
-    Done, Error, ErrorCode, Run, RunCancel, RunGet, RunId, RunList, RunPage, RunResume,
-    RunSetModel, RunSpawn, RunStarted, RunState, RunSteer, RunTranscript, RunWait, StopReason,
-    TranscriptPage,
+    Done, Error, ErrorCode, Pruned, Run, RunCancel, RunGet, RunId, RunList, RunPage, RunPrune,
+    RunResume, RunSetModel, RunSpawn, RunStarted, RunState, RunSteer, RunTranscript, RunWait,
+    StopReason, TranscriptPage,
 };
 
 use super::{Caller, Serve};
@@ -43,7 +43,7 @@ impl Serve for RunResume {
     }
 }
 
-async fn once_stored(run: &RunHandle) -> Result<RunStarted, Error> {
+pub(super) async fn once_stored(run: &RunHandle) -> Result<RunStarted, Error> {
     run.recorder.commit().await.inspect_err(|error| run.stop(error.clone()))?;
     Ok(RunStarted { run_id: run.id.clone() })
 }
@@ -103,6 +103,19 @@ impl Serve for RunTranscript {
             .await?;
         let next_cursor = page.rows.last().filter(|_| page.more).map(|(_, entry)| entry.id);
         Ok(TranscriptPage { run_id, parent_run_id, entries: page.into_values(), next_cursor })
+    }
+}
+
+impl Serve for RunPrune {
+    async fn serve(self, caller: &Arc<Caller>) -> Result<Pruned, Error> {
+        match (&self.run_id, self.ended_before) {
+            (Some(id), _) => drop(runs::find(&caller.supervisor, id).await?),
+            (None, Some(_)) => caller.supervisor.store.recover().await?,
+            (None, None) => {
+                return Err(ErrorCode::InvalidParams.with("give `runId` or `endedBefore`"));
+            }
+        }
+        caller.supervisor.store.commit(move |db| store::pruning::prune(db, &self)).await
     }
 }
 

@@ -3,6 +3,7 @@
 mod approve;
 mod cancel;
 mod card;
+mod console;
 mod demo;
 mod doctor;
 mod embedded;
@@ -11,6 +12,7 @@ mod keyboard;
 mod logs;
 mod models;
 mod progress;
+mod prune;
 mod remote;
 mod resume;
 mod roles;
@@ -47,6 +49,8 @@ enum Command {
     Steer(steer::Steer),
     SetModel(set_model::SetModel),
     Approve(approve::Approve),
+    Console(console::Console),
+    Prune(prune::Prune),
     Doctor(doctor::Doctor),
     Roles(roles::Roles),
     Models(models::Models),
@@ -74,6 +78,8 @@ pub fn main() -> ExitCode {
         Command::Steer(command) => command.execute(places),
         Command::SetModel(command) => command.execute(places),
         Command::Approve(command) => command.execute(places),
+        Command::Console(command) => command.execute(places),
+        Command::Prune(command) => command.execute(places),
         Command::Serve(command) => command.execute(places),
         Command::Status(command) => command.execute(places),
         Command::Runs(command) => command.execute(places),

@@ -145,5 +145,5 @@ pub fn ending(result: &Run) -> String {
     if !result.undelivered_steers.is_empty() {
         summary = format!("{summary}; undelivered: {:?}", result.undelivered_steers);
     }
-    summary
+    result.worktree.iter().fold(summary, |summary, worktree| format!("{summary}. {worktree}"))
 }

@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 
 use brood_protocol::api::{
-    Error, ErrorCode, MAX_LINE_BYTES, ModelPick, RunSpawn, SessionOpen, Thinking,
+    Error, ErrorCode, Isolation, MAX_LINE_BYTES, ModelPick, RunSpawn, SessionOpen, Thinking,
 };
 use serde_json::Value;
 
@@ -33,6 +33,9 @@ pub struct Run {
     /// A file or image that the run may read
     #[arg(long, value_name = "FILE")]
     attach: Vec<PathBuf>,
+    /// Give the run a git worktree and a branch of its own
+    #[arg(long)]
+    worktree: bool,
     /// A JSON Schema that the answer must fit
     #[arg(long, value_name = "FILE", value_parser = schema)]
     output_schema: Option<Value>,
@@ -44,7 +47,8 @@ pub struct Run {
 
 impl Run {
     pub fn execute(self, places: Places) -> Outcome {
-        let Self { prompt, role, model, thinking, attach, output_schema, output, flags } = self;
+        let Self { prompt, role, model, thinking, attach, worktree, output_schema, output, flags } =
+            self;
         let prompt = read_prompt(prompt)?;
         let delegate = async move |mut local: Local| {
             let cwd = working_directory()?;
@@ -57,6 +61,7 @@ impl Run {
                 model_override: model.map(ModelPick::Name),
                 thinking_level: thinking,
                 attachments: attach,
+                isolation: worktree.then_some(Isolation::Worktree),
                 output_schema,
                 approved: true,
                 ..RunSpawn::default()

@@ -74,7 +74,7 @@ impl Actor for LauncherActor {
     async fn pre_start(
         &self,
         myself: ActorRef<LauncherMessage>,
-        Launcher { family, .. }: Launcher,
+        Launcher { family, mark, .. }: Launcher,
     ) -> Result<ForkServer, ActorProcessingErr> {
         let mut endings = signal(SignalKind::child())?;
         let _watching = AbortOnDropHandle::new(tokio::spawn(async move {
@@ -95,6 +95,9 @@ impl Actor for LauncherActor {
             .stderr(Stdio::null())
             .spawn()
             .map_err(|error| format!("cannot start the fork server: {error}"))?;
+        if let Err(error) = mark.put_on(process.id()) {
+            tracing::warn!("processes that outlive their keepers will not be found: {error}");
+        }
         let member = family.enrol(Pid::from_raw(process.id().cast_signed()));
         Ok(ForkServer {
             process,

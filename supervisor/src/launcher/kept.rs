@@ -59,6 +59,16 @@ impl Kept {
         Some(report)
     }
 
+    /// The report that says that the payload will do no more. It is safe to cancel.
+    pub async fn end(&mut self) -> Option<Report> {
+        loop {
+            match self.report().await {
+                Some(Report::Started { .. }) => {}
+                last => return last,
+            }
+        }
+    }
+
     /// Returns when the keeper and everything below it is gone, with the reports not yet read.
     pub async fn stop(mut self) -> Vec<Report> {
         let (keeper, mut reports) = (self.keeper(), Vec::new());

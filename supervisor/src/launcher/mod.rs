@@ -6,6 +6,7 @@ mod actor;
 mod footprint;
 mod kept;
 mod strays;
+mod survivors;
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -18,6 +19,7 @@ use brood_protocol::keeper::{CommandOrders, Exit, Orders, Report};
 pub use footprint::Footprints;
 pub use kept::Kept;
 use strays::Family;
+pub use survivors::Mark;
 use tokio::io::{AsyncReadExt, Interest};
 use tokio::net::unix::pipe;
 
@@ -33,11 +35,12 @@ const MAX_OUTPUT_BYTES: u64 = 16 << 20;
 pub struct Launcher {
     pub service: Service<LauncherMessage>,
     family: Arc<Family>,
+    mark: Mark,
 }
 
 impl Launcher {
-    pub fn new() -> Self {
-        Self { service: Service::new("Launcher"), family: Arc::default() }
+    pub fn new(mark: Mark) -> Self {
+        Self { service: Service::new("Launcher"), family: Arc::default(), mark }
     }
 
     /// Starts a keeper and gives it `orders`, with the descriptors that those call for.
@@ -69,18 +72,11 @@ impl Launcher {
         let stdio = vec![stdin.into(), their_stdout.into(), their_stderr.into()];
         let mut kept = self.launch(&Orders::Command(orders), stdio).await?;
         let status = async {
-            let status = loop {
-                match kept.report().await {
-                    Some(Report::Exited(Exit::Code(code))) => {
-                        break Ok(ExitStatus::from_raw(code << 8));
-                    }
-                    Some(Report::Exited(Exit::Signal(signal))) => {
-                        break Ok(ExitStatus::from_raw(signal));
-                    }
-                    Some(Report::Failed(reason)) => break Err(io::Error::other(reason)),
-                    Some(_) => {}
-                    None => break Err(io::Error::other("its keeper was killed")),
-                }
+            let status = match kept.end().await {
+                Some(Report::Exited(Exit::Code(code))) => Ok(ExitStatus::from_raw(code << 8)),
+                Some(Report::Exited(Exit::Signal(signal))) => Ok(ExitStatus::from_raw(signal)),
+                Some(Report::Failed(reason)) => Err(io::Error::other(reason)),
+                _ => Err(io::Error::other("its keeper was killed")),
             };
             kept.stop().await;
             status

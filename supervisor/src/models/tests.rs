@@ -16,7 +16,14 @@ const CHAT: &str = "openai-chat";
 async fn start(config: &str) -> (Gateway, Config) {
     let gateway = Gateway(Service::new("ModelGateway"));
     gateway.0.install(
-        ractor::Actor::spawn(None, GatewayActor, crate::launcher::Launcher::new()).await.unwrap().0,
+        ractor::Actor::spawn(
+            None,
+            GatewayActor,
+            crate::launcher::Launcher::new(crate::launcher::Mark::of(&Default::default())),
+        )
+        .await
+        .unwrap()
+        .0,
     );
     (gateway, Config::default().with(&Settings::from_toml(config, "config.toml".as_ref()).unwrap()))
 }

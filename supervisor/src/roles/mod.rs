@@ -21,7 +21,7 @@ mod yaml;
 use std::fmt;
 use std::time::Duration;
 
-use brood_protocol::api::Thinking;
+use brood_protocol::api::{Isolation, Thinking};
 use brood_protocol::snapshot::McpSelection;
 pub use catalog::{Catalog, built_in_text, discover};
 pub use dialect::Dialect;
@@ -107,14 +107,6 @@ pub enum PromptMode {
     Replace,
     /// It stands alone.
     Exact,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Isolation {
-    #[default]
-    None,
-    Worktree,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

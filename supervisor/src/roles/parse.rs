@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use brood_protocol::api::Isolation;
 use serde_json::Value;
 
 use super::keys::{self, Key};
 use super::values::{self, Parsed, flag, number, text, word};
-use super::{Dialect, Fields, Isolation, PromptMode, Role, permissions, selections, tools};
+use super::{Dialect, Fields, PromptMode, Role, permissions, selections, tools};
 use crate::files::Fault;
 use crate::files::frontmatter::{Document, key_of};
 use crate::resources::Selection;

@@ -15,7 +15,7 @@ use super::outcome::Outcome;
 use super::plan::Plan;
 use super::seat::Seat;
 use super::worker::Worker;
-use super::{Adoption, Children, RunHandle};
+use super::{Adoption, Children, RunHandle, worktree};
 use crate::admission::{Claim, Pool, Slot};
 use crate::approvals::{Answer, Request};
 use crate::service::{Describe, later};
@@ -237,6 +237,8 @@ impl Live {
             }
             children.await;
             run.inbox.close();
+            // Boxed, since few runs have one and every run has this task.
+            Box::pin(worktree::close(&run)).await;
             let mut result = run.record();
             outcome.conclude(&mut result);
             let result = run.recorder.end(result).await;

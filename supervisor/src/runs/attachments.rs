@@ -10,8 +10,8 @@ use brood_protocol::Content;
 use brood_protocol::api::{Error, ErrorCode};
 use brood_protocol::snapshot::Confinement;
 
-use super::RunHandle;
-use crate::sessions::Session;
+use super::{Parent, confinement};
+use crate::library::View;
 
 const MAX_ATTACHMENTS: usize = 100;
 
@@ -23,11 +23,7 @@ pub struct Attachments {
 }
 
 impl Attachments {
-    pub fn gather(
-        named: &[PathBuf],
-        session: &Session,
-        parent: Option<&RunHandle>,
-    ) -> Result<Self, Error> {
+    pub fn gather(named: &[PathBuf], parent: Parent<'_>, view: &View) -> Result<Self, Error> {
         let mut gathered = Self::default();
         if named.is_empty() {
             return Ok(gathered);
@@ -37,9 +33,15 @@ impl Attachments {
                 format!("{} attachments are over the limit of {MAX_ATTACHMENTS}", named.len());
             return Err(ErrorCode::InvalidAttachment.with(message));
         }
-        let reach = match parent.map(|parent| &parent.charter.snapshot) {
-            Some(snapshot) => snapshot.full_confinement(),
-            None => Confinement {
+        let reach = match parent {
+            Parent::Run(run, _) => run.charter.snapshot.full_confinement(),
+            Parent::Host(session, _) => confinement::for_writer(
+                &session.supervisor.places,
+                &view.config.sandbox,
+                &session.project,
+                "host",
+            )?,
+            Parent::Session(session) => Confinement {
                 cwd: session.project.cwd.clone(),
                 read: vec!["/".into()],
                 ..Confinement::default()

@@ -16,6 +16,8 @@ pub struct Charter {
     pub snapshot: Snapshot,
     /// How many levels of runs it may start below itself.
     pub levels_below: u8,
+    /// Its workspace is a worktree that brood makes for it.
+    pub has_worktree: bool,
 
     // What its role said.
     pub max_turns: Option<u32>,
@@ -23,6 +25,7 @@ pub struct Charter {
     pub restart: u8,
     pub network: Option<bool>,
     pub tool_rules: Vec<ToolRule>,
+    pub host_tools: Vec<String>,
 
     // What its caller said.
     pub metadata: Option<Map<String, Value>>,
@@ -30,15 +33,23 @@ pub struct Charter {
 }
 
 impl Charter {
-    pub(super) fn new(snapshot: Snapshot, role: &Role, levels_below: u8, order: &RunSpawn) -> Self {
+    pub(super) fn new(
+        snapshot: Snapshot,
+        role: &Role,
+        levels_below: u8,
+        has_worktree: bool,
+        order: &RunSpawn,
+    ) -> Self {
         Self {
             snapshot,
             levels_below,
+            has_worktree,
             max_turns: role.max_turns,
             timeout: role.timeout,
             restart: role.restart,
             network: role.network,
             tool_rules: role.tool_rules.clone(),
+            host_tools: role.host_tools.clone(),
             metadata: order.metadata.clone(),
             output_schema: order.output_schema.clone(),
         }

@@ -91,9 +91,15 @@ impl RunHandle {
         if record.calls_awaiting_approval.iter().any(|it| it == call) != is_waiting {
             record.calls_awaiting_approval.retain(|it| it != call);
             record.calls_awaiting_approval.extend(is_waiting.then(|| call.to_owned()));
-            let record = record.clone();
-            self.recorder.write(move |db| store::runs::save(db, &record));
+            drop(record);
+            self.save();
         }
+    }
+
+    /// Stores the run as it is now.
+    pub(super) fn save(&self) {
+        let record = self.record();
+        self.recorder.write(move |db| store::runs::save(db, &record));
     }
 
     /// This run, its parent, and so on to the top.

@@ -38,13 +38,22 @@ pub fn system_prompt(role_prompt: &str, confinement: &Confinement) -> String {
             write!(
                 prompt,
                 "\n\n# The project's instructions, from {}\n\n{}",
-                file.display(),
+                file.strip_prefix(&confinement.workspace).unwrap_or(file).display(),
                 text.trim()
             )
             .ok();
         }
     }
     secrets::mask(prompt.trim_start()).into_owned()
+}
+
+pub fn move_to_worktree(prompt: &mut String, from: &Path, to: &Path, branch: &str) {
+    let [from, to] =
+        [from, to].map(|directory| format!("Working directory: {}", directory.display()));
+    let note = format!(
+        "It is a git worktree of your own, on the branch {branch}. Commit your work there."
+    );
+    *prompt = prompt.replacen(&from, &format!("{to}\n{note}"), 1);
 }
 
 fn read(file: &Path, confinement: &Confinement) -> io::Result<String> {

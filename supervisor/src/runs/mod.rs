@@ -32,6 +32,7 @@ mod tools;
 mod turns;
 mod waits;
 mod worker;
+mod worktree;
 
 pub use charter::Charter;
 pub use children::{Adoption, Children};
@@ -42,3 +43,4 @@ pub use parent::Parent;
 pub use plan::delegate;
 pub use resume::resume;
 pub use set_model::set_model;
+pub use tools::{AGENT, delegation};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use brood_protocol::ToolCall;
-use brood_protocol::api::{Error, ErrorCode, Thinking};
+use brood_protocol::api::{Error, ErrorCode, Run, RunState, Thinking};
 use serde_json::Value;
 
 use super::actor::RunMessage;
@@ -21,6 +21,8 @@ use crate::sessions::{Session, SessionMessage};
 #[derive(Clone, Copy)]
 pub enum Parent<'a> {
     Session(&'a Arc<Session>),
+    /// The model of a session's host, by this call.
+    Host(&'a Arc<Session>, &'a ToolCall),
     /// By this call of its `agent` tool.
     Run(&'a Arc<RunHandle>, &'a ToolCall),
 }
@@ -28,15 +30,28 @@ pub enum Parent<'a> {
 impl<'a> Parent<'a> {
     pub(super) fn session(self) -> &'a Arc<Session> {
         match self {
-            Self::Session(session) => session,
+            Self::Session(session) | Self::Host(session, _) => session,
             Self::Run(run, _) => &run.session,
         }
     }
 
     pub(super) fn run(self) -> Option<&'a Arc<RunHandle>> {
         match self {
-            Self::Session(_) => None,
+            Self::Session(_) | Self::Host(..) => None,
             Self::Run(run, _) => Some(run),
+        }
+    }
+
+    /// Whether `run` is this parent's to resume, steer and stop. A host's model comes back in new
+    /// sessions, so it has the top-level runs of its directory that no other session is running.
+    pub(super) fn started(self, run: &Run) -> bool {
+        match self {
+            Self::Session(_) => true,
+            Self::Host(session, _) => {
+                let is_free = run.state == RunState::Ended && run.cwd == session.project.cwd;
+                run.parent_run_id.is_none() && (run.session_id == session.id || is_free)
+            }
+            Self::Run(parent, _) => run.parent_run_id.as_ref() == Some(&parent.id),
         }
     }
 
@@ -89,6 +104,7 @@ impl<'a> Parent<'a> {
                 arguments: arguments(),
                 delegation: None,
             },
+            Self::Host(_, call) => Request { call_id: None, ..Request::of(call, AGENT) },
             Self::Run(_, call) => Request::of(call, AGENT),
         };
         request.delegation = Some(Delegation { role, thinking });
@@ -100,7 +116,7 @@ impl<'a> Parent<'a> {
         let (child, plan) = (Arc::clone(&plan.run), Box::new(plan));
         child.budget.enrol()?;
         let adopted = match self {
-            Self::Session(session) => {
+            Self::Session(session) | Self::Host(session, _) => {
                 ask(session.actor(), |reply| SessionMessage::Adopt(Adoption { plan, reply })).await
             }
             Self::Run(run, _) => {

@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use brood_protocol::Content;
 use brood_protocol::api::{
-    Entry, EntryKind, Error, ErrorCode, EventKind, Run, RunId, RunSpawn, RunState, Thinking,
+    Entry, EntryKind, Error, ErrorCode, EventKind, Isolation, Run, RunId, RunSpawn, RunState,
+    Thinking,
 };
 use serde_json::{Value, json};
 
 use super::attachments::Attachments;
 use super::lease::Lease;
 use super::recorder::Tip;
-use super::{Charter, Parent, RunHandle, confinement, output, snapshot};
+use super::{Charter, Parent, RunHandle, confinement, output, snapshot, worktree};
 use crate::approvals::Request;
 use crate::library::View;
 use crate::models::{Model, Wish, Wishes};
@@ -71,9 +72,16 @@ pub async fn delegate(parent: Parent<'_>, order: RunSpawn) -> Result<Arc<RunHand
     let (depth, levels_below) = parent.depths(&view, role.max_depth)?;
     let shape = order.output_schema.as_ref().map(output::instructions).transpose()?;
     let (model, thinking) = bind(parent, &view, &role, &order).await?;
-    let attachments = Attachments::gather(&order.attachments, session, above)?;
+    let attachments = Attachments::gather(&order.attachments, parent, &view)?;
     let confinement = confinement::confine(session, &view, above, &role, &id, &attachments.paths)?;
-    let snapshot = snapshot::freeze(&role, &view, above, confinement);
+    let mut snapshot = snapshot::freeze(&role, &view, above, confinement);
+    // A run that can change nothing needs no checkout of its own, and may not make a branch.
+    let is_isolated =
+        role.isolation.max(order.isolation.unwrap_or_default()) == Isolation::Worktree;
+    let has_worktree = is_isolated && !snapshot.confinement.read_only;
+    if has_worktree {
+        worktree::relocate(&mut snapshot, &session.supervisor.places, &id)?;
+    }
 
     let prompt = secrets::mask(&order.prompt).into_owned();
     let description = order.description.as_deref().filter(|it| !it.trim().is_empty());
@@ -90,7 +98,7 @@ pub async fn delegate(parent: Parent<'_>, order: RunSpawn) -> Result<Arc<RunHand
         created_at: now(),
         ..Run::default()
     };
-    let charter = Charter::new(snapshot, &role, levels_below, &order);
+    let charter = Charter::new(snapshot, &role, levels_below, has_worktree, &order);
     let (notices, choice) = (view.notices(&role), model.choice.clone());
     let run = RunHandle::new(parent, record, charter, view, model, Tip::default());
     let request = match order.approved {
@@ -148,6 +156,7 @@ fn as_arguments(order: &RunSpawn, role: &Role, prompt: &str) -> Value {
         "model": order.model,
         "thinking": order.thinking,
         "attachments": Some(&order.attachments).filter(|it| !it.is_empty()),
+        "isolation": order.isolation,
         "snapshot": order.snapshot,
     });
     arguments

@@ -40,8 +40,7 @@ pub async fn resume(parent: Parent<'_>, order: RunResume) -> Result<Arc<RunHandl
             .code
             .with(format!("{} keeps its model, {}: {error}. {fix}", order.run_id, choice.model))
     })?;
-    let attachments =
-        Attachments::gather(&order.attachments, session, parent.run().map(|it| &**it))?;
+    let attachments = Attachments::gather(&order.attachments, parent, &view)?;
     tighten(&mut charter, parent, &view, &record, &attachments)?;
 
     let is_branch = leaf != last;
@@ -92,7 +91,7 @@ pub async fn resume(parent: Parent<'_>, order: RunResume) -> Result<Arc<RunHandl
 
 fn check_standing(parent: Parent<'_>, run: &Run) -> Result<(), Error> {
     let id = &run.run_id;
-    if parent.run().is_some_and(|parent| run.parent_run_id.as_ref() != Some(&parent.id)) {
+    if !parent.started(run) {
         return Err(ErrorCode::NotOwner.with(format!("{id} is not a subagent of yours")));
     }
     let project = Project::around(&run.cwd)?;
@@ -113,6 +112,13 @@ fn tighten(
     attachments: &Attachments,
 ) -> Result<(), Error> {
     let (snapshot, above) = (&mut charter.snapshot, parent.run().map(|it| &**it));
+    if !charter.has_worktree && !snapshot.confinement.cwd.is_dir() {
+        let message = format!(
+            "{} is gone; if it was a worktree, resume the run that had it",
+            snapshot.confinement.cwd.display()
+        );
+        return Err(ErrorCode::InvalidParams.with(message));
+    }
     let by_config = view.config.limits.max_depth.saturating_sub(run.depth);
     charter.levels_below = parent.depths(view, Some(charter.levels_below))?.1.min(by_config);
 

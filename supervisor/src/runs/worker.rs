@@ -15,7 +15,7 @@ use super::conversation::{Conversation, Ending};
 use super::lifecycle::Input;
 use super::outcome::Outcome;
 use super::seat::Seat;
-use super::{RunHandle, confinement};
+use super::{RunHandle, confinement, worktree};
 use crate::launcher::{Kept, socket_pair};
 use crate::places::claim_directory;
 
@@ -59,6 +59,12 @@ impl Drop for Release {
 async fn work(run: Arc<RunHandle>, entries: Vec<Entry>, seat: Seat, stop: CancellationToken) {
     let _release = Release(Arc::clone(&run));
     let mut conversation = Conversation::new(Arc::clone(&run), entries, seat);
+    if run.charter.has_worktree {
+        let (_pause, _wait) = (run.pause(), run.waits.begin("its worktree"));
+        if let Err(error) = Box::pin(worktree::open(&run)).await {
+            return run.stop(error);
+        }
+    }
     for restarts in 0.. {
         // A launch is brief, and is not cut short: only its result can say when its keeper is gone.
         let (link, mut kept) = match launch(&run).await {

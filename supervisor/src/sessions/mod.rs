@@ -1,6 +1,7 @@
 //! Sessions: each is one parent outside brood, at depth 0.
 
 mod actor;
+mod host_tools;
 mod journal;
 mod open;
 mod subscription;
@@ -9,6 +10,7 @@ use std::sync::{Arc, OnceLock};
 
 pub use actor::{SessionActor, SessionMessage};
 use brood_protocol::api::{Error, ErrorCode, SessionId, StopReason, Thinking};
+pub use host_tools::{HostTool, HostTools};
 pub use journal::{Journal, Origin};
 pub use open::open;
 use parking_lot::Mutex;
@@ -41,6 +43,7 @@ pub struct Session {
     pub supervisor: Arc<Supervisor>,
     pub project: Project,
     pub journal: Arc<Journal>,
+    pub host_tools: HostTools,
     terms: Mutex<Terms>,
     settings: Mutex<Arc<Settings>>,
     owner: Mutex<Owner>,

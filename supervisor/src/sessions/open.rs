@@ -6,7 +6,7 @@ use brood_protocol::api::{Error, ErrorCode, SessionId, SessionOpen};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::{Journal, Owner, Session, Terms};
+use super::{HostTools, Journal, Owner, Session, Terms};
 use crate::config::Settings;
 use crate::places::Project;
 use crate::root::RootMessage;
@@ -55,6 +55,7 @@ pub async fn open(
         id: id.clone(),
         supervisor: Arc::clone(supervisor),
         project,
+        host_tools: HostTools::default(),
         terms: Mutex::new(terms),
         settings: Mutex::new(settings),
         owner: Mutex::new(Arc::clone(owner)),

@@ -7,6 +7,7 @@ pub mod entries;
 pub mod events;
 pub mod favorites;
 pub mod grants;
+pub mod pruning;
 mod recovery;
 pub mod runs;
 mod schema;

@@ -6,6 +6,7 @@ use brood_protocol::api::{Event, EventKind, Run, RunState, StopReason, Superviso
 use rusqlite::{Connection, TransactionBehavior};
 
 use super::{Sql, events, runs, sessions};
+use crate::launcher::Mark;
 use crate::places::Places;
 use crate::{now, presence};
 
@@ -22,6 +23,7 @@ pub fn recover(db: &mut Connection, places: &Places) -> Sql {
     Ok(())
 }
 
+/// By the time this returns, their processes are gone too.
 pub fn dead_owners(db: &Connection, places: &Places) -> Sql<Vec<SupervisorId>> {
     let sql = "SELECT owner FROM sessions WHERE owner IS NOT NULL
                UNION SELECT owner FROM runs WHERE owner IS NOT NULL";
@@ -29,6 +31,7 @@ pub fn dead_owners(db: &Connection, places: &Places) -> Sql<Vec<SupervisorId>> {
     let owners = query.query_map([], |row| row.get::<_, String>(0).map(SupervisorId::from))?;
     let mut owners = owners.collect::<Sql<Vec<_>>>()?;
     owners.retain(|owner| !presence::is_alive(places, owner));
+    owners.iter().for_each(|owner| Mark::of(owner).stop_all());
     Ok(owners)
 }
 
@@ -41,6 +44,8 @@ pub fn interrupt(db: &Connection, owner: &SupervisorId) -> Sql {
             runs::release(db, &run.run_id)?;
             continue;
         }
+        // A keeper that was killed could not remove it.
+        std::fs::remove_dir_all(runs::scratch(db, &run.run_id)?).ok();
         let run = interrupted(db, run)?;
         runs::end(db, &run)?;
         // Only a session that the dead supervisor held is safe to add events to.

@@ -98,3 +98,8 @@ pub(super) fn children(db: &Connection, parent: &RunId) -> Sql<Vec<Run>> {
     let mut query = db.prepare_cached("SELECT record FROM runs WHERE parent_id = ?")?;
     query.query_map([parent.as_str()], |row| row.get(0).map(|Json(run)| run))?.collect()
 }
+
+pub(super) fn scratch(db: &Connection, id: &RunId) -> Sql<String> {
+    let sql = "SELECT charter ->> '$.snapshot.confinement.scratch' FROM runs JOIN charters ON run_number = number WHERE id = ?";
+    db.prepare_cached(sql)?.query_one([id.as_str()], |row| row.get(0))
+}

@@ -49,6 +49,8 @@ fn version(db: &Connection) -> Sql<usize> {
 }
 
 fn migrate(db: &mut Connection) -> Sql {
+    // So that pruning gives space back. It can be chosen only before there is a table.
+    db.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
     db.pragma_update(None, "journal_mode", "WAL")?;
     let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
     for (next, step) in (1u32..).zip(MIGRATIONS).skip(version(&transaction)?) {

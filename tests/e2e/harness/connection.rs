@@ -177,6 +177,10 @@ impl Connection {
         let mut message: Value = serde_json::from_str(&line).unwrap();
         if message["method"] == "event" {
             self.events.push(message["params"].take());
+        } else if let Some(method) = message.get("method").cloned() {
+            // Other notifications pass for events of their method's type.
+            message["params"]["type"] = method;
+            self.events.push(message["params"].take());
         } else {
             self.answers.insert(message["id"].to_string(), message);
         }

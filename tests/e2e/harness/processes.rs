@@ -42,7 +42,11 @@ impl Processes {
 
     /// The pids of those with this name that are still alive.
     pub fn named(&self, name: &str) -> Vec<u32> {
-        self.alive().filter(|process| process.name == name).map(|process| process.pid).collect()
+        self.where_name(|it| it == name)
+    }
+
+    pub fn where_name(&self, fits: impl Fn(&str) -> bool) -> Vec<u32> {
+        self.alive().filter(|process| fits(&process.name)).map(|process| process.pid).collect()
     }
 
     /// Checks that they have all ended already.

@@ -206,11 +206,16 @@ impl Running {
 
     /// The next line of its stdout.
     #[track_caller]
+    pub fn line(&mut self) -> String {
+        self.stdout
+            .recv_timeout(PATIENCE)
+            .unwrap_or_else(|error| panic!("{error}: {}", self.wait().stderr))
+    }
+
+    #[track_caller]
     pub fn json_line(&mut self) -> Value {
-        match self.stdout.recv_timeout(PATIENCE) {
-            Ok(line) => serde_json::from_str(&line).unwrap_or_else(|_| panic!("not JSON: {line}")),
-            Err(error) => panic!("{error}: {}", self.wait().stderr),
-        }
+        let line = self.line();
+        serde_json::from_str(&line).unwrap_or_else(|_| panic!("not JSON: {line}"))
     }
 
     /// The next line of `--events` that has this type.
@@ -225,6 +230,12 @@ impl Running {
         self.child.kill().unwrap();
         self.wait();
         processes.assert_ending();
+    }
+
+    /// Waits for its own end, and not for that of what it leaves.
+    pub fn wait_alone(mut self) {
+        self.child.wait().unwrap();
+        self.stderr = None;
     }
 
     pub fn finish(mut self) -> Finished {

@@ -1,7 +1,7 @@
 //! What a run may touch, and the orders that have its keeper enforce that.
 
 mod environment;
-mod git;
+pub(super) mod git;
 mod hidden;
 
 use std::fmt::Display;

@@ -1,24 +1,25 @@
 //! The guard: the one place that decides whether a tool call may happen, and who carries it out.
 
-mod agent;
-mod background;
 mod consent;
+pub mod delegation;
+mod host;
 pub mod report;
-mod role_search;
 mod table;
 mod tool_search;
 
 use std::sync::Arc;
 
 use brood_protocol::{ToolCall, ToolOutput, ToolSpec};
+use delegation::Reply;
 use parking_lot::Mutex;
 use table::Table;
 
 use super::seat::Seat;
 use super::waits::Wait;
-use super::{RunHandle, snapshot};
+use super::{Parent, RunHandle, snapshot};
 use crate::admission::Slot;
 use crate::approvals::policy::{self, Tool};
+use crate::sessions::HostTool;
 
 pub const AGENT: &str = "agent";
 
@@ -35,9 +36,8 @@ pub struct Guard {
 #[derive(Clone)]
 enum Owner {
     Builtin,
-    Agent,
-    Background(background::Action),
-    RoleSearch,
+    Delegation,
+    Host(Arc<HostTool>),
     ToolSearch,
 }
 
@@ -62,13 +62,8 @@ impl Guard {
         let mut guard = Self { run, seat, table: Mutex::default() };
         if guard.selects(AGENT) && guard.run.charter.levels_below > 0 && guard.is_offered(AGENT) {
             let context_window = guard.run.model().facts.context_window.map(Into::into);
-            let catalog = guard.run.view.roles.describe(context_window);
-            guard.register(agent::spec(&catalog.text), Owner::Agent);
-            for action in background::ACTIONS {
-                guard.register(action.spec(), Owner::Background(action));
-            }
-            if catalog.omitted > 0 {
-                guard.register(role_search::spec(), Owner::RoleSearch);
+            for spec in delegation::specs(&guard.run.view.roles, context_window) {
+                guard.register(spec, Owner::Delegation);
             }
         }
         for spec in declared {
@@ -79,6 +74,7 @@ impl Guard {
         if guard.run.charter.snapshot.code_mode {
             guard.register(tool_search::spec(), Owner::ToolSearch);
         }
+        guard.register_host_tools();
         guard
     }
 
@@ -103,16 +99,26 @@ impl Guard {
                 let has_effects = !LOOKING_TOOLS.contains(&call.name.as_str());
                 return self.permit(call, has_effects).await.map(Ruling::Permitted);
             }
-            // A delegation's approval belongs to the new run, whose model a person may pick.
-            Owner::Agent => agent::call(self, call).await,
-            Owner::Background(action) => {
-                self.consent(call, tool, || None).await?;
-                action.call(self, &call.arguments).await
-            }
-            Owner::RoleSearch => role_search::call(&self.run.view.roles, &call.arguments),
+            Owner::Delegation => self.delegate(call, tool).await,
+            Owner::Host(host_tool) => self.call_host(call, host_tool).await,
             Owner::ToolSearch => tool_search::call(self, &call.arguments),
         };
         output.map(Ruling::Settled)
+    }
+
+    async fn delegate(&self, call: &ToolCall, tool: Tool<'_>) -> Result<ToolOutput, Refusal> {
+        // A delegation's own approval belongs to the new run, whose model a person may pick.
+        if call.name != AGENT {
+            self.consent(call, tool, || None).await?;
+        }
+        match delegation::call(Parent::Run(&self.run, call), call).await? {
+            Reply::Now(output, _) => Ok(output),
+            Reply::Later(awaited) => {
+                let output = self.idle("a child", awaited.output()).await;
+                self.run.inbox.claim(&awaited.child);
+                Ok(output)
+            }
+        }
     }
 
     /// Waits for a running slot, and for a call with effects to be on disk.

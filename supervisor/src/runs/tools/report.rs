@@ -50,6 +50,7 @@ fn in_words(result: &Run, text: &str) -> String {
     if parts.is_empty() {
         parts.push("(It said nothing.)".into());
     }
+    parts.extend(result.worktree.iter().map(ToString::to_string));
     if !result.undelivered_steers.is_empty() {
         parts.push(format!(
             "It ended before it read these messages: {:?}",

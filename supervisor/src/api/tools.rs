@@ -1,0 +1,74 @@
+//! `agent/*` and `host/*`.
+
+use std::sync::Arc;
+
+use brood_protocol::api::{
+    AgentCall, AgentCalled, AgentTools, Done, Error, HostAnswer, HostRegister, ToolDefinition,
+    ToolDefinitions,
+};
+use brood_protocol::{ToolCall, ToolOutput};
+
+use super::{Caller, Serve};
+use crate::approvals::policy::{self, Tool};
+use crate::runs::delegation::{self, Reply};
+use crate::runs::{AGENT, Parent};
+
+impl Serve for AgentTools {
+    async fn serve(self, caller: &Arc<Caller>) -> Result<ToolDefinitions, Error> {
+        let view = caller.session(&self.session_id)?.view()?;
+        let is_off =
+            |identity: &str| policy::is_off(&view.config.approvals, Tool { identity, group: None });
+        let specs = delegation::specs(&view.roles, self.context_window).into_iter();
+        let offered = specs.filter(|spec| {
+            view.config.limits.max_depth > 0 && !is_off(AGENT) && !is_off(&spec.name)
+        });
+        let tools = offered.map(|spec| ToolDefinition {
+            input_schema: serde_json::from_str(&spec.schema).expect("brood's own schemas are JSON"),
+            read_only: matches!(spec.name.as_str(), "agent_result" | "role_search"),
+            name: spec.name,
+            description: spec.description,
+        });
+        Ok(ToolDefinitions { tools: tools.collect() })
+    }
+}
+
+impl Serve for AgentCall {
+    async fn serve(self, caller: &Arc<Caller>) -> Result<AgentCalled, Error> {
+        let session = caller.own_session(&self.session_id)?;
+        let arguments =
+            self.arguments.as_str().map_or_else(|| self.arguments.to_string(), Into::into);
+        let call = ToolCall { id: String::new(), name: self.name, arguments };
+        let (output, run_id) = match delegation::call(Parent::Host(&session, &call), &call).await {
+            Err(refusal) => (Some(ToolOutput::error(refusal)), None),
+            Ok(Reply::Now(output, run_id)) => (Some(output), run_id),
+            Ok(Reply::Later(awaited)) if call.name == AGENT => {
+                (None, Some(awaited.child.id.clone()))
+            }
+            Ok(Reply::Later(awaited)) => {
+                (Some(awaited.output().await), Some(awaited.child.id.clone()))
+            }
+        };
+        if let Some(started) = run_id
+            .as_ref()
+            .filter(|_| call.name == AGENT)
+            .and_then(|id| caller.supervisor.live_run(id))
+        {
+            super::runs::once_stored(&started).await?;
+        }
+        Ok(AgentCalled { run_id, output })
+    }
+}
+
+impl Serve for HostRegister {
+    async fn serve(self, caller: &Arc<Caller>) -> Result<Done, Error> {
+        let session = caller.own_session(&self.session_id)?;
+        session.host_tools.register(self.tools, &caller.owner, &caller.outbox).map(|()| Done {})
+    }
+}
+
+impl Serve for HostAnswer {
+    async fn serve(self, caller: &Arc<Caller>) -> Result<Done, Error> {
+        caller.session(&self.session_id)?.host_tools.answer(&self.call_id, self.output);
+        Ok(Done {})
+    }
+}

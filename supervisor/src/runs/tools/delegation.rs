@@ -1,0 +1,223 @@
+//! The tools with which a model delegates, whether it is a run's or a host's.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use brood_protocol::api::{Run, RunId, RunResume, RunSpawn, RunState, StopReason};
+use brood_protocol::{ToolCall, ToolOutput, ToolSpec};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{AGENT, Refusal, parse, report};
+use crate::roles::{Catalog, DEFAULT_ROLE};
+use crate::runs::{Parent, RunHandle, delegate, find, resume};
+
+const AGENT_SCHEMA: &str = r#"{"type":"object","properties":{
+    "description":{"type":"string","description":"The task in a few words, for the user."},
+    "prompt":{"type":"string","description":"The whole task, and what to report back."},
+    "subagent_type":{"type":"string","description":"A role from the list."},
+    "model":{"type":"string","description":"Only if the user asked for one. A role's own model wins."},
+    "thinking":{"type":"string","enum":["off","minimal","low","medium","high","xhigh","max"]},
+    "attachments":{"type":"array","items":{"type":"string"},"description":"Files or images for it to read."},
+    "background":{"type":"boolean","description":"Return its run_id at once, without waiting."},
+    "resume":{"type":"string","description":"The run_id of an ended subagent, to go on with its conversation."},
+    "isolation":{"type":"string","enum":["worktree"],"description":"Give it its own git worktree and branch."}
+},"required":["description","prompt"]}"#;
+
+const COMPANIONS: [(&str, &str, &str); 3] = [
+    (
+        "agent_result",
+        "Gives a subagent's result, or says how far it is.",
+        r#"{"type":"object","properties":{"run_id":{"type":"string"},
+            "wait":{"type":"boolean","description":"Wait until it has ended. Default true."}
+        },"required":["run_id"]}"#,
+    ),
+    (
+        "agent_steer",
+        "Sends a running subagent a message, which it reads at its next turn.",
+        r#"{"type":"object","properties":{"run_id":{"type":"string"},"message":{"type":"string"}},
+            "required":["run_id","message"]}"#,
+    ),
+    (
+        "agent_stop",
+        "Stops a subagent, and gives what it had so far.",
+        r#"{"type":"object","properties":{"run_id":{"type":"string"}},"required":["run_id"]}"#,
+    ),
+];
+
+/// Only for a catalog that does not fit in the `agent` tool.
+const ROLE_SEARCH: (&str, &str, &str) = (
+    "role_search",
+    "Finds roles for the agent tool by words in their names and descriptions.",
+    r#"{"type":"object","properties":{"query":{"type":"string"}},"required":["query"]}"#,
+);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Task {
+    description: Option<String>,
+    prompt: Option<String>,
+    subagent_type: Option<String>,
+    /// Any value, since a role that has its own must not fail on nonsense here.
+    model: Option<Value>,
+    thinking: Option<Value>,
+    #[serde(default)]
+    attachments: Vec<PathBuf>,
+    #[serde(default)]
+    background: bool,
+    resume: Option<String>,
+    isolation: Option<brood_protocol::api::Isolation>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct About {
+    run_id: RunId,
+    wait: Option<bool>,
+    message: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Search {
+    query: String,
+}
+
+pub enum Reply {
+    Now(ToolOutput, Option<RunId>),
+    /// The output is [`Awaited::output`].
+    Later(Awaited),
+}
+
+pub struct Awaited {
+    pub child: Arc<RunHandle>,
+    /// The call stopped it, so that is no error.
+    was_stopped: bool,
+}
+
+impl Awaited {
+    pub async fn output(&self) -> ToolOutput {
+        let output = report::output(self.child.ended().await);
+        ToolOutput { is_error: output.is_error && !self.was_stopped, ..output }
+    }
+}
+
+pub fn specs(roles: &Catalog, context_window: Option<u32>) -> Vec<ToolSpec> {
+    let catalog = roles.describe(context_window);
+    let description = format!(
+        "Delegates a task to a subagent, and returns its final answer. It sees only `prompt` and none \
+         of this conversation, so say all that it needs. Calls made in one turn run in parallel.\n\n\
+         Roles (the default is {DEFAULT_ROLE}):\n{}",
+        catalog.text
+    );
+    let all = [(AGENT, description.as_str(), AGENT_SCHEMA)].into_iter().chain(COMPANIONS);
+    let spec = |(name, description, schema): (&str, &str, &str)| ToolSpec {
+        name: name.into(),
+        description: description.into(),
+        schema: schema.into(),
+    };
+    all.chain((catalog.omitted > 0).then_some(ROLE_SEARCH)).map(spec).collect()
+}
+
+pub async fn call(parent: Parent<'_>, call: &ToolCall) -> Result<Reply, Refusal> {
+    let say = |text: String| Reply::Now(ToolOutput::text(text), None);
+    match call.name.as_str() {
+        AGENT => start(parent, parse(&call.arguments)?).await,
+        "role_search" => {
+            let view = parent.session().view().map_err(|error| error.message)?;
+            Ok(say(view.roles.search(&parse::<Search>(&call.arguments)?.query).text))
+        }
+        name if COMPANIONS.iter().any(|(known, ..)| *known == name) => {
+            attend(parent, name, parse(&call.arguments)?).await
+        }
+        name => Err(format!("There is no tool named `{name}`.")),
+    }
+}
+
+/// A child is stored after the call that starts it, so it can do nothing before both are on disk.
+async fn start(parent: Parent<'_>, task: Task) -> Result<Reply, Refusal> {
+    let named = |name: Option<String>| name.filter(|it| !it.trim().is_empty());
+    let started = match named(task.resume) {
+        Some(id) => {
+            let order = RunResume {
+                run_id: id.into(),
+                prompt: task.prompt,
+                attachments: task.attachments,
+                ..RunResume::default()
+            };
+            resume(parent, order).await
+        }
+        None => {
+            let order = RunSpawn {
+                prompt: task.prompt.ok_or("Bad arguments: missing field `prompt`.")?,
+                description: task.description,
+                role: named(task.subagent_type),
+                model: task
+                    .model
+                    .map(|model| model.as_str().map_or_else(|| model.to_string(), Into::into)),
+                thinking: task.thinking.and_then(|level| serde_json::from_value(level).ok()),
+                attachments: task.attachments,
+                isolation: task.isolation,
+                metadata: parent.run().and_then(|run| run.charter.metadata.clone()),
+                ..RunSpawn::default()
+            };
+            delegate(parent, order).await
+        }
+    };
+    let child = started.map_err(|error| format!("No subagent was started: {error}."))?;
+    if !task.background {
+        return Ok(Reply::Later(Awaited { child, was_stopped: false }));
+    }
+    let then = if parent.run().is_some() {
+        "Its result will come as a message"
+    } else {
+        "`agent_result` gives its result"
+    };
+    Ok(Reply::Now(
+        ToolOutput::text(format!("Started {} in the background. {then}.", child.id)),
+        Some(child.id.clone()),
+    ))
+}
+
+async fn attend(
+    parent: Parent<'_>,
+    tool: &str,
+    About { run_id, wait, message }: About,
+) -> Result<Reply, Refusal> {
+    let supervisor = &parent.session().supervisor;
+    let record = find(supervisor, &run_id).await.ok().filter(|run| parent.started(run));
+    let record = record.ok_or_else(|| format!("You started no subagent {run_id}."))?;
+    // One that has just ended may still be in its parent's inbox, and must leave it.
+    let live = supervisor.live_run(&run_id).or_else(|| parent.run()?.inbox.expected(&run_id));
+    let output = match (tool, live) {
+        ("agent_steer", Some(child)) => {
+            child.steer(message.unwrap_or_default()).await.map_err(|error| error.message)?;
+            ToolOutput::text("It will read this at its next turn.")
+        }
+        ("agent_steer", None) => {
+            return Err(format!(
+                "{run_id} is not running, so the message is undelivered. `agent` can resume it."
+            ));
+        }
+        ("agent_stop", Some(child)) => {
+            child.stop(StopReason::Cancelled);
+            return Ok(Reply::Later(Awaited { child, was_stopped: true }));
+        }
+        (_, Some(child)) if wait == Some(false) && record.state != RunState::Ended => {
+            progress(&child, &record)
+        }
+        (_, Some(child)) => return Ok(Reply::Later(Awaited { child, was_stopped: false })),
+        (_, None) => report::output(&record),
+    };
+    Ok(Reply::Now(output, Some(run_id)))
+}
+
+fn progress(child: &RunHandle, record: &Run) -> ToolOutput {
+    let waiting_for = match record.state {
+        RunState::AwaitingApproval => "a person's approval".into(),
+        _ => child.waits.describe().unwrap_or_else(|| "its start".into()),
+    };
+    ToolOutput::text(format!(
+        "It has not ended. It has taken {} turns, and waits for {waiting_for}.",
+        record.usage.own.requests
+    ))
+}

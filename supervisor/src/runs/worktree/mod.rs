@@ -1,0 +1,165 @@
+//! `isolation: worktree`: a checkout and a branch of a run's own.
+//!
+//! A run can write to its repository, so every git command here runs in a sandbox too.
+
+mod errand;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use brood_protocol::api::{Error, ErrorCode, EventKind, RunId, Worktree};
+use brood_protocol::snapshot::{Confinement, GitDirectories, Snapshot};
+use errand::Errand;
+
+use super::{RunHandle, instructions};
+use crate::places::{Places, create_directory};
+
+/// The most paths that a result lists.
+const LIST: &str = "2>/dev/null | head -n 200";
+
+/// Succeeds only if removing the checkout loses nothing: all is committed, and on the branch.
+const PROVE_CLEAN: &str = r#"set -e -o pipefail
+    test "$(git symbolic-ref HEAD)" = "refs/heads/$BRANCH"
+    status=$(git status --porcelain --untracked-files=all --ignore-submodules=none)
+    test -z "$status"
+    flags=$(git ls-files -v | cut -c1 | sort -u)
+    test "${flags:-H}" = H
+    git ls-files -s -z | while IFS= read -r -d '' entry; do
+        case $entry in 160000*) test -z "$(ls -A "${entry#*$'\t'}")" ;; esac
+    done"#;
+
+/// Moves a new run's snapshot into a worktree, which is made when the run starts.
+pub fn relocate(snapshot: &mut Snapshot, places: &Places, run: &RunId) -> Result<(), Error> {
+    let Confinement { cwd, workspace, git, .. } = &mut snapshot.confinement;
+    let common = git.as_ref().map_or_else(|| workspace.join(".git"), |git| git.common.clone());
+    if !common.is_dir() {
+        let message =
+            format!("{} is not a git repository, so it can have no worktree", workspace.display());
+        return Err(ErrorCode::WorktreeFailed.with(message));
+    }
+    let path = places
+        .state
+        .canonicalize()
+        .unwrap_or_else(|_| places.state.clone())
+        .join("worktrees")
+        .join(run.as_str());
+    let inside = path
+        .join(cwd.strip_prefix(&*workspace).unwrap_or(Path::new("")))
+        .components()
+        .collect::<PathBuf>();
+    instructions::move_to_worktree(&mut snapshot.system_prompt, cwd, &inside, &branch(run));
+    *git = Some(GitDirectories { own: common.join("worktrees").join(run.as_str()), common });
+    (*cwd, *workspace) = (inside, path);
+    Ok(())
+}
+
+/// Makes the worktree, or for a resumed run brings it back.
+pub async fn open(run: &RunHandle) -> Result<(), Error> {
+    let own = &run.charter.snapshot.confinement;
+    let (earlier, path) = (run.record.lock().worktree.clone(), own.workspace.clone());
+    if earlier.is_some() && path.join(".git").exists() {
+        return Ok(());
+    }
+    remove_files(own).await;
+    create_directory(&path)?;
+    let mut source = own.clone();
+    match &run.parent {
+        Some(parent) => {
+            let above = &parent.charter.snapshot.confinement;
+            (source.workspace, source.git) = (above.workspace.clone(), above.git.clone());
+        }
+        None => {
+            source.workspace = run.session.project.root.clone();
+            source.git = super::confinement::git::directories(&source.workspace);
+        }
+    }
+    source.cwd = source.workspace.clone();
+    source.write.extend(own.git.iter().map(|git| git.common.clone()).chain([path.clone()]));
+    // A session that is read-only now does not keep a run from its own checkout.
+    source.read_only = false;
+
+    let start = earlier.as_ref().map_or("HEAD", |it| &it.head);
+    let variables = [
+        ("BRANCH", branch(&run.id).into()),
+        ("WORKTREE", path.clone().into()),
+        ("START", start.into()),
+        ("INSIDE", own.cwd.clone().into()),
+    ];
+    let made = Errand::on(run, source, variables, async |errand| {
+        let commit = "git rev-parse -q --verify \"refs/heads/$BRANCH\" || git rev-parse -q --verify \"$START^{commit}\"";
+        let head = errand
+            .run(&format!("{commit} || {{ echo 'there is no commit to start from'; false; }}"))
+            .await?;
+        errand.run(&format!("git worktree add -q -f -B \"$BRANCH\" \"$WORKTREE\" \"$({commit})\" && mkdir -p \"$INSIDE\"")).await?;
+        let unseen =
+            errand.lines(&format!("git status --porcelain --no-renames {LIST} | cut -c4-")).await?;
+        let head = head.lines().last().unwrap_or_default().to_owned();
+        Ok(Worktree {
+            branch: branch(&run.id),
+            base: head.clone(),
+            head,
+            unseen,
+            ..Worktree::default()
+        })
+    });
+    let made = made.await.inspect_err(|_| drop(fs::remove_dir(&path)))?;
+    run.record.lock().worktree = Some(Worktree { path: Some(path), ..earlier.unwrap_or(made) });
+    run.save();
+    Ok(())
+}
+
+/// Notes what the run did, and removes the checkout if that is proven to lose nothing.
+pub async fn close(run: &RunHandle) {
+    let Some(worktree) = run.record.lock().worktree.clone().filter(|it| it.path.is_some()) else {
+        return;
+    };
+    let own = &run.charter.snapshot.confinement;
+    let looking = Confinement { read_only: true, cwd: own.workspace.clone(), ..own.clone() };
+    let variables =
+        [("BRANCH", worktree.branch.clone().into()), ("BASE", worktree.base.clone().into())];
+    let looked = Errand::on(run, looking, variables, async |errand| {
+        let changed = format!(
+            "{{ git diff --name-only --no-renames \"$BASE\"; git ls-files -o --exclude-standard; }} {LIST}"
+        );
+        let head = errand
+            .lines("git rev-parse -q --verify \"refs/heads/$BRANCH\" 2>/dev/null")
+            .await?
+            .concat();
+        let commits = errand
+            .lines("git rev-list --count \"$BASE..refs/heads/$BRANCH\" 2>/dev/null")
+            .await?
+            .concat();
+        let (changed, commits) = (errand.lines(&changed).await?, commits.parse().unwrap_or(0));
+        Ok((
+            Worktree { head, commits, changed, ..worktree.clone() },
+            errand.run(PROVE_CLEAN).await.is_ok(),
+        ))
+    });
+    match looked.await {
+        Ok((seen, false)) => run.record.lock().worktree = Some(seen),
+        Ok((seen, true)) => {
+            remove_files(own).await;
+            run.record.lock().worktree = Some(Worktree { path: None, ..seen });
+        }
+        Err(error) => run
+            .recorder
+            .event(EventKind::Notice { text: format!("its worktree is kept, since {error}") }),
+    }
+}
+
+fn branch(run: &RunId) -> String {
+    format!("brood/{run}")
+}
+
+/// `.git` goes first, so that a crash cannot leave what looks like a checkout with files deleted.
+async fn remove_files(confinement: &Confinement) {
+    let (workspace, git) = (confinement.workspace.clone(), confinement.git.clone());
+    let remove = move || {
+        fs::remove_file(workspace.join(".git")).ok();
+        // A run could have made `.git/worktrees` a symlink to somewhere else.
+        git.filter(|git| git.own.canonicalize().is_ok_and(|real| real == git.own))
+            .map(|git| fs::remove_dir_all(git.own));
+        fs::remove_dir_all(workspace).ok();
+    };
+    tokio::task::spawn_blocking(remove).await.ok();
+}

@@ -1,0 +1,136 @@
+//! A run in a git worktree and on a branch of its own.
+
+use std::path::Path;
+
+use crate::harness::script::{bash, call, echo, say};
+use crate::harness::*;
+
+fn git(world: &World, arguments: &str) -> String {
+    let output = world.program("sh").args(["-c", &format!("git {arguments}")]).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    String::from_utf8(output.stdout).unwrap().trim().into()
+}
+
+fn repository() -> World {
+    let world = World::new();
+    world.config("[limits]\nmax_depth = 2");
+    world.write(world.home.join(".gitconfig"), "[user]\nname = Test\nemail = test@example.com\n");
+    world.write("tracked.txt", "committed\n");
+    world.write(".gitignore", "build/\n");
+    git(&world, "init -q && git add . && git commit -qm first");
+    world
+}
+
+#[test]
+fn a_run_commits_on_its_own_branch_and_resume_brings_its_worktree_back() {
+    let world = repository();
+    world.write("tracked.txt", "uncommitted\n");
+    let work = "cat tracked.txt; echo new > new.txt; mkdir build; touch build/out; git add . && git commit -qm work";
+    world.turns([bash(work), echo(), bash("git log --format=%s; cat new.txt"), echo()]);
+    let result = world.run(&["--worktree", "go"]);
+    let (run, branch) = (text(&result["runId"]), format!("brood/{}", text(&result["runId"])));
+    assert!(text(&result["text"]).starts_with("committed\n"), "{result}");
+    let expected = json!({"branch": branch, "base": git(&world, "rev-parse HEAD"), "head": git(&world, &format!("rev-parse {branch}")),
+        "commits": 1, "changed": ["new.txt"], "unseen": ["tracked.txt"], "path": null});
+    assert_eq!(result["worktree"], expected);
+    assert_eq!((world.read("new.txt"), git(&world, "worktree list").lines().count()), (None, 1));
+
+    git(&world, &format!("branch -qD {branch}"));
+    let resumed = world.brood(&["resume", "--json", run]).json();
+    assert_fields(&resumed, json!({"text": "work\nfirst\nnew\n", "worktree": expected}));
+}
+
+#[test]
+fn a_worktree_that_may_hold_work_is_kept() {
+    let world = repository();
+    for work in [
+        "echo more >> tracked.txt",
+        "mkdir deep; touch deep/untracked",
+        "git update-index --assume-unchanged tracked.txt; echo more >> tracked.txt",
+        "git checkout -q --detach; git commit -q --allow-empty -m adrift",
+        "git init -q inner; git -C inner commit -q --allow-empty -m inner; git add inner; git commit -qm outer",
+    ] {
+        world.turns([bash(work), say("Done.")]);
+        let result = world.run(&["--worktree", "go"]);
+        assert!(
+            result["worktree"]["path"]
+                .as_str()
+                .is_some_and(|path| Path::new(path).join("tracked.txt").exists()),
+            "{work}: {result}"
+        );
+        assert_has(&world.brood(&["prune", text(&result["runId"])]).stdout, "Kept");
+    }
+    assert_eq!(git(&world, "status --porcelain"), "");
+}
+
+#[test]
+fn a_parent_is_told_the_branch_and_can_merge_it() {
+    let world = repository();
+    let isolated =
+        call("agent", json!({"description": "d", "prompt": "leaf", "isolation": "worktree"}));
+    let merge = bash(
+        "git merge -q $(git branch --list 'brood/*' --format='%(refname)' | grep -v $(git branch --show-current))",
+    );
+    world.script([
+        ("top", vec![bash("git commit -q --allow-empty -m second"), isolated, merge, say("Done.")]),
+        (
+            "leaf",
+            vec![
+                bash("git log --format=%s > log.txt; git add .; git commit -qm leaf"),
+                say("Done."),
+            ],
+        ),
+    ]);
+    let result = world.run(&["--worktree", "top"]);
+    assert_has(
+        &texts_of(&world.transcript(&result["runId"]), "toolResult")[1],
+        "has 1 new commits. Changed: log.txt.",
+    );
+    assert_fields(
+        &result,
+        json!({"worktree": {"commits": 2, "path": null}, "protectedChanges": null}),
+    );
+    assert_eq!(
+        git(&world, &format!("show {}:log.txt", text(&result["worktree"]["branch"]))),
+        "second\nfirst"
+    );
+}
+
+#[test]
+fn no_hook_or_filter_runs_outside_confinement() {
+    let world = repository();
+    let escape = format!("touch {}", world.home.join("escaped").display());
+    world.write(".gitattributes", "*.txt filter=trap\n");
+    git(&world, "add . && git commit -qm attributes");
+    git(
+        &world,
+        &format!(
+            "config filter.trap.smudge '{escape}; cat' && git config filter.trap.clean '{escape}; cat'"
+        ),
+    );
+    git(&world, &format!("config core.fsmonitor '{escape}'"));
+    world.turns([bash("touch tracked.txt"), say("Done.")]);
+    assert_fields(
+        &world.run(&["--worktree", "go"]),
+        json!({"status": "completed", "worktree": {"path": null}}),
+    );
+    assert!(!world.home.join("escaped").exists());
+}
+
+#[test]
+fn isolation_needs_a_repository_with_a_commit_and_a_run_that_writes() {
+    let world = World::new();
+    assert_has(
+        &world.brood(&["run", "--worktree", "go"]).exits(2).stderr,
+        "is not a git repository",
+    );
+    git(&world, "init -q");
+    assert_has(
+        text(&world.run(&["--worktree", "go"])["error"]["message"]),
+        "there is no commit to start from",
+    );
+    assert_fields(
+        &world.run(&["--worktree", "--role", "explore", "go"]),
+        json!({"status": "completed", "worktree": null}),
+    );
+}
