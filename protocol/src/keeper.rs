@@ -44,7 +44,7 @@ pub struct RunOrders {
     pub max_landlock_abi: Option<u8>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct CommandOrders {
     pub program: OsString,
     pub args: Vec<OsString>,

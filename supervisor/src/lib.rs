@@ -5,6 +5,7 @@
 mod admission;
 mod api;
 mod approvals;
+mod broker;
 pub mod cli;
 mod config;
 mod console;

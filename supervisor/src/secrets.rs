@@ -11,7 +11,7 @@ use secrecy::{ExposeSecret, SecretString};
 
 use crate::launcher::Launcher;
 
-const MASK: &str = "[secret]";
+pub const MASK: &str = "[secret]";
 
 /// Long enough to unlock a password manager.
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
@@ -110,7 +110,8 @@ pub fn expand(value: &str, variables: Variables) -> Result<String, Unresolved> {
     Ok(expanded + rest)
 }
 
-fn remember(secret: &str) {
+/// Has [`mask`] hide `secret` from now on.
+pub fn remember(secret: &str) {
     let mut known = KNOWN.write();
     if secret.len() >= MIN_SECRET_BYTES && !known.iter().any(|it| it.expose_secret() == secret) {
         let place = known.partition_point(|it| it.expose_secret().len() > secret.len());

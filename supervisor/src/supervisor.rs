@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use crate::admission::Admission;
 use crate::api::ListenerMessage;
 use crate::approvals::Approvals;
+use crate::broker::{Broker, Logins};
 use crate::config::Flags;
 use crate::launcher::{Launcher, Mark};
 use crate::library::Library;
@@ -36,10 +37,12 @@ pub struct Supervisor {
     pub admission: Admission,
     pub approvals: Approvals,
     pub gateway: Gateway,
+    pub broker: Broker,
     pub listener: Service<ListenerMessage>,
 
     pub sessions: DashMap<SessionId, Arc<Session>>,
     pub runs: DashMap<RunId, Arc<RunHandle>>,
+    pub logins: Logins,
     /// Cancelled when a service has failed too often to be started again.
     pub broken: CancellationToken,
 }
@@ -57,9 +60,11 @@ impl Supervisor {
             admission: Admission::new(),
             approvals: Approvals(Service::new("Approvals")),
             gateway: Gateway(Service::new("ModelGateway")),
+            broker: Broker(Service::new("CapabilityBroker")),
             listener: Service::new("Listener"),
             sessions: DashMap::new(),
             runs: DashMap::new(),
+            logins: Logins::default(),
             broken: CancellationToken::new(),
             places,
             id,

@@ -121,5 +121,5 @@ fn the_demo_needs_no_config_and_shows_what_is_really_there() {
     }
     let runs = world.brood(&["runs", "--json"]).json();
     let count = |status| list(&runs["runs"]).iter().filter(|run| run["status"] == status).count();
-    assert_eq!((count("completed"), count("cancelled")), (5, 2));
+    assert_eq!((count("completed"), count("cancelled")), (7, 2));
 }

@@ -12,6 +12,7 @@ mod crashes;
 mod delegation;
 mod harness;
 mod hosts;
+mod mcp;
 mod models;
 mod outputs;
 mod resources;

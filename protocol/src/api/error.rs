@@ -31,6 +31,7 @@ pub enum ErrorCode {
     UnknownRun,
     UnknownApproval,
     UnknownRole,
+    UnknownServer,
     UnknownModel,
     AmbiguousModel,
     Unauthenticated,
@@ -59,6 +60,8 @@ pub enum ErrorCode {
     ChildFailed,
     WorktreeFailed,
     StorageFailed,
+    /// An MCP server could not be started, reached or logged in to.
+    McpFailed,
 
     /// The client lost its supervisor. A supervisor never sends this.
     Disconnected,

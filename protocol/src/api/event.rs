@@ -4,6 +4,7 @@ use super::{
     Approval, ApprovalId, ModelChoice, Resolution, Run, RunId, RunState, SessionId, Timestamp,
     Usage, wire,
 };
+use crate::snapshot::Scope;
 
 /// The method of the notifications that carry events.
 pub const EVENT_METHOD: &str = "event";
@@ -45,6 +46,18 @@ wire! {
         Usage { model: String, usage: Usage },
         #[serde(rename = "tool/started")]
         ToolStarted { call_id: String, tool: String, arguments: String },
+        /// What an MCP server says of a call in flight. It is a delta, and so is not stored.
+        #[serde(rename = "tool/progress")]
+        ToolProgress { call_id: String, progress: f64, total: Option<f64>, message: Option<String> },
+        /// The broker allowed or denied a run a call, or with no `tool`, a server's catalog.
+        #[serde(rename = "mcp/decision")]
+        McpDecision {
+            scope: Scope,
+            server: String,
+            tool: Option<String>,
+            allowed: bool,
+            reason: String,
+        },
         #[serde(rename = "tool/ended")]
         ToolEnded {
             call_id: String,
@@ -80,6 +93,9 @@ wire! {
 
 impl EventKind {
     pub fn is_delta(&self) -> bool {
-        matches!(self, Self::TextDelta { .. } | Self::ThinkingDelta { .. })
+        matches!(
+            self,
+            Self::TextDelta { .. } | Self::ThinkingDelta { .. } | Self::ToolProgress { .. }
+        )
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{ModelChoice, RunId, RunState, RunUsage, SessionId, SupervisorId, wire};
+use super::{LiveServer, ModelChoice, RunId, RunState, RunUsage, SessionId, SupervisorId, wire};
 
 wire! {
     pub struct Node {
@@ -31,6 +31,7 @@ wire! {
             detached: bool,
         },
         Run(Box<LiveRun>),
+        McpServer(LiveServer),
     }
 
     pub struct LiveRun {

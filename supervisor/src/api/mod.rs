@@ -7,6 +7,7 @@ mod desk;
 mod events;
 mod lines;
 mod listener;
+mod mcp;
 mod roles;
 mod runs;
 mod sessions;

@@ -18,7 +18,7 @@ use crate::root::Purpose;
 
 const INTRODUCTION: &str = "\
 The model in this demo is scripted, so it needs no key and no network. The rest is real: each run is
-a read-only process of its own, and its tools look at this directory.
+a read-only process of its own, and its tools look at this directory or call an MCP server.
 ";
 
 const NEXT_STEPS: &str = "\
@@ -34,6 +34,8 @@ A local model needs no key: `--model ollama/NAME`.";
 
 const PARENT: &str = "Survey this directory";
 const STUCK: &str = "Wait for a reply that never comes";
+/// Not a built-in role: the demo's settings define it, and select the demo's MCP server for it.
+const MCP_ROLE: &str = "counter-reader";
 const SHOWN_LINES: usize = 6;
 
 /// Watch a parent fan out to child processes, with no key, config or network
@@ -44,6 +46,7 @@ pub struct Demo {}
 /// A child that makes one call, and reports what that returned.
 struct Errand {
     task: String,
+    role: &'static str,
     tool: &'static str,
     arguments: Value,
 }
@@ -87,11 +90,19 @@ impl Demo {
 }
 
 fn errands() -> Vec<Errand> {
-    let errand = |task: &str, tool, arguments| Errand { task: task.into(), tool, arguments };
+    let errand = |task: &str, tool, arguments| Errand {
+        task: task.into(),
+        role: "explore",
+        tool,
+        arguments,
+    };
+    let with_mcp = |task, tool| Errand { role: MCP_ROLE, ..errand(task, tool, json!({})) };
     let mut errands = vec![
         errand("List the top level", "ls", json!({})),
         errand("Find the Markdown files", "find", json!({ "pattern": "*.md" })),
         errand("Search for TODO and FIXME", "grep", json!({ "pattern": r"\b(TODO|FIXME)\b" })),
+        with_mcp("Call a read-only MCP tool", "mcp__counter__peek"),
+        with_mcp("Try an MCP tool that writes", "mcp__counter__increment"),
     ];
     let files = fs::read_dir(".")
         .into_iter()
@@ -116,17 +127,22 @@ fn errands() -> Vec<Errand> {
 fn settings(errands: &[Errand]) -> Map<String, Value> {
     let delegation = |task: &str, role| json!({ "name": "agent", "arguments": { "description": task, "prompt": task, "subagent_type": role } });
     let mut fan_out: Vec<_> =
-        errands.iter().map(|errand| delegation(&errand.task, "explore")).collect();
+        errands.iter().map(|errand| delegation(&errand.task, errand.role)).collect();
     fan_out.push(delegation("Delegate, and get stuck", "general-purpose"));
     let mut scripts = vec![
         json!({ "match": PARENT, "turns": [{ "calls": fan_out }, { "text": "{{results}}" }] }),
         json!({ "match": "get stuck", "turns": [{ "calls": [delegation(STUCK, "explore")] }] }),
         json!({ "match": STUCK, "turns": [{ "hang": true }] }),
     ];
-    scripts.extend(errands.iter().map(|Errand { task, tool, arguments }| {
+    scripts.extend(errands.iter().map(|Errand { task, tool, arguments, .. }| {
         json!({ "match": task, "turns": [{ "calls": [{ "name": tool, "arguments": arguments }] }, { "text": "{{results}}" }] })
     }));
+    let server = json!({ "command": std::env::current_exe().ok(), "args": ["mcp", "demo-server"] });
+    let selection = json!({ "scope": "session", "name": "counter" });
+    let role = json!({ "description": "Reads a counter.", "tools": [], "loadMcp": true, "mcpServers": [selection] });
     Map::from_iter([
+        ("mcpServers".into(), json!({ "counter": server })),
+        ("roles".into(), json!({ MCP_ROLE: role })),
         ("discover".into(), false.into()),
         ("model".into(), "demo/scripted".into()),
         ("providers".into(), json!({ "demo": { "api": "scripted", "scripts": scripts } })),
@@ -166,7 +182,7 @@ impl Watch {
 fn print_finding(run: &Run) -> Result<(), brood_protocol::api::Error> {
     let found = if run.status == Some(RunStatus::Completed) { &run.text } else { &run.ending() };
     let mut lines: Vec<_> =
-        found.lines().map(|line| format!("  {}", text::brief(line, 100))).collect();
+        found.lines().map(|line| format!("  {}", text::brief(line, 120))).collect();
     if lines.len() > SHOWN_LINES + 1 {
         let more = lines.drain(SHOWN_LINES..).len();
         lines.push(format!("  … and {more} more lines"));

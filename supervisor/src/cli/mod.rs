@@ -10,6 +10,7 @@ mod embedded;
 mod follow;
 mod keyboard;
 mod logs;
+mod mcp;
 mod models;
 mod progress;
 mod prune;
@@ -53,6 +54,7 @@ enum Command {
     Prune(prune::Prune),
     Doctor(doctor::Doctor),
     Roles(roles::Roles),
+    Mcp(mcp::Mcp),
     Models(models::Models),
     Trust(trust::Trust),
 }
@@ -87,6 +89,7 @@ pub fn main() -> ExitCode {
         Command::Doctor(command) => command.execute(places),
         Command::Cancel(command) => command.execute(places),
         Command::Roles(command) => command.execute(places),
+        Command::Mcp(command) => command.execute(places),
         Command::Models(command) => command.execute(places),
         Command::Trust(command) => command.execute(places),
     });
@@ -107,6 +110,7 @@ fn report(error: &Error) -> Exit {
         ErrorCode::StorageFailed
         | ErrorCode::ProviderError
         | ErrorCode::ChildFailed
+        | ErrorCode::McpFailed
         | ErrorCode::RunEnded
         | ErrorCode::Disconnected
         | ErrorCode::Internal => Exit::Failure,

@@ -61,6 +61,9 @@ impl Progress {
             EventKind::ApprovalResolved { approval_id, resolution } => {
                 format!("{approval_id} is {}", text::name(resolution))
             }
+            EventKind::McpDecision { server, tool: Some(tool), allowed: false, reason, .. } => {
+                format!("is denied {tool} of the MCP server {server}: {reason}")
+            }
             EventKind::Compacted {} => "has compacted its conversation".into(),
             EventKind::Notice { text } => format!("notice: {text}"),
             EventKind::RunEnded { result } => ending(result),

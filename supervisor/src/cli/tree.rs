@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use brood_protocol::api::{Actor, LiveRun, ModelChoice, ModelSource, Node};
+use brood_protocol::api::{Actor, LiveRun, LiveServer, ModelChoice, ModelSource, Node, Source};
 use bytesize::ByteSize;
 
 use super::text;
@@ -35,6 +35,15 @@ pub fn in_full(actor: &Actor) -> String {
                 cwd.display(),
                 if *detached { "  detached" } else { "" }
             )
+        }
+        Actor::McpServer(LiveServer { scope, name, state, pid, session_id, holders }) => {
+            let pid = pid.map(|pid| format!("  pid {pid}")).unwrap_or_default();
+            let sharing =
+                session_id.as_ref().map_or("per-run".into(), |it| format!("shared in {it}"));
+            let holders: Vec<_> = holders.iter().map(|run| run.as_str()).collect();
+            let holders = if holders.is_empty() { "nobody".into() } else { holders.join(", ") };
+            let (scope, state) = (Source::from(*scope), text::brief(state, 80));
+            format!("McpServer {name} ({scope}){pid}  {state}  {sharing}  held by {holders}")
         }
         Actor::Run(run) => {
             let LiveRun {

@@ -202,7 +202,7 @@ fn server_summary(server: &Server) -> String {
         Transport::Stdio { command, args, env, .. } => {
             (format!("runs {command} {}", args.join(" ")), env)
         }
-        Transport::Http { url, headers } => {
+        Transport::Http { url, headers, .. } => {
             let is_plain = !url.contains('$');
             let bare = reqwest::Url::parse(url)
                 .ok()
@@ -211,11 +211,17 @@ fn server_summary(server: &Server) -> String {
             (format!("connects to {}", bare.as_deref().unwrap_or(url)), headers)
         }
     };
-    let values = values.iter().map(|(name, value)| {
-        format!(
-            "; {name}={}",
-            if value.starts_with('!') || value.contains('$') { value } else { "…" }
-        )
-    });
+    let oauth = match &server.transport {
+        Transport::Http { oauth, .. } => oauth.values().collect(),
+        Transport::Stdio { .. } => Vec::new(),
+    };
+    let values = values.iter().map(|(name, value)| (name.as_str(), value));
+    let values =
+        values.chain(oauth.into_iter().map(|value| ("oauth", value))).map(|(name, value)| {
+            format!(
+                "; {name}={}",
+                if value.starts_with('!') || value.contains('$') { value } else { "…" }
+            )
+        });
     action.trim_end().to_owned() + &values.collect::<String>()
 }

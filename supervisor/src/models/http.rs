@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use futures_util::{FutureExt, StreamExt};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, LOCATION, RETRY_AFTER};
-use reqwest::{Client, RequestBuilder, Response, Url, redirect};
+use reqwest::{Client, ClientBuilder, RequestBuilder, Response, Url, redirect};
 use sse_stream::SseByteStream;
 use tokio::time::{Instant, timeout, timeout_at};
 
@@ -21,6 +21,10 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const TRAILER_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub fn client(url: &Url) -> Result<Client, Failure> {
+    client_builder(url).build().map_err(|error| Failure::fatal(root_cause(&error.without_url())))
+}
+
+pub fn client_builder(url: &Url) -> ClientBuilder {
     // An error only means that it is installed already.
     #[expect(
         deprecated,
@@ -40,7 +44,7 @@ pub fn client(url: &Url) -> Result<Client, Failure> {
     if host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback()) {
         builder = builder.no_proxy();
     }
-    builder.build().map_err(|error| Failure::fatal(root_cause(&error.without_url())))
+    builder
 }
 
 /// Sends a request, and gives its response if that is a success.

@@ -18,7 +18,7 @@ mod model;
 mod pace;
 mod provider;
 mod resolve;
-mod schema;
+pub mod schema;
 mod scripted;
 #[cfg(test)]
 mod tests;
@@ -31,6 +31,7 @@ use serde_json::{Map, Value};
 
 pub use endpoint::holds_key;
 pub use gateway::{Gateway, GatewayActor};
+pub use http::client_builder;
 pub use model::Model;
 pub use resolve::{Wish, Wishes, check};
 

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::time::Duration;
 
 use brood_protocol::api::{Availability, Source};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Folders, Found};
@@ -16,12 +17,50 @@ pub struct Server {
     pub transport: Transport,
     pub instance: Instance,
     pub enabled: bool,
+    pub timeouts: Timeouts,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize)]
 pub enum Transport {
     Stdio { command: String, args: Vec<String>, env: BTreeMap<String, String>, cwd: Option<String> },
-    Http { url: String, headers: BTreeMap<String, String> },
+    Http { url: String, headers: BTreeMap<String, String>, oauth: OAuth },
+}
+
+/// A client that was registered by hand, for a server that registers none by itself.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
+pub struct OAuth {
+    pub client_id: Option<String>,
+    pub client_secret: Option<String>,
+    pub client_metadata_url: Option<String>,
+}
+
+impl OAuth {
+    pub fn values(&self) -> impl Iterator<Item = &String> {
+        [&self.client_id, &self.client_secret, &self.client_metadata_url].into_iter().flatten()
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Timeouts {
+    #[serde(with = "humantime_serde")]
+    pub start: Duration,
+    /// How long a turn waits for the server's tools, before it goes on without them.
+    #[serde(with = "humantime_serde")]
+    pub turn: Duration,
+    /// For an answer, or word of progress.
+    #[serde(with = "humantime_serde")]
+    pub call: Duration,
+    /// How long it stays when no run holds it.
+    #[serde(with = "humantime_serde")]
+    pub idle: Duration,
+}
+
+impl Default for Timeouts {
+    fn default() -> Self {
+        let [start, turn, call, idle] = [120, 15, 300, 300].map(Duration::from_secs);
+        Self { start, turn, call, idle }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
@@ -123,7 +162,16 @@ fn parse(entry: &Value) -> Result<Server, String> {
             Transport::Stdio { command, args, env: table("env")?, cwd: text("cwd")? }
         }
         (None, Some(url)) if allows(&["http", "streamable-http"]) => {
-            Transport::Http { url, headers: table("headers")? }
+            let oauth = |key| {
+                let value = field(field(entry, "oauth")?.as_object()?, key)?;
+                value.as_str().map(Into::into)
+            };
+            let oauth = OAuth {
+                client_id: oauth("clientId"),
+                client_secret: oauth("clientSecret"),
+                client_metadata_url: oauth("clientMetadataUrl"),
+            };
+            Transport::Http { url, headers: table("headers")?, oauth }
         }
         (None, None) | (Some(_), Some(_)) => return Err("give either `command` or `url`".into()),
         _ => return Err("`type`: expected stdio with a `command`, or http with a `url`".into()),
@@ -136,7 +184,10 @@ fn parse(entry: &Value) -> Result<Server, String> {
         _ => Instance::Shared,
     };
     let enabled = flag("enabled")? != Some(false) && flag("disabled")? != Some(true);
-    Ok(Server { transport, instance, enabled })
+    let timeouts = field(entry, "timeouts").map(Timeouts::deserialize).transpose();
+    let expected = r#"`timeouts`: expected any of start, turn, call and idle, each as in "30s""#;
+    let timeouts = timeouts.map_err(|_| expected)?.unwrap_or_default();
+    Ok(Server { transport, instance, enabled, timeouts })
 }
 
 fn field<'a>(object: &'a Map<String, Value>, key: &str) -> Option<&'a Value> {
@@ -176,7 +227,12 @@ mod tests {
         let transport = Transport::Stdio { command: "~/run".into(), args, env, cwd: None };
         assert!(
             **servers[0].usable().unwrap()
-                == Server { transport, instance: Instance::PerRun, enabled: true }
+                == Server {
+                    transport,
+                    instance: Instance::PerRun,
+                    enabled: true,
+                    timeouts: Timeouts::default()
+                }
         );
     }
 }

@@ -17,6 +17,7 @@ use tokio::io::DuplexStream;
 use crate::admission::AdmissionActor;
 use crate::api::{ListenerActor, ListenerMessage, Socket};
 use crate::approvals::ApprovalsActor;
+use crate::broker::BrokerActor;
 use crate::config::Flags;
 use crate::launcher::LauncherActor;
 use crate::models::GatewayActor;
@@ -99,6 +100,7 @@ fn services(supervisor: &Arc<Supervisor>, socket: Option<Arc<Socket>>) -> Vec<Su
         Supervised::new(&admission.service, || AdmissionActor, admission.clone()),
         Supervised::new(&approvals.0, || ApprovalsActor, ()),
         Supervised::new(&gateway.0, || GatewayActor, launcher.clone()),
+        Supervised::new(&supervisor.broker.0, || BrokerActor, ()),
         Supervised::new(listener, || ListenerActor, listening),
     ]
 }

@@ -18,6 +18,7 @@ use super::worker::Worker;
 use super::{Adoption, Children, RunHandle, worktree};
 use crate::admission::{Claim, Pool, Slot};
 use crate::approvals::{Answer, Request};
+use crate::broker::Tenant;
 use crate::service::{Describe, later};
 
 pub struct RunActor;
@@ -234,6 +235,9 @@ impl Live {
         tokio::spawn(async move {
             if let Some(worker) = worker {
                 worker.finish().await;
+            }
+            if run.charter.snapshot.load_mcp {
+                run.session.supervisor.broker.release(Tenant::Run(run.id.clone())).await;
             }
             children.await;
             run.inbox.close();

@@ -110,6 +110,7 @@ impl Conversation {
             };
             match frame {
                 FromChild::NextTurn if self.calls.are_settled() && !self.turns.is_answered() => {
+                    guard.refresh().await;
                     let calls = self.turns.next(&guard.table().declared).await?;
                     self.calls.open(calls.clone());
                     link.send(ToChild::Turn(calls)).await?;

@@ -43,4 +43,5 @@ pub use parent::Parent;
 pub use plan::delegate;
 pub use resume::resume;
 pub use set_model::set_model;
-pub use tools::{AGENT, delegation};
+pub use snapshot::any_matches;
+pub use tools::{AGENT, Consent, delegation};

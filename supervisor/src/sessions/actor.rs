@@ -7,6 +7,7 @@ use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort, SupervisionEvent
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Session;
+use crate::broker::Tenant;
 use crate::runs::{Adoption, Children};
 use crate::service::{Describe, later};
 use crate::store;
@@ -99,6 +100,7 @@ impl Drop for Open {
         let (session, runs) = (Arc::clone(&self.session), self.runs.ended());
         tokio::spawn(async move {
             runs.await;
+            session.supervisor.broker.release(Tenant::Session(session.id.clone())).await;
             let (id, last_seq) = (session.id.clone(), session.journal.close());
             let closed = session
                 .supervisor

@@ -54,6 +54,16 @@ pub fn of(confinement: &Confinement, config: &Config) -> Environment {
     Environment(variables)
 }
 
+/// An MCP server is not confined, and may need the network to install itself.
+pub fn of_server(config: &Config) -> Environment {
+    of(&Confinement { unsandboxed: true, network: Network::On, ..Confinement::default() }, config)
+}
+
+/// Whether every shell is given this variable.
+pub fn is_public(name: &str) -> bool {
+    ALWAYS.contains(&name)
+}
+
 fn npm_settings(npmrc: &Path) -> Vec<(OsString, OsString)> {
     let text = fs::read_to_string(npmrc).unwrap_or_default();
     let settings = text.lines().filter_map(|line| line.split_once('='));

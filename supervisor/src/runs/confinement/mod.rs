@@ -1,6 +1,6 @@
 //! What a run may touch, and the orders that have its keeper enforce that.
 
-mod environment;
+pub mod environment;
 pub(super) mod git;
 mod hidden;
 

@@ -10,28 +10,49 @@ use crate::approvals::{Answer, Approvals, Request};
 use crate::roles::Permission;
 use crate::runs::RunHandle;
 
+/// Proof that approvals allow something. No other file can make one.
+pub struct Consent(&'static str);
+
+impl Consent {
+    pub fn reason(&self) -> &'static str {
+        self.0
+    }
+}
+
 impl Guard {
     pub(super) async fn consent(
         &self,
         call: &ToolCall,
         tool: Tool<'_>,
         subjects: impl FnOnce() -> Subjects,
-    ) -> Result<(), Refusal> {
+    ) -> Result<Consent, Refusal> {
+        self.consent_to(&call.name, || Request::of(call, tool.identity), tool, subjects).await
+    }
+
+    pub(super) async fn consent_to(
+        &self,
+        what: &str,
+        request: impl FnOnce() -> Request,
+        tool: Tool<'_>,
+        subjects: impl FnOnce() -> Subjects,
+    ) -> Result<Consent, Refusal> {
         let run = &self.run;
         // The modes of this moment, so that a host can tighten a run that has begun.
         let view = run.session.view().map_err(|error| error.message)?;
         match policy::judge(&view.config.approvals, &run.charter.tool_rules, tool, subjects) {
-            Permission::Allow => return Ok(()),
+            Permission::Allow => {
+                return Ok(Consent("its role allows it, and it needs no approval"));
+            }
             Permission::Deny => return Err(policy::refusal(&run.charter.tool_rules, tool)),
             Permission::Ask => {}
         }
-        let request = Request::of(call, tool.identity);
+        let request = request();
         if Approvals::is_granted(run, &request).await.map_err(|error| error.message)? {
-            return Ok(());
+            return Ok(Consent("a standing approval covers it"));
         }
         let asking = run.session.supervisor.approvals.ask(run, request);
-        match self.idle(&format!("approval of {}", call.name), asking).await {
-            Answer::Allowed(_) => Ok(()),
+        match self.idle(&format!("approval of {what}"), asking).await {
+            Answer::Allowed(_) => Ok(Consent("a person approved it")),
             Answer::Denied(why) => Err(format!("This call was not made. {why}")),
         }
     }

@@ -3,6 +3,7 @@
 mod consent;
 pub mod delegation;
 mod host;
+mod mcp;
 pub mod report;
 mod table;
 mod tool_search;
@@ -10,6 +11,7 @@ mod tool_search;
 use std::sync::Arc;
 
 use brood_protocol::{ToolCall, ToolOutput, ToolSpec};
+pub use consent::Consent;
 use delegation::Reply;
 use parking_lot::Mutex;
 use table::Table;
@@ -19,6 +21,7 @@ use super::waits::Wait;
 use super::{Parent, RunHandle, snapshot};
 use crate::admission::Slot;
 use crate::approvals::policy::{self, Tool};
+use crate::broker::RemoteTool;
 use crate::sessions::HostTool;
 
 pub const AGENT: &str = "agent";
@@ -30,6 +33,7 @@ pub struct Guard {
     run: Arc<RunHandle>,
     seat: Arc<Seat>,
     table: Mutex<Arc<Table>>,
+    servers: mcp::Servers,
 }
 
 /// Who holds a tool's name. Authority follows from this, and never from the name itself.
@@ -39,6 +43,8 @@ enum Owner {
     Delegation,
     Host(Arc<HostTool>),
     ToolSearch,
+    Mcp(Arc<mcp::Link>, Arc<RemoteTool>),
+    Resources(mcp::resources::Action),
 }
 
 pub enum Ruling {
@@ -59,7 +65,8 @@ type Refusal = String;
 impl Guard {
     /// Of the tools that the child `declared`, only those in the run's own snapshot count.
     pub fn new(run: Arc<RunHandle>, seat: Arc<Seat>, declared: Vec<ToolSpec>) -> Self {
-        let mut guard = Self { run, seat, table: Mutex::default() };
+        let servers = mcp::Servers::of(&run.charter.snapshot);
+        let mut guard = Self { run, seat, servers, table: Mutex::default() };
         if guard.selects(AGENT) && guard.run.charter.levels_below > 0 && guard.is_offered(AGENT) {
             let context_window = guard.run.model().facts.context_window.map(Into::into);
             for spec in delegation::specs(&guard.run.view.roles, context_window) {
@@ -102,6 +109,9 @@ impl Guard {
             Owner::Delegation => self.delegate(call, tool).await,
             Owner::Host(host_tool) => self.call_host(call, host_tool).await,
             Owner::ToolSearch => tool_search::call(self, &call.arguments),
+            // Boxed, so that a call of any other tool does not hold their room.
+            Owner::Mcp(link, tool) => Box::pin(mcp::call(self, call, link, tool)).await,
+            Owner::Resources(action) => Box::pin(action.call(self, call)).await,
         };
         output.map(Ruling::Settled)
     }
@@ -168,7 +178,10 @@ impl Guard {
         let table = self.table();
         let names: Vec<_> = table.declared.iter().map(|spec| spec.name.as_str()).collect();
         let names = if names.is_empty() { "none".into() } else { names.join(", ") };
-        format!("You have no tool named `{tool}`.{why} Your tools: {names}.")
+        format!(
+            "You have no tool named `{tool}`.{why} Your tools: {names}.{}",
+            self.servers.problems()
+        )
     }
 }
 

@@ -25,6 +25,17 @@ impl Table {
         }
     }
 
+    /// Gives a name an owner, which will refuse it, and tells nobody of it.
+    pub(super) fn withhold(&mut self, name: String, owner: Owner) {
+        self.owners.entry(name).or_insert(owner);
+    }
+
+    pub(super) fn remove(&mut self, is_meant: impl Fn(&Owner) -> bool) {
+        self.owners.retain(|_, owner| !is_meant(owner));
+        self.declared.retain(|spec| self.owners.contains_key(&spec.name));
+        self.deferred.retain(|spec| self.owners.contains_key(&spec.name));
+    }
+
     pub(super) fn owner(&self, name: &str) -> Option<&Owner> {
         self.owners.get(name)
     }

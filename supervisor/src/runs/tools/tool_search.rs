@@ -10,6 +10,9 @@ use super::{Guard, Refusal, parse};
 
 const MAX_RESULTS: usize = 8;
 
+/// Some providers take no more. A tool that is found later can still be called.
+const MAX_DECLARED: usize = 128;
+
 #[derive(Deserialize)]
 struct Arguments {
     query: String,
@@ -39,7 +42,9 @@ pub fn call(guard: &Guard, arguments: &str) -> Result<ToolOutput, Refusal> {
     let current = Arc::make_mut(&mut current);
     for ToolSpec { name, description, schema } in found.into_iter().take(MAX_RESULTS) {
         write!(text, "\n\n{name}: {description}\n{schema}").ok();
-        current.declared.extend(current.deferred.extract_if(.., |spec| spec.name == *name));
+        if current.declared.len() < MAX_DECLARED {
+            current.declared.extend(current.deferred.extract_if(.., |spec| spec.name == *name));
+        }
     }
     Ok(ToolOutput::text(text))
 }

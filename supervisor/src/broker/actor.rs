@@ -1,0 +1,102 @@
+//! The actor that knows which instances exist, and supervises an actor for each.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use brood_protocol::api::Node;
+use futures_util::future::join_all;
+use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort, SupervisionEvent};
+
+use super::grant::Grant;
+use super::life::Life;
+use super::server::{ServerActor, ServerMessage};
+use super::{Identity, Tenant};
+use crate::service::{Describe, ask, describe_with};
+
+pub struct BrokerActor;
+
+pub enum BrokerMessage {
+    Connect(Box<Grant>, RpcReplyPort<Arc<Life>>),
+    Retire(Tenant, Identity),
+    Release(Tenant, RpcReplyPort<()>),
+    Describe(RpcReplyPort<Node>),
+}
+
+impl Describe for BrokerMessage {
+    fn describe(reply: RpcReplyPort<Node>) -> Self {
+        Self::Describe(reply)
+    }
+}
+
+type Instances = BTreeMap<(Tenant, Identity), ActorRef<ServerMessage>>;
+
+impl Actor for BrokerActor {
+    type Msg = BrokerMessage;
+    type State = Instances;
+    type Arguments = ();
+
+    async fn pre_start(
+        &self,
+        _: ActorRef<BrokerMessage>,
+        (): (),
+    ) -> Result<Instances, ActorProcessingErr> {
+        Ok(Instances::new())
+    }
+
+    async fn handle(
+        &self,
+        myself: ActorRef<BrokerMessage>,
+        message: BrokerMessage,
+        instances: &mut Instances,
+    ) -> Result<(), ActorProcessingErr> {
+        match message {
+            BrokerMessage::Connect(grant, reply) => {
+                let key = (grant.tenant().clone(), grant.terms().identity.clone());
+                if !instances.contains_key(&key) {
+                    let started =
+                        Actor::spawn_linked(None, ServerActor, key.clone(), myself.get_cell());
+                    instances.insert(key.clone(), started.await?.0);
+                }
+                instances[&key].cast(ServerMessage::Connect(grant, reply)).ok();
+            }
+            BrokerMessage::Retire(tenant, identity) => {
+                if let Some(server) = instances.get(&(tenant, identity)) {
+                    server.cast(ServerMessage::Retire).ok();
+                }
+            }
+            BrokerMessage::Release(tenant, reply) => {
+                let own: Vec<_> = instances.extract_if(.., |key, _| key.0 == tenant).collect();
+                if let Tenant::Run(run) = tenant {
+                    let shared =
+                        instances.iter().filter(|(key, _)| matches!(key.0, Tenant::Session(_)));
+                    shared.for_each(|(_, server)| {
+                        drop(server.cast(ServerMessage::Leave(run.clone())))
+                    });
+                }
+                tokio::spawn(async move {
+                    join_all(own.iter().map(|(_, server)| ask(server, ServerMessage::Stop))).await;
+                    reply.send(()).ok();
+                });
+            }
+            BrokerMessage::Describe(reply) => {
+                let node =
+                    Node::service("CapabilityBroker", format!("servers: {}", instances.len()));
+                describe_with(node, instances.values().cloned(), reply);
+            }
+        }
+        Ok(())
+    }
+
+    /// An actor that failed took its server with it, and the next call makes another.
+    async fn handle_supervisor_evt(
+        &self,
+        _: ActorRef<BrokerMessage>,
+        event: SupervisionEvent,
+        instances: &mut Instances,
+    ) -> Result<(), ActorProcessingErr> {
+        if let SupervisionEvent::ActorFailed(failed, _) = event {
+            instances.retain(|_, server| server.get_id() != failed.get_id());
+        }
+        Ok(())
+    }
+}

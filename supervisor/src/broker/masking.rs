@@ -1,0 +1,174 @@
+//! Finds the secrets that are written out in an entry, and shows entries without them.
+
+use std::collections::BTreeMap;
+
+use brood_protocol::api::{Availability, McpEntry, McpOverview, McpTransport, Skipped};
+
+use super::{Identity, grant};
+use crate::library::View;
+use crate::resources::servers::Transport;
+use crate::resources::{Found, Server};
+use crate::secrets::{self, MASK};
+
+const TELLING_WORDS: &[&str] =
+    &["auth", "bearer", "cookie", "credential", "key", "pass", "secret", "token"];
+
+/// A word this long, with both letters and digits, is taken for a token.
+const TOKEN_BYTES: usize = 20;
+
+pub fn overview(view: &View) -> McpOverview {
+    let entry = |found: &Found<Server>| {
+        let (mut listing, server) = (found.listing.clone(), found.item.as_deref());
+        if let (Some(scope), Some(_)) = (listing.source.scope(), found.usable())
+            && let Err(why) = grant::entry(view, &Identity { scope, name: listing.name.clone() })
+        {
+            (listing.status, listing.reason) = (Availability::Disabled, Some(why));
+        }
+        McpEntry { listing, transport: server.map(shown) }
+    };
+    let is_mcp_file = |it: &&Skipped| {
+        let has_entries =
+            view.servers.iter().any(|found| found.listing.path.as_ref() == Some(&it.path));
+        it.path.to_string_lossy().ends_with("mcp.json") && !has_entries
+    };
+    McpOverview {
+        servers: view.servers.iter().map(entry).collect(),
+        skipped: view.skipped.iter().filter(is_mcp_file).cloned().collect(),
+    }
+}
+
+pub fn shown(server: &Server) -> McpTransport {
+    let mut hidden: Vec<_> = written_secrets(server).collect();
+    hidden.sort_by_key(|it| std::cmp::Reverse(it.len()));
+    let mask = |text: &String| hidden.iter().fold(text.clone(), |text, it| text.replace(it, MASK));
+    let table = |table: &BTreeMap<String, String>| {
+        let value = |value: &String| match secrets::command(value) {
+            Some(_) => "[command]".into(),
+            None if is_reference(value) => value.clone(),
+            None => MASK.into(),
+        };
+        table.iter().map(|(name, it)| (name.clone(), value(it))).collect()
+    };
+    match &server.transport {
+        Transport::Stdio { command, args, env, .. } => McpTransport::Stdio {
+            command: mask(command),
+            args: args.iter().map(mask).collect(),
+            env: table(env),
+        },
+        Transport::Http { url, headers, .. } => {
+            McpTransport::Http { url: mask(url), headers: table(headers) }
+        }
+    }
+}
+
+/// Only what looks secret, since masking `production` or a path would garble every tool's output.
+pub fn written_secrets(server: &Server) -> impl Iterator<Item = &str> {
+    let (line, table, client_secret): (Vec<&String>, _, _) = match &server.transport {
+        Transport::Stdio { command, args, env, .. } => {
+            ([command].into_iter().chain(args).collect(), env, None)
+        }
+        Transport::Http { url, headers, oauth } => {
+            (vec![url], headers, oauth.client_secret.as_deref())
+        }
+    };
+    let mut found = Vec::from_iter(client_secret);
+    found.extend(in_words(line.into_iter().flat_map(|it| it.split_whitespace())));
+    for (name, value) in table.iter().filter(|(_, value)| secrets::command(value).is_none()) {
+        found.extend(value.split_whitespace().last().filter(|_| is_telling(name)));
+        found.extend(in_words(value.split_whitespace()));
+    }
+    found.into_iter().filter(|it| !it.is_empty() && !is_reference(it) && !it.starts_with('/'))
+}
+
+fn in_words<'a>(words: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    let (mut found, mut before) = (Vec::new(), "");
+    for word in words {
+        let is_label = before.starts_with('-') && !before.contains('=') || before.ends_with(':');
+        if ends_with_scheme(before) || is_label && is_telling(before) && !word.starts_with('-') {
+            found.push(word);
+        }
+        let pairs = word.split(['?', '&', ';']).filter_map(|it| it.split_once(['=', ':']));
+        let pairs = pairs.filter(|(name, _)| is_telling(name) && !name.contains('/'));
+        found.extend(pairs.map(|(_, value)| value).filter(|_| !is_reference(word)));
+        let authority = word.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@'));
+        found.extend(authority.map(|(user, _)| user.split_once(':').map_or(user, |it| it.1)));
+        let is_part = |it: char| it.is_ascii_alphanumeric() || "_-".contains(it);
+        let is_path = word.starts_with(['/', '~', '.']);
+        found.extend(word.split(|it| !is_part(it)).filter(|it| !is_path && is_token(it)));
+        before = word;
+    }
+    found.retain(|it| !ends_with_scheme(it));
+    found
+}
+
+fn ends_with_scheme(word: &str) -> bool {
+    matches!(word.rsplit([':', '=']).next(), Some("Bearer" | "bearer" | "Basic"))
+}
+
+fn is_telling(name: &str) -> bool {
+    let name = name.to_lowercase();
+    TELLING_WORDS.iter().any(|word| name.contains(word))
+}
+
+fn is_token(word: &str) -> bool {
+    word.len() >= TOKEN_BYTES
+        && word.bytes().filter(u8::is_ascii_digit).count() > 2
+        && word.contains(|it: char| it.is_ascii_alphabetic())
+}
+
+/// Whether it only names a variable, as `$KEY`, `${KEY:-}` and `Bearer ${KEY}` do.
+fn is_reference(value: &str) -> bool {
+    let name = value.trim_start_matches("Bearer ").strip_prefix('$').unwrap_or_default();
+    let name = name.trim_start_matches('{').trim_end_matches('}').trim_end_matches(":-");
+    !name.is_empty() && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_')
+}
+
+#[cfg(test)]
+mod tests {
+    use brood_protocol::api::Source;
+    use serde_json::{Value, json};
+
+    use crate::resources::servers::define;
+
+    fn shown(entry: Value) -> String {
+        let found = define(&[("it".into(), entry)].into_iter().collect(), Source::Global, None);
+        serde_json::to_string(&super::shown(found[0].usable().unwrap())).unwrap()
+    }
+
+    #[test]
+    fn hides_a_secret_wherever_people_write_one() {
+        let lines: &[&[&str]] = &[
+            &["--api-key", "hush"],
+            &["--token=hush"],
+            &["-e", "DB_PASSWORD=hush"],
+            &["--header", "Authorization: Bearer hush"],
+            &["--header", "Authorization:Bearer hush"],
+            &["--header", "X-Api-Key: hush"],
+            &["postgres://me:hush@db.example/app"],
+            &["--token", "${TOKEN:-hush}"],
+            &["ghp_hush0123456789abcdefgh"],
+        ];
+        let urls = [
+            "https://a.example/?apiKey=hush&x=1",
+            "https://a.example/s/hush0123456789abcdefgh/mcp",
+        ];
+        let mut entries: Vec<_> =
+            lines.iter().map(|it| json!({"command": "x", "args": it})).collect();
+        entries.extend(urls.map(|url| json!({"url": url})));
+        entries.push(
+            json!({"command": "x", "env": {"A": "hush", "B": "!echo hush", "C": "${C:-hush}"}}),
+        );
+        for entry in entries {
+            assert!(!shown(entry.clone()).contains("hush"), "{entry}");
+        }
+    }
+
+    #[test]
+    fn shows_what_is_no_secret() {
+        let args =
+            ["-y", "@scope/server-sequential-thinking@2.0", "-e", "TOKEN=${TOKEN}", "/srv/data"];
+        let entry =
+            json!({"type": "stdio", "command": "npx", "args": args, "env": {"KEY": "$KEY"}});
+        assert_eq!(shown(entry.clone()), entry.to_string());
+    }
+}

@@ -1,0 +1,160 @@
+//! Turns a granted entry into real values. No other file can make a [`Resolved`].
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use brood_protocol::keeper::CommandOrders;
+use brood_protocol::snapshot::Scope;
+use reqwest::Url;
+use secrecy::ExposeSecret;
+
+use super::grant::{Grant, Terms};
+use super::{Failure, masking};
+use crate::places::create_directory;
+use crate::resources::servers::{OAuth, Transport};
+use crate::runs::confinement::environment;
+use crate::{files, secrets};
+
+/// How to reach a server. It has no `Debug`, since it holds secrets.
+pub struct Resolved(Target);
+
+pub enum Target {
+    Stdio(CommandOrders),
+    Http(Remote),
+}
+
+pub struct Remote {
+    pub url: Url,
+    pub headers: BTreeMap<String, String>,
+    pub oauth: OAuth,
+    /// Where its tokens are kept. Another entry or address never gets the same file.
+    pub tokens: PathBuf,
+}
+
+impl Resolved {
+    pub fn target(&self) -> &Target {
+        &self.0
+    }
+}
+
+pub async fn resolve(grant: &Grant) -> Result<Resolved, Failure> {
+    let terms @ Terms { server, identity, project, view, supervisor, .. } = grant.terms();
+    masking::written_secrets(server).for_each(secrets::remember);
+    Ok(Resolved(match &server.transport {
+        Transport::Stdio { command, args, env, cwd } => {
+            let program = expand(terms, "command", command)?.into();
+            let expanded = args.iter().map(|it| expand(terms, "args", it).map(Into::into));
+            let cwd = directory(terms, cwd.as_deref(), args.iter().chain([command]))?;
+            let args = expanded.collect::<Result<_, _>>()?;
+            let mut environment = environment::of_server(&view.config);
+            let own = table(terms, env).await?;
+            environment.0.extend(own.into_iter().map(|(name, value)| (name.into(), value.into())));
+            Target::Stdio(CommandOrders { program, args, cwd, environment })
+        }
+        Transport::Http { url, headers, oauth } => {
+            let url = Url::parse(expand(terms, "url", url)?.trim()).ok();
+            let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
+            let url =
+                url.ok_or("`url`: expected an address that starts with https:// or http://")?;
+            let fill =
+                |it: &Option<String>| it.as_ref().map(|it| expand(terms, "oauth", it)).transpose();
+            let oauth = OAuth {
+                client_id: fill(&oauth.client_id)?,
+                client_secret: fill(&oauth.client_secret)?,
+                client_metadata_url: fill(&oauth.client_metadata_url)?,
+            };
+            let root = project.root.to_string_lossy();
+            let owner = if identity.scope == Scope::Project { &root } else { "" };
+            let file = files::digest([&identity.to_string(), owner, url.as_str()]);
+            Target::Http(Remote {
+                url,
+                headers: table(terms, headers).await?,
+                oauth,
+                tokens: supervisor.places.state.join("oauth").join(file),
+            })
+        }
+    }))
+}
+
+/// `npx` and `python -m` run what they find in their directory, and runs can write the project. So
+/// a server that project trust does not watch starts there only if its entry points there.
+fn directory<'a>(
+    terms: &Terms,
+    cwd: Option<&str>,
+    mut words: impl Iterator<Item = &'a String>,
+) -> Result<PathBuf, Failure> {
+    let root = &terms.project.root;
+    let is_relative = |word: &String| Path::new(word).starts_with(".");
+    let directory = match cwd {
+        Some(cwd) => root.join(expand(terms, "cwd", cwd)?),
+        None if terms.identity.scope == Scope::Project || words.any(is_relative) => root.clone(),
+        None => {
+            let own = terms.supervisor.places.state.join("servers");
+            create_directory(&own).map(|()| own).map_err(|error| error.message)?
+        }
+    };
+    let missing = || format!("`cwd`: {} is not a directory", directory.display());
+    directory.is_dir().then(|| directory.clone()).ok_or_else(missing)
+}
+
+async fn table(
+    terms: &Terms,
+    written: &BTreeMap<String, String>,
+) -> Result<BTreeMap<String, String>, Failure> {
+    let mut table = BTreeMap::new();
+    for (name, value) in written {
+        let value = if secrets::command(value).is_some() {
+            let output = secrets::resolve(value, &terms.supervisor.launcher).await;
+            output.map_err(|why| format!("`{name}`: {why}"))?.expose_secret().into()
+        } else {
+            expand(terms, name, value)?
+        };
+        table.insert(name.clone(), value);
+    }
+    Ok(table)
+}
+
+fn expand(terms: &Terms, field: &str, value: &str) -> Result<String, Failure> {
+    let text = secrets::expand(&brace(value, variable), variable)
+        .map_err(|why| format!("`{field}`: {why}"))?;
+    Ok(match (value.starts_with("~/") || value == "~", &terms.supervisor.places.home) {
+        (true, Some(home)) => format!("{}{}", home.display(), &text[1..]),
+        _ => text,
+    })
+}
+
+/// A variable's value is a secret, unless every command has it anyway or it is a path.
+fn variable(name: &str) -> Option<String> {
+    let value = secrets::variable(name)?;
+    if !(environment::is_public(name) || value.starts_with('/') && Path::new(&value).exists()) {
+        secrets::remember(value.trim());
+    }
+    Some(value)
+}
+
+/// Reads `Bearer $TOKEN` as `Bearer ${TOKEN}`. Any other `$` may be meant for the server's shell.
+fn brace(value: &str, variables: secrets::Variables) -> String {
+    let mut pieces = value.split('$');
+    let first = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(first, |text, piece| {
+        let end = piece.find(|it: char| !it.is_ascii_alphanumeric() && it != '_');
+        let (name, rest) = piece.split_at(end.unwrap_or(piece.len()));
+        if name.starts_with(|it: char| it.is_ascii_uppercase()) && variables(name).is_some() {
+            format!("{text}${{{name}}}{rest}")
+        } else {
+            format!("{text}${piece}")
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_a_variable_that_is_set_gets_braces() {
+        let brace = |value| super::brace(value, |name| (name == "KEY").then(String::new));
+        assert_eq!(brace("Bearer $KEY, $KEY/x"), "Bearer ${KEY}, ${KEY}/x");
+        for text in ["echo $1 $OTHER $KEYS", "${KEY:-x}", "pa$$word$", ""] {
+            assert_eq!(brace(text), text);
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! A server that is a process, below a keeper of its own.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use brood_protocol::keeper::{CommandOrders, Orders, Report};
+use parking_lot::Mutex;
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe::{Receiver, Sender};
+use tokio::time::{sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::Failure;
+use crate::launcher::{Kept, Launcher};
+use crate::secrets;
+
+/// More is kept than is shown, so that a secret is masked before it is cut.
+const KEPT_LOG_BYTES: usize = 64 << 10;
+const SHOWN_LOG_BYTES: usize = 1000;
+
+/// A pause after each read, so that a flood slows its writer and not the supervisor.
+const LOG_PACE: Duration = Duration::from_millis(1);
+
+/// How long a server whose pipes have closed may take to exit.
+const CAUSE_PATIENCE: Duration = Duration::from_secs(1);
+
+pub struct Process {
+    pub pid: u32,
+    kept: Kept,
+    log: Arc<Mutex<Vec<u8>>>,
+    logger: AbortOnDropHandle<()>,
+}
+
+impl Process {
+    /// Also gives the server's stdout and stdin.
+    pub async fn start(
+        launcher: &Launcher,
+        orders: &CommandOrders,
+    ) -> Result<(Self, (Receiver, Sender)), Failure> {
+        let started = async {
+            let ((their_stdin, stdin), (stdout, their_stdout), (stderr, their_stderr)) =
+                (io::pipe()?, io::pipe()?, io::pipe()?);
+            let stdio = vec![their_stdin.into(), their_stdout.into(), their_stderr.into()];
+            let mut kept = launcher.launch(&Orders::Command(orders.clone()), stdio).await?;
+            let pid = match kept.report().await {
+                Some(Report::Started { pid }) => pid,
+                Some(Report::Failed(reason)) => {
+                    kept.stop().await;
+                    return Err(io::Error::other(reason));
+                }
+                _ => return Err(io::Error::other("its keeper was killed")),
+            };
+            let (log, stderr) = (Arc::default(), Receiver::from_owned_fd(stderr.into())?);
+            let logger = AbortOnDropHandle::new(tokio::spawn(keep_log(stderr, Arc::clone(&log))));
+            let pipes =
+                (Receiver::from_owned_fd(stdout.into())?, Sender::from_owned_fd(stdin.into())?);
+            Ok((Self { pid, kept, log, logger }, pipes))
+        };
+        started.await.map_err(|error| {
+            secrets::mask(&format!("`{}` cannot be run: {error}", orders.program.display())).into()
+        })
+    }
+
+    /// Why its pipes have closed.
+    pub async fn cause(&mut self) -> Failure {
+        let exit = async {
+            let cause = match self.kept.report().await {
+                Some(Report::Exited(exit)) => format!("it {exit}"),
+                _ => "its keeper was killed".into(),
+            };
+            timeout(CAUSE_PATIENCE / 2, &mut self.logger).await.ok();
+            cause
+        };
+        timeout(CAUSE_PATIENCE, exit).await.unwrap_or_else(|_| "it closed its stdout".into())
+    }
+
+    /// The end of its stderr, masked, as a clause to follow a failure.
+    pub fn last_words(&self) -> String {
+        let log = secrets::mask(String::from_utf8_lossy(&self.log.lock()).trim()).into_owned();
+        match &log[log.ceil_char_boundary(log.len().saturating_sub(SHOWN_LOG_BYTES))..] {
+            "" => String::new(),
+            end => format!("; its stderr ends: {end}"),
+        }
+    }
+
+    /// Returns when it is gone, with all that it started.
+    pub async fn stop(self) {
+        tracing::debug!("the MCP server with pid {} stops{}", self.pid, self.last_words());
+        self.kept.stop().await;
+    }
+}
+
+async fn keep_log(mut stderr: Receiver, log: Arc<Mutex<Vec<u8>>>) {
+    let mut chunk = Vec::with_capacity(KEPT_LOG_BYTES);
+    while stderr.read_buf(&mut chunk).await.is_ok_and(|bytes| bytes > 0) {
+        {
+            let mut log = log.lock();
+            log.append(&mut chunk);
+            let excess = log.len().saturating_sub(KEPT_LOG_BYTES);
+            log.drain(..excess);
+        }
+        sleep(LOG_PACE).await;
+    }
+}
