@@ -227,7 +227,12 @@ impl Connection {
         };
         Err(match answer {
             Ok(result) => return Ok(Ok(result)),
-            Err(ServiceError::McpError(error)) => return Ok(Err(error)),
+            Err(ServiceError::McpError(error)) => {
+                if self.advice.has_lost_session(&error) {
+                    self.retire.cancel();
+                }
+                return Ok(Err(error));
+            }
             Err(ServiceError::Timeout { timeout }) => {
                 format!(
                     "it was silent for {}, so the request is cancelled",

@@ -91,6 +91,14 @@ impl Advice {
         Self { server: grant.terms().identity.name.clone(), url }
     }
 
+    /// A restarted server is to say so with a 404. Those that follow the TypeScript SDK's examples
+    /// answer with an error of this code.
+    pub fn has_lost_session(&self, error: &rmcp::ErrorData) -> bool {
+        self.url.is_some()
+            && error.code.0 == -32000
+            && error.message.to_lowercase().contains("session")
+    }
+
     pub fn on_greeting(&self, error: &ClientInitializeError) -> Failure {
         match error {
             ClientInitializeError::LegacyFallbackFailed { fallback, .. } => {

@@ -1,6 +1,7 @@
 //! Finds the secrets that are written out in an entry, and shows entries without them.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use brood_protocol::api::{Availability, McpEntry, McpOverview, McpTransport, Skipped};
 
@@ -8,10 +9,15 @@ use super::{Identity, grant};
 use crate::library::View;
 use crate::resources::servers::Transport;
 use crate::resources::{Found, Server};
+use crate::runs::confinement::environment;
 use crate::secrets::{self, MASK};
 
-const TELLING_WORDS: &[&str] =
-    &["auth", "bearer", "cookie", "credential", "key", "pass", "secret", "token"];
+/// How the name of a secret ends. `AUTH_MODE` and `--max-tokens` name none.
+const TELLING_ENDS: &[&str] =
+    &["auth", "authorization", "cookie", "credentials", "key", "pass", "pat", "pwd", "token"];
+
+/// With no telling name, a value shorter than this is a setting, such as `development`.
+const SETTING_BYTES: usize = 12;
 
 /// A word this long, with both letters and digits, is taken for a token.
 const TOKEN_BYTES: usize = 20;
@@ -77,7 +83,7 @@ pub fn written_secrets(server: &Server) -> impl Iterator<Item = &str> {
         found.extend(value.split_whitespace().last().filter(|_| is_telling(name)));
         found.extend(in_words(value.split_whitespace()));
     }
-    found.into_iter().filter(|it| !it.is_empty() && !is_reference(it) && !it.starts_with('/'))
+    found.into_iter().filter(|it| !it.is_empty() && !is_reference(it) && !is_path(it))
 }
 
 fn in_words<'a>(words: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
@@ -93,8 +99,8 @@ fn in_words<'a>(words: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
         let authority = word.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@'));
         found.extend(authority.map(|(user, _)| user.split_once(':').map_or(user, |it| it.1)));
         let is_part = |it: char| it.is_ascii_alphanumeric() || "_-".contains(it);
-        let is_path = word.starts_with(['/', '~', '.']);
-        found.extend(word.split(|it| !is_part(it)).filter(|it| !is_path && is_token(it)));
+        let is_file = word.starts_with(['/', '~', '.']);
+        found.extend(word.split(|it| !is_part(it)).filter(|it| !is_file && is_token(it)));
         before = word;
     }
     found.retain(|it| !ends_with_scheme(it));
@@ -105,9 +111,21 @@ fn ends_with_scheme(word: &str) -> bool {
     matches!(word.rsplit([':', '=']).next(), Some("Bearer" | "bearer" | "Basic"))
 }
 
+/// Whether a variable's value is to be masked from now on.
+pub fn is_secret(name: &str, value: &str) -> bool {
+    let is_setting = value.len() < SETTING_BYTES && !is_telling(name);
+    !(is_setting || environment::is_public(name) || is_path(value))
+}
+
+fn is_path(value: &str) -> bool {
+    value.starts_with('/') && Path::new(value).exists()
+}
+
 fn is_telling(name: &str) -> bool {
-    let name = name.to_lowercase();
-    TELLING_WORDS.iter().any(|word| name.contains(word))
+    let name = name.trim_end_matches(|it: char| !it.is_alphabetic()).to_lowercase();
+    TELLING_ENDS.iter().any(|end| name.ends_with(end))
+        || name.contains("secret")
+        || name.contains("passw")
 }
 
 fn is_token(word: &str) -> bool {
@@ -164,9 +182,26 @@ mod tests {
     }
 
     #[test]
+    fn a_setting_or_a_path_is_not_masked_in_every_output() {
+        assert!(
+            !super::is_secret("NODE_ENV", "development")
+                && !super::is_secret("DATA", "/usr/share/../lib")
+        );
+        assert!(
+            super::is_secret("DB_PASS", "hunter22") && super::is_secret("DSN", "any longer value")
+        );
+    }
+
+    #[test]
     fn shows_what_is_no_secret() {
-        let args =
-            ["-y", "@scope/server-sequential-thinking@2.0", "-e", "TOKEN=${TOKEN}", "/srv/data"];
+        let args = [
+            "-y",
+            "@scope/server-sequential-thinking@2.0",
+            "-e",
+            "TOKEN=${TOKEN}",
+            "--auth-mode",
+            "interactive",
+        ];
         let entry =
             json!({"type": "stdio", "command": "npx", "args": args, "env": {"KEY": "$KEY"}});
         assert_eq!(shown(entry.clone()), entry.to_string());

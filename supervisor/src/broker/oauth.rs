@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 use reqwest::Url;
@@ -11,6 +11,7 @@ use rmcp::transport::auth::{
     AuthError, AuthorizationManager, AuthorizationRequest, AuthorizationSession,
     CredentialRefreshGuard, CredentialStore, OAuthClientConfig, StoredCredentials,
 };
+use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
 use super::grant::Grant;
@@ -28,23 +29,26 @@ impl Logins {
         &self,
         grant: Grant,
         redirect_uri: String,
-        access: Vec<String>,
+        mut access: Vec<String>,
     ) -> Result<String, Failure> {
         let resolved = resolve(&grant).await?;
         let Target::Http(remote) = resolved.target() else {
             return Err("it is a command, and only a server with a `url` has a login".into());
         };
+        // Asking for more access keeps what was granted.
+        if !access.is_empty()
+            && let Some(login) = Login::read(&remote.tokens)
+        {
+            access.extend(login.credentials.granted_scopes);
+            access.sort();
+            access.dedup();
+        }
         let mut request =
             AuthorizationRequest::new(redirect_uri).with_client_name("brood").with_scopes(access);
         request.client_id.clone_from(&remote.oauth.client_id);
         request.client_secret.clone_from(&remote.oauth.client_secret);
         request.client_metadata_url.clone_from(&remote.oauth.client_metadata_url);
-        let (mut manager, challenge) = (manager(remote).await?, http::challenge(remote).await?);
-        let found = manager
-            .resolve_metadata_from_challenge(challenge.as_deref())
-            .await
-            .map_err(|error| explain(&error))?;
-        manager.set_metadata(found.metadata);
+        let manager = manager(remote, http::challenge(remote).await?).await?;
         let session = AuthorizationSession::new(manager, request)
             .await
             .map_err(|(_, error)| explain(&error))?;
@@ -66,10 +70,8 @@ impl Logins {
 
 /// The stored login, if there is one. It refreshes itself.
 pub async fn restore(remote: &Remote) -> Result<Option<AuthorizationManager>, Failure> {
-    if !remote.tokens.exists() {
-        return Ok(None);
-    }
-    let mut manager = manager(remote).await?;
+    let Some(login) = Login::read(&remote.tokens) else { return Ok(None) };
+    let mut manager = manager(remote, login.challenge).await?;
     let is_restored = manager.initialize_from_store().await.map_err(|error| explain(&error))?;
     if let (true, Some(id), Some(secret)) =
         (is_restored, &remote.oauth.client_id, &remote.oauth.client_secret)
@@ -80,12 +82,17 @@ pub async fn restore(remote: &Remote) -> Result<Option<AuthorizationManager>, Fa
     Ok(is_restored.then_some(manager))
 }
 
-async fn manager(remote: &Remote) -> Result<AuthorizationManager, Failure> {
+async fn manager(
+    remote: &Remote,
+    challenge: Option<String>,
+) -> Result<AuthorizationManager, Failure> {
     // rmcp builds a client of its own, which needs the TLS provider that this installs.
     http::client(&remote.url)?;
     let mut manager =
         AuthorizationManager::new(remote.url.clone()).await.map_err(|error| explain(&error))?;
-    manager.set_credential_store(TokenFile(remote.tokens.clone()));
+    let found = manager.resolve_metadata_from_challenge(challenge.as_deref()).await;
+    manager.set_metadata(found.map_err(|error| explain(&error))?.metadata);
+    manager.set_credential_store(TokenFile { path: remote.tokens.clone(), challenge });
     Ok(manager)
 }
 
@@ -93,38 +100,55 @@ fn parameter(url: &str, name: &str) -> Option<String> {
     Url::parse(url).ok()?.query_pairs().find(|(key, _)| key == name).map(|(_, it)| it.into())
 }
 
-struct TokenFile(PathBuf);
+#[derive(Serialize, Deserialize)]
+struct Login {
+    /// It may be all that says where the tokens are refreshed.
+    challenge: Option<String>,
+    credentials: StoredCredentials,
+}
+
+impl Login {
+    /// A damaged file is as none, and the next login replaces it.
+    fn read(path: &Path) -> Option<Self> {
+        serde_json::from_slice(&fs::read(path).ok()?).ok()
+    }
+}
+
+struct TokenFile {
+    path: PathBuf,
+    challenge: Option<String>,
+}
 
 #[async_trait::async_trait]
 impl CredentialStore for TokenFile {
     async fn load(&self) -> Result<Option<StoredCredentials>, AuthError> {
-        // A damaged file is as none, and the next login replaces it.
-        let stored = fs::read(&self.0).ok().and_then(|json| serde_json::from_slice(&json).ok());
-        Ok(stored.inspect(remember))
+        Ok(Login::read(&self.path).map(|login| login.credentials).inspect(remember))
     }
 
     async fn save(&self, credentials: StoredCredentials) -> Result<(), AuthError> {
         remember(&credentials);
-        let path = self.0.clone();
+        let (path, login) =
+            (self.path.clone(), Login { challenge: self.challenge.clone(), credentials });
         off_thread(move || {
             let folder = path.parent().unwrap_or(&path);
             crate::places::create_directory(folder).map_err(io::Error::other)?;
             let mut draft = NamedTempFile::new_in(folder)?;
-            draft.write_all(&serde_json::to_vec(&credentials)?)?;
+            draft.write_all(&serde_json::to_vec(&login)?)?;
             draft.as_file().sync_all()?;
             Ok(draft.persist(&path).map(drop)?)
         })
         .await
     }
 
+    /// rmcp asks for this when it finds another issuer, which an outage can make it seem to. It does
+    /// not use the tokens then, so they can stay.
     async fn clear(&self) -> Result<(), AuthError> {
-        fs::remove_file(&self.0).ok();
         Ok(())
     }
 
     /// A refresh token may work only once, and other supervisors share it.
     async fn acquire_refresh_guard(&self) -> Result<Option<CredentialRefreshGuard>, AuthError> {
-        let path = self.0.with_extension("lock");
+        let path = self.path.with_extension("lock");
         let lock = off_thread(|| File::create(path).and_then(|file| file.lock().map(|()| file)));
         Ok(Some(CredentialRefreshGuard::new(lock.await?)))
     }

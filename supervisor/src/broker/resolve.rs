@@ -123,10 +123,9 @@ fn expand(terms: &Terms, field: &str, value: &str) -> Result<String, Failure> {
     })
 }
 
-/// A variable's value is a secret, unless every command has it anyway or it is a path.
 fn variable(name: &str) -> Option<String> {
     let value = secrets::variable(name)?;
-    if !(environment::is_public(name) || value.starts_with('/') && Path::new(&value).exists()) {
+    if masking::is_secret(name, value.trim()) {
         secrets::remember(value.trim());
     }
     Some(value)

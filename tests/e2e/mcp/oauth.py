@@ -30,7 +30,9 @@ class Handler(BaseHTTPRequestHandler):
         elif url.path == "/.well-known/oauth-authorization-server":
             paths = {"authorization": "authorize", "token": "token", "registration": "register"}
             about = {f"{name}_endpoint": f"{ORIGIN}/{path}" for name, path in paths.items()}
-            self.reply(200, about | {"issuer": ORIGIN, "code_challenge_methods_supported": ["S256"]})
+            self.reply(
+                200, about | {"issuer": ORIGIN, "code_challenge_methods_supported": ["S256"]}
+            )
         elif url.path == "/authorize":
             self.reply(302, location=f"{query['redirect_uri']}?code=c&state={query['state']}")
         else:
@@ -66,7 +68,9 @@ class Handler(BaseHTTPRequestHandler):
                 "cacheScope": "private",
             },
             "tools/list": {"tools": [{"name": "whoami", "inputSchema": {"type": "object"}}]},
-            "tools/call": {"content": [{"type": "text", "text": f"{Handler.issued}: {Handler.valid}"}]},
+            "tools/call": {
+                "content": [{"type": "text", "text": f"{Handler.issued}: {Handler.valid}"}]
+            },
         }
         if request["method"] == "tools/call":
             Handler.valid = "spent"

@@ -68,7 +68,9 @@ def call(name: str, params: Json) -> Json | None:
             tools.append(tool("late"))
             send(method="notifications/tools/list_changed")
         case "rich":
-            images = [{"type": "image", "mimeType": "image/jpeg", "data": it} for it in (PNG, "AAAA")]
+            images = [
+                {"type": "image", "mimeType": "image/jpeg", "data": it} for it in (PNG, "AAAA")
+            ]
             return {"content": images, "structuredContent": {"answer": 42}}
     return text(f"{name} {json.dumps(params['arguments'])} from {os.getpid()} {QUIRKS}")
 

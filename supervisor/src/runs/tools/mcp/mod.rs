@@ -119,7 +119,12 @@ impl Guard {
         let is_crowded =
             offered.len() > MAX_DECLARED || bytes / BYTES_PER_TOKEN > window / WINDOW_SHARE;
         if is_crowded {
-            table.add(tool_search::spec(), Owner::ToolSearch, false);
+            let (mut spec, open) =
+                (tool_search::spec(), self.servers.links.iter().filter(|it| it.is_open()));
+            let names: Vec<_> = open.map(|link| link.identity.name.as_str()).collect();
+            spec.description +=
+                &format!(" They are those of the MCP servers {}.", names.join(", "));
+            table.add(spec, Owner::ToolSearch, false);
         }
         for (spec, owner) in offered {
             let is_deferred = is_crowded && !(was_deferring && found.contains(&spec.name));
