@@ -1,0 +1,17 @@
+import type { ErrorCode } from "./api.js";
+
+/** A refusal from brood, or with the code `disconnected`, the loss of it. */
+export class BroodError extends Error {
+  override name = "BroodError";
+
+  constructor(
+    readonly code: ErrorCode,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+export function messageOf(thrown: unknown): string {
+  return thrown instanceof Error ? thrown.message : String(thrown);
+}
