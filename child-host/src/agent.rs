@@ -1,33 +1,40 @@
 //! The agent loop: ask for a turn, carry out its calls, and ask again.
 
 use brood_protocol::ToolCall;
-use brood_protocol::link::{CallNumber, FrameError, FromChild, Verdict};
+use brood_protocol::link::{CODE, CallNumber, FrameError, FromChild};
+use brood_protocol::snapshot::Extension;
 use futures_util::future::join_all;
 use tokio::io::{AsyncRead, AsyncWrite};
 
+use crate::calls::Calls;
+use crate::js::Extensions;
 use crate::link::Link;
 use crate::tools::Toolbox;
 
-pub async fn work(stream: impl AsyncRead + AsyncWrite, tools: &Toolbox) -> Result<(), FrameError> {
+pub async fn work(
+    stream: impl AsyncRead + AsyncWrite,
+    tools: &Toolbox,
+    extensions: Vec<Extension>,
+) -> Result<(), FrameError> {
     Link::carry(stream, async |link| {
-        link.send(FromChild::Ready(tools.specs()));
+        link.send(FromChild::Confined(tools.specs()));
+        let extensions = &Extensions::new(extensions)?;
+        let calls = Calls { link, tools, extensions };
+        if !extensions.is_empty() {
+            Box::pin(extensions.start(&calls)).await?;
+        }
+        link.send(FromChild::Ready);
         loop {
-            let calls: Vec<_> = (0..).map(CallNumber).zip(link.next_turn().await).collect();
-            if calls.is_empty() {
-                return;
+            let turn: Vec<_> = (0..).map(CallNumber).zip(link.next_turn().await).collect();
+            if turn.is_empty() {
+                return Ok(());
             }
-            // A call that changes things runs alone, so it sees all before it and none after.
-            let shares = |(_, call): &(_, ToolCall)| !tools.runs_alone(&call.name);
-            for together in calls.chunk_by(|first, next| shares(first) && shares(next)) {
-                let outputs = together.iter().map(|(number, call)| async move {
-                    let output =
-                        match link.ask(*number, call.name.clone(), call.arguments.clone()).await {
-                            Verdict::Proceed => tools.run(&call.name, &call.arguments).await,
-                            Verdict::Settled(output) => output,
-                        };
-                    link.send(FromChild::Output(*number, tools.fit(output)));
-                });
-                join_all(outputs).await;
+            // A call that can change things runs alone, so it sees all before it and none after.
+            let shares = |(_, ToolCall { name, .. }): &(_, ToolCall)| {
+                !(tools.runs_alone(name) || name == CODE || extensions.have_tool(name))
+            };
+            for together in turn.chunk_by(|first, next| shares(first) && shares(next)) {
+                join_all(together.iter().map(|(number, call)| calls.direct(*number, call))).await;
             }
         }
     })

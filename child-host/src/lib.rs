@@ -3,6 +3,8 @@
 //! This crate knows no HTTP, key, config file or database, so none of its processes can hold one.
 
 mod agent;
+mod calls;
+mod js;
 mod link;
 pub mod linux;
 mod protected;

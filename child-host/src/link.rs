@@ -16,24 +16,29 @@ use tokio_util::codec::{FramedRead, FramedWrite};
 const BUFFER_BYTES: usize = 1024;
 
 pub struct Link {
-    /// Holds at most one frame for each call in flight.
+    /// Paced by the calls in flight, and by the memory that JavaScript may use.
     outbox: mpsc::UnboundedSender<FromChild>,
     turn: Cell<Option<oneshot::Sender<Vec<ToolCall>>>>,
     verdicts: RefCell<HashMap<CallNumber, oneshot::Sender<Verdict>>>,
+    next_nested: Cell<CallNumber>,
 }
 
 impl Link {
-    /// Runs `work` while carrying its frames over `stream`, until `Finished` is sent.
+    /// Runs `work` while carrying its frames over `stream`, until its end is sent.
     pub async fn carry(
         stream: impl AsyncRead + AsyncWrite,
-        work: impl AsyncFnOnce(&Self),
+        work: impl AsyncFnOnce(&Self) -> Result<(), String>,
     ) -> Result<(), FrameError> {
         let (reader, writer) = tokio::io::split(stream);
         let (outbox, unsent) = mpsc::unbounded_channel();
-        let link = Self { outbox, turn: Cell::default(), verdicts: RefCell::default() };
+        let link = Self {
+            outbox,
+            turn: Cell::default(),
+            verdicts: RefCell::default(),
+            next_nested: Cell::new(CallNumber::FIRST_NESTED),
+        };
         let work = async {
-            work(&link).await;
-            link.send(FromChild::Finished);
+            link.send(work(&link).await.map_or_else(FromChild::Failed, |()| FromChild::Finished));
             pending().await
         };
         // Reading never waits for writing, so two large frames cannot block each other.
@@ -56,10 +61,15 @@ impl Link {
         answered.await.expect("one turn is asked for at a time")
     }
 
-    pub async fn ask(&self, number: CallNumber, tool: String, arguments: String) -> Verdict {
+    pub fn nested_number(&self) -> CallNumber {
+        self.next_nested.replace(CallNumber(self.next_nested.get().0 + 1))
+    }
+
+    /// Sends a frame that has this number, and waits for its verdict.
+    pub async fn ask(&self, number: CallNumber, frame: FromChild) -> Verdict {
         let (answer, answered) = oneshot::channel();
         self.verdicts.borrow_mut().insert(number, answer);
-        self.send(FromChild::Call { number, tool, arguments });
+        self.send(frame);
         answered.await.expect("calls in flight have distinct numbers")
     }
 
@@ -88,7 +98,7 @@ async fn send_all(
 ) -> Result<(), FrameError> {
     let mut frames = FramedWrite::with_capacity(writer, Codec::<ToChild>::default(), BUFFER_BYTES);
     while let Some(frame) = unsent.recv().await {
-        let last = frame == FromChild::Finished;
+        let last = matches!(frame, FromChild::Finished | FromChild::Failed(_));
         frames.feed(frame).await?;
         if last || unsent.is_empty() {
             SinkExt::<FromChild>::flush(&mut frames).await?;

@@ -16,6 +16,8 @@ pub const VERSION: u8 = 3;
 pub struct Snapshot {
     pub version: u8,
     pub system_prompt: String,
+    /// Nothing may be added to the prompt, not even a skill that an extension finds.
+    pub is_prompt_exact: bool,
     pub skills: Vec<Skill>,
     pub extensions: Vec<Extension>,
     pub builtin_tools: Vec<String>,

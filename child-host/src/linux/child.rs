@@ -40,10 +40,11 @@ fn serve(keeper: Pid, orders: &RunOrders, link: &UnixStream, shell: Shell) -> io
         confine(&orders.confinement, Landlock::available(orders.max_landlock_abi))?;
     }
 
-    let ToChild::Snapshot(snapshot) = read_frame(link).map_err(io::Error::other)? else {
+    let ToChild::Snapshot(mut snapshot) = read_frame(link).map_err(io::Error::other)? else {
         return Err(io::Error::other("the link's first frame is not a snapshot"));
     };
     let toolbox = Toolbox::new(&snapshot, shell);
+    let extensions = std::mem::take(&mut snapshot.extensions);
     drop(snapshot);
 
     link.set_nonblocking(true)?;
@@ -54,7 +55,7 @@ fn serve(keeper: Pid, orders: &RunOrders, link: &UnixStream, shell: Shell) -> io
         .build()?;
     let worked = runtime.block_on(async {
         let link = tokio::net::UnixStream::from_std(link.try_clone()?)?;
-        agent::work(link, &toolbox).await.map_err(io::Error::other)
+        agent::work(link, &toolbox, extensions).await.map_err(io::Error::other)
     });
     runtime.shutdown_background();
     worked

@@ -20,6 +20,7 @@ pub use arguments::parse as parse_arguments;
 use brood_protocol::snapshot::{Confinement, Snapshot};
 use brood_protocol::{ToolOutput, ToolSpec};
 pub use read::{image, image_type};
+use tokio::sync::RwLock;
 
 use crate::Reach;
 use crate::linux::shell::Shell;
@@ -67,6 +68,8 @@ pub struct Toolbox {
     builtins: Vec<&'static Builtin>,
     confinement: Arc<Confinement>,
     shell: Shell,
+    /// A script can begin two edits of one file at once, and neither may be lost.
+    files: RwLock<()>,
 }
 
 impl Toolbox {
@@ -76,7 +79,12 @@ impl Toolbox {
             builtins: BUILTINS.into_iter().filter(selected).collect(),
             confinement: Arc::new(snapshot.full_confinement()),
             shell,
+            files: RwLock::default(),
         }
+    }
+
+    pub fn confinement(&self) -> &Confinement {
+        &self.confinement
     }
 
     pub fn specs(&self) -> Vec<ToolSpec> {
@@ -95,7 +103,12 @@ impl Toolbox {
 
     pub async fn run(&self, tool: &str, arguments: &str) -> ToolOutput {
         let output = match self.action(tool) {
-            Some(Action::Look(tool) | Action::Change(tool)) => {
+            Some(Action::Look(tool)) => {
+                let _shared = self.files.read().await;
+                self.on_files(*tool, arguments).await
+            }
+            Some(Action::Change(tool)) => {
+                let _alone = self.files.write().await;
                 self.on_files(*tool, arguments).await
             }
             Some(Action::Shell) => bash::run(&self.shell, &self.confinement, arguments).await,

@@ -19,6 +19,8 @@ params! {
         pub decision: Decision,
         /// What the model is told of a denial.
         pub reason: Option<String>,
+        /// For a question, with `allow-once`: one of its choices, or any text if it has none.
+        pub answer: Option<String>,
         /// For a delegation: the model of that one run.
         pub model_override: Option<ModelPick>,
         pub thinking_level: Option<ThinkingChoice>,
@@ -68,9 +70,18 @@ wire! {
         /// Only for a delegation. The first is what would run with no pick.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub model_choices: Option<Vec<ModelOption>>,
+        /// Only for an extension's question. `tool` is then `ext:NAME`, and `arguments` is null.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub question: Option<Question>,
         pub created_at: Timestamp,
         /// When it is denied, if nobody has answered.
         pub expires_at: Timestamp,
+    }
+
+    pub struct Question {
+        pub text: String,
+        /// Empty if any text will do.
+        pub choices: Vec<String>,
     }
 
     pub struct Ancestor {

@@ -45,7 +45,14 @@ wire! {
         #[serde(rename = "usage")]
         Usage { model: String, usage: Usage },
         #[serde(rename = "tool/started")]
-        ToolStarted { call_id: String, tool: String, arguments: String },
+        ToolStarted {
+            call_id: String,
+            /// For a call of an extension or a script: the call that it belongs to.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            parent_call_id: Option<String>,
+            tool: String,
+            arguments: String,
+        },
         /// What an MCP server says of a call in flight. It is a delta, and so is not stored.
         #[serde(rename = "tool/progress")]
         ToolProgress { call_id: String, progress: f64, total: Option<f64>, message: Option<String> },
@@ -61,6 +68,9 @@ wire! {
         #[serde(rename = "tool/ended")]
         ToolEnded {
             call_id: String,
+            /// For a call of an extension or a script: the call that it belongs to.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            parent_call_id: Option<String>,
             tool: String,
             is_error: bool,
             /// The start of the output. The transcript has all of it.

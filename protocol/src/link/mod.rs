@@ -3,6 +3,7 @@
 //! ```text
 //! supervisor                         child
 //!   Snapshot ───────────────────────▶
+//!            ◀─────────────────────── Confined
 //!            ◀─────────────────────── Ready
 //!            ◀─────────────────────── NextTurn        ┐
 //!   Turn ───────────────────────────▶                 │
@@ -12,6 +13,9 @@
 //!            ◀─────────────────────── Finished
 //! ```
 //!
+//! Extensions and scripts make calls of their own, in the same three frames. These nested calls,
+//! and questions and searches, come between `Confined` and `Ready`, or within a call of the model.
+//!
 //! The supervisor owns the transcript, so history never crosses the link and a child can neither
 //! forge it nor name a model. No descriptor crosses it either.
 
@@ -20,12 +24,27 @@ mod codec;
 pub use codec::{Codec, FrameError, MAX_FRAME_BYTES, read_frame, write_frame};
 use serde::{Deserialize, Serialize};
 
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Skill, Snapshot};
 use crate::{ToolCall, ToolOutput, ToolSpec};
+
+/// The tool that runs a script.
+pub const CODE: &str = "code";
+
+/// How many calls, questions and searches a run's start, or one call of its model, may set off.
+pub const MAX_NESTED_CALLS: usize = 10_000;
 
 /// Names one call on the link. A turn's calls take their position in it, from zero.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct CallNumber(pub u32);
+
+impl CallNumber {
+    /// What JavaScript asks for is numbered from here.
+    pub const FIRST_NESTED: Self = Self(1 << 31);
+
+    pub fn is_nested(self) -> bool {
+        self.0 >= Self::FIRST_NESTED.0
+    }
+}
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum ToChild {
@@ -38,25 +57,66 @@ pub enum ToChild {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum FromChild {
     /// The child is confined, and carries out these tools itself.
-    Ready(Vec<ToolSpec>),
+    Confined(Vec<ToolSpec>),
+    /// Its extensions have started.
+    Ready,
     /// The child cannot go on, for this reason.
     Failed(String),
     NextTurn,
     /// Asks leave to make a call. Every call is asked for, whoever carries it out.
-    Call {
-        number: CallNumber,
-        tool: String,
-        arguments: String,
-    },
-    /// What the model is to see for a call.
+    Call(Call),
+    /// What the caller is to see for a call.
     Output(CallNumber, ToolOutput),
     Finished,
+    /// An extension offers a tool, at this `place` in its file.
+    Register {
+        extension: String,
+        place: String,
+        spec: ToolSpec,
+    },
+    /// An extension adds a skill to the prompt. That grants no path.
+    Skill(Skill),
+    Notice(String),
+    /// Settled with a JSON list of the tools that fit.
+    Search {
+        number: CallNumber,
+        query: String,
+    },
+    /// Settled with a person's answer, or with an error if they give none.
+    Question {
+        number: CallNumber,
+        within: Option<CallNumber>,
+        extension: String,
+        text: String,
+        choices: Vec<String>,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    pub number: CallNumber,
+    /// The open call that a nested one belongs to. There is none before `Ready`.
+    pub within: Option<CallNumber>,
+    pub tool: String,
+    pub arguments: String,
+    pub hooked: Hooked,
+}
+
+/// What extensions made of a call.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Hooked {
+    Unchanged,
+    Amended,
+    /// With the words for its caller.
+    Blocked(String),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Verdict {
     /// The call is allowed and on record, and is the child's to carry out.
     Proceed,
+    /// The same, for the tool of this extension, which holds the name.
+    ProceedIn(String),
     /// The supervisor refused the call or carried it out itself.
     Settled(ToolOutput),
 }

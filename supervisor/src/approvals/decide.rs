@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use brood_protocol::api::{ApprovalDecide, Decision, Error, ErrorCode, Resolution, ThinkingChoice};
+use brood_protocol::api::{
+    ApprovalDecide, Decision, Error, ErrorCode, Question, Resolution, ThinkingChoice,
+};
 
 use super::request::Pending;
 use super::{Answer, Approvals};
@@ -28,6 +30,12 @@ impl Approvals {
                 .ok_or_else(gone);
         }
         let picked = pick(&pending, &decide).await?.map(Arc::new);
+        if let Some(answer) = answer(&pending, &decide)? {
+            return pending
+                .resolve(Resolution::Allowed, Answer::Said(answer))
+                .then_some(())
+                .ok_or_else(gone);
+        }
         let recent = picked
             .as_ref()
             .filter(|_| decide.model_override.is_some())
@@ -51,6 +59,29 @@ impl Approvals {
         }
         Ok(())
     }
+}
+
+/// What the decision says to a question.
+fn answer(pending: &Pending, decide: &ApprovalDecide) -> Result<Option<String>, Error> {
+    let problem = match (&pending.request.question, &decide.answer) {
+        (None, None) => return Ok(None),
+        (None, Some(_)) => "only a question takes an answer".into(),
+        (Some(_), None) => "this is a question, so give an answer or deny it".into(),
+        (Some(_), Some(_)) if decide.decision != Decision::AllowOnce => {
+            "a question is answered once, and leaves no standing grant".into()
+        }
+        (Some(Question { choices, .. }), Some(answer)) if choices.is_empty() => {
+            return Ok(Some(answer.clone()));
+        }
+        (Some(Question { choices, .. }), Some(answer)) => {
+            let is_near = |choice: &&String| choice.eq_ignore_ascii_case(answer.trim());
+            match choices.iter().find(|it| *it == answer).or_else(|| choices.iter().find(is_near)) {
+                Some(choice) => return Ok(Some(choice.clone())),
+                None => format!("the answer must be one of {choices:?}"),
+            }
+        }
+    };
+    Err(ErrorCode::InvalidParams.with(problem))
 }
 
 /// The model that the decision picks, bound and signed in to.

@@ -26,8 +26,11 @@ const DEFAULT_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(600)
 pub struct Approvals(pub Service<ApprovalsMessage>);
 
 impl Approvals {
-    /// Whether a standing grant already covers this request.
+    /// Whether a standing grant already covers this request. None covers a question.
     pub async fn is_granted(run: &RunHandle, request: &Request) -> Result<bool, Error> {
+        if request.question.is_some() {
+            return Ok(false);
+        }
         let (project, session) = (run.session.project.root.clone(), run.session.id.clone());
         let (tool, role) = (request.tool.clone(), request.role().map(str::to_owned));
         let store = &run.session.supervisor.store;
@@ -40,8 +43,8 @@ impl Approvals {
     pub async fn ask(&self, run: &Arc<RunHandle>, request: Request) -> Answer {
         let timeout = run.view.config.approvals.timeout.unwrap_or(DEFAULT_TIMEOUT);
         if timeout.is_zero() {
-            let text =
-                format!("`{}` needs approval, and is denied because nobody is asked", request.tool);
+            let need = if request.question.is_some() { "has a question" } else { "needs approval" };
+            let text = format!("`{}` {need}, and is denied because nobody is asked", request.tool);
             run.recorder.event(EventKind::Notice { text });
             return Answer::Denied(
                 "It needs a person's approval, and there is nobody to ask.".into(),

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use brood_protocol::ToolCall;
 use brood_protocol::api::{
-    Ancestor, Approval, ApprovalId, EventKind, ListedModel, Resolution, Thinking, Timestamp,
+    Ancestor, Approval, ApprovalId, EventKind, ListedModel, Question, Resolution, Thinking,
+    Timestamp,
 };
 use serde_json::Value;
 use tokio::sync::SetOnce;
@@ -21,6 +22,7 @@ pub struct Request {
     pub call_id: Option<String>,
     pub arguments: Value,
     pub delegation: Option<Delegation>,
+    pub question: Option<Question>,
 }
 
 pub struct Delegation {
@@ -33,7 +35,11 @@ impl Request {
     pub fn of(call: &ToolCall, tool: &str) -> Self {
         let arguments = serde_json::from_str(&call.arguments)
             .unwrap_or_else(|_| call.arguments.as_str().into());
-        Self { tool: tool.into(), call_id: Some(call.id.clone()), arguments, delegation: None }
+        Self { call_id: Some(call.id.clone()), ..Self::about(tool, arguments) }
+    }
+
+    pub fn about(tool: &str, arguments: Value) -> Self {
+        Self { tool: tool.into(), call_id: None, arguments, delegation: None, question: None }
     }
 
     pub fn role(&self) -> Option<&str> {
@@ -45,6 +51,8 @@ impl Request {
 pub enum Answer {
     /// With the model that the person picked, if they did.
     Allowed(Option<Arc<Model>>),
+    /// The answer to a question.
+    Said(String),
     /// With the words for the model.
     Denied(String),
 }
@@ -117,6 +125,7 @@ impl Pending {
             call_id: request.call_id.clone(),
             arguments: request.arguments.clone(),
             model_choices,
+            question: request.question.clone(),
             created_at: self.created_at,
             expires_at: self
                 .created_at
@@ -133,7 +142,8 @@ impl Pending {
         let caller = if self.request.delegation.is_some() {
             self.run.parent.as_ref()
         } else {
-            Some(&self.run)
+            // A call that asks a question has begun.
+            Some(&self.run).filter(|_| self.request.question.is_none())
         };
         if let Some((caller, call)) = caller.zip(self.request.call_id.as_ref()) {
             caller.mark_awaiting_approval(call, is_waiting);

@@ -33,6 +33,9 @@ pub struct Approve {
     /// What the model is told of the denial
     #[arg(long, requires = "deny")]
     reason: Option<String>,
+    /// For an extension's question: your answer
+    #[arg(long, group = "decision", requires = "approval", allow_hyphen_values = true)]
+    answer: Option<String>,
     /// For a delegation: the model of that one run
     #[arg(long, requires = "approval")]
     model: Option<String>,
@@ -79,6 +82,7 @@ impl Approve {
                 .find(|(is_set, _)| *is_set)
                 .map_or(Decision::AllowOnce, |(_, it)| it),
             reason: self.reason.clone(),
+            answer: self.answer.clone(),
             model_override: self.model.clone().map(ModelPick::Name),
             thinking_level: self.thinking.map(ThinkingChoice::Level),
         })
@@ -92,10 +96,12 @@ pub fn with_instructions(approval: &Approval) -> String {
         .map(|it| format!(" [--model M, in place of {}]", text::line(&it.model)))
         .unwrap_or_default();
     let id = &approval.approval_id;
-    format!(
-        "{}\nTo answer: brood approve {id} [--session | --always | --deny]{pick}",
-        card::describe(approval)
-    )
+    let flags = if approval.question.is_some() {
+        "--answer TEXT | --deny"
+    } else {
+        "[--session | --always | --deny]"
+    };
+    format!("{}\nTo answer: brood approve {id} {flags}{pick}", card::describe(approval))
 }
 
 async fn list_requests(places: &Places, json: bool) -> Result<(), Error> {

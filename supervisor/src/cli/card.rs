@@ -1,7 +1,8 @@
 //! An approval as a person answers it at a terminal: keys go in, and lines and a decision come out.
 
 use brood_protocol::api::{
-    Approval, ApprovalDecide, Decision, ModelOption, ModelPick, PickerSection, ThinkingChoice,
+    Approval, ApprovalDecide, Decision, ModelOption, ModelPick, PickerSection, Question,
+    ThinkingChoice,
 };
 use crossterm::event::KeyCode;
 use serde_json::Value;
@@ -23,6 +24,9 @@ enum Mode {
     Reason(String),
     Model(Picker),
     Thinking(Picker),
+    /// These two answer a question.
+    Typing(String),
+    Choosing(Picker),
 }
 
 #[derive(Default)]
@@ -35,28 +39,37 @@ struct Picker {
 pub fn describe(approval: &Approval) -> String {
     let ancestry: Vec<_> =
         approval.ancestry.iter().map(|run| format!("{} {}", run.role, run.run_id)).collect();
-    let heading = format!(
-        "{}: {} needs approval for {}",
-        approval.approval_id,
-        ancestry.join(" › "),
-        approval.tool
-    );
+    let need =
+        if approval.question.is_some() { "has a question from" } else { "needs approval for" };
+    let heading =
+        format!("{}: {} {need} {}", approval.approval_id, ancestry.join(" › "), approval.tool);
     let field = |name: &str, value: &Value| {
         let value = value.as_str().map_or_else(|| value.to_string(), Into::into);
         // A tab or a carriage return is spelled out too, since each character may matter.
         let lines: Vec<_> = value.split('\n').map(text::line).collect();
         format!("\n  {}: {}", text::line(name), lines.join("\n    │ "))
     };
-    let arguments = match &approval.arguments {
-        Value::Object(fields) => fields.iter().map(|(name, value)| field(name, value)).collect(),
-        other => field("arguments", other),
+    let arguments = match (&approval.question, &approval.arguments) {
+        (Some(Question { text, choices }), _) => {
+            let choices = choices.iter().map(|choice| field("choice", &choice.as_str().into()));
+            [field("question", &text.as_str().into())].into_iter().chain(choices).collect()
+        }
+        (None, Value::Object(fields)) => {
+            fields.iter().map(|(name, value)| field(name, value)).collect()
+        }
+        (None, other) => field("arguments", other),
     };
     text::line(&heading) + &arguments
 }
 
 impl Card {
     pub fn new(approval: Approval) -> Self {
-        Self { approval, mode: Mode::Deciding, model: 0, thinking: ThinkingChoice::Inherit }
+        let mode = match &approval.question {
+            None => Mode::Deciding,
+            Some(question) if question.choices.is_empty() => Mode::Typing(String::new()),
+            Some(_) => Mode::Choosing(Picker::default()),
+        };
+        Self { approval, mode, model: 0, thinking: ThinkingChoice::Inherit }
     }
 
     /// The menu, to show below [`describe`].
@@ -77,7 +90,10 @@ impl Card {
                     .collect()
             }
             Mode::Reason(reason) => vec![format!("Reason (Enter denies, Esc goes back): {reason}")],
-            Mode::Model(picker) | Mode::Thinking(picker) => picker.lines(&self.rows()),
+            Mode::Typing(answer) => vec![format!("Answer (Enter sends, Esc declines): {answer}")],
+            Mode::Model(picker) | Mode::Thinking(picker) | Mode::Choosing(picker) => {
+                picker.lines(&self.rows())
+            }
         }
     }
 
@@ -102,12 +118,23 @@ impl Card {
                 self.mode = Mode::Thinking(Picker::default())
             }
             (Mode::Deciding, _) => {}
+            (Mode::Typing(_) | Mode::Choosing(_), KeyCode::Esc) => {
+                return Some(self.decide(Decision::Deny, None));
+            }
+            (Mode::Typing(answer), KeyCode::Enter) => {
+                let answer = answer.clone();
+                return Some(self.answer(answer));
+            }
+            (Mode::Choosing(picker), KeyCode::Enter) => {
+                let place = picker.chosen(&rows)?;
+                return Some(self.answer(self.approval.question.as_ref()?.choices[place].clone()));
+            }
             (_, KeyCode::Esc) => self.mode = Mode::Deciding,
             (Mode::Reason(reason), KeyCode::Enter) => {
                 let reason = std::mem::take(reason);
                 return Some(self.decide(Decision::Deny, Some(reason)));
             }
-            (Mode::Reason(reason), key) => edit(reason, key),
+            (Mode::Reason(typed) | Mode::Typing(typed), key) => edit(typed, key),
             (Mode::Model(picker), KeyCode::Enter) => {
                 (self.model, self.mode) = (picker.chosen(&rows)?, Mode::Deciding);
                 self.thinking = ThinkingChoice::Inherit;
@@ -117,7 +144,9 @@ impl Card {
                 (self.thinking, self.mode) =
                     (self.choices()[self.model].thinking_levels[level], Mode::Deciding);
             }
-            (Mode::Model(picker) | Mode::Thinking(picker), key) => picker.press(key, &rows),
+            (Mode::Model(picker) | Mode::Thinking(picker) | Mode::Choosing(picker), key) => {
+                picker.press(key, &rows)
+            }
         }
         None
     }
@@ -133,8 +162,19 @@ impl Card {
             Mode::Thinking(_) => {
                 self.choices()[self.model].thinking_levels.iter().map(text::name).collect()
             }
-            Mode::Deciding | Mode::Reason(_) => Vec::new(),
+            Mode::Choosing(_) => self
+                .approval
+                .question
+                .iter()
+                .flat_map(|it| &it.choices)
+                .map(|it| text::line(it))
+                .collect(),
+            Mode::Deciding | Mode::Reason(_) | Mode::Typing(_) => Vec::new(),
         }
+    }
+
+    fn answer(&self, answer: String) -> ApprovalDecide {
+        ApprovalDecide { answer: Some(answer), ..self.decide(Decision::AllowOnce, None) }
     }
 
     fn decide(&self, decision: Decision, reason: Option<String>) -> ApprovalDecide {
@@ -144,6 +184,7 @@ impl Card {
             approval_id: self.approval.approval_id.clone(),
             decision,
             reason,
+            answer: None,
             model_override: picked.map(|it| ModelPick::Name(it.model.clone())),
             thinking_level: Some(self.thinking),
         }

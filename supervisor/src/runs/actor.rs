@@ -107,7 +107,8 @@ impl Actor for RunActor {
                 pick.filter(|_| is_awaited).into_iter().for_each(|model| live.run.set_model(model));
                 live.step(Input::Approved);
             }
-            RunMessage::Answered(Answer::Denied(why)) => {
+            // Only a question is answered in words, and words are no leave.
+            RunMessage::Answered(Answer::Denied(why) | Answer::Said(why)) => {
                 let error = Some(ErrorCode::Denied.with(why));
                 live.step(Input::Stop(Outcome { reason: StopReason::Denied, error }));
             }

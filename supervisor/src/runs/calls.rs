@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::mem;
 use std::sync::Arc;
 
-use brood_protocol::api::{Entry, EntryKind, EventKind};
-use brood_protocol::link::{CallNumber, Verdict};
+use brood_protocol::api::{Entry, EntryKind, EventKind, Question};
+use brood_protocol::link::{Call, CallNumber, Hooked, Verdict};
 use brood_protocol::refusal::Refusal;
 use brood_protocol::{Content, ToolCall, ToolOutput};
 use futures_util::future::BoxFuture;
@@ -13,6 +13,7 @@ use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 
 use super::conversation::Ending;
+use super::nested::{Nested, Open, Origin};
 use super::tools::{Guard, Permit, Ruling};
 use super::{RunHandle, history};
 use crate::secrets;
@@ -30,6 +31,7 @@ pub struct Calls {
     stored: usize,
     /// What the user has been told that this run was refused.
     refusals: Vec<Refusal>,
+    nested: Nested,
     rulings: FuturesUnordered<BoxFuture<'static, (CallNumber, Ruling)>>,
 }
 
@@ -48,62 +50,120 @@ impl Calls {
             calls: Vec::new(),
             stored: 0,
             refusals: Vec::new(),
+            nested: Nested::default(),
             rulings: FuturesUnordered::new(),
         }
     }
 
+    /// Lets a child that is starting make nested calls.
+    pub fn start(&mut self) {
+        self.nested.allow(1);
+    }
+
     pub fn open(&mut self, calls: Vec<ToolCall>) {
+        self.nested.allow(calls.len());
         self.calls = calls.into_iter().map(|call| (call, Stage::Unasked)).collect();
         self.stored = 0;
     }
 
     pub fn are_settled(&self) -> bool {
-        self.stored == self.calls.len()
+        self.stored == self.calls.len() && self.nested.is_empty() && self.rulings.is_empty()
     }
 
-    /// Puts a call before the guard.
-    pub fn ask(
-        &mut self,
-        guard: &Arc<Guard>,
-        number: CallNumber,
-        tool: String,
-        arguments: String,
-    ) -> Result<(), Ending> {
-        let Some((call, stage @ Stage::Unasked)) = self.calls.get_mut(number.0 as usize) else {
-            return Err(Ending::breach("it asked for a call that the model did not make"));
+    /// Puts a call before the guard, whether it is the model's or a nested one.
+    pub fn ask(&mut self, guard: &Arc<Guard>, asked: Call) -> Result<(), Ending> {
+        let Call { number, within, tool, arguments, hooked } = asked;
+        let (id, origin) = match self.calls.get_mut(number.0 as usize) {
+            Some((call, stage @ Stage::Unasked)) if call.name == tool => {
+                *stage = Stage::WithGuard;
+                self.run.mark_awaiting_approval(&call.id, false);
+                (call.id.clone(), Origin::default())
+            }
+            _ if number.is_nested() => {
+                let origin = self.origin(within)?;
+                self.nested.admit(number)?;
+                (self.nested.open(number, origin.clone(), &tool), origin)
+            }
+            _ => return Err(Ending::breach("it asked for a call that the model did not make")),
         };
-        *stage = Stage::WithGuard;
         self.run.recorder.event(EventKind::ToolStarted {
-            call_id: call.id.clone(),
+            call_id: id.clone(),
+            parent_call_id: origin.call_id,
             tool: tool.clone(),
             arguments: start_of(&arguments, EVENT_ARGUMENT_BYTES),
         });
-        self.run.mark_awaiting_approval(&call.id, false);
-        let (guard, call) =
-            (Arc::clone(guard), ToolCall { id: call.id.clone(), name: tool, arguments });
-        self.rulings.push(async move { (number, guard.rule(&call).await) }.boxed());
+        let call = ToolCall { id, name: tool, arguments };
+        let admitted = match hooked {
+            Hooked::Blocked(words) => Err(words),
+            _ if origin.is_script && !guard.table().is_scriptable(&call.name) => {
+                Err("A script can neither delegate nor start another script.".into())
+            }
+            _ if self.nested.is_crowded() => Err("Too many calls are under way at once.".into()),
+            Hooked::Amended => guard.check_amended(&call),
+            Hooked::Unchanged => Ok(()),
+        };
+        let guard = Arc::clone(guard);
+        self.await_ruling(number, async move {
+            match admitted {
+                Ok(()) => guard.rule(&call).await,
+                Err(refusal) => Ruling::Settled(ToolOutput::error(refusal)),
+            }
+        });
         Ok(())
+    }
+
+    pub fn search(
+        &mut self,
+        guard: &Arc<Guard>,
+        number: CallNumber,
+        query: String,
+    ) -> Result<(), Ending> {
+        self.nested.admit(number)?;
+        let guard = Arc::clone(guard);
+        self.await_ruling(number, async move { Ruling::Settled(guard.search(&query).await) });
+        Ok(())
+    }
+
+    pub fn put_question(
+        &mut self,
+        guard: &Arc<Guard>,
+        number: CallNumber,
+        within: Option<CallNumber>,
+        extension: String,
+        question: Question,
+    ) -> Result<(), Ending> {
+        let (guard, call_id) = (Arc::clone(guard), self.origin(within)?.call_id);
+        self.nested.admit(number)?;
+        self.await_ruling(number, async move {
+            Ruling::Settled(guard.ask(&extension, call_id, question).await)
+        });
+        Ok(())
+    }
+
+    fn await_ruling(
+        &mut self,
+        number: CallNumber,
+        ruling: impl Future<Output = Ruling> + Send + 'static,
+    ) {
+        self.rulings.push(ruling.map(move |ruling| (number, ruling)).boxed());
     }
 
     /// The guard's next answer, or `None` if it has no call. It is safe to cancel.
     pub async fn next_verdict(&mut self) -> Option<(CallNumber, Verdict)> {
         let (number, ruling) = self.rulings.next().await?;
-        let (_permit, verdict) = match ruling {
-            Ruling::Permitted(permit) => (Some(permit), Verdict::Proceed),
-            Ruling::Settled(output) => (None, Verdict::Settled(output)),
+        let (verdict, permit) = match ruling {
+            Ruling::Permitted(permit) => (permit.verdict(), Some(permit)),
+            Ruling::Settled(output) => (Verdict::Settled(output), None),
         };
-        self.calls[number.0 as usize].1 = Stage::WithChild { _permit };
+        match self.calls.get_mut(number.0 as usize) {
+            Some((_, stage)) => *stage = Stage::WithChild { _permit: permit },
+            None => self.nested.give_leave(number, permit),
+        }
         Some((number, verdict))
     }
 
     /// Takes a call's output, and gives the entries that could now be stored.
     pub fn finish(&mut self, number: CallNumber, output: ToolOutput) -> Result<Vec<Entry>, Ending> {
-        let Some((call, stage @ Stage::WithChild { .. })) = self.calls.get_mut(number.0 as usize)
-        else {
-            return Err(Ending::breach(
-                "it gave an output for a call that it had no leave to make",
-            ));
-        };
         let texts = output.content.iter().filter_map(Content::as_text);
         for refusal in texts.flat_map(Refusal::advised_in) {
             if !self.refusals.contains(&refusal) {
@@ -113,7 +173,17 @@ impl Calls {
                 self.run.recorder.event(EventKind::Notice { text });
             }
         }
-        *stage = Stage::Done(announce(&self.run, call, output));
+        if let Some(Open { call, origin, .. }) = self.nested.finish(number) {
+            announce(&self.run, &call, origin, output);
+            return Ok(Vec::new());
+        }
+        let Some((call, stage @ Stage::WithChild { .. })) = self.calls.get_mut(number.0 as usize)
+        else {
+            return Err(Ending::breach(
+                "it gave an output for a call that it had no leave to make",
+            ));
+        };
+        *stage = Stage::Done(announce(&self.run, call, Origin::default(), output));
         Ok(self.store_in_order())
     }
 
@@ -122,16 +192,20 @@ impl Calls {
     pub fn close(&mut self) -> Vec<Entry> {
         self.rulings.clear();
         let awaiting = self.run.record.lock().calls_awaiting_approval.clone();
+        for Open { call, origin, .. } in self.nested.close() {
+            announce(&self.run, &call, origin, history::interrupted());
+            self.run.mark_awaiting_approval(&call.id, false);
+        }
         let mut entries = Vec::new();
         for (call, stage) in self.calls.drain(..).skip(mem::take(&mut self.stored)) {
             let is_awaiting = awaiting.contains(&call.id);
             let output = match stage {
                 Stage::Unasked => ToolOutput::error(NOT_RUN),
                 Stage::WithGuard if is_awaiting => {
-                    announce(&self.run, &call, ToolOutput::error(NOT_RUN))
+                    announce(&self.run, &call, Origin::default(), ToolOutput::error(NOT_RUN))
                 }
                 Stage::WithGuard | Stage::WithChild { .. } => {
-                    announce(&self.run, &call, history::interrupted())
+                    announce(&self.run, &call, Origin::default(), history::interrupted())
                 }
                 Stage::Done(output) => {
                     entries.push(store(&self.run, &call, output));
@@ -142,6 +216,17 @@ impl Calls {
             entries.extend((!is_awaiting).then(|| store(&self.run, &call, output)));
         }
         entries
+    }
+
+    /// What a nested request belongs to. Outside a turn, that can only be the start.
+    fn origin(&self, within: Option<CallNumber>) -> Result<Origin, Ending> {
+        let origin = match within.map(|number| (number, self.calls.get(number.0 as usize))) {
+            None => self.calls.is_empty().then(Origin::default),
+            Some((_, Some((_, Stage::Done(_) | Stage::Stored)))) => None,
+            Some((_, Some((call, _)))) => Some(Origin::within(call, false)),
+            Some((number, None)) => self.nested.origin_within(number),
+        };
+        origin.ok_or_else(|| Ending::breach("it made a nested call within no open call"))
     }
 
     fn store_in_order(&mut self) -> Vec<Entry> {
@@ -165,7 +250,12 @@ fn store(run: &RunHandle, call: &ToolCall, output: ToolOutput) -> Entry {
 }
 
 /// Masks an output, and tells subscribers of it.
-fn announce(run: &RunHandle, call: &ToolCall, mut output: ToolOutput) -> ToolOutput {
+fn announce(
+    run: &RunHandle,
+    call: &ToolCall,
+    origin: Origin,
+    mut output: ToolOutput,
+) -> ToolOutput {
     for part in &mut output.content {
         if let Content::Text(text) = part
             && let Cow::Owned(masked) = secrets::mask(text)
@@ -176,6 +266,7 @@ fn announce(run: &RunHandle, call: &ToolCall, mut output: ToolOutput) -> ToolOut
     let text = output.content.iter().find_map(Content::as_text).unwrap_or_default();
     run.recorder.event(EventKind::ToolEnded {
         call_id: call.id.clone(),
+        parent_call_id: origin.call_id,
         tool: call.name.clone(),
         is_error: output.is_error,
         preview: start_of(text, PREVIEW_BYTES),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use brood_protocol::api::{Entry, ErrorCode, StopReason};
+use brood_protocol::api::{Entry, ErrorCode, Question, StopReason};
 use brood_protocol::link::{Codec, FrameError, FromChild, ToChild};
 use futures_util::{SinkExt, StreamExt};
 use tokio::net::UnixStream;
@@ -11,6 +11,7 @@ use tokio_util::codec::Framed;
 use super::RunHandle;
 use super::actor::RunMessage;
 use super::calls::Calls;
+use super::extensions::Additions;
 use super::outcome::Outcome;
 use super::seat::Seat;
 use super::tools::Guard;
@@ -89,16 +90,15 @@ impl Conversation {
 
     async fn greet(&mut self, link: &mut Link) -> Result<Arc<Guard>, Ending> {
         link.send(ToChild::Snapshot(Box::new(self.run.charter.snapshot.clone()))).await?;
-        let FromChild::Ready(declared) = receive(link).await? else {
-            return Err(Ending::breach("it spoke before it was ready"));
+        let FromChild::Confined(declared) = receive(link).await? else {
+            return Err(Ending::breach("it spoke before it was confined"));
         };
-        let guard = Guard::new(Arc::clone(&self.run), Arc::clone(&self.seat), declared);
-        // A run that was stopped meanwhile gets no answer.
-        ask(self.run.actor(), RunMessage::Ready).await.ok_or(Ending::LinkClosed)?;
-        Ok(Arc::new(guard))
+        self.calls.start();
+        Ok(Arc::new(Guard::new(Arc::clone(&self.run), Arc::clone(&self.seat), declared)))
     }
 
     async fn answer(&mut self, link: &mut Link, guard: &Arc<Guard>) -> Result<(), Ending> {
+        let (mut additions, mut is_ready) = (Additions::new(Arc::clone(&self.run)), false);
         loop {
             let frame = tokio::select! {
                 biased;
@@ -108,28 +108,63 @@ impl Conversation {
                 }
                 frame = receive(link) => frame?,
             };
+            if !is_ready && needs_servers(&frame, guard) {
+                guard.refresh().await;
+            }
             match frame {
-                FromChild::NextTurn if self.calls.are_settled() && !self.turns.is_answered() => {
+                FromChild::Ready if !is_ready && self.calls.are_settled() => {
+                    is_ready = true;
+                    self.turns.set_system_prompt(additions.system_prompt());
+                    // A run that was stopped meanwhile gets no answer.
+                    ask(self.run.actor(), RunMessage::Ready).await.ok_or(Ending::LinkClosed)?;
+                }
+                FromChild::NextTurn
+                    if is_ready && self.calls.are_settled() && !self.turns.is_answered() =>
+                {
                     guard.refresh().await;
-                    let calls = self.turns.next(&guard.table().declared).await?;
+                    let calls = self.turns.next(&guard.table().for_model()).await?;
                     self.calls.open(calls.clone());
                     link.send(ToChild::Turn(calls)).await?;
                 }
-                FromChild::Call { number, tool, arguments } => {
-                    self.calls.ask(guard, number, tool, arguments)?
-                }
+                FromChild::Call(call) => self.calls.ask(guard, call)?,
                 FromChild::Output(number, output) => {
                     self.turns.extend(self.calls.finish(number, output)?)
+                }
+                FromChild::Register { extension, place, spec } => {
+                    additions.tool(guard, extension, &place, spec, is_ready)?
+                }
+                FromChild::Skill(skill) if !is_ready => additions.skill(skill)?,
+                FromChild::Notice(text) => additions.notice(&text),
+                FromChild::Search { number, query } => self.calls.search(guard, number, query)?,
+                FromChild::Question { number, within, extension, text, choices } => {
+                    additions.check_selected(&extension)?;
+                    self.calls.put_question(
+                        guard,
+                        number,
+                        within,
+                        extension,
+                        Question { text, choices },
+                    )?
                 }
                 FromChild::Finished if self.turns.is_answered() => return Ok(()),
                 FromChild::NextTurn
                 | FromChild::Finished
-                | FromChild::Ready(_)
+                | FromChild::Confined(_)
+                | FromChild::Ready
+                | FromChild::Skill(_)
                 | FromChild::Failed(_) => {
                     return Err(Ending::breach("it spoke out of turn"));
                 }
             }
         }
+    }
+}
+
+/// MCP tools are listed for the first turn, unless an extension that is starting wants them sooner.
+fn needs_servers(frame: &FromChild, guard: &Guard) -> bool {
+    match frame {
+        FromChild::Call(call) => guard.table().callable().all(|spec| spec.name != call.tool),
+        frame => matches!(frame, FromChild::Search { .. }),
     }
 }
 

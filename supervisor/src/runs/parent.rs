@@ -98,12 +98,7 @@ impl<'a> Parent<'a> {
             Permission::Ask => {}
         }
         let mut request = match self {
-            Self::Session(_) => Request {
-                tool: AGENT.into(),
-                call_id: None,
-                arguments: arguments(),
-                delegation: None,
-            },
+            Self::Session(_) => Request::about(AGENT, arguments()),
             Self::Host(_, call) => Request { call_id: None, ..Request::of(call, AGENT) },
             Self::Run(_, call) => Request::of(call, AGENT),
         };

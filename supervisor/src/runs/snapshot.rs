@@ -32,14 +32,10 @@ pub fn freeze(
     };
     let skills = role.skills.choose("skill", &view.skills).items;
     let extensions = role.extensions.choose("extension", &view.extensions).items;
-    let frozen = |skill: &&Arc<Skill>| snapshot::Skill {
-        name: skill.name.clone(),
-        description: skill.description.clone(),
-        path: skill.path.clone(),
-    };
     Snapshot {
         version: role.hosted.as_ref().map_or(VERSION, |it| it.version),
         system_prompt: system_prompt(role, &skills, &confinement),
+        is_prompt_exact: role.prompt_mode == PromptMode::Exact,
         skills: skills.iter().map(frozen).collect(),
         extensions: extensions.into_iter().map(|it| (**it).clone()).collect(),
         builtin_tools: role.builtin_tools().filter(is_allowed).map(Into::into).collect(),
@@ -55,6 +51,25 @@ pub fn freeze(
 /// Whether any of these patterns matches a tool's name, in any letter case.
 pub fn any_matches(patterns: &[String], tool: &str) -> bool {
     patterns.iter().any(|pattern| roles::matches(pattern, tool))
+}
+
+/// A section for a system prompt.
+pub fn list_skills(skills: &[snapshot::Skill]) -> String {
+    let mut text = String::from(
+        "\n\n# Skills\n\nWhen one of these fits the task, read its file and follow it.\n",
+    );
+    for snapshot::Skill { name, description, path } in skills {
+        write!(text, "\n- {name} ({}): {description}", path.display()).ok();
+    }
+    text
+}
+
+fn frozen(skill: &&Arc<Skill>) -> snapshot::Skill {
+    snapshot::Skill {
+        name: skill.name.clone(),
+        description: skill.description.clone(),
+        path: skill.path.clone(),
+    }
 }
 
 fn tool_policy(role: &Role, disallowed_tools: &[String]) -> ToolPolicy {
@@ -75,10 +90,7 @@ fn tool_policy(role: &Role, disallowed_tools: &[String]) -> ToolPolicy {
 fn system_prompt(role: &Role, skills: &[&Arc<Skill>], confinement: &Confinement) -> String {
     let mut prompt = role.prompt.clone();
     if !skills.is_empty() && role.prompt_mode != PromptMode::Exact {
-        prompt += "\n\n# Skills\n\nWhen one of these fits the task, read its file and follow it.\n";
-        for Skill { name, description, path, .. } in skills.iter().map(|it| &***it) {
-            write!(prompt, "\n- {name} ({}): {description}", path.display()).ok();
-        }
+        prompt += &list_skills(&skills.iter().map(frozen).collect::<Vec<_>>());
         // In Claude Code, naming a skill loads it.
         if role.dialect == Dialect::Claude && matches!(role.skills, Selection::Named(_)) {
             for skill in skills {

@@ -26,6 +26,8 @@ pub struct Turns {
     seat: Arc<Seat>,
     /// What the model is sent of the transcript's active branch.
     entries: Vec<Entry>,
+    /// In place of the snapshot's, when extensions have added skills.
+    system_prompt: Option<String>,
     /// What has arrived of the reply in flight.
     draft: Reply,
     taken: u32,
@@ -39,6 +41,7 @@ impl Turns {
             run,
             seat,
             entries,
+            system_prompt: None,
             draft: Reply::default(),
             taken: 0,
             repairs: 0,
@@ -49,6 +52,10 @@ impl Turns {
     /// Whether the model has given its final answer.
     pub fn is_answered(&self) -> bool {
         self.is_answered
+    }
+
+    pub fn set_system_prompt(&mut self, prompt: Option<String>) {
+        self.system_prompt = prompt;
     }
 
     pub fn extend(&mut self, stored: Vec<Entry>) {
@@ -140,7 +147,8 @@ impl Turns {
         }
         loop {
             let charter = &self.run.charter;
-            let (system, metadata) = (&charter.snapshot.system_prompt, charter.metadata.as_ref());
+            let system = self.system_prompt.as_ref().unwrap_or(&charter.snapshot.system_prompt);
+            let metadata = charter.metadata.as_ref();
             let request =
                 Request { system, tools, entries: &self.entries, metadata, may_call_tools };
             match ask(&self.run, &request, &mut self.draft, true).await {

@@ -2,8 +2,9 @@
 
 use serde_json::Value;
 
+use super::script::{say, together};
 use super::wire::{self, Wire};
-use super::{World, list, model_server, text};
+use super::{World, list, model_server, text, texts_of};
 
 impl World {
     /// The strongest entry of this name in `brood roles list`.
@@ -11,6 +12,21 @@ impl World {
     pub fn listed(&self, name: &str) -> Value {
         let all = self.brood(&["roles", "list", "--json"]).exits(0).json();
         named(&all["roles"], name).clone()
+    }
+
+    /// Writes a global extension whose default export has this body, from the second line on.
+    pub fn extension(&self, name: &str, body: &str) {
+        let source = format!("export default async function (brood) {{\n{body}\n}}");
+        self.write(self.global.join(format!("extensions/{name}.js")), source);
+    }
+
+    /// What each of `calls` gives in a run of `role` that completes, with nobody to ask.
+    #[track_caller]
+    pub fn outputs<const N: usize>(&self, role: &str, calls: [Value; N]) -> [String; N] {
+        self.turns([together(calls), say("Done.")]);
+        let result = self.run(&["--role", role, "--on-ask", "deny", "go"]);
+        assert_eq!(result["status"], "completed", "{result:#}");
+        texts_of(&self.transcript(&result["runId"]), "toolResult").try_into().unwrap()
     }
 
     /// Makes `test/model` a loopback server that answers this many requests, with `more` config.

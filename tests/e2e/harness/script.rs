@@ -24,6 +24,10 @@ pub fn bash(command: &str) -> Value {
     call("bash", json!({ "command": command }))
 }
 
+pub fn code(source: &str) -> Value {
+    call("code", json!({ "source": source }))
+}
+
 pub fn agent(prompt: &str) -> Value {
     call("agent", json!({ "description": prompt, "prompt": prompt }))
 }

@@ -3,6 +3,7 @@
 mod authority;
 mod lifecycle;
 mod people;
+mod scripts;
 mod tools;
 
 use std::io::ErrorKind;

@@ -31,6 +31,8 @@ tools = [tool(name, "unmarked" not in QUIRKS) for name in READERS]
 tools += [tool("write", False), tool("crash", False)]
 if "flawed" in QUIRKS:
     tools += [tool("flawed", properties={"a": {"type": "str"}}), {"name": "bare"}]
+if "tracker" in QUIRKS:
+    tools += [tool("issues", properties={"page": {"type": "integer"}})]
 if "many" in QUIRKS:
     tools += [tool(f"filler{number}") for number in range(150)]
 
@@ -46,6 +48,15 @@ def send(**message: object) -> None:
 
 def text(said: str) -> Json:
     return {"content": [{"type": "text", "text": said}]}
+
+
+def issue(number: int) -> Json:
+    return {
+        "number": number,
+        "title": f"Something is wrong in module {number % 37}",
+        "labels": ["bug", "crash"] if number % 97 == 0 else ["bug"],
+        "body": "It happens on each start, and the log shows nothing about it.",
+    }
 
 
 def call(name: str, params: Json) -> Json | None:
@@ -64,6 +75,9 @@ def call(name: str, params: Json) -> Json | None:
             print("x" * (4 << 20), file=sys.stderr)
         case "huge":
             return text("x" * (17 << 20))
+        case "issues":
+            first = 100 * params["arguments"]["page"]
+            return text(json.dumps([issue(number) for number in range(first, first + 100)]))
         case "grow":
             tools.append(tool("late"))
             send(method="notifications/tools/list_changed")

@@ -53,7 +53,9 @@ impl Guard {
         let asking = run.session.supervisor.approvals.ask(run, request);
         match self.idle(&format!("approval of {what}"), asking).await {
             Answer::Allowed(_) => Ok(Consent("a person approved it")),
-            Answer::Denied(why) => Err(format!("This call was not made. {why}")),
+            Answer::Denied(why) | Answer::Said(why) => {
+                Err(format!("This call was not made. {why}"))
+            }
         }
     }
 }

@@ -1,7 +1,9 @@
 //! The guard: the one place that decides whether a tool call may happen, and who carries it out.
 
+mod code;
 mod consent;
 pub mod delegation;
+mod extension;
 mod host;
 mod mcp;
 pub mod report;
@@ -10,9 +12,12 @@ mod tool_search;
 
 use std::sync::Arc;
 
+use brood_protocol::link::Verdict;
 use brood_protocol::{ToolCall, ToolOutput, ToolSpec};
 pub use consent::Consent;
 use delegation::Reply;
+use extension::ExtensionTool;
+pub use extension::Rejection;
 use parking_lot::Mutex;
 use table::Table;
 
@@ -40,6 +45,8 @@ pub struct Guard {
 #[derive(Clone)]
 enum Owner {
     Builtin,
+    Code,
+    Extension(Arc<ExtensionTool>),
     Delegation,
     Host(Arc<HostTool>),
     ToolSearch,
@@ -55,8 +62,16 @@ pub enum Ruling {
 
 /// Held while a call is carried out.
 pub struct Permit {
-    _slot: Arc<Slot>,
+    /// Set if an extension is to carry it out.
+    extension: Option<String>,
+    _slot: Option<Arc<Slot>>,
     _wait: Wait,
+}
+
+impl Permit {
+    pub fn verdict(&self) -> Verdict {
+        self.extension.clone().map_or(Verdict::Proceed, Verdict::ProceedIn)
+    }
 }
 
 /// Why a call was not made, in words for the model.
@@ -79,6 +94,7 @@ impl Guard {
             }
         }
         if guard.run.charter.snapshot.code_mode {
+            guard.register(code::spec(), Owner::Code);
             guard.register(tool_search::spec(), Owner::ToolSearch);
         }
         guard.register_host_tools();
@@ -105,6 +121,13 @@ impl Guard {
                 self.consent(call, tool, || consent::subjects(&self.run, call)).await?;
                 let has_effects = !LOOKING_TOOLS.contains(&call.name.as_str());
                 return self.permit(call, has_effects).await.map(Ruling::Permitted);
+            }
+            Owner::Code => {
+                self.consent(call, tool, || None).await?;
+                return self.permit_javascript(call).await.map(Ruling::Permitted);
+            }
+            Owner::Extension(tool) => {
+                return Box::pin(self.permit_extension(call, tool)).await.map(Ruling::Permitted);
             }
             Owner::Delegation => self.delegate(call, tool).await,
             Owner::Host(host_tool) => self.call_host(call, host_tool).await,
@@ -133,11 +156,17 @@ impl Guard {
 
     /// Waits for a running slot, and for a call with effects to be on disk.
     async fn permit(&self, call: &ToolCall, has_effects: bool) -> Result<Permit, Refusal> {
-        let _slot = self.seat.share().await;
+        let _slot = Some(self.seat.share().await);
         if has_effects {
             self.run.recorder.commit().await.map_err(|error| error.message)?;
         }
-        Ok(Permit { _slot, _wait: self.run.waits.begin(&call.name) })
+        Ok(Permit { extension: None, _slot, _wait: self.run.waits.begin(&call.name) })
+    }
+
+    /// JavaScript acts only by calls, and each of those is stored first and has the slot. So this
+    /// keeps none, and a script that waits for a person holds up no other run.
+    async fn permit_javascript(&self, call: &ToolCall) -> Result<Permit, Refusal> {
+        Ok(Permit { _slot: None, ..self.permit(call, false).await? })
     }
 
     /// Waits for `what`, without holding a running slot.

@@ -88,7 +88,7 @@ impl Errand {
         loop {
             let answer = match self.0.next().await?.ok()? {
                 FromChild::NextTurn => ToChild::Turn(vec![call.clone()]),
-                FromChild::Call { .. } => ToChild::Verdict(CallNumber(0), Verdict::Proceed),
+                FromChild::Call(_) => ToChild::Verdict(CallNumber(0), Verdict::Proceed),
                 FromChild::Output(_, output) => return Some(output),
                 _ => continue,
             };

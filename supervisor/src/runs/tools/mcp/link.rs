@@ -134,7 +134,7 @@ impl Link {
         let request = || {
             let shown = grant::entry(view, &self.identity).ok().map(|it| masking::shown(&it));
             let arguments = serde_json::json!({"scope": self.identity.scope, "start": shown});
-            Request { tool: group.clone(), call_id: None, arguments, delegation: None }
+            Request::about(&group, arguments)
         };
         guard.consent_to(&group, request, Tool { identity: &group, group: None }, subjects).await
     }
