@@ -1,0 +1,101 @@
+// What one run has said and done: its stored entries, its events, and the reply that is streaming.
+
+import { Connection } from "../client/connection.js";
+import { redraw } from "../ui/dom.js";
+import { Task } from "../ui/task.js";
+
+/** @import { Entry, Event, Run } from "brood" */
+/** @import { Fleet } from "../client/fleet.js" */
+/** @typedef {{ at: number, text: string, reasoning: string, isWhole: boolean }} Streamed */
+
+export class Feed {
+  /** @type {Entry[]} */
+  entries = [];
+  /** All but deltas. @type {Event[]} */
+  events = [];
+  /** @type {Streamed | null} */
+  #streamed = null;
+  reading = new Task();
+  #isStale = false;
+  /** @type {Connection | null} */
+  #connection = null;
+  #source = "";
+  /** The last `seq` of each session that the run has been in. @type {Map<string, number>} */
+  #seen = new Map();
+
+  /**
+   * @param {string} runId
+   * @param {Fleet} fleet
+   */
+  constructor(runId, fleet) {
+    this.runId = runId;
+    this.fleet = fleet;
+  }
+
+  /** The reply that has no entry yet. */
+  get streamed() {
+    const reply = this.#streamed;
+    const isStored =
+      reply?.isWhole && this.entries.some((it) => it.type === "assistant" && it.at >= reply.at);
+    return isStored ? null : reply;
+  }
+
+  /**
+   * Reads what is new, and subscribes where the run is now, from the last event that it saw.
+   * @param {Run} run
+   */
+  follow(run) {
+    const { sessionId } = run;
+    const host = this.fleet.hostOf(run);
+    const source = [host.socket, sessionId, host.sessions.has(sessionId)].join();
+    this.#read();
+    if (source === this.#source && !this.#connection?.isClosed) return;
+    this.close();
+    const connection = new Connection(host.socket, (event) => this.#take(event));
+    [this.#source, this.#connection] = [source, connection];
+    connection
+      .call("events/subscribe", { sessionId, after: this.#seen.get(sessionId) })
+      .catch(() => connection.close());
+  }
+
+  close() {
+    this.#connection?.close();
+  }
+
+  /** @param {Event} event */
+  #take(event) {
+    this.#seen.set(event.sessionId, event.seq);
+    if (event.runId !== this.runId || event.type === "tool/progress") return;
+    if (event.type === "text/delta" || event.type === "thinking/delta") {
+      if (!this.#streamed || this.#streamed.isWhole) {
+        this.#streamed = { at: event.at, text: "", reasoning: "", isWhole: false };
+        this.#read();
+      }
+      this.#streamed[event.type === "text/delta" ? "text" : "reasoning"] += event.text;
+    } else {
+      if (event.type === "model/retry") this.#streamed = null;
+      if (this.#streamed && (event.type === "usage" || event.type === "run/ended"))
+        this.#streamed.isWhole = true;
+      if (event.type === "run/ended") this.fleet.hurry();
+      this.events.push(event);
+      this.#read();
+    }
+    redraw();
+  }
+
+  /** Reads the new entries. Asked again meanwhile, it reads once more. */
+  #read() {
+    this.#isStale = true;
+    void this.reading.run(async () => {
+      while (this.#isStale) {
+        this.#isStale = false;
+        const page = await this.fleet.call("run/transcript", {
+          runId: this.runId,
+          cursor: this.entries.at(-1)?.id,
+        });
+        this.entries = this.entries.concat(page.entries);
+        if (page.nextCursor) this.#isStale = true;
+      }
+    });
+  }
+}

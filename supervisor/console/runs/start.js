@@ -1,0 +1,97 @@
+// The form that starts a run.
+
+import { t } from "../i18n/index.js";
+import { ModelPicker, NO_PICK } from "../models/picker.js";
+import {
+  backLink,
+  failure,
+  field,
+  form,
+  progress,
+  select,
+  submit,
+  textBox,
+} from "../ui/controls.js";
+import { h } from "../ui/dom.js";
+import { go, href } from "../ui/route.js";
+import { Fetched, Task } from "../ui/task.js";
+
+/** @import { RunStore } from "./store.js" */
+
+export class StartForm {
+  #prompt = "";
+  #role = "general-purpose";
+  #pick = NO_PICK;
+  #task = new Task();
+
+  /** @param {RunStore} store */
+  constructor(store) {
+    const { fleet } = store;
+    this.store = store;
+    this.roles = new Fetched(() => fleet.call("role/list", { cwd: fleet.cwd }));
+    this.picker = new ModelPicker(fleet.call, () => ({ cwd: fleet.cwd }));
+  }
+
+  load() {
+    void this.roles.load();
+    void this.picker.choices.load();
+  }
+
+  view() {
+    const roles = this.roles.value?.roles.filter((it) => it.status === "usable") ?? [];
+    const role = roles.find((it) => it.name === this.#role) ?? roles[0];
+    const isReady = this.#prompt.trim() !== "";
+    return h(
+      "section.pane",
+      { key: "start", "aria-label": t("start.title") },
+      form(
+        "form.sheet",
+        () => isReady && this.#task.run(() => this.#spawn(role?.name)),
+        h("div.heading", {}, backLink(href("runs")), h("h2", {}, t("start.title"))),
+        field(
+          {
+            id: "prompt",
+            label: t("start.prompt"),
+            hint: t("start.where", { cwd: this.store.fleet.cwd }),
+          },
+          (props) =>
+            textBox("textarea", this.#prompt, (text) => (this.#prompt = text), {
+              ...props,
+              rows: 6,
+            }),
+        ),
+        field({ id: "role", label: t("start.role"), hint: role?.description }, (props) =>
+          select(
+            role?.name ?? "",
+            roles.map(({ name }) => [name, name]),
+            (name) => (this.#role = name),
+            props,
+          ),
+        ),
+        progress(this.roles),
+        this.picker.view({
+          pick: this.#pick,
+          change: (pick) => (this.#pick = pick),
+          fallback: role?.model,
+        }),
+        failure(this.#task.error),
+        h("div.actions", {}, submit(t("start.submit"), isReady && !this.#task.isBusy)),
+      ),
+    );
+  }
+
+  /** @param {string | undefined} role */
+  async #spawn(role) {
+    const { fleet } = this.store;
+    const { runId } = await fleet.call("run/spawn", {
+      sessionId: await fleet.session(fleet.cwd),
+      prompt: this.#prompt,
+      role,
+      modelOverride: this.#pick.model,
+      thinkingLevel: this.#pick.thinking,
+      approved: true,
+    });
+    this.#prompt = "";
+    go("runs", runId);
+  }
+}

@@ -1,0 +1,135 @@
+// The runs that the page knows: stored records, with what live supervisors say laid over them.
+
+import { hasCode } from "../client/connection.js";
+
+/** @import { Run } from "brood" */
+/** @import { Fleet } from "../client/fleet.js" */
+/** @import { LiveRun } from "../client/supervisor.js" */
+/** @typedef {Run & { waitingFor?: string }} KnownRun */
+
+const PAGE_ROWS = 1000;
+const NEWS_ROWS = 50;
+
+export class RunStore {
+  /** @type {Map<string, Run>} */
+  #records = new Map();
+  /** @type {Map<string, LiveRun>} */
+  #live = new Map();
+  /** @type {string | undefined} */
+  #newest;
+  /** @type {Map<string, KnownRun>} */
+  runs = new Map();
+  /** Each run's children, oldest first. Top-level runs are under "". @type {Map<string, KnownRun[]>} */
+  children = new Map();
+  /** Where the runs that are not loaded begin. @type {number | null} */
+  olderCursor = null;
+  isLoaded = false;
+
+  /** @param {Fleet} fleet */
+  constructor(fleet) {
+    this.fleet = fleet;
+  }
+
+  async refresh() {
+    const live = new Map([...this.fleet.supervisors.values()].flatMap((it) => [...it.runs]));
+    await (this.#newest ? this.#loadNews() : this.#loadPages(null));
+    const stale = [...this.#records.values()]
+      .filter(({ runId, state }) => live.has(runId) === (state === "ended"))
+      .map((it) => it.runId);
+    const unknown = [...live.keys()].filter((id) => !this.#records.has(id));
+    await Promise.all([...stale, ...unknown].map((id) => this.#fetch(id)));
+    this.#live = live;
+    this.isLoaded = true;
+    this.#index();
+  }
+
+  /** @param {string} runId */
+  async reload(runId) {
+    await this.#fetch(runId);
+    this.#index();
+    this.fleet.hurry();
+  }
+
+  async loadOlder() {
+    await this.#loadPages(this.olderCursor);
+    this.#index();
+  }
+
+  /**
+   * From the top of its tree down to the run itself.
+   * @param {string | null | undefined} runId
+   * @returns {KnownRun[]}
+   */
+  lineage(runId) {
+    const run = this.runs.get(runId ?? "");
+    return run ? [...this.lineage(run.parentRunId), run] : [];
+  }
+
+  /**
+   * Loads a page, and more until every tree in it is whole.
+   * @param {number | null} cursor
+   */
+  async #loadPages(cursor) {
+    const { runs, nextCursor } = await this.fleet.call("run/list", { cursor, limit: PAGE_ROWS });
+    this.#keep(runs);
+    if (cursor === null) this.#newest = runs[0]?.runId;
+    this.olderCursor = nextCursor ?? null;
+    const isCut = [...this.#records.values()].some(
+      (it) => it.parentRunId && !this.#records.has(it.parentRunId),
+    );
+    if (isCut && nextCursor) await this.#loadPages(nextCursor);
+  }
+
+  /** A run may begin and end between two looks, so only the store can tell of them all. */
+  async #loadNews() {
+    let page = await this.fleet.call("run/list", { limit: 1 });
+    const news = [...page.runs];
+    while (page.nextCursor && !page.runs.some((it) => it.runId === this.#newest)) {
+      page = await this.fleet.call("run/list", { cursor: page.nextCursor, limit: NEWS_ROWS });
+      news.push(...page.runs);
+    }
+    this.#keep(news);
+    this.#newest = news[0]?.runId;
+  }
+
+  /**
+   * Oldest first, since that order settles ties between runs of the same millisecond.
+   * @param {Run[]} page
+   */
+  #keep(page) {
+    for (const run of page.toReversed()) this.#records.set(run.runId, run);
+  }
+
+  /** @param {string} runId */
+  async #fetch(runId) {
+    try {
+      const run = await this.fleet.call("run/get", { runId });
+      this.#records.set(runId, run);
+      if (run.parentRunId && !this.#records.has(run.parentRunId))
+        await this.#fetch(run.parentRunId);
+    } catch (error) {
+      if (!hasCode(error, "unknown_run")) throw error;
+      this.#records.delete(runId);
+    }
+  }
+
+  #index() {
+    const all = [...this.#records.values()].map((run) => withLive(run, this.#live.get(run.runId)));
+    all.sort((one, other) => one.createdAt - other.createdAt);
+    this.runs = new Map(all.map((run) => [run.runId, run]));
+    this.children = Map.groupBy(all, ({ parentRunId }) =>
+      parentRunId && this.runs.has(parentRunId) ? parentRunId : "",
+    );
+  }
+}
+
+/**
+ * @param {Run} run
+ * @param {LiveRun | undefined} live
+ * @returns {KnownRun}
+ */
+function withLive(run, live) {
+  if (!live || run.state === "ended" || live.state === "ended") return run;
+  const { state, model, modelSource, thinking, usage, waitingFor } = live;
+  return { ...run, state, model, modelSource, thinking, usage, waitingFor };
+}

@@ -1,0 +1,130 @@
+// A run's entries and events as one sequence, with each call joined to its result.
+
+import { duration } from "../i18n/format.js";
+import { t } from "../i18n/index.js";
+
+/** @import { Content, Entry, Event } from "brood" */
+/** @import { IconName } from "../ui/icons.js" */
+/**
+ * @typedef {{ content: Content[], isError: boolean }} Output
+ * @typedef {{ kind: "call", tool: string, arguments: string, output?: Output, isNested?: boolean }} Call
+ * @typedef {{ kind: "user" | "compaction", content: Content[] }
+ *   | { kind: "text" | "reasoning", text: string }
+ *   | { kind: "note", icon: IconName, tone?: IconName, text: string }
+ *   | Call} Happening
+ * @typedef {Happening & { key: string }} Item
+ */
+
+/**
+ * @param {Entry[]} entries
+ * @param {Event[]} events
+ * @returns {Item[]}
+ */
+export function storyOf(entries, events) {
+  /** @type {Item[]} */
+  const items = [];
+  /** The latest call of each id, since a model may use one again. @type {Map<string, Call>} */
+  const calls = new Map();
+  /** @type {Map<string, string>} */
+  const asked = new Map();
+  const moments = [...lastBranch(entries), ...events].sort((one, other) => one.at - other.at);
+
+  for (const it of moments) {
+    /** @type {<T extends Happening>(happening: T, part?: number) => T} */
+    const add = (happening, part = 0) => {
+      const key = "seq" in it ? `${it.sessionId} ${it.seq}` : `${it.id} ${part}`;
+      const item = { ...happening, key };
+      items.push(item);
+      return item;
+    };
+    /** @type {(text: string, icon: IconName, tone?: IconName) => unknown} */
+    const note = (text, icon, tone) => add({ kind: "note", text, icon, tone });
+
+    switch (it.type) {
+      case "user":
+      case "compaction":
+        add({ kind: it.type, content: it.content });
+        break;
+      case "model":
+        if (it.parentId) note(t("story.model", { model: it.model }), "chevron");
+        break;
+      case "assistant":
+        it.blocks.forEach((block, part) => {
+          if (block.type !== "toolCall") add({ kind: block.type, text: block.text }, part);
+          else
+            calls.set(
+              block.id,
+              add({ kind: "call", tool: block.name, arguments: block.arguments }, part),
+            );
+        });
+        break;
+      case "toolResult":
+        Object.assign(calls.get(it.callId) ?? {}, { output: it });
+        break;
+      case "tool/started":
+        if (it.parentCallId)
+          calls.set(
+            it.callId,
+            add({ kind: "call", tool: it.tool, arguments: it.arguments, isNested: true }),
+          );
+        break;
+      case "tool/ended": {
+        const call = calls.get(it.callId);
+        if (call) call.output ??= { content: [{ text: it.preview }], isError: it.isError };
+        break;
+      }
+      case "mcp/decision": {
+        const what = `${it.scope}:${it.server}${it.tool ? `/${it.tool}` : ""}`;
+        note(
+          t(it.allowed ? "story.brokerAllowed" : "story.brokerDenied", { what, reason: it.reason }),
+          "shield",
+          it.allowed ? "done" : "failed",
+        );
+        break;
+      }
+      case "approval/requested":
+        asked.set(it.approvalId, it.approval.tool);
+        break;
+      case "approval/resolved":
+        note(
+          t(`resolution.${it.resolution}`, { tool: asked.get(it.approvalId) ?? "" }),
+          "shield",
+          it.resolution === "allowed" ? "done" : "failed",
+        );
+        break;
+      case "model/retry":
+        note(t("story.retry", { delay: duration(it.delayMs), reason: it.reason }), "waiting");
+        break;
+      case "run/notice":
+        note(it.text, "attention", "attention");
+        break;
+      case "run/created":
+        if (it.resumed) note(t("story.resumed"), "chevron");
+        break;
+    }
+  }
+  return items;
+}
+
+/** @param {Event[]} events */
+export function unreadSteers(events) {
+  /** @type {Set<string>} */
+  const unread = new Set();
+  for (const it of events) {
+    if (it.type === "steer/queued") unread.add(it.message);
+    if (it.type === "steer/delivered") unread.delete(it.message);
+    if (it.type === "run/created") unread.clear();
+  }
+  return [...unread];
+}
+
+/**
+ * A resume may have branched the transcript. The newest entry is on the branch that counts.
+ * @param {Entry[]} entries
+ */
+function lastBranch(entries) {
+  const byId = new Map(entries.map((it) => [it.id, it]));
+  const branch = [];
+  for (let it = entries.at(-1); it; it = byId.get(it.parentId ?? 0)) branch.push(it);
+  return branch.reverse();
+}

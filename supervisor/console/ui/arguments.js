@@ -1,0 +1,48 @@
+// A tool's arguments, for a person to read.
+
+import { h } from "./dom.js";
+
+const GIST_CHARACTERS = 200;
+/** Control, zero-width and direction marks, which could make a command look like another. */
+const INVISIBLE = /(?![\n\t])[\p{Cc}\p{Cf}]/gu;
+
+/** @param {unknown} value */
+function shown(value) {
+  const text = typeof value === "string" ? value : JSON.stringify(value, null, 2);
+  return text.replace(INVISIBLE, (mark) => `\\u{${mark.codePointAt(0)?.toString(16)}}`);
+}
+
+/**
+ * @param {unknown} given A value, or the text that a model wrote, which may not be JSON.
+ * @returns {[string, unknown][]}
+ */
+function named(given) {
+  if (typeof given === "object" && given !== null) return Object.entries(given);
+  try {
+    const parsed = JSON.parse(String(given));
+    return typeof parsed === "object" && parsed !== null ? Object.entries(parsed) : [["", given]];
+  } catch {
+    return [["", given]];
+  }
+}
+
+/** @param {unknown} given */
+export const argumentList = (given) =>
+  h(
+    "dl.arguments",
+    {},
+    named(given).map(([name, value]) =>
+      h("div", {}, h("dt", {}, shown(name)), h("dd", {}, shown(value))),
+    ),
+  );
+
+/** @param {string} given */
+export function gist(given) {
+  const values = new Map(named(given));
+  const telling = ["description", "command", "pattern", "path"].find((name) => values.has(name));
+  const parts = telling ? [values.get(telling)] : [...values.values()];
+  return parts
+    .map((it) => shown(typeof it === "string" ? it.slice(0, GIST_CHARACTERS) : it))
+    .join(" ")
+    .slice(0, GIST_CHARACTERS);
+}

@@ -1,0 +1,105 @@
+import assert from "node:assert/strict";
+import { drawn, find, press, sees } from "./page.js";
+import { calls, delegate, scenario } from "./world.js";
+
+/** @param {import("playwright-core").Locator} card */
+const levels = (card) => find(card, "combobox", "Thinking").getByRole("option").allTextContents();
+
+scenario("a delegation's card picks the model and thinking of that run", async (world) => {
+  world.config('[limits]\nmax_depth = 2\n[approvals]\nagent = "ask"');
+  world.script({
+    Lead: [
+      calls(delegate("First look", "explore")),
+      calls(delegate("Second look", "explore")),
+      { text: "Done." },
+    ],
+    "": [{ text: "Seen." }],
+  });
+  const page = await world.open();
+  const result = world.run("Lead the work");
+  const card = find(page, "article", "Delegate to explore?");
+  await card.waitFor();
+  assert.deepEqual(await find(card, "list", "Ancestry").getByRole("link").allTextContents(), [
+    "Lead the work",
+    "First look",
+  ]);
+  await sees(find(card, "group", "Arguments"), "First look");
+  assert.deepEqual(await levels(card), ["Inherit", "Off", "Low"]);
+
+  // The request was made before this pin, so only a refresh can show it.
+  await world.brood("models", "pin", "test/plain");
+  await press(card, "Model: Default (test/small)");
+  await find(find(card, "group", "Pinned"), "button", "test/plain").waitFor();
+  await press(card, "Pin test/small");
+  await press(find(card, "group", "Pinned"), "Pin test/plain");
+  await find(find(card, "group", "Pinned"), "button", "test/plain").waitFor({ state: "detached" });
+  await find(card, "searchbox", "Search models").fill("LAR");
+  await drawn(page);
+  for (const key of ["ArrowDown", "ArrowDown", "Enter"]) await page.keyboard.press(key);
+  await find(card, "button", "Model: test/large").and(page.locator(":focus")).waitFor();
+  assert.deepEqual(await levels(card), ["Inherit", "Low", "High", "Max"]);
+  await find(card, "combobox", "Thinking").selectOption("max");
+  await press(card, "Allow once");
+
+  await sees(card, "Second look");
+  await press(card, "Model: Default (test/small)");
+  await find(card, "group", "Recent").waitFor();
+  assert.deepEqual(await card.locator(".section, .option").allTextContents(), [
+    ...["Default (test/small)", "Pinned", "test/small", "Recent", "test/large"],
+    ...["All models", "test/large", "test/plain", "test/small"],
+  ]);
+  await find(card, "searchbox", "Search models").fill("test/absent");
+  await press(card, "Use “test/absent”");
+  await press(card, "Allow once");
+  await sees(card.getByRole("alert"), "absent");
+  await press(card, "Deny");
+
+  assert.equal((await result).status, "completed");
+  const [second, first] = JSON.parse(await world.brood("runs", "--json")).runs;
+  assert.deepEqual(
+    [first.model, first.thinking, first.modelSource],
+    ["test/large", "max", "override"],
+  );
+  assert.equal(second.stopReason, "denied");
+});
+
+scenario(
+  "a tool's card has no picker, and each answer reaches as far as it says",
+  async (world) => {
+    world.config('[approvals]\nls = "ask"\nwrite = "ask"\nfind = "ask"');
+    const [ls, search] = [calls(["ls", { path: "." }]), calls(["find", { pattern: "*" }])];
+    world.script({
+      "": [
+        ls,
+        ls,
+        search,
+        calls(["write", { path: "new.txt", content: "Hello" }]),
+        { text: "Done." },
+      ],
+    });
+    const page = await world.open();
+    const card = (/** @type {string} */ tool) =>
+      find(page, "article", `Let general-purpose use ${tool}?`);
+
+    const first = world.run("Once");
+    await card("ls").waitFor();
+    assert.equal(await page.title(), "(1) brood");
+    assert.deepEqual(await card("ls").getByRole("button").allTextContents(), [
+      "Allow once",
+      "Allow for session",
+      "Always allow",
+      "Deny",
+    ]);
+    await press(card("ls"), "Allow for session");
+    await press(card("find"), "Always allow");
+    await press(card("write"), "Deny");
+    await first;
+    assert.equal(world.read("shop/new.txt"), null);
+
+    const second = world.run("Again");
+    await press(card("ls"), "Allow for session");
+    await press(card("write"), "Allow once");
+    await second;
+    assert.equal(world.read("shop/new.txt"), "Hello");
+  },
+);
