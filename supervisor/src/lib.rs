@@ -12,7 +12,6 @@ mod console;
 mod files;
 mod launcher;
 mod library;
-mod log;
 mod models;
 mod places;
 mod presence;
@@ -26,6 +25,7 @@ mod service;
 mod sessions;
 mod store;
 mod supervisor;
+mod telemetry;
 mod trust;
 
 use std::time::{SystemTime, UNIX_EPOCH};

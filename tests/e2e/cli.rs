@@ -123,3 +123,29 @@ fn the_demo_needs_no_config_and_shows_what_is_really_there() {
     let count = |status| list(&runs["runs"]).iter().filter(|run| run["status"] == status).count();
     assert_eq!((count("completed"), count("cancelled")), (7, 2));
 }
+
+#[test]
+fn every_command_has_an_example_and_completions() {
+    let world = World::new();
+    let completions = world.brood(&["completions", "bash"]).exits(0).stdout;
+    let mut commands = vec![Vec::new()];
+    while let Some(command) = commands.pop() {
+        let words: Vec<&str> = command.iter().map(String::as_str).chain(["--help"]).collect();
+        let help = world.brood(&words).exits(0).stdout;
+        assert_has(
+            &help,
+            &format!("\n  {}", if command == ["completions"] { "source" } else { "brood" }),
+        );
+        let listed = help
+            .lines()
+            .skip_while(|line| *line != "Commands:")
+            .skip(1)
+            .take_while(|line| !line.is_empty());
+        for name in
+            listed.filter_map(|line| line.split_whitespace().next()).filter(|name| *name != "help")
+        {
+            assert_has(&completions, name);
+            commands.push([&command[..], &[name.to_owned()]].concat());
+        }
+    }
+}

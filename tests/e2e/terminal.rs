@@ -76,3 +76,29 @@ fn ctrl_c_at_a_question_restores_the_terminal() {
     terminal.shows("is withdrawn");
     terminal.exits(130);
 }
+
+#[test]
+fn watch_follows_a_run_answers_its_request_and_cancels_it() {
+    let world = World::new();
+    world.config("[limits]\nmax_depth = 2\n[approvals]\nbash = 'ask'");
+    world.script([
+        ("top", vec![agent("leaf"), echo()]),
+        ("leaf", vec![bash("echo ripe plums"), hang("Working")]),
+    ]);
+    let mut terminal = world.terminal(&["status", "--watch"]);
+    terminal.shows("No supervisor is running.");
+    let mut host = world.host();
+    let top = host.spawn("top");
+
+    terminal.shows("1 waiting");
+    terminal.press("j\r");
+    terminal.shows("  command: echo ripe plums");
+    terminal.press("y");
+    terminal.shows("bash result\n    ripe plums");
+    terminal.press("c");
+    terminal.shows("and all below it?");
+    terminal.press("y");
+    assert_has(text(&host.wait(&top)["text"]), "it was cancelled");
+    terminal.press("q");
+    terminal.exits(0);
+}

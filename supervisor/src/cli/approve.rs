@@ -106,7 +106,7 @@ pub fn with_instructions(approval: &Approval) -> String {
 
 async fn list_requests(places: &Places, json: bool) -> Result<(), Error> {
     let mut approvals = Vec::new();
-    for supervisor in remote::supervisors(places).await {
+    for supervisor in remote::Supervisors::new(places.clone()).current().await {
         approvals.extend(
             supervisor.call(ApprovalList::default()).await.into_iter().flat_map(|it| it.approvals),
         );

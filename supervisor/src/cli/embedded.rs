@@ -4,8 +4,8 @@
 //! holds up no run.
 
 use std::path::PathBuf;
+use std::thread;
 use std::time::Duration;
-use std::{io, thread};
 
 use brood_protocol::api::{Error, ErrorCode};
 use brood_protocol::client::{Client, Events};
@@ -40,7 +40,7 @@ where
 {
     prepare_process().map_err(internal)?;
     block_on(async {
-        let stop_signal = stop_signal().map_err(internal)?;
+        let stop_signal = stop_signal()?;
         let tree = Tree::start(places, purpose).await?;
         let (stream, socket, interrupted) =
             (tree.connect(), tree.supervisor.socket.clone(), CancellationToken::new());
@@ -78,10 +78,11 @@ pub fn block_on<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Er
     outcome
 }
 
-fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+pub fn stop_signal() -> Result<impl Future<Output = ()>, Error> {
+    let watch = |kind| signal(kind).map_err(internal);
     let (mut interrupt, mut terminate) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let mut hangup = signal(SignalKind::hangup())?;
+        (watch(SignalKind::interrupt())?, watch(SignalKind::terminate())?);
+    let mut hangup = watch(SignalKind::hangup())?;
     Ok(async move {
         tokio::select! {
             _ = interrupt.recv() => {}

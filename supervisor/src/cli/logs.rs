@@ -52,7 +52,7 @@ impl Logs {
 }
 
 /// Only headings start at the margin, so no text can pass for one.
-fn show(entry: &Entry) -> String {
+pub fn show(entry: &Entry) -> String {
     let part = |content: &Content| match content {
         Content::Text(text) => text.clone(),
         Content::Image { media_type, .. } => format!("[{media_type}]"),

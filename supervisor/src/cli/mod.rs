@@ -3,6 +3,7 @@
 mod approve;
 mod cancel;
 mod card;
+mod completions;
 mod console;
 mod demo;
 mod doctor;
@@ -26,6 +27,7 @@ mod steer;
 mod text;
 mod tree;
 mod trust;
+mod watch;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -34,6 +36,7 @@ use brood_protocol::api::{Error, ErrorCode};
 use clap::Parser;
 
 use crate::places::Places;
+use crate::telemetry::Telemetry;
 
 /// Runs LLM subagents as supervised, confined processes
 #[derive(Parser)]
@@ -57,6 +60,7 @@ enum Command {
     Mcp(mcp::Mcp),
     Models(models::Models),
     Trust(trust::Trust),
+    Completions(completions::Completions),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -72,7 +76,7 @@ type Outcome = Result<Exit, Error>;
 
 pub fn main() -> ExitCode {
     let command = Command::parse();
-    crate::log::to_stderr();
+    let _telemetry = Telemetry::start();
     let outcome = Places::from_environment().and_then(|places| match command {
         Command::Demo(command) => command.execute(places),
         Command::Run(command) => command.execute(places),
@@ -82,6 +86,7 @@ pub fn main() -> ExitCode {
         Command::Approve(command) => command.execute(places),
         Command::Console(command) => command.execute(places),
         Command::Prune(command) => command.execute(places),
+        Command::Completions(command) => command.execute(),
         Command::Serve(command) => command.execute(places),
         Command::Status(command) => command.execute(places),
         Command::Runs(command) => command.execute(places),

@@ -51,7 +51,12 @@ impl RunHandle {
             session: Arc::clone(parent.session()),
             parent: parent.run().cloned(),
             charter: Arc::new(charter),
-            recorder: Recorder::new(&record, Arc::clone(&parent.session().journal), tip),
+            recorder: Recorder::new(
+                &record,
+                Arc::clone(&parent.session().journal),
+                tip,
+                parent.run().map(|it| &it.recorder),
+            ),
             waits: Waits::default(),
             inbox: Inbox::new(),
             budget: parent.budget(&view),

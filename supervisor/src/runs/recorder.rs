@@ -13,11 +13,13 @@ use super::outcome::Outcome;
 use crate::now;
 use crate::sessions::{Journal, Origin};
 use crate::store::{self, Sql};
+use crate::telemetry::RunTrace;
 
 pub struct Recorder {
     run: RunId,
     origin: Origin,
     journal: Arc<Journal>,
+    pub trace: RunTrace,
     tip: Mutex<Tip>,
     failure: Arc<SetOnce<Error>>,
 }
@@ -32,12 +34,13 @@ pub struct Tip {
 }
 
 impl Recorder {
-    pub fn new(run: &Run, journal: Arc<Journal>, tip: Tip) -> Self {
+    pub fn new(run: &Run, journal: Arc<Journal>, tip: Tip, parent: Option<&Self>) -> Self {
         let origin = Origin { run: Some(run.run_id.clone()), parent: run.parent_run_id.clone() };
         Self {
             run: run.run_id.clone(),
             origin,
             journal,
+            trace: RunTrace::begin(run, parent.map(|parent| &parent.trace)),
             tip: Mutex::new(tip),
             failure: Arc::default(),
         }
@@ -121,6 +124,7 @@ impl Recorder {
         change: impl FnOnce(&Connection) -> Sql + Send + 'static,
         done: impl FnOnce(Result<(), Error>) + Send + 'static,
     ) {
+        self.trace.observe(&event);
         let (before, after) = (Arc::clone(failure), Arc::clone(failure));
         let change = move |db: &Connection| {
             if before.initialized() { Ok(false) } else { change(db).map(|()| true) }

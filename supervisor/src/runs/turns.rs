@@ -207,7 +207,10 @@ async fn ask(
     run.budget.check()?;
     let (model, mut wait) = (run.model(), None);
     let mut tell = |progress: Progress<'_>| tell(run, progress, streams, &mut wait);
-    let (reason, problem) = match model.turn(request, reply, &mut tell).await? {
+    let span = run.recorder.trace.chat(&model.choice.model, request.entries);
+    let finish = model.turn(request, reply, &mut tell).await;
+    span.end(reply, finish.as_ref().err().map(|error| error.code));
+    let (reason, problem) = match finish? {
         Finish::Done => return Ok(()),
         Finish::OutputLimit => {
             (StopReason::MaxOutputTokens, "reached its output limit, and its reply is cut")

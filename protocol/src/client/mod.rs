@@ -1,4 +1,8 @@
-//! A client of the socket API.
+//! A client of the socket API. `examples/delegate.rs` is a whole host.
+
+mod host;
+mod session;
+mod sidecar;
 
 use std::collections::HashMap;
 use std::io;
@@ -11,27 +15,36 @@ use interprocess::local_socket::tokio::prelude::*;
 use interprocess::local_socket::{GenericFilePath, ToFsName};
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
+pub use session::Session;
+pub use sidecar::Sidecar;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::api::rpc::{self, Incoming};
-use crate::api::{EVENT_METHOD, Error, ErrorCode, Event, MAX_LINE_BYTES, Method};
+use crate::api::{
+    EVENT_METHOD, Error, ErrorCode, Event, HOST_CALL_METHOD, HOST_CANCEL_METHOD, MAX_LINE_BYTES,
+    Method,
+};
 
 /// Unread events beyond this many hold up the connection, replies included.
 const EVENT_BACKLOG: usize = 4096;
 
 type Answer = Result<Box<RawValue>, Error>;
 
-/// Calls that await their answer, or `None` once the connection has ended.
-type Pending = Mutex<Option<HashMap<u64, oneshot::Sender<Answer>>>>;
-
-/// One connection. Calls may run concurrently; dropping the client hangs up.
+/// One connection. Calls may run concurrently; dropping the last clone hangs up.
+#[derive(Clone)]
 pub struct Client {
+    shared: Arc<Shared>,
+    _connection: Arc<AbortOnDropHandle<()>>,
+}
+
+struct Shared {
     next_id: AtomicU64,
     requests: mpsc::Sender<String>,
-    pending: Arc<Pending>,
-    _connection: AbortOnDropHandle<()>,
+    /// Calls that await their answer, or `None` once the connection has ended.
+    pending: Mutex<Option<HashMap<u64, oneshot::Sender<Answer>>>>,
+    host: host::Host,
 }
 
 /// The events of every session that a [`Client`] subscribes to. Read them or drop this.
@@ -53,23 +66,29 @@ impl Client {
         let (reader, writer) = tokio::io::split(stream);
         let (requests, unsent) = mpsc::channel(64);
         let (events, unread) = mpsc::channel(EVENT_BACKLOG);
-        let pending = Arc::new(Mutex::new(Some(HashMap::new())));
+        let pending = Mutex::new(Some(HashMap::new()));
+        let shared = Arc::new(Shared {
+            next_id: AtomicU64::new(1),
+            requests,
+            pending,
+            host: host::Host::default(),
+        });
         let connection = tokio::spawn({
-            let pending = Arc::clone(&pending);
+            let shared = Arc::clone(&shared);
             async move {
                 tokio::select! {
-                    () = receive(reader, &pending, events) => {}
+                    () = shared.receive(reader, events) => {}
                     () = send(writer, unsent) => {}
                 }
-                pending.lock().take();
+                shared.pending.lock().take();
+                shared.host.cancel_all();
             }
         });
-        let _connection = AbortOnDropHandle::new(connection);
-        (Self { next_id: AtomicU64::new(1), requests, pending, _connection }, Events(unread))
+        (Self { shared, _connection: Arc::new(AbortOnDropHandle::new(connection)) }, Events(unread))
     }
 
     pub async fn call<M: Method>(&self, params: M) -> Result<M::Result, Error> {
-        let id = self.next_id.fetch_add(1, Ordering::Relaxed);
+        let id = self.shared.next_id.fetch_add(1, Ordering::Relaxed);
         let line =
             rpc::request(id, M::NAME, params).map_err(|e| ErrorCode::InvalidParams.with(e))?;
         // The supervisor could not tell which call an overlong line was, so none would be answered.
@@ -79,8 +98,8 @@ impl Client {
         }
         let gone = || ErrorCode::Disconnected.with("the supervisor went away before it answered");
         let (answer, answered) = oneshot::channel();
-        self.pending.lock().as_mut().ok_or_else(gone)?.insert(id, answer);
-        self.requests.send(line).await.map_err(|_| gone())?;
+        self.shared.pending.lock().as_mut().ok_or_else(gone)?.insert(id, answer);
+        self.shared.requests.send(line).await.map_err(|_| gone())?;
         let result = answered.await.map_err(|_| gone())??;
         serde_json::from_str(result.get()).map_err(|error| {
             ErrorCode::UnsupportedVersion.with(format!("unexpected answer to {}: {error}", M::NAME))
@@ -94,24 +113,34 @@ async fn send(mut writer: impl AsyncWrite + Unpin, mut lines: mpsc::Receiver<Str
     {}
 }
 
-async fn receive(reader: impl AsyncRead + Unpin, pending: &Pending, events: mpsc::Sender<Event>) {
-    let mut lines = BufReader::new(reader).lines();
-    while let Ok(Some(line)) = lines.next_line().await
-        && let Ok(message) = serde_json::from_str::<Incoming>(&line)
-    {
-        if let Some(id) = message.id.and_then(|id| id.as_u64())
-            && let Some(caller) = pending.lock().as_mut().and_then(|calls| calls.remove(&id))
+impl Shared {
+    async fn receive(&self, reader: impl AsyncRead + Unpin, events: mpsc::Sender<Event>) {
+        let mut lines = BufReader::new(reader).lines();
+        while let Ok(Some(line)) = lines.next_line().await
+            && let Ok(message) = serde_json::from_str::<Incoming>(&line)
         {
-            let answer = match message.error {
-                Some(fault) => Err(fault.into()),
-                None => Ok(message.result.unwrap_or_default()),
-            };
-            caller.send(answer).ok();
-        } else if message.method.as_deref() == Some(EVENT_METHOD)
-            // A newer supervisor may send types of event that this client does not know.
-            && let Ok(event) = serde_json::from_str(message.params.unwrap_or_default().get())
-        {
-            events.send(event).await.ok();
+            // A newer supervisor may send notifications and events that this client does not know.
+            let params = message.params.as_deref().map_or("null", RawValue::get);
+            match message.method.as_deref() {
+                None => self.settle(message),
+                Some(EVENT_METHOD) if let Ok(event) = serde_json::from_str(params) => {
+                    _ = events.send(event).await
+                }
+                Some(HOST_CALL_METHOD) if let Ok(call) = serde_json::from_str(params) => {
+                    self.host.start(call, self.requests.clone())
+                }
+                Some(HOST_CANCEL_METHOD) if let Ok(cancel) = serde_json::from_str(params) => {
+                    self.host.cancel(&cancel)
+                }
+                Some(_) => {}
+            }
         }
+    }
+
+    fn settle(&self, Incoming { id, result, error, .. }: Incoming) {
+        let caller = id.and_then(|id| self.pending.lock().as_mut()?.remove(&id.as_u64()?));
+        caller.map(|caller| {
+            caller.send(error.map_or(Ok(result.unwrap_or_default()), |fault| Err(fault.into())))
+        });
     }
 }

@@ -1,0 +1,75 @@
+//! Logs, and spans for an OpenTelemetry collector.
+
+use crate::harness::script::{agent, call, say};
+use crate::harness::wire::Answer;
+use crate::harness::*;
+
+/// The spans that a delegation exports with these variables set too.
+fn exported(more: &[(&'static str, &str)]) -> Vec<Value> {
+    let (mut world, collector) =
+        (World::new(), model_server(vec![Answer::json(200, &json!({})); 9]));
+    world.script([
+        ("top", vec![agent("a private leaf"), say("Done.")]),
+        ("leaf", vec![call("read", json!({"path": "gone"})), say("Done.")]),
+    ]);
+    world.env.push(("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", format!("{}/traces", collector.url)));
+    world.env.push(("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json".into()));
+    world.env.extend(more.iter().map(|&(name, value)| (name, value.into())));
+    assert_eq!(world.run(&["--max-depth", "2", "top"])["status"], "completed");
+    collector
+        .seen()
+        .iter()
+        .flat_map(|it| list(&it.body["resourceSpans"][0]["scopeSpans"][0]["spans"]).to_vec())
+        .collect()
+}
+
+fn attribute<'a>(span: &'a Value, name: &str) -> Option<&'a Value> {
+    list(&span["attributes"]).iter().find(|it| it["key"] == name)?["value"]
+        .as_object()?
+        .values()
+        .next()
+}
+
+#[test]
+fn spans_mirror_the_run_tree_without_any_prompt_text() {
+    let spans = exported(&[]);
+    let path = |span: &Value| {
+        let lineage = std::iter::successors(Some(span), |span| {
+            spans.iter().find(|it| it["spanId"] == span["parentSpanId"])
+        });
+        format!("{} {}", lineage.count(), text(&span["name"]))
+    };
+    let mut paths: Vec<_> = spans.iter().map(path).collect();
+    paths.sort();
+    paths.dedup();
+    let expected = "1 invoke_agent general-purpose, 2 chat model, 2 execute_tool agent, 2 invoke_agent general-purpose, 3 chat model, 3 execute_tool read";
+    assert_eq!(paths.join(", "), expected);
+
+    let named = |name| spans.iter().find(|span| span["name"] == name).unwrap();
+    assert_eq!(attribute(named("chat model"), "gen_ai.provider.name").unwrap(), "test");
+    assert!(attribute(named("chat model"), "gen_ai.usage.input_tokens").is_some());
+    assert_eq!(attribute(named("execute_tool read"), "error.type").unwrap(), "tool_error");
+    assert_eq!(named("execute_tool read")["status"]["code"], 2);
+    assert!(!json!(spans).to_string().contains("private"));
+}
+
+#[test]
+fn content_is_exported_only_when_asked_for_and_nothing_when_disabled() {
+    let spans = exported(&[("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "true")]);
+    assert!(
+        spans
+            .iter()
+            .filter_map(|span| attribute(span, "gen_ai.input.messages"))
+            .any(|it| text(it).contains("a private leaf"))
+    );
+    assert_eq!(exported(&[("OTEL_SDK_DISABLED", "true")]), [] as [Value; 0]);
+}
+
+#[test]
+fn the_log_follows_brood_log_and_stays_off_stdout() {
+    let mut world = World::new();
+    assert_eq!(world.brood(&["run", "--events", "go"]).stderr, "");
+    world.env.push(("BROOD_LOG", "info".into()));
+    let finished = world.brood(&["run", "--events", "go"]);
+    assert_has(&finished.stderr, text(&finished.json()["runId"]));
+}
