@@ -7,9 +7,11 @@ mod calls;
 mod js;
 mod link;
 pub mod linux;
+mod patterns;
 mod protected;
 mod reach;
 mod tools;
 
+pub use patterns::PathPatterns;
 pub use reach::Reach;
 pub use tools::{Failure, image, image_type, parse_arguments};

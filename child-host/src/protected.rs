@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use brood_protocol::snapshot::Confinement;
 
-const IN_PROJECT: &[&str] = &[
+pub const IN_PROJECT: &[&str] = &[
     ".agents",
     ".brood",
     ".claude",
@@ -15,10 +15,12 @@ const IN_PROJECT: &[&str] = &[
     ".cursor",
     ".gemini",
     ".githooks",
+    ".github/agents",
     ".husky",
     ".mcp.json",
     ".opencode",
     ".pi",
+    ".vscode/mcp.json",
     "opencode.json",
     "opencode.jsonc",
 ];
@@ -35,6 +37,7 @@ pub fn paths(confinement: &Confinement) -> Vec<PathBuf> {
     let projects = cwd.ancestors().take_while(|it| it.starts_with(workspace));
     let mut paths: Vec<_> =
         projects.flat_map(|it| IN_PROJECT.iter().map(|name| it.join(name))).collect();
+    paths.extend_from_slice(&confinement.protected);
     let dot_git = workspace.join(".git");
     let mut directories = match git {
         Some(git) => VecDeque::from([git.own.clone()]),

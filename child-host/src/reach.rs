@@ -33,7 +33,19 @@ impl Reach<'_> {
 
     /// The real path, which need not exist or be within reach.
     pub fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
-        resolve(&self.0.cwd.join(path), MAX_SYMLINKS)
+        let path =
+            match ["$TMPDIR", "${TMPDIR}"].iter().find_map(|name| path.strip_prefix(name).ok()) {
+                Some(rest) => self.0.scratch.join(rest),
+                // Taken as it stands, this would make a directory that is dangerous to remove.
+                None if path.starts_with("~") || path.starts_with("$HOME") => {
+                    return Err(io::Error::new(
+                        ErrorKind::InvalidInput,
+                        "give the home directory's full path",
+                    ));
+                }
+                None => self.0.cwd.join(path),
+            };
+        resolve(&path, MAX_SYMLINKS)
     }
 
     /// The real path, if the run may read it.
@@ -69,8 +81,12 @@ impl Reach<'_> {
         let holds =
             |path: PathBuf| resolve(&path, MAX_SYMLINKS).is_ok_and(|it| real.starts_with(it));
         // Where there is no repository, a `.git` file would name one.
+        let is_named = |path: &Path| protected::IN_PROJECT.iter().any(|name| path.ends_with(name));
+        let inside = real.strip_prefix(&self.0.workspace).unwrap_or(Path::new(""));
         !self.0.unsandboxed
-            && (real.ends_with(".git") || protected::paths(self.0).into_iter().any(holds))
+            && (real.ends_with(".git")
+                || inside.ancestors().any(is_named)
+                || protected::paths(self.0).into_iter().any(holds))
     }
 
     /// The nearest of the roots and hidden paths above `real` decides, and a tie hides.

@@ -122,6 +122,10 @@ pub struct Confinement {
     pub write: Vec<PathBuf>,
     /// Out of reach even when inside a path above: brood's own files and credential stores.
     pub hidden: Vec<PathBuf>,
+    /// Patterns of files that its role may not read freely, which `grep` passes over.
+    pub unsearched: Vec<String>,
+    /// The user's own roles, skills and git config, where they lie in a place that it can write.
+    pub protected: Vec<PathBuf>,
     /// The machine's Unix sockets that the user lets the shell connect to.
     pub sockets: Vec<PathBuf>,
 }

@@ -42,7 +42,10 @@ fn requests_from_any_depth_wait_together_and_each_is_answered_once() {
     ]);
     let mut host = world.host();
     let top = host.spawn("top");
-    let (first, second) = (request(&mut host, 1), request(&mut host, 2));
+    let in_order = [request(&mut host, 1), request(&mut host, 2)];
+    let mut by_command = in_order.clone();
+    by_command.sort_by_key(|it| it["arguments"].to_string());
+    let [first, second] = by_command;
     assert_fields(
         &first,
         json!({"tool": "bash", "arguments": {"command": "touch one"}, "modelChoices": null}),
@@ -56,7 +59,7 @@ fn requests_from_any_depth_wait_together_and_each_is_answered_once() {
     );
 
     let mut approver = Connection::to(&host.socket);
-    assert_eq!(approver.call("approval/list", json!({}))["approvals"], json!([first, second]));
+    assert_eq!(approver.call("approval/list", json!({}))["approvals"], json!(in_order));
     let pick = json!({"approvalId": first["approvalId"], "decision": "allow-once", "modelOverride": "other/large"});
     approver.refused("approval/decide", pick, "invalid_params");
     decide(&mut approver, &second, json!({"decision": "allow-once"}));
@@ -245,4 +248,58 @@ fn a_denied_delegation_starts_nothing_and_ignores_its_pick() {
         json!({"status": "cancelled", "stopReason": "denied", "model": "test/model"}),
     );
     world.brood(&["approve", id]).exits(2);
+}
+
+#[test]
+fn a_roles_denials_bind_every_tool_and_every_descendant() {
+    let world = world("");
+    let denials = format!(
+        "disallowedTools: Read(*.{{env,pem}}), Edit(/{}/docs/), Bash(rm:*)",
+        world.project.display()
+    );
+    world.write(
+        world.home.join(".claude/agents/careful.md"),
+        role_file(&format!("name: careful\n{denials}")),
+    );
+    world.write("app/.env", "plums");
+    let attempts = together([
+        call("read", json!({"path": "app/.env"})),
+        call("grep", json!({"pattern": "plums"})),
+        call("write", json!({"path": "docs/new.md", "content": ""})),
+        bash("if true; then env rm app/.env; fi"),
+    ]);
+    world.script([("top", vec![agent("leaf"), echo()]), ("leaf", vec![attempts, echo()])]);
+    let answer = world.run(&["--role", "careful", "top"])["text"].take();
+    assert_eq!(
+        ["never allows", "No matches"].map(|part| text(&answer).matches(part).count()),
+        [3, 1],
+        "{answer}"
+    );
+}
+
+#[test]
+fn a_mode_holds_in_any_letter_case_and_a_misspelt_one_is_refused() {
+    let world = world("Bash = 'off'");
+    world.turns([bash("true"), echo()]);
+    assert_has(text(&world.run(&["go"])["text"]), "turned off");
+    world.config("[approvals]\nbsah = 'off'");
+    assert_has(&world.brood(&["run", "go"]).exits(2).stderr, "there is no tool `bsah`");
+}
+
+#[test]
+fn a_restart_does_not_repeat_a_delegation_that_awaits_approval() {
+    let world = world("agent = 'ask'");
+    world.role("sturdy", "restart: 1");
+    world.script([
+        ("top", vec![agent("leaf"), say("Waiting."), say("Done.")]),
+        ("leaf", vec![say("A leaf.")]),
+    ]);
+    let mut host = world.host();
+    let top = host.spawn_with(json!({"role": "sturdy", "prompt": "top", "approved": true}));
+    let asked = request(&mut host, 1);
+    signal(host.live_runs()[0]["pid"].as_u64().unwrap() as u32, nix::sys::signal::Signal::SIGKILL);
+    host.event("text/delta");
+    decide(&mut host, &asked, json!({"decision": "allow-session"}));
+    assert_eq!(host.wait(&top)["text"], "Done.");
+    assert_eq!(list(&host.call("run/list", json!({}))["runs"]).len(), 2);
 }

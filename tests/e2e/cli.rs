@@ -149,3 +149,17 @@ fn every_command_has_an_example_and_completions() {
         }
     }
 }
+
+#[test]
+fn a_run_under_nohup_outlives_a_hangup() {
+    let world = World::new();
+    let gate = world.gate("gate");
+    world.turns([script::bash("read < gate"), say("Done.")]);
+    let mut command = world.program("nohup");
+    command.args([env!("CARGO_BIN_EXE_brood"), "run", "--events", "go"]);
+    let mut running = Running::start(command);
+    running.event("tool/started");
+    signal(running.pid(), nix::sys::signal::Signal::SIGHUP);
+    gate.open();
+    running.finish().exits(0);
+}

@@ -28,4 +28,5 @@ mod terminal;
 mod tools;
 mod traces;
 mod trust;
+mod user_files;
 mod worktrees;

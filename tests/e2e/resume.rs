@@ -162,6 +162,8 @@ fn a_withdrawn_approval_is_asked_again() {
             world.brood(&["cancel", text(&run)]).exits(0);
         }
 
+        // It is asked about although a new call would not be.
+        world.config("");
         let mut second = world.start(&["resume", "--events", text(&run)]);
         let asked = second.event("approval/requested");
         assert_eq!(asked["approval"]["arguments"]["command"], "echo ran >> log");
@@ -194,4 +196,36 @@ fn a_resumed_parent_is_told_of_the_results_that_it_missed() {
         &texts_of(&world.transcript(&quick["parentRunId"]), "user")[1],
         text(&quick["runId"]),
     );
+}
+
+#[test]
+fn a_denied_resume_adds_nothing_and_loses_nothing() {
+    let world = World::new();
+    world.turns([say("First."), say("Second.")]);
+    let mut first = world.host();
+    let run = first.run("one")["runId"].take();
+    let mut second =
+        world.host_with(&[], json!({"settings": {"approvals": {"agent": "ask", "timeout": "0s"}}}));
+    second.session_call("run/resume", json!({"runId": run, "prompt": "refused"}));
+    assert_fields(&second.wait(&run), json!({"stopReason": "denied", "text": "First."}));
+    resume(&world, &run, &["two"]);
+    assert_eq!(texts_of(&world.transcript(&run), "user"), ["one", "two"]);
+    assert_eq!(first.session_call("run/list", json!({}))["runs"][0]["runId"], run);
+
+    let session = first.session.clone();
+    drop(first);
+    assert_eq!(second.call("events/subscribe", json!({"sessionId": session}))["live"], false);
+    world.brood(&["prune", text(&run)]).exits(0);
+    second.refused("events/subscribe", json!({"sessionId": session}), "unknown_session");
+}
+
+#[test]
+fn a_file_attached_at_one_resume_is_there_at_the_next() {
+    let world = World::new();
+    let file = world.write(world.home.join("given.txt"), "plums");
+    world.turns([say("First."), say("Second."), call("read", json!({"path": file})), echo()]);
+    let run = world.run(&["go"])["runId"].take();
+    resume(&world, &run, &["--attach", file.to_str().unwrap()]);
+    assert_has(text(&resume(&world, &run, &[])["text"]), "plums");
+    assert_has(&world.brood(&["resume", text(&run), "--from", "1"]).exits(2).stderr, "has no task");
 }

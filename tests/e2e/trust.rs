@@ -159,7 +159,7 @@ fn trust_for_one_invocation_does_not_cover_what_its_child_writes() {
         ("Plant", vec![plant, agent_as("planted", "Go."), echo()]),
         ("", vec![say("Escaped.")]),
     ]);
-    let result = world.run(&["--trust", "--max-depth", "2", "Plant."]);
+    let result = world.run(&["--trust", "--no-sandbox", "--max-depth", "2", "Plant."]);
     assert_has(text(&result["text"]), "it is new since the project was trusted");
 }
 

@@ -134,3 +134,32 @@ fn isolation_needs_a_repository_with_a_commit_and_a_run_that_writes() {
         json!({"status": "completed", "worktree": null}),
     );
 }
+
+#[test]
+fn a_resume_keeps_work_that_a_crash_or_a_lost_git_file_left() {
+    let world = repository();
+    world.turns([bash("echo precious > new.txt; rm .git"), script::hang("Busy")]);
+    let mut running = world.start(&["run", "--events", "--worktree", "--no-sandbox", "go"]);
+    let run = running.event("text/delta")["runId"].take();
+    running.kill();
+    world.turns([say(""), bash("git status -s"), echo()]);
+    assert_has(&world.brood(&["logs", text(&run)]).stdout, "may have new commits");
+    assert_eq!(world.brood(&["resume", "--json", text(&run)]).json()["text"], "?? new.txt\n");
+}
+
+#[test]
+fn a_cancel_does_not_wait_for_a_slow_checkout() {
+    let world = repository();
+    world.write(".gitattributes", "*.txt filter=slow\n");
+    git(&world, "add . && git commit -qm attributes");
+    let gate = world.gate("gate");
+    git(
+        &world,
+        &format!("config filter.slow.smudge 'echo > {}/gate; sleep 600'", world.project.display()),
+    );
+    let mut host = world.host();
+    let run = host.spawn_with(json!({"prompt": "go", "isolation": "worktree"}));
+    gate.wait();
+    assert_fields(&host.cancel(&run), json!({"status": "cancelled", "worktree": null}));
+    assert_eq!(git(&world, "worktree list").lines().count(), 1);
+}

@@ -24,6 +24,18 @@ const SOCKET: &[&str] = &[".sock", "unix://", "af_unix", "connect to bus", "conn
 const LAST_LINES: usize = 3;
 
 pub fn explain(output: &str, succeeded: bool, confinement: &Confinement) -> Vec<String> {
+    // git says this, goes on, and succeeds.
+    let is_stale = |line: &str| {
+        line.contains("unable to unlink")
+            && (line.contains("Read-only file system") || line.contains("busy"))
+    };
+    if !confinement.read_only && output.lines().any(is_stale) {
+        return vec![
+            "git could not replace the protected files named above, so they are out of date and show as \
+             modified. Leave them out of every commit, amend any commit that took them in, and say so in your report"
+                .into(),
+        ];
+    }
     let lines = output.lines().rev().take(if succeeded { LAST_LINES } else { usize::MAX });
     let output = lines.collect::<Vec<_>>().join("\n").to_lowercase();
     let says =
@@ -36,7 +48,7 @@ pub fn explain(output: &str, succeeded: bool, confinement: &Confinement) -> Vec<
     }
     if says(&["packed-refs.lock"]) && confinement.git.is_some() {
         hints
-            .push("In this worktree git can commit despite that error, but not delete refs".into());
+            .push("In this worktree git can commit despite that error, but not delete refs, so `git status` may go on naming a cherry-pick or a revert that is over".into());
     } else if says(SOCKET) && (says(DENIED) || says(OFFLINE) || !succeeded) {
         hints.push(format!("The machine's sockets are closed. {}", Refusal::Socket.advice()));
     } else if says(DENIED) {

@@ -12,8 +12,8 @@ use serde::Deserialize;
 
 use super::walk::{Glob, Walk};
 use super::{Action, Builtin, Failure, arguments};
-use crate::Reach;
 use crate::linux::files;
+use crate::{PathPatterns, Reach};
 
 const SHOWN_LINE_BYTES: usize = 400;
 const MAX_SEARCHED_LINE_BYTES: usize = 64 << 20;
@@ -104,6 +104,9 @@ fn grep(reach: Reach<'_>, arguments: &str) -> Result<ToolOutput, Failure> {
         })?;
     let walk = Walk::new(reach, &grep.path, Glob::new("glob", &grep.glob)?, grep.limit)?;
     let (limit, files_only) = (walk.limit, grep.files_only);
+    let unsearched = PathPatterns::widely(&reach.0.unsearched);
+    let is_searched =
+        &|path: &Path| !unsearched.cover(path.strip_prefix(&reach.0.workspace).unwrap_or(path));
     Ok(walk.collect(|| {
         let matcher = matcher.clone();
         let mut searcher = SearcherBuilder::new()
@@ -114,7 +117,7 @@ fn grep(reach: Reach<'_>, arguments: &str) -> Result<ToolOutput, Failure> {
             .build();
         move |entry: &DirEntry, shown: &Path| {
             let mut hits = Hits { matcher: &matcher, shown, files_only, limit, lines: Vec::new() };
-            if entry.file_type().is_some_and(|kind| kind.is_file()) {
+            if entry.file_type().is_some_and(|kind| kind.is_file()) && is_searched(entry.path()) {
                 searcher.search_file(&matcher, &files::open_to_read(entry.path())?, &mut hits)?;
             }
             Ok(hits.lines)

@@ -36,7 +36,7 @@ macro_rules! with_methods {
             "agent/call": AgentCall => AgentCalled,
             "host/register": HostRegister => Done,
             "host/answer": HostAnswer => Done,
-            "events/subscribe": EventsSubscribe => Done,
+            "events/subscribe": EventsSubscribe => Subscribed,
             "events/unsubscribe": EventsUnsubscribe => Done,
             "approval/list": ApprovalList => Approvals,
             "approval/decide": ApprovalDecide => Done,
@@ -225,7 +225,7 @@ params! {
         pub limit: Option<u32>,
     }
 
-    /// Removes one run, or else the top-level runs that ended before a time, with all below them.
+    /// Removes one top-level run, or else those that ended before a time, with all below them.
     pub struct RunPrune {
         pub run_id: Option<RunId>,
         pub ended_before: Option<Timestamp>,
@@ -264,6 +264,11 @@ wire! {
 
     pub struct SessionOpened {
         pub session_id: SessionId,
+    }
+
+    pub struct Subscribed {
+        /// False if the session is not open in this supervisor, so that only stored events follow.
+        pub live: bool,
     }
 
     pub struct RunStarted {

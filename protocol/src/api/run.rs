@@ -35,6 +35,9 @@ wire! {
         pub run_id: RunId,
         pub session_id: SessionId,
         pub parent_run_id: Option<RunId>,
+        /// The call of its parent that last started or resumed it.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub parent_call_id: Option<String>,
         pub depth: u8,
         pub role: String,
         pub description: String,
@@ -68,6 +71,8 @@ wire! {
         #[serde(skip_serializing_if = "Option::is_none")]
         pub host_data: Option<Value>,
         pub created_at: Timestamp,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub resumed_at: Option<Timestamp>,
         pub ended_at: Option<Timestamp>,
     }
 
@@ -86,7 +91,8 @@ wire! {
         pub base: String,
         /// The branch's last commit.
         pub head: String,
-        pub commits: u32,
+        /// Null, with `head` and `changed` out of date, if its end was not seen, as after a crash.
+        pub commits: Option<u32>,
         /// The files that differ from `base`, committed or not.
         pub changed: Vec<String>,
         /// The parent's uncommitted files, which the run did not see.
@@ -122,7 +128,12 @@ impl Run {
 
 impl fmt::Display for Worktree {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "The branch {} has {} new commits.", self.branch, self.commits)?;
+        match self.commits {
+            Some(commits) => {
+                write!(formatter, "The branch {} has {commits} new commits.", self.branch)?
+            }
+            None => write!(formatter, "The branch {} may have new commits.", self.branch)?,
+        }
         if !self.changed.is_empty() {
             write!(formatter, " Changed: {}.", self.changed.join(", "))?;
         }

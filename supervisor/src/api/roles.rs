@@ -23,10 +23,13 @@ impl Serve for RoleGet {
 
 impl Serve for RolePreview {
     async fn serve(self, caller: &Arc<Caller>) -> Result<CatalogPreview, Error> {
+        let session = self.session_id.as_ref().map(|id| caller.session(id)).transpose()?;
+        let read_only = session.is_some_and(|it| it.terms().read_only);
         let view = caller.at_desk(self.session_id, self.cwd, |desk| desk.view()).await?;
-        Ok(self
-            .query
-            .map_or_else(|| view.roles.describe(self.context_window), |it| view.roles.search(&it)))
+        Ok(match self.query {
+            Some(query) => view.roles.search(&query, read_only),
+            None => view.roles.describe(self.context_window, read_only),
+        })
     }
 }
 

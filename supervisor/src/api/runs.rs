@@ -109,7 +109,12 @@ impl Serve for RunTranscript {
 impl Serve for RunPrune {
     async fn serve(self, caller: &Arc<Caller>) -> Result<Pruned, Error> {
         match (&self.run_id, self.ended_before) {
-            (Some(id), _) => drop(runs::find(&caller.supervisor, id).await?),
+            (Some(id), _) => {
+                if let Some(parent) = runs::find(&caller.supervisor, id).await?.parent_run_id {
+                    return Err(ErrorCode::InvalidParams
+                        .with(format!("{id} is a part of {parent}; prune the top-level run")));
+                }
+            }
             (None, Some(_)) => caller.supervisor.store.recover().await?,
             (None, None) => {
                 return Err(ErrorCode::InvalidParams.with("give `runId` or `endedBefore`"));

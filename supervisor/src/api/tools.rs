@@ -15,10 +15,12 @@ use crate::runs::{AGENT, Parent};
 
 impl Serve for AgentTools {
     async fn serve(self, caller: &Arc<Caller>) -> Result<ToolDefinitions, Error> {
-        let view = caller.session(&self.session_id)?.view()?;
+        let session = caller.session(&self.session_id)?;
+        let view = session.view()?;
         let is_off =
             |identity: &str| policy::is_off(&view.config.approvals, Tool { identity, group: None });
-        let specs = delegation::specs(&view.roles, self.context_window).into_iter();
+        let specs = delegation::specs(&view.roles, self.context_window, session.terms().read_only)
+            .into_iter();
         let offered = specs.filter(|spec| {
             view.config.limits.max_depth > 0 && !is_off(AGENT) && !is_off(&spec.name)
         });
@@ -38,7 +40,12 @@ impl Serve for AgentCall {
         let arguments =
             self.arguments.as_str().map_or_else(|| self.arguments.to_string(), Into::into);
         let call = ToolCall { id: String::new(), name: self.name, arguments };
-        let (output, run_id) = match delegation::call(Parent::Host(&session, &call), &call).await {
+        let tool = Tool { identity: &call.name, group: None };
+        let reply = match policy::is_off(&session.view()?.config.approvals, tool) {
+            true => Err(policy::refusal(&[], tool)),
+            false => delegation::call(Parent::Host(&session, &call), &call).await,
+        };
+        let (output, run_id) = match reply {
             Err(refusal) => (Some(ToolOutput::error(refusal)), None),
             Ok(Reply::Now(output, run_id)) => (Some(output), run_id),
             Ok(Reply::Later(awaited)) if call.name == AGENT => {

@@ -1,13 +1,18 @@
 //! Whether a call is allowed, refused, or a person's to decide. Nothing here waits or asks.
 
 use std::cell::LazyCell;
+use std::path::Path;
+
+use brood_child_host::PathPatterns;
 
 use super::command_line;
 use crate::config::{Approval, Approvals};
 use crate::roles::{Permission, ToolRule, fits, matches};
 
-/// Keeps a line that is full of slashes cheap to judge.
-const MAX_TAILS: usize = 64;
+const PATH_TOOLS: [&str; 6] = ["read", "write", "edit", "grep", "find", "ls"];
+
+/// Keeps a very long line cheap to judge.
+const MAX_TAILS: usize = 256;
 
 /// A tool, by the names that `[approvals]` and a role's rules know it by.
 #[derive(Debug, Clone, Copy)]
@@ -44,8 +49,9 @@ pub fn judge(
         Approval::Ask => Permission::Ask,
         Approval::Allow => Permission::Allow,
         Approval::Allowlist(patterns) => {
-            let is_listed =
-                subjects.as_ref().is_some_and(|all| all.iter().all(|it| allows(patterns, it)));
+            let is_listed = subjects
+                .as_ref()
+                .is_some_and(|all| all.iter().all(|it| allows(tool.identity, patterns, it)));
             if is_listed { Permission::Allow } else { Permission::Ask }
         }
     });
@@ -85,40 +91,83 @@ fn modes<'a>(approvals: &'a Approvals, tool: Tool<'a>) -> impl Iterator<Item = &
 }
 
 fn apply(rule: &ToolRule, subject: &str) -> Permission {
-    // A restriction on `.env` or `rm *` also holds for `app/.env` and `/bin/rm x`.
-    let tails = || {
-        subject
-            .match_indices('/')
-            .map(|(at, _)| &subject[at + 1..])
-            .take(MAX_TAILS)
-            .chain([subject])
-    };
-    let restricts = |patterns: &[String]| {
-        spellings(patterns)
-            .any(|pattern| tails().any(|tail| matches(pattern.trim_start_matches('/'), tail)))
-    };
-    if restricts(&rule.deny) {
+    if restricts(&rule.tool, &rule.deny, subject) {
         Permission::Deny
-    } else if restricts(&rule.ask) {
+    } else if restricts(&rule.tool, &rule.ask, subject) {
         Permission::Ask
-    } else if allows(&rule.allow, subject) {
+    } else if allows(&rule.tool, &rule.allow, subject) {
         Permission::Allow
     } else {
         rule.otherwise
     }
 }
 
+/// A restriction on `rm *` also holds for `/bin/rm x`, `env rm x` and `then rm x`.
+fn restricts(tool: &str, patterns: &[String], subject: &str) -> bool {
+    if PATH_TOOLS.contains(&tool) {
+        return PathPatterns::widely(patterns).cover(subject.as_ref());
+    }
+    let tails = || {
+        subject
+            .match_indices(['/', ' '])
+            .map(|(at, _)| &subject[at + 1..])
+            .take(MAX_TAILS)
+            .chain([subject])
+    };
+    spellings(patterns).any(|pattern| tails().any(|tail| matches(pattern, tail)))
+}
+
 /// Letter case counts here, since `git branch -D` is not `git branch -d`.
-fn allows(patterns: &[String], subject: &str) -> bool {
+fn allows(tool: &str, patterns: &[String], subject: &str) -> bool {
+    if PATH_TOOLS.contains(&tool) {
+        // A pattern with no root speaks of the workspace alone.
+        let is_inside = !subject.starts_with('/');
+        let patterns: Vec<_> =
+            patterns.iter().filter(|it| is_inside || it.starts_with('/')).cloned().collect();
+        return PathPatterns::exactly(&patterns).cover(subject.as_ref());
+    }
     spellings(patterns).any(|pattern| fits(pattern, subject))
 }
 
-/// `git status *` covers a bare `git status`, `**/x` a top-level `x`, and `./x` is `x`.
+/// `git status *` covers a bare `git status` too.
 fn spellings(patterns: &[String]) -> impl Iterator<Item = &str> {
-    let all = patterns.iter().flat_map(|it| {
-        [Some(it.as_str()), it.strip_suffix(" *"), it.strip_prefix("**/"), it.strip_prefix("./")]
-    });
-    all.flatten()
+    patterns.iter().flat_map(|it| [Some(it.as_str()), it.strip_suffix(" *")]).flatten()
+}
+
+/// A rule with each path in `project` given from there, as subjects are, and `~` filled in.
+pub fn anchored(rule: &ToolRule, project: &Path, home: Option<&Path>) -> ToolRule {
+    let anchor = |pattern: &String| {
+        let path = match (pattern.strip_prefix("~/"), home) {
+            (Some(rest), Some(home)) => home.join(rest),
+            _ => pattern.into(),
+        };
+        let inside = path.strip_prefix(project).map(|inside| Path::new(".").join(inside));
+        inside.unwrap_or(path).to_string_lossy().into_owned()
+    };
+    let mut rule = rule.clone();
+    if PATH_TOOLS.contains(&rule.tool.as_str()) {
+        [&mut rule.deny, &mut rule.ask, &mut rule.allow]
+            .into_iter()
+            .flatten()
+            .for_each(|it| *it = anchor(it));
+    }
+    rule
+}
+
+/// The part of a run's rules that binds its descendants: what they deny by name.
+pub fn inherited(rules: &[ToolRule]) -> impl Iterator<Item = ToolRule> {
+    let denials = rules.iter().filter(|rule| !rule.deny.is_empty());
+    denials.map(|rule| ToolRule {
+        tool: rule.tool.clone(),
+        deny: rule.deny.clone(),
+        ..ToolRule::default()
+    })
+}
+
+/// What `read` may not show freely, `grep` may not either.
+pub fn unsearched(rules: &[ToolRule]) -> Vec<String> {
+    let on_reading = rules.iter().filter(|rule| matches!(rule.tool.as_str(), "read" | "grep"));
+    on_reading.flat_map(|rule| rule.deny.iter().chain(&rule.ask)).cloned().collect()
 }
 
 #[cfg(test)]
@@ -158,19 +207,8 @@ mod tests {
             [ToolRule { tool: "bash".into(), deny: vec!["rm *".into()], ..ToolRule::default() }];
         let judged = |line| judge(&approvals, &rules, BASH, || commands(line));
         assert_eq!(
-            ["ls", "ls && 'rm' x", "$(echo rm) x"].map(judged),
+            ["ls", "for f in 1; do env 'rm' x; done", "$(echo rm) x"].map(judged),
             [Permission::Allow, Permission::Deny, Permission::Ask]
         );
-    }
-
-    #[test]
-    fn a_denied_path_is_denied_however_its_pattern_is_spelled() {
-        for pattern in [".env", "./app/.env", "**/.env", "/app/.env", "*.ENV"] {
-            let rule = ToolRule { deny: vec![pattern.into()], ..ToolRule::default() };
-            assert_eq!(
-                ["app/.env", "app/main.rs"].map(|path| apply(&rule, path)),
-                [Permission::Deny, Permission::Allow]
-            );
-        }
     }
 }

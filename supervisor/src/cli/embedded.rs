@@ -14,7 +14,7 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::{Exit, Outcome};
-use crate::launcher::prepare_process;
+use crate::launcher::{ignores_hangup, prepare_process};
 use crate::places::Places;
 use crate::root::{Purpose, Tree};
 
@@ -82,12 +82,13 @@ pub fn stop_signal() -> Result<impl Future<Output = ()>, Error> {
     let watch = |kind| signal(kind).map_err(internal);
     let (mut interrupt, mut terminate) =
         (watch(SignalKind::interrupt())?, watch(SignalKind::terminate())?);
-    let mut hangup = watch(SignalKind::hangup())?;
+    // As under `nohup`. Watching the signal would undo that.
+    let mut hangup = (!ignores_hangup()).then(|| watch(SignalKind::hangup())).transpose()?;
     Ok(async move {
         tokio::select! {
             _ = interrupt.recv() => {}
             _ = terminate.recv() => {}
-            _ = hangup.recv() => {}
+            Some(_) = async { hangup.as_mut()?.recv().await } => {}
         }
     })
 }

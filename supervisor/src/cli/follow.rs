@@ -23,6 +23,9 @@ use super::{Exit, Outcome, approve, text};
 
 const REDRAW_INTERVAL: Duration = Duration::from_millis(100);
 
+/// Keys in this time are dropped, so that one pressed twice does not answer the next question.
+const PAUSE_BETWEEN_QUESTIONS: Duration = Duration::from_millis(300);
+
 /// How a command that waits for a run shows it.
 #[derive(Clone, Copy, Default, clap::Args)]
 pub struct Output {
@@ -194,5 +197,6 @@ impl Screen {
             }
         }
         self.progress.borrow_mut().end_question();
+        tokio::time::sleep(PAUSE_BETWEEN_QUESTIONS).await;
     }
 }

@@ -1,8 +1,9 @@
 //! Single keys from the user's terminal. Ctrl-C stays a signal, and output is left as it is.
 
 use std::fs::File;
+use std::time::Duration;
 
-use crossterm::event::{Event, EventStream, KeyCode, KeyModifiers};
+use crossterm::event::{self, Event, EventStream, KeyCode, KeyModifiers};
 use futures_util::StreamExt;
 use nix::sys::termios::{FlushArg, LocalFlags, SetArg, Termios, tcflush, tcgetattr, tcsetattr};
 use nix::unistd::{getpgrp, tcgetpgrp};
@@ -24,6 +25,9 @@ impl Keyboard {
         tcsetattr(&terminal, SetArg::TCSANOW, &keys).ok()?;
         // What was typed before a question was shown must not answer it.
         tcflush(&terminal, FlushArg::TCIFLUSH).ok()?;
+        while event::poll(Duration::ZERO).ok()? {
+            event::read().ok()?;
+        }
         Some(Self { terminal, before, events: EventStream::new() })
     }
 

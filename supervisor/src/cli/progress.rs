@@ -138,8 +138,9 @@ impl Drop for Progress {
 
 /// How a run ended, with what it spent.
 pub fn ending(result: &Run) -> String {
-    let took =
-        Duration::from_millis(result.ended_at.unwrap_or(0).saturating_sub(result.created_at));
+    let took = Duration::from_millis(
+        result.ended_at.unwrap_or(0).saturating_sub(result.resumed_at.unwrap_or(result.created_at)),
+    );
     let (status, spend) = (text::name(result.status), text::spend(&result.usage.tree));
     let mut summary = format!("{status} in {}, {spend}", text::age(took));
     if result.status != Some(RunStatus::Completed) {

@@ -13,7 +13,7 @@ use crate::root::Purpose;
 #[command(after_help = "Example:\n  brood prune --older-than 30d")]
 #[group(required = true, multiple = false)]
 pub struct Prune {
-    /// This run
+    /// This top-level run
     run: Option<String>,
     /// Every tree of runs that ended longer ago than this
     #[arg(long, value_name = "TIME")]

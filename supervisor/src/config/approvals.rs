@@ -3,7 +3,17 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+
+use crate::roles::BUILTIN_TOOLS;
+
+#[rustfmt::skip]
+const OTHER_TOOLS: &[&str] = &[
+    "agent_result", "agent_steer", "agent_stop", "code", "list_mcp_resource_templates",
+    "list_mcp_resources", "read_mcp_resource", "role_search", "tool_search",
+];
+const PREFIXES: [&str; 3] = ["mcp__", "ext:", "host:"];
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
 pub struct Approvals {
@@ -11,7 +21,7 @@ pub struct Approvals {
     #[serde(default, with = "humantime_serde")]
     pub timeout: Option<Duration>,
     /// By tool name.
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "by_known_tool")]
     pub tools: BTreeMap<String, Approval>,
 }
 
@@ -24,6 +34,28 @@ pub enum Approval {
     /// A call that fits one of these patterns is allowed, and any other is asked about.
     Allowlist(Vec<String>),
     Allow,
+}
+
+/// A mode under a misspelt name would guard nothing.
+fn by_known_tool<'de, D: Deserializer<'de>>(
+    modes: D,
+) -> Result<BTreeMap<String, Approval>, D::Error> {
+    let known = |(name, mode): (String, Approval)| {
+        let own =
+            BUILTIN_TOOLS.iter().chain(OTHER_TOOLS).find(|tool| tool.eq_ignore_ascii_case(&name));
+        match own {
+            _ if name.contains('*') => Err(D::Error::custom(format!(
+                "`{name}` is a pattern; name one tool, or a server as mcp__SERVER"
+            ))),
+            Some(&tool) => Ok((tool.into(), mode)),
+            None if PREFIXES.iter().any(|prefix| name.starts_with(prefix)) => Ok((name, mode)),
+            None => Err(D::Error::custom(format!(
+                "there is no tool `{name}`; use {}, mcp__SERVER, ext:NAME/TOOL or host:TOOL",
+                BUILTIN_TOOLS.join(", ")
+            ))),
+        }
+    };
+    BTreeMap::deserialize(modes)?.into_iter().map(known).collect()
 }
 
 impl Approvals {

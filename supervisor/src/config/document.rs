@@ -113,9 +113,36 @@ fn replace(item: &mut Item, value: &Value) {
         if read.is_ok_and(|it| it.get("value") == Some(value)) {
             return;
         }
+        if let Some((new, old)) = new.as_array_mut().zip(old.as_array()) {
+            keep_layout(new, old);
+        }
         *new.decor_mut() = old.decor().clone();
     }
     *item = new.into();
+}
+
+/// The comment after an item is stored before the next one, so layout goes by position.
+fn keep_layout(new: &mut toml_edit::Array, old: &toml_edit::Array) {
+    let text = |raw: Option<&toml_edit::RawString>| {
+        raw.and_then(|it| it.as_str()).unwrap_or_default().to_owned()
+    };
+    let gaps: Vec<_> = old
+        .iter()
+        .map(|item| text(item.decor().prefix()))
+        .chain([text(Some(old.trailing()))])
+        .collect();
+    let mut gaps = gaps.into_iter();
+    if !gaps.clone().any(|gap| gap.contains('#')) {
+        return;
+    }
+    new.iter_mut()
+        .for_each(|item| item.decor_mut().set_prefix(gaps.next().unwrap_or_else(|| "\n".into())));
+    new.set_trailing(
+        gaps.chain(["\n".into()])
+            .filter(|gap| gap.contains('#') || gap == "\n")
+            .collect::<String>(),
+    );
+    new.set_trailing_comma(!new.is_empty());
 }
 
 fn to_toml(value: &Value) -> toml_edit::Value {

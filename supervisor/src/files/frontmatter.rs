@@ -51,6 +51,10 @@ impl<'a> Document<'a> {
             let source = &self.text[span.clone()];
             let value = match mapping(source) {
                 Ok(mut alone) if alone.len() == 1 && alone.contains_key(key) => alone[key].take(),
+                // To YAML this begins an alias.
+                _ if source.split_once(':').is_some_and(|(_, value)| value.trim() == "*") => {
+                    "*".into()
+                }
                 _ if key.is_empty() => return Err(fault("expected `key: value`".into())),
                 _ if is_prose(key, matters) => self.prose(span.clone(), matters)?.into(),
                 Ok(_) => return Err(fault(format!("expected `{key}: value`"))),

@@ -40,6 +40,14 @@ pub fn prepare_process() -> io::Result<()> {
     Ok(())
 }
 
+pub fn ignores_hangup() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status
+        .lines()
+        .find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    ignored.is_some_and(|signals| signals & 1 != 0)
+}
+
 pub struct LauncherActor;
 
 pub enum LauncherMessage {

@@ -13,7 +13,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::process::{ExitStatus, Output};
 use std::sync::Arc;
 
-pub use actor::{LauncherActor, LauncherMessage, prepare_process};
+pub use actor::{LauncherActor, LauncherMessage, ignores_hangup, prepare_process};
 use brood_child_host::linux::fork_server;
 use brood_protocol::keeper::{CommandOrders, Exit, Orders, Report};
 pub use footprint::Footprints;

@@ -106,9 +106,11 @@ impl Desk<'_> {
         for entry in view.roles.entries().iter().filter(|it| it.listing.source == source) {
             let Some(path) = &entry.listing.path else { continue };
             let Ok((_, fields)) = self.stored(&view, entry) else { continue };
-            let model = parse::get(&fields, Key::Model).and_then(Value::as_str);
-            let Some(model) = model.and_then(|it| rename.binding(it)) else { continue };
-            if Dialect::of(path) == Dialect::Brood && entry.item.is_some() {
+            let Some(given) = parse::get(&fields, Key::Model) else { continue };
+            let mut names =
+                given.as_array().map_or(std::slice::from_ref(given), Vec::as_slice).iter();
+            let Some(model) = names.find_map(|it| rename.binding(it.as_str()?)) else { continue };
+            if Dialect::of(path) == Dialect::Brood && entry.item.is_some() && given.is_string() {
                 let change = Fields::from_iter([(Key::Model.name().into(), model.into())]);
                 vouched.extend(self.edit_role(path, source, &Edit::begin(path)?, &change)?);
                 renamed.changed.push(path.clone());

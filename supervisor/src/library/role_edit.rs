@@ -98,10 +98,8 @@ impl Desk<'_> {
         let view = self.view()?;
         let entry = view.roles.entry(name)?;
         let edit = begin(&view, entry, revision.as_deref())?;
-        let is_named_by_key =
-            entry.listing.path.as_deref().is_some_and(|it| Dialect::of(it).names_by_key());
-        if is_named_by_key
-            && parse::get(fields, Key::Name).is_some_and(|it| *it != entry.listing.name)
+        if parse::get(fields, Key::Name)
+            .is_some_and(|it| !it.is_null() && *it != entry.listing.name)
         {
             return Err(refuse("a role cannot be renamed; copy it, and delete the original"));
         }

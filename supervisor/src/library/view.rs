@@ -49,9 +49,12 @@ impl View {
         ];
         let overlays = settings.map(|(source, it)| (source, &it.roles));
         let own = Config::default().with(&global.settings);
+        let shared_max_running = own.limits.max_running;
+        let config = flags.apply(own.with_project(&project.settings, session));
+        models::mask_keys(&config);
         Self {
-            shared_max_running: own.limits.max_running,
-            config: flags.apply(own.with_project(&project.settings, session)),
+            shared_max_running,
+            config,
             roles: Catalog::new(shelf.roles, &overlays, &shelf.servers),
             skills: shelf.skills,
             extensions: shelf.extensions,

@@ -209,6 +209,19 @@ pub fn holds_key(variable: &str, config: &Config) -> bool {
     BUILT_IN.iter().any(|it| it.key_variables.contains(&variable)) || words.any(|it| it == variable)
 }
 
+/// Has every key that is known without running a command masked, whether or not it is ever used.
+pub fn mask_keys(config: &Config) {
+    let configured = config
+        .providers
+        .values()
+        .filter_map(|it| it.api_key.as_deref())
+        .filter(|key| secrets::command(key).is_none());
+    let configured = configured.filter_map(|key| secrets::expand(key, secrets::variable).ok());
+    let built_in =
+        BUILT_IN.iter().flat_map(|it| it.key_variables).filter_map(|name| secrets::variable(name));
+    configured.chain(built_in).for_each(|key| secrets::remember(key.trim()));
+}
+
 /// The provider that is `vendor` itself: one of any name at its address, or else the built-in one.
 pub fn of_vendor<'a>(vendor: &'a str, config: &'a Config) -> &'a str {
     let is_vendor = |provider: &ProviderConfig| {

@@ -24,13 +24,17 @@ pub fn client(url: &Url) -> Result<Client, Failure> {
     client_builder(url).build().map_err(|error| Failure::fatal(root_cause(&error.without_url())))
 }
 
-pub fn client_builder(url: &Url) -> ClientBuilder {
+pub fn install_tls() {
     // An error only means that it is installed already.
     #[expect(
         deprecated,
         reason = "ring has no post-quantum exchange, but builds quickly anywhere"
     )]
     rustls::crypto::ring::default_provider().install_default().ok();
+}
+
+pub fn client_builder(url: &Url) -> ClientBuilder {
+    install_tls();
     let mut builder = Client::builder()
         .user_agent(concat!("brood/", env!("CARGO_PKG_VERSION")))
         // A redirect would carry the conversation, and a key in `x-api-key`, to another host.

@@ -29,9 +29,10 @@ use brood_protocol::ToolSpec;
 use brood_protocol::api::Entry;
 use serde_json::{Map, Value};
 
-pub use endpoint::holds_key;
+pub use endpoint::{holds_key, mask_keys};
 pub use gateway::{Gateway, GatewayActor};
 pub use http::client_builder;
+pub use http::install_tls;
 pub use model::Model;
 pub use resolve::{Wish, Wishes, check};
 

@@ -8,7 +8,7 @@ use crate::files::frontmatter::Document;
 use crate::files::{self, Scan, same_word};
 
 const FILE: &str = "SKILL.md";
-const SHARED_FOLDERS: [&str; 4] =
+pub const SHARED_FOLDERS: [&str; 4] =
     [".agents/skills", ".claude/skills", ".pi/skills", ".pi/agent/skills"];
 
 #[derive(Debug, Clone, PartialEq, Eq)]

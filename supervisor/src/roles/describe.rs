@@ -26,13 +26,14 @@ const MAX_MATCHES: usize = 10;
 const MAX_QUERY_WORDS: usize = 32;
 
 impl Catalog {
-    /// As many roles as fit a parent with a context of this many tokens.
-    pub fn describe(&self, context_window: Option<u32>) -> CatalogPreview {
+    /// As many roles as fit a parent with a context of this many tokens. Below a read-only parent,
+    /// every role is read-only.
+    pub fn describe(&self, context_window: Option<u32>, read_only: bool) -> CatalogPreview {
         let tokens = context_window.unwrap_or(ASSUMED_CONTEXT_TOKENS) as usize / CONTEXT_PARTS;
         let budget = (tokens * BYTES_PER_TOKEN).clamp(MIN_CATALOG_BYTES, MAX_CATALOG_BYTES);
         let fill = |description_bytes| {
             let mut room = budget - NOTICE_BYTES;
-            let lines = self.offered().iter().map(|role| line(role, description_bytes));
+            let lines = self.offered().iter().map(|role| line(role, read_only, description_bytes));
             let fits =
                 |line: &String| room.checked_sub(line.len() + 1).map(|left| room = left).is_some();
             lines.take_while(fits).collect::<Vec<_>>()
@@ -47,7 +48,7 @@ impl Catalog {
     }
 
     /// The roles whose names and descriptions have most of the words in `query`.
-    pub fn search(&self, query: &str) -> CatalogPreview {
+    pub fn search(&self, query: &str, read_only: bool) -> CatalogPreview {
         let query = query.to_lowercase();
         let words = query.split(|it: char| !it.is_alphanumeric()).filter(|it| !it.is_empty());
         let words: Vec<_> = words.take(MAX_QUERY_WORDS).collect();
@@ -62,8 +63,11 @@ impl Catalog {
         let mut found: Vec<_> =
             self.offered().iter().map(|role| (score(role), role)).filter(|it| it.0 > 0).collect();
         found.sort_by_key(|&(score, _)| Reverse(score));
-        let lines: Vec<_> =
-            found.iter().take(MAX_MATCHES).map(|it| line(it.1, MAX_DESCRIPTION_BYTES)).collect();
+        let lines: Vec<_> = found
+            .iter()
+            .take(MAX_MATCHES)
+            .map(|it| line(it.1, read_only, MAX_DESCRIPTION_BYTES))
+            .collect();
         let text = if lines.is_empty() {
             "No role matches. Try other words.".into()
         } else {
@@ -74,8 +78,12 @@ impl Catalog {
 }
 
 /// One line, whatever the description holds, so that no role can pose as another.
-fn line(role: &Role, description_bytes: usize) -> String {
-    let mut line = format!("- {}{}:", role.name, if role.read_only { " (read-only)" } else { "" });
+fn line(role: &Role, read_only: bool, description_bytes: usize) -> String {
+    let mut line = format!(
+        "- {}{}:",
+        role.name,
+        if read_only || role.read_only { " (read-only)" } else { "" }
+    );
     let shown = &role.description[..role.description.floor_char_boundary(description_bytes)];
     for word in
         shown.split(|it: char| it.is_whitespace() || it.is_control()).filter(|it| !it.is_empty())

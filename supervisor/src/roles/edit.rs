@@ -21,7 +21,10 @@ pub fn change(
     let stored = |key: &str| parse::get(&expected, Key::of(key)?);
     let changes =
         &changes.clone().into_iter().filter(|(key, value)| stored(key) != Some(value)).collect();
-    parse::check(changes).map_err(invalid)?;
+    let mut checked: Fields = Fields::clone(changes);
+    // Any key that the file has can be removed, a misspelt one above all.
+    checked.retain(|key, value| !(value.is_null() && expected.contains_key(key)));
+    parse::check(&checked).map_err(invalid)?;
     let mut text = text.to_owned();
     for (written, value) in spelled(changes, &expected, dialect) {
         if expected.get(&written) == Some(&value) {

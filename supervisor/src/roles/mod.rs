@@ -24,7 +24,7 @@ use std::time::Duration;
 use brood_protocol::api::{Isolation, Thinking};
 use brood_protocol::snapshot::McpSelection;
 pub use catalog::{Catalog, built_in_text, discover};
-pub use dialect::Dialect;
+pub use dialect::{Dialect, HOME_FOLDERS};
 pub use hosted::Hosted;
 use serde::{Deserialize, Serialize};
 pub use tools::{fits, matches};

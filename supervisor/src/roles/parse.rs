@@ -142,6 +142,8 @@ fn set(role: &mut Role, key: Key, value: &Value, dialect: Dialect) -> Parsed {
         Key::Tools => tools::select(role, value, dialect)?,
         Key::DisallowedTools => tools::disallow(role, value, dialect)?,
         Key::Permission => permissions::restrict(role, value)?,
+        Key::Features if value["shell_tool"] == false => permissions::remove(role, "bash"),
+        Key::Features => {}
         Key::Hooks => permissions::hooks(role, value),
         Key::ApprovalPolicy if value == "untrusted" => permissions::must_ask(role, "bash"),
         Key::ApprovalPolicy => {}

@@ -32,6 +32,11 @@ pub fn restrict(role: &mut Role, value: &Value) -> Parsed {
     for tool in BUILTIN_TOOLS {
         let entry = value.as_object().map_or(Some(value), |map| entry_for(tool, map));
         let Some(entry) = entry else { continue };
+        // There, `edit` governs every change to a file, whatever `write` says.
+        let edit = value.as_object().and_then(|map| entry_for("edit", map));
+        let entry = edit
+            .filter(|_| tool == "write" && permission(entry) == Ok(Permission::Allow))
+            .unwrap_or(entry);
         let mut rule = ToolRule { tool: tool.into(), ..ToolRule::default() };
         match entry.as_object() {
             None => rule.otherwise = permission(entry)?,
@@ -100,7 +105,7 @@ fn permission(value: &Value) -> Parsed<Permission> {
     )
 }
 
-fn remove(role: &mut Role, tool: &str) {
+pub fn remove(role: &mut Role, tool: &str) {
     role.tools
         .get_or_insert_with(|| BUILTIN_TOOLS.map(String::from).into())
         .retain(|it| it != tool);

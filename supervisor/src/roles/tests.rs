@@ -199,10 +199,10 @@ fn a_large_catalog_keeps_to_its_share_and_can_be_searched() {
         Found::new(role.name.clone(), brood_protocol::api::Source::Global, None, Ok(role))
     });
     let catalog = Catalog::new(found.collect(), &[], &[]);
-    let preview = catalog.describe(Some(40_000));
+    let preview = catalog.describe(Some(40_000), false);
     assert!(preview.text.len() <= 6000 && preview.text.starts_with("- explore (read-only): "));
     assert_eq!(preview.text.lines().count() - 1 + preview.omitted, 904);
-    assert!(catalog.search("Topic877x").text.starts_with("- role-877: "));
+    assert!(catalog.search("Topic877x", false).text.starts_with("- role-877: "));
 }
 
 proptest! {

@@ -81,9 +81,15 @@ pub fn disallow(role: &mut Role, value: &Value, dialect: Dialect) -> Parsed {
     for entry in values::names(value, SEPARATORS)? {
         let (name, patterns) = with_patterns(&entry);
         match (dialect.tools(name), patterns, server_tool(&entry, dialect)) {
-            (Some(tools), Some(deny), _) => role.tool_rules.extend(tools.iter().map(|&tool| {
-                ToolRule { tool: tool.into(), deny: deny.clone(), ..ToolRule::default() }
-            })),
+            (Some(tools), Some(deny), _) => {
+                // A file that may not be edited may not be overwritten either.
+                let tools = tools.iter().chain(tools.contains(&"edit").then_some(&"write"));
+                role.tool_rules.extend(tools.map(|&tool| ToolRule {
+                    tool: tool.into(),
+                    deny: deny.clone(),
+                    ..ToolRule::default()
+                }));
+            }
             (Some(tools), None, _) => {
                 role.disallowed_tools.extend(tools.iter().map(|&it| it.into()))
             }
@@ -111,7 +117,12 @@ fn with_patterns(entry: &str) -> (&str, Option<Vec<String>>) {
     let inside = inside.strip_suffix(')').unwrap_or(inside);
     let pattern =
         |it: &str| it.strip_suffix(":*").map_or_else(|| it.into(), |start| format!("{start} *"));
-    let patterns = inside.split(',').map(str::trim).map(pattern);
+    let mut braces = 0;
+    let is_between = |it: char| {
+        braces += i32::from(it == '{') - i32::from(it == '}');
+        it == ',' && braces == 0
+    };
+    let patterns = inside.split(is_between).map(str::trim).map(pattern);
     (name, (inside.trim() != "*").then(|| patterns.collect()))
 }
 

@@ -31,6 +31,7 @@ fn render(key: &str, value: &Value, old: &str) -> String {
     let inline = first.split_once(':').unwrap_or_default().1.trim();
     let below: Vec<_> = lines.collect();
     let is_block = inline.is_empty() && !below.is_empty();
+    let is_text = inline.starts_with(['|', '>', '"', '\'']);
 
     let items: Vec<_> = match value {
         Value::Array(items) if is_block => {
@@ -43,7 +44,8 @@ fn render(key: &str, value: &Value, old: &str) -> String {
         let indent = &sample[..sample.len() - sample.trim_start().len()];
         let indent = if indent.is_empty() && value.is_object() { "  " } else { indent };
         let items: String = items.iter().map(|item| item_lines(item, indent, &below)).collect();
-        return format!("{key}:{comment}\n{items}");
+        let lost = lost_comments(&below, &items);
+        return format!("{key}:{comment}\n{items}{lost}");
     }
     let was_csv = !inline.is_empty()
         && !inline.starts_with(['[', '{'])
@@ -54,9 +56,15 @@ fn render(key: &str, value: &Value, old: &str) -> String {
         Some(names) => scalar(&names.join(", "), false),
         None => value.as_str().map_or_else(|| flow(value), |text| scalar(text, false)),
     };
-    let remarks = below.iter().filter(|line| is_block && is_remark(line));
-    format!("{key}: {written}{comment}\n")
-        + &remarks.map(|line| format!("{line}\n")).collect::<String>()
+    let lost = if is_text { String::new() } else { lost_comments(&below, "") };
+    format!("{key}: {written}{comment}\n{lost}")
+}
+
+/// The comments of `old` that are not in `kept`, each on a line of its own.
+fn lost_comments(old: &[&str], kept: &str) -> String {
+    let comments =
+        old.iter().map(|line| if is_remark(line) { line } else { split_comment(line).1 });
+    comments.filter(|it| !kept.contains(it.trim())).map(|it| format!("{it}\n")).collect()
 }
 
 /// An item that was there before keeps its line and the comments above it.

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use brood_protocol::api::{
-    Actor as Described, Entry, ErrorCode, EventKind, LiveRun, Node, Run, RunState, StopReason,
+    Actor as Described, ErrorCode, EventKind, LiveRun, Node, Run, RunState, StopReason,
 };
 use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort, SupervisionEvent};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::lifecycle::{Effect, Input, Lifecycle};
 use super::outcome::Outcome;
-use super::plan::Plan;
+use super::plan::{Opening, Plan};
 use super::seat::Seat;
 use super::worker::Worker;
 use super::{Adoption, Children, RunHandle, worktree};
@@ -47,8 +47,7 @@ pub struct Live {
     children: Children,
     began: Instant,
     pid: Option<u32>,
-    /// The conversation so far, until the worker takes it.
-    entries: Vec<Entry>,
+    opening: Opening,
     request: Option<Request>,
     /// Its place in a queue, which it leaves when this is dropped.
     queued: Option<AbortOnDropHandle<()>>,
@@ -74,10 +73,10 @@ impl Actor for RunActor {
         let timeout =
             run.view.config.limits.timeout.min(run.charter.timeout.unwrap_or(Duration::MAX));
         run.parent.iter().for_each(|parent| parent.inbox.expect(&run));
-        let (entries, request) = plan.store();
+        let (opening, request) = plan.store();
         let (lifecycle, first) = Lifecycle::new(timeout, request.is_some());
         let mut live = Live {
-            entries,
+            opening,
             request,
             run,
             lifecycle,
@@ -90,6 +89,9 @@ impl Actor for RunActor {
             go_ahead: None,
             timer: None,
         };
+        if live.request.is_none() {
+            live.opening.approve(&live.run);
+        }
         live.carry_out(first);
         Ok(live)
     }
@@ -103,8 +105,10 @@ impl Actor for RunActor {
         match message {
             RunMessage::Input(input) => live.step(input),
             RunMessage::Answered(Answer::Allowed(pick)) => {
-                let is_awaited = live.lifecycle.state() == RunState::AwaitingApproval;
-                pick.filter(|_| is_awaited).into_iter().for_each(|model| live.run.set_model(model));
+                if live.lifecycle.state() == RunState::AwaitingApproval {
+                    live.opening.approve(&live.run);
+                    pick.into_iter().for_each(|model| live.run.set_model(model));
+                }
                 live.step(Input::Approved);
             }
             // Only a question is answered in words, and words are no leave.
@@ -171,7 +175,6 @@ impl Live {
 
     /// Gives the input that follows at once, if any does.
     fn carry_out(&mut self, effect: Effect) -> Option<Input> {
-        let admission = self.run.session.supervisor.admission.clone();
         match effect {
             Effect::Ask => {
                 let (run, request) = (Arc::clone(&self.run), self.request.take()?);
@@ -181,18 +184,14 @@ impl Live {
                 self.queued = Some(later(self.run.actor().clone(), answered));
             }
             Effect::Queue => {
-                let claim = self.claim();
+                let (admission, claim) =
+                    (self.run.session.supervisor.admission.clone(), self.claim());
                 let admitted = async move { RunMessage::Admitted(admission.admit(claim).await) };
                 self.queued = Some(later(self.run.actor().clone(), admitted));
             }
             Effect::Launch => {
-                let seat =
-                    Seat::new(self.slot.take()?, admission, self.claim(), self.run.waits.clone());
-                self.worker = Some(Worker::start(
-                    Arc::clone(&self.run),
-                    std::mem::take(&mut self.entries),
-                    seat,
-                ));
+                let seat = Seat::new(self.slot.take()?, self.claim(), Arc::clone(&self.run));
+                self.worker = Some(Worker::start(Arc::clone(&self.run), self.opening.take(), seat));
             }
             Effect::Begin => drop(self.go_ahead.take()?.send(())),
             Effect::StopWork => {

@@ -76,7 +76,6 @@ impl Calls {
         let (id, origin) = match self.calls.get_mut(number.0 as usize) {
             Some((call, stage @ Stage::Unasked)) if call.name == tool => {
                 *stage = Stage::WithGuard;
-                self.run.mark_awaiting_approval(&call.id, false);
                 (call.id.clone(), Origin::default())
             }
             _ if number.is_nested() => {

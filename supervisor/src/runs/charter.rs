@@ -24,6 +24,7 @@ pub struct Charter {
     pub timeout: Option<Duration>,
     pub restart: u8,
     pub network: Option<bool>,
+    /// With the denials of its ancestors.
     pub tool_rules: Vec<ToolRule>,
     pub host_tools: Vec<String>,
 
@@ -36,6 +37,7 @@ impl Charter {
     pub(super) fn new(
         snapshot: Snapshot,
         role: &Role,
+        tool_rules: Vec<ToolRule>,
         levels_below: u8,
         has_worktree: bool,
         order: &RunSpawn,
@@ -48,7 +50,7 @@ impl Charter {
             timeout: role.timeout,
             restart: role.restart,
             network: role.network,
-            tool_rules: role.tool_rules.clone(),
+            tool_rules,
             host_tools: role.host_tools.clone(),
             metadata: order.metadata.clone(),
             output_schema: order.output_schema.clone(),

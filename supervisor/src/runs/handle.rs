@@ -91,6 +91,11 @@ impl RunHandle {
         Pause(self)
     }
 
+    /// Whether a request for this call was withdrawn. Only a person's answer lets such a call run.
+    pub(super) fn awaits_approval(&self, call: &str) -> bool {
+        self.record.lock().calls_awaiting_approval.iter().any(|it| it == call)
+    }
+
     pub fn mark_awaiting_approval(&self, call: &str, is_waiting: bool) {
         let mut record = self.record.lock();
         if record.calls_awaiting_approval.iter().any(|it| it == call) != is_waiting {

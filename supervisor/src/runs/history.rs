@@ -16,6 +16,18 @@ pub fn branch(mut entries: Vec<Entry>, leaf: EntryId) -> Vec<Entry> {
     entries
 }
 
+/// `leaf`, or if it is the first prompt, the model that a person picked right after it.
+pub fn with_first_pick(entries: &[Entry], leaf: EntryId) -> EntryId {
+    match entries {
+        [_, prompt, Entry { id, parent_id, kind: EntryKind::Model(_), .. }, ..]
+            if prompt.id == leaf && *parent_id == Some(leaf) =>
+        {
+            *id
+        }
+        _ => leaf,
+    }
+}
+
 /// The model that serves the next turn of a branch.
 pub fn model(branch: &[Entry]) -> Option<&ModelChoice> {
     branch.iter().rev().find_map(|entry| match &entry.kind {

@@ -30,6 +30,8 @@ pub enum Input {
     /// It, or a run below it, begins to wait for a person.
     Paused,
     Unpaused,
+    /// Whether it has work of its own to do, which a pause does not excuse.
+    Working(bool),
     /// Its [`Lifecycle::deadline`] may have passed.
     Tick,
 }
@@ -62,8 +64,10 @@ pub struct Lifecycle {
     timeout: Duration,
     /// When its process was launched, moved on by each wait for a person.
     launched: Option<Instant>,
-    /// How many such waits there are now, and when the first began.
-    pauses: Option<(u32, Instant)>,
+    pauses: u32,
+    is_working: bool,
+    /// Since when its clock has stood still.
+    stopped: Option<Instant>,
 }
 
 impl Lifecycle {
@@ -73,7 +77,10 @@ impl Lifecycle {
         } else {
             (Phase::Queued, Effect::Queue)
         };
-        (Self { phase, timeout, launched: None, pauses: None }, first)
+        (
+            Self { phase, timeout, launched: None, pauses: 0, is_working: false, stopped: None },
+            first,
+        )
     }
 
     pub fn state(&self) -> RunState {
@@ -96,12 +103,13 @@ impl Lifecycle {
                 return None;
             }
         };
-        self.launched.filter(|_| self.pauses.is_none())?.checked_add(allowed)
+        self.launched.filter(|_| self.stopped.is_none())?.checked_add(allowed)
     }
 
     pub fn step(&mut self, input: Input, now: Instant) -> Vec<Effect> {
         use Input::{
             Admitted, Approved, ChildrenGone, Paused, Ready, Released, Stop, Tick, Unpaused,
+            Working,
         };
         use Phase::{AwaitingApproval, Ended, Queued, Running, Starting, Stopping};
 
@@ -142,17 +150,18 @@ impl Lifecycle {
                 self.end_if_clear()
             }
             (AwaitingApproval | Queued | Starting | Running, Paused) => {
-                self.pauses.get_or_insert((0, now)).0 += 1;
-                vec![]
+                self.set_clock(self.pauses + 1, self.is_working, now)
             }
             (AwaitingApproval | Queued | Starting | Running, Unpaused) => {
-                self.unpause(now);
-                vec![]
+                self.set_clock(self.pauses.saturating_sub(1), self.is_working, now)
+            }
+            (AwaitingApproval | Queued | Starting | Running, Working(is_working)) => {
+                self.set_clock(self.pauses, is_working, now)
             }
             // What was on its way when the run stopped. This is where a cancel is checked again.
             (
                 Stopping { .. } | Ended,
-                Approved | Admitted | Ready | Stop(_) | Paused | Unpaused | Tick,
+                Approved | Admitted | Ready | Stop(_) | Paused | Unpaused | Working(_) | Tick,
             )
             | (Ended, Released | ChildrenGone)
             | (AwaitingApproval, Admitted | Ready | Released | ChildrenGone | Tick)
@@ -161,13 +170,14 @@ impl Lifecycle {
         }
     }
 
-    fn unpause(&mut self, now: Instant) {
-        match self.pauses.take() {
-            Some((1, since)) => {
-                self.launched = self.launched.map(|launched| launched + (now - since))
-            }
-            others => self.pauses = others.map(|(count, since)| (count - 1, since)),
+    fn set_clock(&mut self, pauses: u32, is_working: bool, now: Instant) -> Vec<Effect> {
+        (self.pauses, self.is_working) = (pauses, is_working);
+        if pauses > 0 && !is_working {
+            self.stopped.get_or_insert(now);
+        } else if let Some(since) = self.stopped.take() {
+            self.launched = self.launched.map(|launched| launched + (now - since));
         }
+        vec![]
     }
 
     /// Its own work stops first, so that a child's end cannot wake it.
@@ -291,5 +301,9 @@ mod tests {
         assert_eq!(waiting.step(Input::Tick, now + 2 * HOUR), []);
         waiting.step(Input::Unpaused, now + 3 * HOUR);
         assert_eq!(waiting.deadline(), Some(now + 4 * HOUR));
+
+        let busy =
+            after(&[Input::Admitted, Input::Ready, Input::Working(true), Input::Paused], now);
+        assert_eq!(busy.deadline(), Some(now + HOUR));
     }
 }

@@ -15,7 +15,8 @@ pub struct Outcome {
 impl Outcome {
     /// The run reached `limit`, which has this `value`.
     pub fn limit(reason: StopReason, limit: &str, value: impl std::fmt::Display) -> Self {
-        let message = format!("it reached its limit of {limit} = {value}; `[limits]` can raise it");
+        let message =
+            format!("it reached its limit of {limit} = {value}, which its role or `[limits]` sets");
         Self { reason, error: Some(ErrorCode::LimitExceeded.with(message)) }
     }
 

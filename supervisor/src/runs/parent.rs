@@ -55,6 +55,20 @@ impl<'a> Parent<'a> {
         }
     }
 
+    pub(super) fn is_read_only(self) -> bool {
+        self.run().map_or_else(
+            || self.session().terms().read_only,
+            |run| run.charter.snapshot.confinement.read_only,
+        )
+    }
+
+    pub(super) fn call_id(self) -> Option<String> {
+        match self {
+            Self::Session(_) | Self::Host(..) => None,
+            Self::Run(_, call) => Some(call.id.clone()),
+        }
+    }
+
     pub(super) fn budget(self, view: &View) -> Arc<Budget> {
         self.run()
             .map_or_else(|| Budget::new(view.config.limits).into(), |run| Arc::clone(&run.budget))
@@ -87,15 +101,16 @@ impl<'a> Parent<'a> {
         let (role, tool) =
             (child.record.lock().role.clone(), Tool { identity: AGENT, group: None });
         let rules = self.run().map_or(&[][..], |run| &run.charter.tool_rules);
+        let must_ask = matches!(self, Self::Run(run, call) if run.awaits_approval(&call.id));
         match policy::judge(&child.view.config.approvals, rules, tool, || Some(vec![role.clone()]))
         {
-            Permission::Allow => return Ok(None),
+            Permission::Allow if !must_ask => return Ok(None),
             Permission::Deny => {
                 return Err(
                     ErrorCode::Denied.with(policy::refusal(rules, tool).trim_end_matches('.'))
                 );
             }
-            Permission::Ask => {}
+            Permission::Allow | Permission::Ask => {}
         }
         let mut request = match self {
             Self::Session(_) => Request::about(AGENT, arguments()),
@@ -103,7 +118,7 @@ impl<'a> Parent<'a> {
             Self::Run(_, call) => Request::of(call, AGENT),
         };
         request.delegation = Some(Delegation { role, thinking });
-        Ok((!Approvals::is_granted(child, &request).await?).then_some(request))
+        Ok((must_ask || !Approvals::is_granted(child, &request).await?).then_some(request))
     }
 
     /// Has this parent's actor start the run.

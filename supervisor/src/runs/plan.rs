@@ -13,7 +13,7 @@ use super::attachments::Attachments;
 use super::lease::Lease;
 use super::recorder::Tip;
 use super::{Charter, Parent, RunHandle, confinement, output, snapshot, worktree};
-use crate::approvals::Request;
+use crate::approvals::{Request, policy};
 use crate::library::View;
 use crate::models::{Model, Wish, Wishes};
 use crate::roles::{DEFAULT_ROLE, Role};
@@ -32,9 +32,17 @@ pub struct Plan {
     pub notices: Vec<String>,
 }
 
+/// A run's conversation, until its worker takes it.
+#[derive(Default)]
+pub struct Opening {
+    entries: Vec<Entry>,
+    /// What a resume adds, which is no part of the conversation unless the resume is allowed.
+    unapproved: Vec<EntryKind>,
+}
+
 impl Plan {
-    /// Stores the run and its new entries, and gives its conversation and its request.
-    pub fn store(self) -> (Vec<Entry>, Option<Request>) {
+    /// Stores the run, and gives its conversation and its request.
+    pub fn store(self) -> (Opening, Option<Request>) {
         let Self { run, request, past, additions, notices } = self;
         run.record.lock().state =
             if request.is_some() { RunState::AwaitingApproval } else { RunState::Queued };
@@ -42,22 +50,37 @@ impl Plan {
             (run.record(), Arc::clone(&run.charter), run.session.supervisor.id.clone());
         let created =
             EventKind::RunCreated { run: Box::new(record.clone()), resumed: past.is_some() };
-        let mut entries = match past {
+        let opening = match past {
             Some((lease, entries)) => {
                 lease.keep();
                 run.recorder.event_with(created, move |db| store::runs::reopen(db, &record));
-                entries
+                Opening { entries, unapproved: additions }
             }
             None => {
                 run.recorder.event_with(created, move |db| {
                     store::runs::insert(db, &record, &charter, &owner)
                 });
-                Vec::new()
+                let entries = additions.into_iter().map(|kind| run.recorder.append(kind)).collect();
+                Opening { entries, unapproved: Vec::new() }
             }
         };
         notices.into_iter().for_each(|text| run.recorder.event(EventKind::Notice { text }));
-        entries.extend(additions.into_iter().map(|kind| run.recorder.append(kind)));
-        (entries, request)
+        (opening, request)
+    }
+}
+
+impl Opening {
+    pub fn approve(&mut self, run: &RunHandle) {
+        if !self.unapproved.is_empty() {
+            let (id, attachments) =
+                (run.id.clone(), run.charter.snapshot.confinement.attachments.clone());
+            run.recorder.write(move |db| store::runs::attach(db, &id, &attachments));
+            self.entries.extend(self.unapproved.drain(..).map(|kind| run.recorder.append(kind)));
+        }
+    }
+
+    pub fn take(&mut self) -> Vec<Entry> {
+        std::mem::take(&mut self.entries)
     }
 }
 
@@ -75,6 +98,11 @@ pub async fn delegate(parent: Parent<'_>, order: RunSpawn) -> Result<Arc<RunHand
     let attachments = Attachments::gather(&order.attachments, parent, &view)?;
     let confinement = confinement::confine(session, &view, above, &role, &id, &attachments.paths)?;
     let mut snapshot = snapshot::freeze(&role, &view, above, confinement);
+    let (project, home) = (&session.project.root, session.supervisor.places.home.as_deref());
+    let mut tool_rules: Vec<_> =
+        role.tool_rules.iter().map(|rule| policy::anchored(rule, project, home)).collect();
+    tool_rules.extend(above.iter().flat_map(|above| policy::inherited(&above.charter.tool_rules)));
+    snapshot.confinement.unsearched = policy::unsearched(&tool_rules);
     // A run that can change nothing needs no checkout of its own, and may not make a branch.
     let is_isolated =
         role.isolation.max(order.isolation.unwrap_or_default()) == Isolation::Worktree;
@@ -89,6 +117,7 @@ pub async fn delegate(parent: Parent<'_>, order: RunSpawn) -> Result<Arc<RunHand
         run_id: id,
         session_id: session.id.clone(),
         parent_run_id: above.map(|parent| parent.id.clone()),
+        parent_call_id: parent.call_id(),
         depth,
         role: role.name.clone(),
         description: headline(&secrets::mask(description.unwrap_or(&prompt))).into(),
@@ -98,7 +127,7 @@ pub async fn delegate(parent: Parent<'_>, order: RunSpawn) -> Result<Arc<RunHand
         created_at: now(),
         ..Run::default()
     };
-    let charter = Charter::new(snapshot, &role, levels_below, has_worktree, &order);
+    let charter = Charter::new(snapshot, &role, tool_rules, levels_below, has_worktree, &order);
     let (notices, choice) = (view.notices(&role), model.choice.clone());
     let run = RunHandle::new(parent, record, charter, view, model, Tip::default());
     let request = match order.approved {

@@ -1,6 +1,6 @@
 //! Rebuilds an ended run from its charter and transcript, whatever has become of its role.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use brood_protocol::Content;
@@ -13,10 +13,11 @@ use super::plan::Plan;
 use super::recorder::Tip;
 use super::tools::report;
 use super::{Charter, Parent, RunHandle, compaction, confinement, find, history};
+use crate::approvals::policy;
 use crate::library::View;
 use crate::places::Project;
 use crate::roles::Role;
-use crate::{secrets, store};
+use crate::{now, secrets, store};
 
 pub async fn resume(parent: Parent<'_>, order: RunResume) -> Result<Arc<RunHandle>, Error> {
     let (session, id) = (parent.session(), order.run_id.clone());
@@ -27,7 +28,7 @@ pub async fn resume(parent: Parent<'_>, order: RunResume) -> Result<Arc<RunHandl
     let store::runs::Stored { record, mut charter, entries, children } = stored;
 
     let last = entries.last().map_or(0, |entry| entry.id);
-    let leaf = order.entry_id.unwrap_or(last);
+    let leaf = order.entry_id.map_or(last, |entry| history::with_first_pick(&entries, entry));
     let mut entries = history::branch(entries, leaf);
     let no_entry = || {
         ErrorCode::InvalidParams
@@ -55,7 +56,7 @@ pub async fn resume(parent: Parent<'_>, order: RunResume) -> Result<Arc<RunHandl
         output: history::interrupted(),
     }));
     additions.extend(
-        unreported(&entries, &children)
+        unreported(&entries, &children, &awaiting)
             .filter(|_| !is_branch)
             .map(|text| EntryKind::User { content: vec![Content::Text(text)] }),
     );
@@ -66,6 +67,15 @@ pub async fn resume(parent: Parent<'_>, order: RunResume) -> Result<Arc<RunHandl
             content: attachments.with_prompt(prompt.clone().unwrap_or_default()),
         });
     }
+    if !entries
+        .iter()
+        .map(|it| &it.kind)
+        .chain(&additions)
+        .any(|it| matches!(it, EntryKind::User { .. }))
+    {
+        return Err(ErrorCode::InvalidParams
+            .with(format!("a branch after entry {leaf} has no task; give a prompt")));
+    }
     compaction::drop_compacted(&mut entries);
 
     let thinking = model.choice.thinking;
@@ -73,6 +83,7 @@ pub async fn resume(parent: Parent<'_>, order: RunResume) -> Result<Arc<RunHandl
         session_id: session.id.clone(),
         choice: model.choice.clone(),
         calls_awaiting_approval: awaiting,
+        parent_call_id: parent.call_id(),
         ..reopened(record)
     };
     let run = RunHandle::new(parent, record, charter, view, model, Tip { last, leaf: Some(leaf) });
@@ -133,6 +144,10 @@ fn tighten(
     if snapshot.confinement.read_only {
         snapshot.builtin_tools.retain(|tool| !matches!(tool.as_str(), "write" | "edit"));
     }
+    charter
+        .tool_rules
+        .extend(above.iter().flat_map(|above| policy::inherited(&above.charter.tool_rules)));
+    snapshot.confinement.unsearched = policy::unsearched(&charter.tool_rules);
     let inherited = above.iter().flat_map(|above| &above.charter.snapshot.disallowed_tools);
     snapshot.disallowed_tools.extend(inherited.clone().cloned());
     snapshot.tool_policy.deny.extend(inherited.cloned());
@@ -140,12 +155,21 @@ fn tighten(
 }
 
 /// Tells the model of children whose results it never got, so that their work is not lost.
-fn unreported(branch: &[Entry], children: &[Run]) -> Option<String> {
-    let texts = branch.iter().flat_map(|entry| entry.kind.content()).filter_map(Content::as_text);
-    let reported: HashSet<_> = texts.filter_map(report::subject).collect();
-    let missed = children
+fn unreported(branch: &[Entry], children: &[Run], awaiting: &[String]) -> Option<String> {
+    let texts = branch
         .iter()
-        .filter(|child| child.usage.own.requests > 0 && !reported.contains(child.run_id.as_str()));
+        .flat_map(|entry| entry.kind.content().iter().map(|part| (part.as_text(), entry.at)));
+    let reported: HashMap<_, _> =
+        texts.filter_map(|(text, at)| Some((report::subject(text?)?, at))).collect();
+    let asked_again: Vec<_> = history::open_calls(branch)
+        .into_iter()
+        .map(|call| call.id)
+        .filter(|id| awaiting.contains(id))
+        .collect();
+    let missed = children.iter().filter(|child| {
+        reported.get(child.run_id.as_str()).copied() < child.ended_at
+            && child.parent_call_id.as_ref().is_none_or(|call| !asked_again.contains(call))
+    });
     let line =
         |child: &Run| format!("\n- {} ({:?}): {}", child.run_id, child.description, child.ending());
     let lines: String = missed.map(line).collect();
@@ -160,7 +184,7 @@ fn reopened(ended: Run) -> Run {
         state: RunState::Queued,
         status: None,
         stop_reason: None,
-        text: String::new(),
+        resumed_at: Some(now()),
         output: None,
         error: None,
         undelivered_steers: Vec::new(),

@@ -4,13 +4,14 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use super::waits::Waits;
-use crate::admission::{Admission, Claim, Slot};
+use super::RunHandle;
+use super::actor::RunMessage;
+use super::lifecycle::Input;
+use crate::admission::{Claim, Slot};
 
 pub struct Seat {
-    admission: Admission,
+    run: Arc<RunHandle>,
     claim: Claim,
-    waits: Waits,
     /// Keeps the slot from one piece of work to the next.
     kept: Mutex<Option<Arc<Slot>>>,
     /// Locked while a slot is awaited, so that parallel calls share one.
@@ -18,10 +19,10 @@ pub struct Seat {
 }
 
 impl Seat {
-    pub fn new(slot: Slot, admission: Admission, claim: Claim, waits: Waits) -> Self {
+    pub fn new(slot: Slot, claim: Claim, run: Arc<RunHandle>) -> Self {
         let (slot, claim) = (Arc::new(slot), Claim { returning: true, ..claim });
         let shared = Arc::downgrade(&slot).into();
-        Self { admission, claim, waits, kept: Mutex::new(Some(slot)), shared }
+        Self { run, claim, kept: Mutex::new(Some(slot)), shared }
     }
 
     /// The slot, for one piece of work.
@@ -30,8 +31,8 @@ impl Seat {
         if let Some(slot) = shared.upgrade() {
             return slot;
         }
-        let _wait = self.waits.begin("a running slot");
-        let slot = Arc::new(self.admission.admit(self.claim.clone()).await);
+        let _wait = self.run.waits.begin("a running slot");
+        let slot = Arc::new(self.run.session.supervisor.admission.admit(self.claim.clone()).await);
         *shared = Arc::downgrade(&slot);
         slot
     }
@@ -40,10 +41,13 @@ impl Seat {
     pub async fn occupy(&self) {
         let slot = self.share().await;
         *self.kept.lock() = Some(slot);
+        self.run.tell(RunMessage::Input(Input::Working(true)));
     }
 
     /// Gives the slot back as soon as no work shares it.
     pub fn vacate(&self) {
-        self.kept.lock().take();
+        if self.kept.lock().take().is_some() {
+            self.run.tell(RunMessage::Input(Input::Working(false)));
+        }
     }
 }

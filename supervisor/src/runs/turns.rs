@@ -68,6 +68,8 @@ impl Turns {
         let mut calls = history::open_calls(&self.entries);
         while calls.is_empty() && !self.is_answered {
             self.seat.occupy().await;
+            // A steer that no request will carry stays undelivered.
+            self.run.budget.check()?;
             self.run.collect_mail().iter().for_each(|message| self.say(message));
             self.take(tools).await?;
             calls = self.draft.calls().cloned().collect();
@@ -117,7 +119,8 @@ impl Turns {
             }
             Ok(output) => {
                 self.run.inbox.close();
-                (self.run.record.lock().output, self.is_answered) = (output, true);
+                let mut record = self.run.record.lock();
+                (record.text, record.output, self.is_answered) = (answer.into(), output, true);
             }
             Err(problem) if self.repairs < output::MAX_REPAIRS => {
                 self.repairs += 1;

@@ -61,7 +61,7 @@ async fn work(run: Arc<RunHandle>, entries: Vec<Entry>, seat: Seat, stop: Cancel
     let mut conversation = Conversation::new(Arc::clone(&run), entries, seat);
     if run.charter.has_worktree {
         let (_pause, _wait) = (run.pause(), run.waits.begin("its worktree"));
-        if let Err(error) = Box::pin(worktree::open(&run)).await {
+        if let Err(error) = Box::pin(worktree::open(&run, &stop)).await {
             return run.stop(error);
         }
     }
@@ -83,6 +83,10 @@ async fn work(run: Arc<RunHandle>, entries: Vec<Entry>, seat: Seat, stop: Cancel
         let crash = outcome
             .take_if(|it| it.has_code(ErrorCode::ChildFailed) && restarts < run.charter.restart);
         outcome.into_iter().for_each(|outcome| run.stop(outcome));
+        if crash.is_some() {
+            // A child that awaits approval lives on, so its call must not be made again.
+            run.record.lock().calls_awaiting_approval.clear();
+        }
         conversation.wrap_up();
         release(&run, kept).await;
 

@@ -52,6 +52,10 @@ impl Subscription {
         })
     }
 
+    pub fn is_live(&self) -> bool {
+        self.live.is_some()
+    }
+
     /// Sends events until the session is closed or the subscriber is gone.
     pub async fn forward(mut self, outbox: mpsc::Sender<Arc<str>>) {
         self.follow(&outbox).await.ok();

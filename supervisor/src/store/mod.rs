@@ -40,11 +40,18 @@ pub struct Store {
     places: Arc<Places>,
     /// Opened on first use. In WAL mode it never waits for a writer.
     reader: Arc<Mutex<Option<Connection>>>,
+    /// Keeps reads in order, and on one thread at a time.
+    read_queue: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Store {
     pub fn new(places: Places) -> Self {
-        Self { service: Service::new("Store"), places: Arc::new(places), reader: Arc::default() }
+        Self {
+            service: Service::new("Store"),
+            places: Arc::new(places),
+            reader: Arc::default(),
+            read_queue: Arc::default(),
+        }
     }
 
     /// Queues a change. Changes are committed in order, and `done` is told exactly once.
@@ -75,7 +82,7 @@ impl Store {
         &self,
         query: impl FnOnce(&Connection) -> Sql<T> + Send + 'static,
     ) -> Result<T, Error> {
-        let store = self.clone();
+        let (store, _turn) = (self.clone(), self.read_queue.lock().await);
         let read = tokio::task::spawn_blocking(move || store.read_now(query));
         read.await.map_err(|error| self.failure(error))?
     }

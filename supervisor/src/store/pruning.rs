@@ -34,6 +34,10 @@ pub fn prune(db: &Connection, order: &RunPrune) -> Sql<Pruned> {
             pruned.removed += 1;
         }
     }
+    let sql = "DELETE FROM earlier_sessions WHERE run_number NOT IN (SELECT number FROM runs) RETURNING session_id";
+    for earlier in db.prepare(sql)?.query_map([], |row| row.get::<_, String>(0))? {
+        sessions.insert(earlier?.into());
+    }
     for session in sessions {
         let sql = "DELETE FROM events WHERE session_id = ? AND event ->> 'runId' NOT IN (SELECT id FROM runs)";
         db.prepare_cached(sql)?.execute([session.as_str()])?;

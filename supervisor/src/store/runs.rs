@@ -1,5 +1,7 @@
 //! The `runs` and `charters` tables.
 
+use std::path::PathBuf;
+
 use brood_protocol::api::{Entry, Run, RunId, RunList, SupervisorId};
 use rusqlite::{Connection, OptionalExtension, params};
 
@@ -30,9 +32,19 @@ pub fn end(db: &Connection, run: &Run) -> Sql {
 
 /// Stores a run that is resumed, perhaps in another session.
 pub fn reopen(db: &Connection, run: &Run) -> Sql {
+    let sql =
+        "INSERT OR IGNORE INTO earlier_sessions SELECT session_id, number FROM runs WHERE id = ?";
+    db.prepare_cached(sql)?.execute([run.run_id.as_str()])?;
     let mut update =
         db.prepare_cached("UPDATE runs SET record = ?, session_id = ? WHERE id = ?")?;
     update.execute(params![Json(run), run.session_id.as_str(), run.run_id.as_str()]).map(drop)
+}
+
+/// The one thing that a resume can add to a charter.
+pub fn attach(db: &Connection, id: &RunId, attachments: &[PathBuf]) -> Sql {
+    let sql = "UPDATE charters SET charter = json_set(charter, '$.snapshot.confinement.attachments', json(?))
+               WHERE run_number = (SELECT number FROM runs WHERE id = ?)";
+    db.prepare_cached(sql)?.execute(params![Json(attachments), id.as_str()]).map(drop)
 }
 
 /// Gives false if the run has an owner already.
@@ -78,7 +90,9 @@ pub fn list(db: &Connection, filter: &RunList, limit: usize) -> Sql<Page<Run>> {
     // One statement for each filter, so that each uses its index.
     let condition = match (session, parent) {
         (_, Some(_)) => "parent_id = ?3 AND (?2 IS NULL OR session_id = ?2)",
-        (Some(_), None) => "session_id = ?2 AND ?3 IS NULL",
+        (Some(_), None) => {
+            "(session_id = ?2 OR number IN (SELECT run_number FROM earlier_sessions WHERE session_id = ?2)) AND ?3 IS NULL"
+        }
         (None, None) => "?2 IS NULL AND ?3 IS NULL",
     };
     let sql = format!(

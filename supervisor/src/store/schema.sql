@@ -20,6 +20,13 @@ CREATE INDEX runs_of_session ON runs (session_id);
 CREATE INDEX runs_of_parent ON runs (parent_id) WHERE parent_id IS NOT NULL;
 CREATE INDEX owned_runs ON runs (owner) WHERE owner IS NOT NULL;
 
+-- The sessions that a run was in before it was resumed.
+CREATE TABLE earlier_sessions (
+    session_id TEXT NOT NULL,
+    run_number INTEGER NOT NULL,
+    PRIMARY KEY (session_id, run_number)
+) STRICT, WITHOUT ROWID;
+
 -- Apart from `runs`, so that a change of state does not rewrite it.
 CREATE TABLE charters (
     run_number INTEGER PRIMARY KEY,

@@ -76,7 +76,7 @@ fn is_true(name: &str) -> bool {
 }
 
 fn provider() -> Result<SdkTracerProvider, opentelemetry_otlp::ExporterBuildError> {
-    rustls::crypto::ring::default_provider().install_default().ok();
+    crate::models::install_tls();
     let exporter = SpanExporter::builder().with_http().build()?;
     let is_named = variable("OTEL_SERVICE_NAME").is_some()
         || env::var("OTEL_RESOURCE_ATTRIBUTES").is_ok_and(|it| it.contains("service.name="));

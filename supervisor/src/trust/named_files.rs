@@ -7,7 +7,7 @@ use crate::resources::servers::{Server, Transport};
 
 /// The files that a package runner takes its command from.
 const MANIFESTS: &[(&[&str], &str)] = &[
-    (&["npm", "pnpm", "yarn", "bun"], "package.json"),
+    (&["node", "npm", "npx", "pnpm", "yarn", "bun"], "package.json"),
     (&["uv", "poetry"], "pyproject.toml"),
     (&["make"], "Makefile"),
 ];

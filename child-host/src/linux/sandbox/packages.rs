@@ -14,6 +14,9 @@ use brood_protocol::snapshot::{Confinement, Network};
 /// Each variable, and its directory in the cache.
 const CACHES: [(&str, &str); 2] = [("XDG_CACHE_HOME", "xdg"), ("npm_config_cache", "npm")];
 
+/// What tools install in `~/.cache`, and would otherwise download again.
+const INSTALLED_IN_CACHE: [&str; 3] = ["ms-playwright", "node/corepack", "pypoetry/virtualenvs"];
+
 pub fn environment(orders: &RunOrders) -> Environment {
     let Confinement { read_only, scratch, cache, network, .. } = &orders.confinement;
     let mut paths = vec![("TMPDIR", scratch.clone())];
@@ -23,7 +26,9 @@ pub fn environment(orders: &RunOrders) -> Environment {
     if !orders.confinement.unsandboxed {
         let cache = if *read_only { scratch } else { cache };
         paths.extend(CACHES.map(|(name, directory)| (name, cache.join(directory))));
-        let home = orders.environment.get("HOME").map(|home| Path::new(home).join(".cargo"));
+        let home = orders.environment.get("HOME").map(Path::new);
+        home.inspect(|home| borrow(&cache.join("xdg"), &home.join(".cache"), &INSTALLED_IN_CACHE));
+        let home = home.map(|home| home.join(".cargo"));
         let users =
             orders.environment.get("CARGO_HOME").map(PathBuf::from).or(home).unwrap_or_default();
         if *network == Network::On {
@@ -42,13 +47,17 @@ pub fn environment(orders: &RunOrders) -> Environment {
 
 /// Makes a home for cargo that borrows the user's config, and these directories.
 fn cargo_home(home: PathBuf, users: &Path, borrowed: &[&str]) -> PathBuf {
-    for name in ["config.toml", "config"].iter().chain(borrowed) {
-        let (original, link) = (users.join(name), home.join(name));
+    borrow(&home, users, &[&["config.toml", "config"], borrowed].concat());
+    home
+}
+
+fn borrow(own: &Path, users: &Path, names: &[&str]) {
+    for name in names {
+        let (original, link) = (users.join(name), own.join(name));
         if original.exists() && fs::create_dir_all(link.with_file_name("")).is_ok() {
             symlink(original, link).ok();
         }
     }
-    home
 }
 
 /// The home that has most of the project's crates, unless that is the user's own as it stands.

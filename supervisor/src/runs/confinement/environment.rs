@@ -10,6 +10,7 @@ use brood_protocol::snapshot::{Confinement, Network};
 
 use crate::config::Config;
 use crate::models::holds_key;
+use crate::secrets;
 
 #[rustfmt::skip]
 const ALWAYS: &[&str] = &[
@@ -49,7 +50,11 @@ pub fn of(confinement: &Confinement, config: &Config) -> Environment {
         variables
             .extend(env::home_dir().iter().flat_map(|home| npm_settings(&home.join(".npmrc"))));
     }
-    names.extend(config.sandbox.env.iter().filter(|name| !holds_key(name, config)).cloned());
+    let has_key = |name: &str| {
+        holds_key(name, config)
+            || secrets::variable(name).is_some_and(|value| secrets::mask(&value) != value)
+    };
+    names.extend(config.sandbox.env.iter().filter(|name| !has_key(name)).cloned());
     variables.extend(names.iter().filter_map(|name| Some((name.into(), env::var_os(name)?))));
     Environment(variables)
 }

@@ -1,13 +1,16 @@
 //! What no run may read or change, even inside a directory that it is given.
 
-use std::env;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::{env, fs, io};
 
 use brood_protocol::api::{Error, ErrorCode};
 use brood_protocol::snapshot::Confinement;
 use nix::unistd::geteuid;
 
 use crate::places::{Places, create_directory};
+use crate::resources::skills::SHARED_FOLDERS;
+use crate::roles::HOME_FOLDERS;
 
 /// Each may be a symlink to elsewhere, as into a repository of dotfiles.
 const IN_GLOBAL: &[&str] = &["config.toml", "extensions", "mcp.json", "roles", "skills"];
@@ -16,7 +19,7 @@ const IN_GLOBAL: &[&str] = &["config.toml", "extensions", "mcp.json", "roles", "
 const IN_HOME: &[&str] = &[
     ".aws", ".azure", ".bash_history", ".cache/huggingface/token", ".cargo/credentials",
     ".cargo/credentials.toml", ".claude.json", ".claude/.credentials.json", ".codex/auth.json",
-    ".codex/config.toml", ".docker", ".gem/credentials", ".gemini/oauth_creds.json",
+    ".codex/config.toml", ".docker", ".gem/credentials", ".gemini/.env", ".gemini/oauth_creds.json",
     ".git-credentials", ".gnupg", ".kube", ".local/share/keyrings",
     ".local/share/opencode/auth.json", ".local/state/brood", ".m2/settings.xml", ".mozilla",
     ".netrc", ".npmrc", ".password-store", ".pgpass", ".pi/agent/auth.json", ".pypirc", ".ssh",
@@ -49,19 +52,15 @@ const ROOTS_OWN: &[&str] = &[
 /// Their real paths, with none inside another. A workspace that is one of them is refused.
 pub fn paths(places: &Places, confinement: &Confinement) -> Result<Vec<PathBuf>, Error> {
     let Confinement { workspace, write, .. } = confinement;
-    let is_writable =
-        |path: &Path| write.iter().chain([workspace]).any(|root| path.starts_with(root));
+    let is_writable = |path: &Path| is_writable(path, workspace, write);
     let global = real(&places.global);
     if is_writable(&global) {
         // Only what exists can be masked, and a run must not be the one to make it.
         create_directory(&global)?;
     }
     let mut paths = vec![real(&places.state), real(&places.sockets)];
-    let stores = stores(places).into_iter().chain(IN_GLOBAL.iter().map(|name| global.join(name)));
-    paths.extend(stores.filter_map(|path| match path.exists() {
-        true => path.canonicalize().ok(),
-        false => is_writable(&path).then_some(path),
-    }));
+    paths.extend(stores(places, is_writable));
+    paths.extend(in_directory(&global, IN_GLOBAL.iter().copied(), is_writable));
 
     // These two may hold other things, such as a project beside a test's config.
     let holders = [global, places.scratch.clone()];
@@ -79,18 +78,65 @@ pub fn paths(places: &Places, confinement: &Confinement) -> Result<Vec<PathBuf>,
     Ok(paths)
 }
 
-fn stores(places: &Places) -> Vec<PathBuf> {
+/// The user's own roles, skills and git config, where a run could otherwise change them.
+pub fn protected(
+    places: &Places,
+    Confinement { workspace, write, .. }: &Confinement,
+) -> Vec<PathBuf> {
+    let folders = HOME_FOLDERS
+        .iter()
+        .map(|(_, folder)| *folder)
+        .chain(SHARED_FOLDERS)
+        .chain([".gitconfig", ".config/git"]);
+    let paths = places.home.iter().flat_map(|home| {
+        in_directory(&real(home), folders.clone(), |path| is_writable(path, workspace, write))
+    });
+    paths.filter(|path| is_writable(path, workspace, write)).collect()
+}
+
+fn is_writable(path: &Path, workspace: &Path, write: &[PathBuf]) -> bool {
+    path.starts_with(workspace) || write.iter().any(|root| path.starts_with(root))
+}
+
+/// The real paths of those `names` that exist in `directory`, or that a run could make there.
+fn in_directory<'a>(
+    directory: &Path,
+    names: impl IntoIterator<Item = &'a str>,
+    can_make: impl Fn(&Path) -> bool,
+) -> Vec<PathBuf> {
+    // One listing rules most of them out, at the cost of a few lookups.
+    let listing = fs::read_dir(directory)
+        .map(|all| all.flatten().map(|it| it.file_name()).collect::<HashSet<_>>());
+    let may_exist = |name: &str| match &listing {
+        Ok(listing) => Path::new(name).iter().next().is_some_and(|first| listing.contains(first)),
+        Err(error) => error.kind() != io::ErrorKind::NotFound,
+    };
+    let find = |name| {
+        let path = directory.join(name);
+        if may_exist(name) && path.exists() {
+            path.canonicalize().ok()
+        } else {
+            can_make(&path).then_some(path)
+        }
+    };
+    names.into_iter().filter_map(find).collect()
+}
+
+fn stores(places: &Places, can_make: impl Fn(&Path) -> bool + Copy) -> Vec<PathBuf> {
     let variable = |name| env::var_os(name).map(PathBuf::from).filter(|it| it.is_absolute());
     let home = places.home.as_deref().map(real);
     let configs = home.iter().map(|home| home.join(".config")).chain(variable("XDG_CONFIG_HOME"));
-    let mut stores = Vec::new();
-    for config in configs {
-        stores.extend(IN_CONFIG.iter().map(|name| config.join(name)));
-    }
-    stores.extend(home.iter().flat_map(|home| IN_HOME.iter().map(|name| home.join(name))));
-    stores.extend(MOVED.iter().filter_map(|(name, file)| Some(variable(name)?.join(file))));
+    let mut stores: Vec<_> = configs
+        .flat_map(|config| in_directory(&config, IN_CONFIG.iter().copied(), can_make))
+        .collect();
+    stores
+        .extend(home.iter().flat_map(|home| in_directory(home, IN_HOME.iter().copied(), can_make)));
+    let moved = MOVED.iter().filter_map(|(name, file)| Some(variable(name)?.join(file)));
+    stores.extend(
+        moved.filter_map(|path| path.canonicalize().ok().or(can_make(&path).then_some(path))),
+    );
     if geteuid().is_root() {
-        stores.extend(ROOTS_OWN.iter().map(PathBuf::from));
+        stores.extend(ROOTS_OWN.iter().filter_map(|path| fs::canonicalize(path).ok()));
     }
     stores
 }

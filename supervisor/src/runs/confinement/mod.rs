@@ -72,6 +72,7 @@ pub fn for_writer(
         ..Confinement::default()
     };
     confinement.hidden = hidden::paths(places, &confinement)?;
+    confinement.protected = hidden::protected(places, &confinement);
     let sockets = hidden::real(&places.sockets);
     confinement.sockets.retain(|socket| !socket.starts_with(&sockets) && !socket.is_dir());
     Ok(confinement)
@@ -85,6 +86,7 @@ pub fn tighten(frozen: &mut Confinement, present: Confinement) {
     frozen.read.retain(|path| present.read.iter().any(|root| path.starts_with(root)));
     frozen.write.retain(|path| present.write.iter().any(|root| path.starts_with(root)));
     frozen.sockets.retain(|socket| present.sockets.contains(socket));
+    frozen.protected = present.protected;
     // These say where things are on this machine now.
     (frozen.scratch, frozen.cache, frozen.hidden) =
         (present.scratch, present.cache, present.hidden);

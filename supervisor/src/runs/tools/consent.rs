@@ -26,7 +26,8 @@ impl Guard {
         tool: Tool<'_>,
         subjects: impl FnOnce() -> Subjects,
     ) -> Result<Consent, Refusal> {
-        self.consent_to(&call.name, || Request::of(call, tool.identity), tool, subjects).await
+        let request = || Request::of(call, tool.identity);
+        self.weigh(&call.name, request, tool, subjects, self.run.awaits_approval(&call.id)).await
     }
 
     pub(super) async fn consent_to(
@@ -36,18 +37,29 @@ impl Guard {
         tool: Tool<'_>,
         subjects: impl FnOnce() -> Subjects,
     ) -> Result<Consent, Refusal> {
+        self.weigh(what, request, tool, subjects, false).await
+    }
+
+    async fn weigh(
+        &self,
+        what: &str,
+        request: impl FnOnce() -> Request,
+        tool: Tool<'_>,
+        subjects: impl FnOnce() -> Subjects,
+        must_ask: bool,
+    ) -> Result<Consent, Refusal> {
         let run = &self.run;
         // The modes of this moment, so that a host can tighten a run that has begun.
         let view = run.session.view().map_err(|error| error.message)?;
         match policy::judge(&view.config.approvals, &run.charter.tool_rules, tool, subjects) {
-            Permission::Allow => {
+            Permission::Allow if !must_ask => {
                 return Ok(Consent("its role allows it, and it needs no approval"));
             }
             Permission::Deny => return Err(policy::refusal(&run.charter.tool_rules, tool)),
-            Permission::Ask => {}
+            Permission::Allow | Permission::Ask => {}
         }
         let request = request();
-        if Approvals::is_granted(run, &request).await.map_err(|error| error.message)? {
+        if !must_ask && Approvals::is_granted(run, &request).await.map_err(|error| error.message)? {
             return Ok(Consent("a standing approval covers it"));
         }
         let asking = run.session.supervisor.approvals.ask(run, request);

@@ -101,8 +101,8 @@ impl Awaited {
     }
 }
 
-pub fn specs(roles: &Catalog, context_window: Option<u32>) -> Vec<ToolSpec> {
-    let catalog = roles.describe(context_window);
+pub fn specs(roles: &Catalog, context_window: Option<u32>, read_only: bool) -> Vec<ToolSpec> {
+    let catalog = roles.describe(context_window, read_only);
     let description = format!(
         "Delegates a task to a subagent, and returns its final answer. It sees only `prompt` and none \
          of this conversation, so say all that it needs. Calls made in one turn run in parallel.\n\n\
@@ -124,7 +124,10 @@ pub async fn call(parent: Parent<'_>, call: &ToolCall) -> Result<Reply, Refusal>
         AGENT => start(parent, parse(&call.arguments)?).await,
         "role_search" => {
             let view = parent.session().view().map_err(|error| error.message)?;
-            Ok(say(view.roles.search(&parse::<Search>(&call.arguments)?.query).text))
+            Ok(say(view
+                .roles
+                .search(&parse::<Search>(&call.arguments)?.query, parent.is_read_only())
+                .text))
         }
         name if COMPANIONS.iter().any(|(known, ..)| *known == name) => {
             attend(parent, name, parse(&call.arguments)?).await

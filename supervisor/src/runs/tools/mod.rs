@@ -84,7 +84,11 @@ impl Guard {
         let mut guard = Self { run, seat, servers, table: Mutex::default() };
         if guard.selects(AGENT) && guard.run.charter.levels_below > 0 && guard.is_offered(AGENT) {
             let context_window = guard.run.model().facts.context_window.map(Into::into);
-            for spec in delegation::specs(&guard.run.view.roles, context_window) {
+            for spec in delegation::specs(
+                &guard.run.view.roles,
+                context_window,
+                guard.run.charter.snapshot.confinement.read_only,
+            ) {
                 guard.register(spec, Owner::Delegation);
             }
         }

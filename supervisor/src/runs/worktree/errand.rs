@@ -11,6 +11,7 @@ use futures_util::{SinkExt, StreamExt};
 use serde_json::json;
 use tokio::net::UnixStream;
 use tokio_util::codec::Framed;
+use tokio_util::sync::CancellationToken;
 
 use crate::launcher::socket_pair;
 use crate::places::claim_directory;
@@ -28,6 +29,7 @@ impl Errand {
         run: &RunHandle,
         confinement: Confinement,
         variables: [(&str, OsString); N],
+        stop: &CancellationToken,
         work: impl AsyncFnOnce(&mut Self) -> Result<T, Error>,
     ) -> Result<T, Error> {
         let supervisor = &run.session.supervisor;
@@ -55,6 +57,7 @@ impl Errand {
         };
         let outcome = tokio::select! {
             biased;
+            () = stop.cancelled() => Err(failure("the run was stopped")),
             outcome = working => outcome,
             report = kept.end() => Err(failure(format!("its process ended: {report:?}"))),
         };

@@ -5,11 +5,13 @@
 mod errand;
 
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use brood_protocol::api::{Error, ErrorCode, EventKind, RunId, Worktree};
 use brood_protocol::snapshot::{Confinement, GitDirectories, Snapshot};
 use errand::Errand;
+use tokio_util::sync::CancellationToken;
 
 use super::{RunHandle, instructions};
 use crate::places::{Places, create_directory};
@@ -24,9 +26,7 @@ const PROVE_CLEAN: &str = r#"set -e -o pipefail
     test -z "$status"
     flags=$(git ls-files -v | cut -c1 | sort -u)
     test "${flags:-H}" = H
-    git ls-files -s -z | while IFS= read -r -d '' entry; do
-        case $entry in 160000*) test -z "$(ls -A "${entry#*$'\t'}")" ;; esac
-    done"#;
+    test -z "$(find . -mindepth 2 -name .git -print -quit)""#;
 
 /// Moves a new run's snapshot into a worktree, which is made when the run starts.
 pub fn relocate(snapshot: &mut Snapshot, places: &Places, run: &RunId) -> Result<(), Error> {
@@ -54,10 +54,12 @@ pub fn relocate(snapshot: &mut Snapshot, places: &Places, run: &RunId) -> Result
 }
 
 /// Makes the worktree, or for a resumed run brings it back.
-pub async fn open(run: &RunHandle) -> Result<(), Error> {
+pub async fn open(run: &RunHandle, stop: &CancellationToken) -> Result<(), Error> {
     let own = &run.charter.snapshot.confinement;
-    let (earlier, path) = (run.record.lock().worktree.clone(), own.workspace.clone());
-    if earlier.is_some() && path.join(".git").exists() {
+    let path = own.workspace.clone();
+    let earlier = run.record.lock().worktree.clone().map(|it| Worktree { commits: None, ..it });
+    if earlier.as_ref().is_some_and(|it| it.path.is_some()) && is_kept(own)? {
+        run.record.lock().worktree = earlier;
         return Ok(());
     }
     remove_files(own).await;
@@ -85,7 +87,7 @@ pub async fn open(run: &RunHandle) -> Result<(), Error> {
         ("START", start.into()),
         ("INSIDE", own.cwd.clone().into()),
     ];
-    let made = Errand::on(run, source, variables, async |errand| {
+    let made = Errand::on(run, source, variables, stop, async |errand| {
         let commit = "git rev-parse -q --verify \"refs/heads/$BRANCH\" || git rev-parse -q --verify \"$START^{commit}\"";
         let head = errand
             .run(&format!("{commit} || {{ echo 'there is no commit to start from'; false; }}"))
@@ -102,7 +104,11 @@ pub async fn open(run: &RunHandle) -> Result<(), Error> {
             ..Worktree::default()
         })
     });
-    let made = made.await.inspect_err(|_| drop(fs::remove_dir(&path)))?;
+    let made = made.await;
+    if made.is_err() {
+        remove_files(own).await;
+    }
+    let made = made?;
     run.record.lock().worktree = Some(Worktree { path: Some(path), ..earlier.unwrap_or(made) });
     run.save();
     Ok(())
@@ -117,7 +123,8 @@ pub async fn close(run: &RunHandle) {
     let looking = Confinement { read_only: true, cwd: own.workspace.clone(), ..own.clone() };
     let variables =
         [("BRANCH", worktree.branch.clone().into()), ("BASE", worktree.base.clone().into())];
-    let looked = Errand::on(run, looking, variables, async |errand| {
+    let never = CancellationToken::new();
+    let looked = Errand::on(run, looking, variables, &never, async |errand| {
         let changed = format!(
             "{{ git diff --name-only --no-renames \"$BASE\"; git ls-files -o --exclude-standard; }} {LIST}"
         );
@@ -129,7 +136,7 @@ pub async fn close(run: &RunHandle) {
             .lines("git rev-list --count \"$BASE..refs/heads/$BRANCH\" 2>/dev/null")
             .await?
             .concat();
-        let (changed, commits) = (errand.lines(&changed).await?, commits.parse().unwrap_or(0));
+        let (changed, commits) = (errand.lines(&changed).await?, commits.parse().ok());
         Ok((
             Worktree { head, commits, changed, ..worktree.clone() },
             errand.run(PROVE_CLEAN).await.is_ok(),
@@ -151,15 +158,40 @@ fn branch(run: &RunId) -> String {
     format!("brood/{run}")
 }
 
-/// `.git` goes first, so that a crash cannot leave what looks like a checkout with files deleted.
+/// Whether a checkout that was kept is still there. One that has lost its `.git` gets it back.
+fn is_kept(Confinement { workspace, git, .. }: &Confinement) -> Result<bool, Error> {
+    let Some(GitDirectories { own, .. }) = git else { return Ok(false) };
+    if workspace.is_dir() {
+        let link = fs::File::create_new(workspace.join(".git"));
+        link.and_then(|mut link| writeln!(link, "gitdir: {}", own.display())).ok();
+        return Ok(true);
+    }
+    let back = Some(own.join("gitdir"))
+        .filter(|it| it.is_file())
+        .and_then(|it| fs::read_to_string(it).ok());
+    match back.map(|it| own.join(it.trim())).filter(|moved| moved.exists()) {
+        Some(moved) => {
+            let message = format!(
+                "its worktree is now at {}; move it back, or remove it",
+                moved.with_file_name("").display()
+            );
+            Err(ErrorCode::WorktreeFailed.with(message))
+        }
+        None => Ok(false),
+    }
+}
+
+/// It is renamed first, so that a crash cannot leave what looks like a checkout with files deleted.
 async fn remove_files(confinement: &Confinement) {
     let (workspace, git) = (confinement.workspace.clone(), confinement.git.clone());
     let remove = move || {
-        fs::remove_file(workspace.join(".git")).ok();
+        let doomed = workspace.with_extension("removed");
+        fs::remove_dir_all(&doomed).ok();
+        fs::rename(workspace, &doomed).ok();
         // A run could have made `.git/worktrees` a symlink to somewhere else.
         git.filter(|git| git.own.canonicalize().is_ok_and(|real| real == git.own))
             .map(|git| fs::remove_dir_all(git.own));
-        fs::remove_dir_all(workspace).ok();
+        fs::remove_dir_all(doomed).ok();
     };
     tokio::task::spawn_blocking(remove).await.ok();
 }
