@@ -103,3 +103,24 @@ scenario(
     assert.equal(world.read("shop/new.txt"), "Hello");
   },
 );
+
+scenario("a click that comes as a card moves into place answers nothing", async (world) => {
+  world.config('[approvals]\nls = "ask"');
+  world.script({
+    "": [calls(["ls", { path: "." }], ["ls", { path: "." }]), { text: "{{results}}" }],
+  });
+  world.write("shop/listed", "");
+  const page = await world.open();
+  const result = world.run("Twice");
+  const cards = page.getByRole("article");
+  await cards.nth(1).waitFor();
+  await page.evaluate(() => {
+    const [first, second] = document.querySelectorAll("article");
+    const click = () => first?.isConnected || second?.querySelector("button")?.click();
+    new MutationObserver(click).observe(first?.parentNode ?? document, { childList: true });
+  });
+  await press(cards.first(), "Deny");
+  await cards.nth(1).waitFor({ state: "detached" });
+  await press(cards, "Deny");
+  assert.doesNotMatch((await result).text, /listed/);
+});

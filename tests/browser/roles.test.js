@@ -171,9 +171,16 @@ scenario(
 scenario("a project's role is blocked until it is trusted", async (world) => {
   world.role("local", "", "shop/.brood/roles");
   const page = await world.open();
-  await find(page, "link", "Roles").click();
+  await find(page, "link", "Review them").click();
   await find(page, "link", /^local Project Blocked/).waitFor();
   await press(page, "Trust all of these");
   await sees(page.locator("pre"), "- local: Works as local.");
   assert.match(await world.brood("roles", "preview"), /local/);
+});
+
+scenario("a model that cannot be bound is shown at its field", async (world) => {
+  world.role("writer", "model: test/absent");
+  const page = await world.open();
+  await openRole(page, "writer");
+  await (await notesOf(find(page, "button", "Model: test/absent"))).getByRole("alert").waitFor();
 });

@@ -136,10 +136,17 @@ scenario(
     await tree.press("End");
     await tree.press("Enter");
     await page.locator('[aria-selected=true][aria-posinset="999"]').waitFor();
+    await tree.press("PageUp");
+    await drawn(page);
+    const place = await page.locator("[data-cursor]").boundingBox();
+    world.start("run", "A newcomer");
+    await sees(page, "of 1,001");
+    assert.deepEqual(await page.locator("[data-cursor]").boundingBox(), place);
+
     await tree.press("ArrowLeft");
     await tree.press("ArrowLeft");
     await drawn(page);
-    assert.equal(await page.getByRole("treeitem").count(), 1);
+    assert.equal(await page.getByRole("treeitem").count(), 2);
     await tree.press("ArrowRight");
     await find(page, "searchbox", "Search runs").fill("part 512.");
     await find(page, "treeitem", /Part 512\./).waitFor();

@@ -5,18 +5,24 @@ import { t } from "../i18n/index.js";
 import { ModelPicker, NO_PICK } from "../models/picker.js";
 import { argumentList } from "../ui/arguments.js";
 import { button, failure, form, submit, textBox } from "../ui/controls.js";
-import { focusSoon, h } from "../ui/dom.js";
+import { focusSoon, h, redraw } from "../ui/dom.js";
 import { href } from "../ui/route.js";
 import { Task } from "../ui/task.js";
 
 /** @import { Approval, ApprovalDecide, Decision, Question } from "brood" */
 /** @import { Supervisor } from "../client/supervisor.js" */
 
+/** A click this soon after a card came or moved was aimed at whatever was there before. */
+const SETTLE_MS = 500;
+
 export class ApprovalCard {
   isAnswered = false;
   #pick = NO_PICK;
   #answer = "";
   #task = new Task();
+  #place = -1;
+  /** Runs while the card settles. @type {ReturnType<typeof setTimeout> | undefined} */
+  #settling;
 
   /**
    * @param {Approval} approval
@@ -30,7 +36,10 @@ export class ApprovalCard {
     this.picker = new ModelPicker(supervisor.call, () => ({ sessionId: approval.sessionId }));
   }
 
-  view() {
+  /** @param {number} place In the queue. */
+  view(place) {
+    if (place !== this.#place) this.#settle();
+    this.#place = place;
     const { approvalId, ancestry, tool, modelChoices, question, expiresAt } = this.approval;
     const role = ancestry.at(-1)?.role ?? "";
     const title = t(
@@ -57,6 +66,14 @@ export class ApprovalCard {
       failure(this.#task.error),
       h("p.hint", {}, t("approval.expires", { time: moment(expiresAt) })),
     );
+  }
+
+  #settle() {
+    clearTimeout(this.#settling);
+    this.#settling = setTimeout(() => {
+      this.#settling = undefined;
+      redraw();
+    }, SETTLE_MS);
   }
 
   #request() {
@@ -106,7 +123,7 @@ export class ApprovalCard {
             textBox("input", this.#answer, (answer) => (this.#answer = answer), {
               "aria-label": t("approval.yourAnswer"),
             }),
-            h("div.decisions", {}, submit(t("approval.answer"), !this.#task.isBusy), decline),
+            h("div.decisions", {}, submit(t("approval.answer"), true), decline),
           ),
     ];
   }
@@ -117,9 +134,10 @@ export class ApprovalCard {
    * @param {string} [kind]
    */
   #button(label, answer, kind) {
-    // The second half of a double click may land on the next card.
-    return button(label, ({ detail }) => detail <= 1 && this.#decide(answer), {
+    const isSettled = this.#settling === undefined;
+    return button(label, () => isSettled && this.#decide(answer), {
       "data-kind": kind,
+      "aria-disabled": !isSettled,
     });
   }
 

@@ -29,6 +29,9 @@ export const en = {
   "start.title": "New run",
   "start.prompt": "Task",
   "start.where": "It runs in {cwd}, and goes on if you close this page.",
+  "start.untrusted":
+    "Some of this project’s files wait for your trust. Until then, runs go without those roles, settings and limits.",
+  "start.review": "Review them",
   "start.role": "Role",
   "start.submit": "Start",
   "run.label": "Run",

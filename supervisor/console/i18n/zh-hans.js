@@ -29,6 +29,8 @@ export const zhHans = {
   "start.title": "新建运行",
   "start.prompt": "任务",
   "start.where": "在 {cwd} 中运行，关闭本页后仍会继续。",
+  "start.untrusted": "此项目的部分文件等待你的信任。在此之前，运行不会使用其中的角色、设置和限制。",
+  "start.review": "查看",
   "start.role": "角色",
   "start.submit": "开始",
   "run.label": "运行详情",

@@ -29,6 +29,8 @@ export const zhHant = {
   "start.title": "新增執行",
   "start.prompt": "任務",
   "start.where": "在 {cwd} 中執行，關閉本頁後仍會繼續。",
+  "start.untrusted": "此專案的部分檔案等待你的信任。在此之前，執行不會使用其中的角色、設定和限制。",
+  "start.review": "檢視",
   "start.role": "角色",
   "start.submit": "開始",
   "run.label": "執行詳情",

@@ -60,7 +60,7 @@ export class RoleEditor {
         !draft.faultyField() && failure(saving.error),
         h("p.hint", { role: "status" }, draft.isRemoving ? h("span.error", {}, removal) : state),
         (isDirty || draft.isNew) &&
-          button(t("editor.discard"), () => this.owner.discard(), { "data-kind": "quiet" }),
+          button(t("editor.discard"), () => this.#discard(), { "data-kind": "quiet" }),
         submit(t("save"), (isDirty || draft.isNew) && !saving.isBusy),
       ),
     );
@@ -92,6 +92,12 @@ export class RoleEditor {
     this.draft = new Draft(this.draft.fleet, role, false);
   }
 
+  #discard() {
+    this.#hasSaved = false;
+    this.owner.discard();
+    focusSoon(".savebar [type=submit]");
+  }
+
   async #save() {
     const { draft } = this;
     await draft.saving.run(async () => {
@@ -106,7 +112,7 @@ export class RoleEditor {
       this.#hasSaved = true;
       this.owner.saved(role);
     });
-    if (draft.saving.error) focusSoon("[aria-invalid]");
+    if (draft.faultyField()) focusSoon(`#${draft.faultyField()}`);
   }
 }
 

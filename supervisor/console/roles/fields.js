@@ -76,6 +76,9 @@ export class RoleFields {
   /** @param {Draft} draft */
   #model(draft) {
     const { model, thinking, allowParentModelOverride: isAllowed } = draft.values;
+    // A model that cannot be bound is saved, and comes back as one of the role's problems.
+    const problems = model && model === draft.saved.model ? draft.role?.problems : [];
+    const unbound = problems?.find((it) => /\b(provider|alias)\b/.test(it));
     const about = {
       id: "allowParentModelOverride",
       label: t("role.allowParentModelOverride"),
@@ -85,7 +88,7 @@ export class RoleFields {
     return this.models.view({
       pick: { model, thinking },
       change: (pick) => draft.set(pick),
-      errors: { model: draft.errorAt("model"), thinking: draft.errorAt("thinking") },
+      errors: { model: draft.errorAt("model") ?? unbound, thinking: draft.errorAt("thinking") },
       beside: toggle(
         about,
         isAllowed,

@@ -29,11 +29,13 @@ export class StartForm {
     const { fleet } = store;
     this.store = store;
     this.roles = new Fetched(() => fleet.call("role/list", { cwd: fleet.cwd }));
+    this.trust = new Fetched(() => fleet.call("trust/get", { cwd: fleet.cwd }));
     this.picker = new ModelPicker(fleet.call, () => ({ cwd: fleet.cwd }));
   }
 
   load() {
     void this.roles.load();
+    void this.trust.load();
     void this.picker.choices.load();
   }
 
@@ -48,6 +50,14 @@ export class StartForm {
         "form.sheet",
         () => isReady && this.#task.run(() => this.#spawn(role?.name)),
         h("div.heading", {}, backLink(href("runs")), h("h2", {}, t("start.title"))),
+        this.trust.value?.entries.some((it) => it.blocked) &&
+          h(
+            "p.notice",
+            {},
+            t("start.untrusted"),
+            " ",
+            h("a", { href: href("catalog") }, t("start.review")),
+          ),
         field(
           {
             id: "prompt",

@@ -15,7 +15,7 @@ export class RunStore {
   #records = new Map();
   /** @type {Map<string, LiveRun>} */
   #live = new Map();
-  /** @type {string | undefined} */
+  /** The first run of the last listing. @type {Run | undefined} */
   #newest;
   /** @type {Map<string, KnownRun>} */
   runs = new Map();
@@ -24,6 +24,8 @@ export class RunStore {
   /** Where the runs that are not loaded begin. @type {number | null} */
   olderCursor = null;
   isLoaded = false;
+  /** When the runs were last looked at. */
+  asOf = Date.now();
 
   /** @param {Fleet} fleet */
   constructor(fleet) {
@@ -32,7 +34,7 @@ export class RunStore {
 
   async refresh() {
     const live = new Map([...this.fleet.supervisors.values()].flatMap((it) => [...it.runs]));
-    await (this.#newest ? this.#loadNews() : this.#loadPages(null));
+    await (this.#newest ? this.#loadNews(this.#newest) : this.#loadPages(null));
     const stale = [...this.#records.values()]
       .filter(({ runId, state }) => live.has(runId) === (state === "ended"))
       .map((it) => it.runId);
@@ -72,7 +74,7 @@ export class RunStore {
   async #loadPages(cursor) {
     const { runs, nextCursor } = await this.fleet.call("run/list", { cursor, limit: PAGE_ROWS });
     this.#keep(runs);
-    if (cursor === null) this.#newest = runs[0]?.runId;
+    if (cursor === null) this.#newest = runs[0];
     this.olderCursor = nextCursor ?? null;
     const isCut = [...this.#records.values()].some(
       (it) => it.parentRunId && !this.#records.has(it.parentRunId),
@@ -80,16 +82,21 @@ export class RunStore {
     if (isCut && nextCursor) await this.#loadPages(nextCursor);
   }
 
-  /** A run may begin and end between two looks, so only the store can tell of them all. */
-  async #loadNews() {
+  /**
+   * A run may begin and end between two looks, so only the store can tell of them all.
+   * @param {Run} since It may have been pruned.
+   */
+  async #loadNews(since) {
+    const isOld = (/** @type {Run} */ run) =>
+      run.runId === since.runId || run.createdAt < since.createdAt;
     let page = await this.fleet.call("run/list", { limit: 1 });
     const news = [...page.runs];
-    while (page.nextCursor && !page.runs.some((it) => it.runId === this.#newest)) {
+    while (page.nextCursor && !page.runs.some(isOld)) {
       page = await this.fleet.call("run/list", { cursor: page.nextCursor, limit: NEWS_ROWS });
       news.push(...page.runs);
     }
     this.#keep(news);
-    this.#newest = news[0]?.runId;
+    this.#newest = news[0];
   }
 
   /**
@@ -114,6 +121,7 @@ export class RunStore {
   }
 
   #index() {
+    this.asOf = Date.now();
     const all = [...this.#records.values()].map((run) => withLive(run, this.#live.get(run.runId)));
     all.sort((one, other) => one.createdAt - other.createdAt);
     this.runs = new Map(all.map((run) => [run.runId, run]));

@@ -26,7 +26,7 @@ export class Timeline {
    */
   view(selected) {
     const { store } = this;
-    const now = Date.now();
+    const now = store.asOf;
     const endOf = (/** @type {KnownRun} */ run) => run.endedAt ?? now;
     const [top = selected] = store.lineage(selected.runId);
     const roots = (store.children.get("") ?? []).filter(

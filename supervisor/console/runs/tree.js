@@ -17,7 +17,13 @@ export class RunTree {
   #id = uniqueId();
   /** The run that the keyboard is on. */
   #cursor = "";
+  #selected = "";
   #scrollTop = 0;
+  #height = 0;
+  /** The element, while it stands at `#scrollTop`. Until then each draw scrolls it. @type {Element | null} */
+  #placed = null;
+  /** The top row of the last draw, which stays in place when runs are added above it. */
+  #anchor = { runId: "", index: 0 };
 
   /** @param {number} rowHeight In pixels. */
   constructor(rowHeight) {
@@ -32,12 +38,22 @@ export class RunTree {
    */
   view(label, rows, selected, content) {
     const indexOf = (/** @type {string} */ id) => rows.findIndex((it) => it.run.runId === id);
-    const cursor = [indexOf(this.#cursor), indexOf(selected)].find((it) => it >= 0) ?? 0;
+    const anchor = indexOf(this.#anchor.runId);
+    if (anchor >= 0 && anchor !== this.#anchor.index && this.#scrollTop > 0) {
+      this.#placed = null;
+      this.#scrollTop += (anchor - this.#anchor.index) * this.rowHeight;
+    }
+    if (selected !== this.#selected && this.#height > 0 && indexOf(selected) >= 0) {
+      this.#selected = selected;
+      this.#moveTo(rows, indexOf(selected));
+    }
+    const cursor = Math.max(indexOf(this.#cursor), 0);
     const inSight = Math.ceil(innerHeight / this.rowHeight);
     const first = Math.min(
       Math.floor(this.#scrollTop / this.rowHeight),
       Math.max(rows.length - inSight, 0),
     );
+    this.#anchor = { runId: rows[first]?.run.runId ?? "", index: first };
     const isDrawn = (/** @type {number} */ index) =>
       index === cursor || (index >= first - SPARE_ROWS && index <= first + inSight + SPARE_ROWS);
     return h(
@@ -51,11 +67,8 @@ export class RunTree {
         vars: { rows: rows.length, "row-height": `${this.rowHeight}px` },
         onscroll: (/** @type {Event} */ { target }) =>
           (this.#scrollTop = /** @type {Element} */ (target).scrollTop),
-        onkeydown: (event) => this.#press(event, rows, cursor),
-        // The browser forgets the place of a tree that was hidden or made anew.
-        drawn: (tree) => {
-          if (tree.scrollTop === 0 && this.#scrollTop > 0) tree.dispatchEvent(new Event("scroll"));
-        },
+        onkeydown: (event) => this.#press(event, rows),
+        drawn: (tree) => this.#scroll(tree),
       },
       rows.flatMap((row, index) =>
         isDrawn(index)
@@ -101,6 +114,30 @@ export class RunTree {
     );
   }
 
+  /** @param {HTMLElement} tree */
+  #scroll(tree) {
+    // A hidden tree has no place, and gets its old one back.
+    if (tree.clientHeight === 0) {
+      this.#placed = null;
+    } else {
+      if (tree !== this.#placed) tree.scrollTop = this.#scrollTop;
+      [this.#placed, this.#scrollTop, this.#height] = [tree, tree.scrollTop, tree.clientHeight];
+    }
+  }
+
+  /**
+   * Puts the keyboard on a row, and brings it into sight.
+   * @param {Row[]} rows
+   * @param {number} wish
+   */
+  #moveTo(rows, wish) {
+    const index = Math.min(Math.max(wish, 0), rows.length - 1);
+    const top = index * this.rowHeight;
+    this.#placed = null;
+    this.#cursor = rows[index]?.run.runId ?? "";
+    this.#scrollTop = Math.min(top, Math.max(this.#scrollTop, top + this.rowHeight - this.#height));
+  }
+
   /** @param {string} runId */
   #fold(runId) {
     if (!this.folded.delete(runId)) this.folded.add(runId);
@@ -109,26 +146,16 @@ export class RunTree {
   /**
    * @param {KeyboardEvent} event
    * @param {Row[]} rows
-   * @param {number} drawnAt
    */
-  #press(event, rows, drawnAt) {
-    // Keys may come faster than frames.
-    const moved = rows.findIndex((it) => it.run.runId === this.#cursor);
-    const at = moved < 0 ? drawnAt : moved;
+  #press(event, rows) {
+    const at = Math.max(
+      rows.findIndex((it) => it.run.runId === this.#cursor),
+      0,
+    );
     const row = rows[at];
     if (!row || event.altKey || event.metaKey) return;
-    const tree = /** @type {HTMLElement} */ (event.currentTarget);
-    const page = Math.floor(tree.clientHeight / this.rowHeight);
-    /** @param {number} wish */
-    const move = (wish) => {
-      const to = Math.min(Math.max(wish, 0), rows.length - 1);
-      const top = to * this.rowHeight;
-      this.#cursor = rows[to]?.run.runId ?? "";
-      tree.scrollTop = Math.min(
-        top,
-        Math.max(tree.scrollTop, top + this.rowHeight - tree.clientHeight),
-      );
-    };
+    const page = Math.floor(this.#height / this.rowHeight);
+    const move = (/** @type {number} */ index) => this.#moveTo(rows, index);
     const { runId, parentRunId } = row.run;
     const parent = rows.findIndex((it) => it.run.runId === parentRunId);
     /** @type {Record<string, () => unknown>} */
