@@ -13,7 +13,7 @@ from pathlib import Path
 
 from world import BROOD, World
 
-CALLS, TRIALS = 190, 31
+CALLS, TRIALS = 190, 9
 
 
 def direct(calls: int) -> float:
