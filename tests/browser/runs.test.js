@@ -125,28 +125,35 @@ scenario(
     ]);
     world.script({
       Fan: [calls(.../** @type {[string, object][]} */ (parts)), { text: "Waiting" }],
-      "": [{ hang: true }],
+      Wait: [{ hang: true }],
+      "": [{ text: "Done." }],
     });
+    await world.run("The oldest");
     world.start("run", "Fan out");
     const page = await world.open();
+    await sees(page, "1,000 live");
+    await page.reload();
     await sees(page, "1,000 live of 1,000");
+    await press(page, "Load older runs");
+    await sees(page, "1,000 live of 1,001");
     assert((await page.getByRole("treeitem").count()) < 50);
 
     const tree = page.getByRole("tree");
     await tree.press("End");
+    await tree.press("ArrowUp");
     await tree.press("Enter");
     await page.locator('[aria-selected=true][aria-posinset="999"]').waitFor();
     await tree.press("PageUp");
     await drawn(page);
     const place = await page.locator("[data-cursor]").boundingBox();
     world.start("run", "A newcomer");
-    await sees(page, "of 1,001");
+    await sees(page, "of 1,002");
     assert.deepEqual(await page.locator("[data-cursor]").boundingBox(), place);
 
     await tree.press("ArrowLeft");
     await tree.press("ArrowLeft");
     await drawn(page);
-    assert.equal(await page.getByRole("treeitem").count(), 2);
+    assert.equal(await page.getByRole("treeitem").count(), 3);
     await tree.press("ArrowRight");
     await find(page, "searchbox", "Search runs").fill("part 512.");
     await find(page, "treeitem", /Part 512\./).waitFor();

@@ -100,6 +100,8 @@ export const en = {
   "story.compaction": "Summary of the conversation so far",
   "story.image": "An image",
   "story.model": "The model is now {model}.",
+  "story.answered": "Answered: {question}",
+  "story.unanswered": "Not answered: {question}",
   "story.resumed": "Resumed.",
   "story.steer": "Not read yet: {message}",
   "story.retry": "Trying again in {delay}: {reason}",

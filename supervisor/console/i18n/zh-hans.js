@@ -99,6 +99,8 @@ export const zhHans = {
   "story.compaction": "此前对话的摘要",
   "story.image": "图片",
   "story.model": "模型已改为 {model}。",
+  "story.answered": "已回答：{question}",
+  "story.unanswered": "未回答：{question}",
   "story.resumed": "已继续。",
   "story.steer": "尚未读取：{message}",
   "story.retry": "{delay}后重试：{reason}",

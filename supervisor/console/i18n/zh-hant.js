@@ -99,6 +99,8 @@ export const zhHant = {
   "story.compaction": "先前對話的摘要",
   "story.image": "圖片",
   "story.model": "模型已改為 {model}。",
+  "story.answered": "已回答：{question}",
+  "story.unanswered": "未回答：{question}",
   "story.resumed": "已繼續。",
   "story.steer": "尚未讀取：{message}",
   "story.retry": "{delay}後重試：{reason}",

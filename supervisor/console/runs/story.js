@@ -3,7 +3,7 @@
 import { duration } from "../i18n/format.js";
 import { t } from "../i18n/index.js";
 
-/** @import { Content, Entry, Event } from "brood" */
+/** @import { Approval, Content, Entry, Event } from "brood" */
 /** @import { IconName } from "../ui/icons.js" */
 /**
  * @typedef {{ content: Content[], isError: boolean }} Output
@@ -25,8 +25,9 @@ export function storyOf(entries, events) {
   const items = [];
   /** The latest call of each id, since a model may use one again. @type {Map<string, Call>} */
   const calls = new Map();
-  /** @type {Map<string, string>} */
+  /** @type {Map<string, Approval>} */
   const asked = new Map();
+  let hasHadTurn = false;
   const moments = [...lastBranch(entries), ...events].sort((one, other) => one.at - other.at);
 
   for (const it of moments) {
@@ -62,10 +63,16 @@ export function storyOf(entries, events) {
         Object.assign(calls.get(it.callId) ?? {}, { output: it });
         break;
       case "tool/started":
-        if (it.parentCallId)
+        // The model's own calls are in its entries. An extension also makes some as it starts.
+        if (it.parentCallId || (!hasHadTurn && !calls.has(it.callId)))
           calls.set(
             it.callId,
-            add({ kind: "call", tool: it.tool, arguments: it.arguments, isNested: true }),
+            add({
+              kind: "call",
+              tool: it.tool,
+              arguments: it.arguments,
+              isNested: Boolean(it.parentCallId),
+            }),
           );
         break;
       case "tool/ended": {
@@ -83,14 +90,19 @@ export function storyOf(entries, events) {
         break;
       }
       case "approval/requested":
-        asked.set(it.approvalId, it.approval.tool);
+        asked.set(it.approvalId, it.approval);
         break;
-      case "approval/resolved":
-        note(
-          t(`resolution.${it.resolution}`, { tool: asked.get(it.approvalId) ?? "" }),
-          "shield",
-          it.resolution === "allowed" ? "done" : "failed",
-        );
+      case "approval/resolved": {
+        const { tool = "", question } = asked.get(it.approvalId) ?? {};
+        const isAllowed = it.resolution === "allowed";
+        const text = question
+          ? t(isAllowed ? "story.answered" : "story.unanswered", { question: question.text })
+          : t(`resolution.${it.resolution}`, { tool });
+        note(text, "shield", isAllowed ? "done" : "failed");
+        break;
+      }
+      case "usage":
+        hasHadTurn = true;
         break;
       case "model/retry":
         note(t("story.retry", { delay: duration(it.delayMs), reason: it.reason }), "waiting");
@@ -99,6 +111,7 @@ export function storyOf(entries, events) {
         note(it.text, "attention", "attention");
         break;
       case "run/created":
+        hasHadTurn = false;
         if (it.resumed) note(t("story.resumed"), "chevron");
         break;
     }
