@@ -12,6 +12,7 @@ mod console;
 mod crashes;
 mod delegation;
 mod extensions;
+mod faults;
 mod harness;
 mod hosts;
 mod mcp;

@@ -86,6 +86,7 @@ impl Serve for RunList {
     async fn serve(self, caller: &Arc<Caller>) -> Result<RunPage, Error> {
         let (store, limit) = (&caller.supervisor.store, rows(self.limit));
         store.recover().await?;
+        store.settle().await;
         let page = store.read(move |db| store::runs::list(db, &self, limit)).await?;
         Ok(RunPage { next_cursor: page.next_cursor(), runs: page.into_values() })
     }
@@ -95,6 +96,7 @@ impl Serve for RunTranscript {
     async fn serve(self, caller: &Arc<Caller>) -> Result<TranscriptPage, Error> {
         let Run { run_id, parent_run_id, .. } =
             RunGet { run_id: self.run_id.clone() }.serve(caller).await?;
+        caller.supervisor.store.settle().await;
         let (after, limit) = (self.cursor.unwrap_or(0), rows(self.limit));
         let page = caller
             .supervisor

@@ -1,27 +1,33 @@
 //! `status`.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use brood_protocol::api::{Actor, Error, ErrorCode, Node, Status};
 
 use super::{Caller, Serve};
 use crate::launcher::Footprints;
 use crate::root::RootMessage;
+use crate::supervisor::Supervisor;
 
 impl Serve for Status {
     async fn serve(self, caller: &Arc<Caller>) -> Result<Node, Error> {
         let mut tree = caller.supervisor.root.call(RootMessage::Describe).await?;
+        let supervisor = Arc::clone(&caller.supervisor);
         let measured = tokio::task::spawn_blocking(move || {
-            measure(&mut tree, &Footprints::default());
+            measure(&mut tree, &supervisor, &Footprints::default());
             tree
         });
         measured.await.map_err(|error| ErrorCode::Internal.with(error))
     }
 }
 
-fn measure(node: &mut Node, footprints: &Footprints) {
+fn measure(node: &mut Node, supervisor: &Supervisor, footprints: &Footprints) {
     if let Actor::Run(run) = &mut node.actor {
-        run.memory_bytes = run.pid.and_then(|child| footprints.of(child));
+        let has_run_commands = supervisor
+            .live_run(&run.run_id)
+            .is_some_and(|it| it.has_run_commands.load(Ordering::Relaxed));
+        run.memory_bytes = run.pid.and_then(|child| footprints.of(child, has_run_commands));
     }
-    node.children.iter_mut().for_each(|child| measure(child, footprints));
+    node.children.iter_mut().for_each(|child| measure(child, supervisor, footprints));
 }

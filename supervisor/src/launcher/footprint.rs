@@ -11,7 +11,10 @@ pub struct Footprints(OnceCell<Table>);
 
 impl Footprints {
     /// The bytes of everything below the keeper of this child.
-    pub fn of(&self, child: u32) -> Option<u64> {
+    pub fn of(&self, child: u32, has_run_commands: bool) -> Option<u64> {
+        if !has_run_commands {
+            return private_memory(Pid::from_raw(child.cast_signed()));
+        }
         let keeper = Process::read(Pid::from_raw(child.cast_signed()))?.parent;
         let processes = self.0.get_or_init(Table::read).below(keeper, &[]);
         Some(processes.iter().filter_map(|process| private_memory(process.pid)).sum())

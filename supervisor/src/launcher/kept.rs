@@ -9,9 +9,11 @@ use brood_protocol::link::Codec;
 use futures_util::{SinkExt, StreamExt};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use rustix::process::{PidfdFlags, pidfd_open};
 use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
-use tokio::time::{sleep, timeout};
+use tokio::net::unix::pipe;
+use tokio::time::timeout;
 use tokio_util::codec::Framed;
 
 use super::strays::{Family, Member, reap};
@@ -89,17 +91,16 @@ impl Kept {
     }
 }
 
-/// A process closes its socket a moment before it hands over its children and disappears.
+/// A process closes its socket a moment before it hands over its children and ends.
 async fn vanished(pid: Pid) {
-    let exists = || {
-        // It is the supervisor's own child if the fork server has died.
-        reap(pid);
-        kill(pid, None).is_ok()
-    };
-    if exists() {
-        std::thread::yield_now();
-        while exists() {
-            sleep(Duration::from_millis(1)).await;
-        }
+    let process = rustix::process::Pid::from_raw(pid.as_raw())
+        .map(|pid| pidfd_open(pid, PidfdFlags::NONBLOCK));
+    // tokio has no safe type of its own for such a descriptor, and this one only polls it.
+    if let Some(Ok(ending)) =
+        process.and_then(Result::ok).map(pipe::Receiver::from_owned_fd_unchecked)
+    {
+        ending.readable().await.ok();
     }
+    // It is the supervisor's own child if the fork server has died.
+    reap(pid);
 }

@@ -1,5 +1,6 @@
 //! What a live run's actor, worker, relatives and clients share.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use brood_protocol::api::{EntryKind, EventKind, Run, RunId, Usage};
@@ -29,6 +30,8 @@ pub struct RunHandle {
     pub view: Arc<View>,
     pub recorder: Recorder,
     pub waits: Waits,
+    /// Whether it has ever had more processes than its child host.
+    pub has_run_commands: AtomicBool,
     pub(super) inbox: Inbox,
     pub(super) budget: Arc<Budget>,
     pub(super) model: Mutex<Arc<Model>>,
@@ -58,6 +61,7 @@ impl RunHandle {
                 parent.run().map(|it| &it.recorder),
             ),
             waits: Waits::default(),
+            has_run_commands: AtomicBool::new(false),
             inbox: Inbox::new(),
             budget: parent.budget(&view),
             view,

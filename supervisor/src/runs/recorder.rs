@@ -114,6 +114,7 @@ impl Recorder {
             move |db| store::runs::end(db, &row),
             |outcome| drop(done.send(outcome)),
         );
+        self.journal.store.hurry();
         stored.await.map_err(|error| ErrorCode::StorageFailed.with(error))?
     }
 

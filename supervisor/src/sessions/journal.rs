@@ -69,6 +69,9 @@ impl Journal {
         let (mut state, is_delta) = (self.state.lock(), kind.is_delta());
         let mut subscribers = state.subscribers.iter().flatten();
         let wanted = subscribers.any(|subscriber| subscriber.wants_deltas || !is_delta);
+        if wanted && matches!(state.held.back(), Some(Held::Committing)) {
+            self.store.hurry();
+        }
         state.last_seq += 1;
         let json = wanted.then(|| event(&self.session, state.last_seq, origin, kind).into());
         state.held.push_back(json.map_or(Held::Void, |json| Held::Ready { json, is_delta }));

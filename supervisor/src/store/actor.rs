@@ -1,15 +1,20 @@
-//! The one writer. Whatever arrives during a commit makes up the next one.
+//! The one writer. A write waits a moment for others to share its commit, unless someone hurries it.
 
 use std::mem;
 use std::sync::Arc;
+use std::time::Duration;
 
 use brood_protocol::api::{Error, ErrorCode, Node};
 use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort};
 use rusqlite::{Connection, TransactionBehavior};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{Sql, Store, failure, recovery, schema};
 use crate::places::Places;
-use crate::service::Describe;
+use crate::service::{Describe, later};
+
+/// How long a write that nobody waits for may wait for company.
+const LINGER: Duration = Duration::from_millis(3);
 
 type Change = Box<dyn FnOnce(&Connection) -> Sql + Send>;
 type Done = Box<dyn FnOnce(Result<(), Error>) + Send>;
@@ -46,11 +51,12 @@ pub struct StoreActor;
 
 pub enum StoreMessage {
     Write(Write),
-    /// Sent to itself, so that writes which are already in the mailbox join the batch.
-    Flush,
+    /// Commit what is queued as soon as the database is free.
+    Hurry,
     Committed(Box<Connection>, Vec<Write>, Result<(), Error>),
     /// A change panicked, and took the connection with it.
     Panicked,
+    IsBusy(RpcReplyPort<bool>),
     Close(RpcReplyPort<()>),
     Describe(RpcReplyPort<Node>),
 }
@@ -66,11 +72,14 @@ pub struct Writer {
     /// Away on a blocking thread during a commit.
     db: Option<Box<Connection>>,
     queued: Vec<Write>,
+    is_hurried: bool,
+    linger: Option<AbortOnDropHandle<()>>,
 }
 
 impl Writer {
     fn flush(&mut self, myself: ActorRef<StoreMessage>) {
-        let Some(mut db) = self.db.take_if(|_| !self.queued.is_empty()) else { return };
+        let Some(mut db) = self.db.take_if(|_| self.is_hurried) else { return };
+        (self.is_hurried, self.linger) = (false, None);
         let (mut batch, places) = (mem::take(&mut self.queued), Arc::clone(&self.places));
         let commit = tokio::task::spawn_blocking(move || {
             let outcome = commit(&mut db, &mut batch).map_err(|error| failure(&places, error));
@@ -104,7 +113,13 @@ impl Actor for StoreActor {
         if let Err(error) = recovery::recover(&mut db, &places) {
             tracing::warn!("{}", failure(&places, error));
         }
-        Ok(Writer { places, db: Some(Box::new(db)), queued: Vec::new() })
+        Ok(Writer {
+            places,
+            db: Some(Box::new(db)),
+            queued: Vec::new(),
+            is_hurried: false,
+            linger: None,
+        })
     }
 
     async fn handle(
@@ -115,18 +130,26 @@ impl Actor for StoreActor {
     ) -> Result<(), ActorProcessingErr> {
         match message {
             StoreMessage::Write(write) => {
-                if writer.queued.is_empty() {
-                    myself.cast(StoreMessage::Flush).ok();
-                }
                 writer.queued.push(write);
+                let lingered = async {
+                    tokio::time::sleep(LINGER).await;
+                    StoreMessage::Hurry
+                };
+                writer.linger.get_or_insert_with(|| later(myself, lingered));
             }
-            StoreMessage::Flush => writer.flush(myself),
+            StoreMessage::Hurry => {
+                writer.is_hurried = !writer.queued.is_empty();
+                writer.flush(myself);
+            }
             StoreMessage::Committed(db, batch, outcome) => {
                 batch.into_iter().for_each(|mut write| write.settle(|| outcome.clone()));
                 writer.db = Some(db);
                 writer.flush(myself);
             }
             StoreMessage::Panicked => return Err("a write panicked".into()),
+            StoreMessage::IsBusy(reply) => {
+                drop(reply.send(writer.db.is_none() || !writer.queued.is_empty()))
+            }
             StoreMessage::Close(reply) => {
                 writer.db = None;
                 reply.send(()).ok();

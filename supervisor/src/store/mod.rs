@@ -63,6 +63,11 @@ impl Store {
         self.service.cast(StoreMessage::Write(Write::new(change, done))).ok();
     }
 
+    /// Says that someone waits for what has been queued.
+    pub fn hurry(&self) {
+        self.service.cast(StoreMessage::Hurry).ok();
+    }
+
     /// Makes a change, and gives its value once it is committed.
     pub async fn commit<T: Send + 'static>(
         &self,
@@ -73,8 +78,16 @@ impl Store {
             move |db| change(db).map(|value| drop(give.send(value))),
             move |outcome| drop(done.send(outcome)),
         );
+        self.hurry();
         committed.await.map_err(|error| self.failure(error))??;
         given.await.map_err(|error| self.failure(error))
+    }
+
+    /// Returns once a read would see all that was queued before.
+    pub async fn settle(&self) {
+        if self.service.call(StoreMessage::IsBusy).await == Ok(true) {
+            self.commit(|_| Ok(())).await.ok();
+        }
     }
 
     /// Reads what has been committed.
@@ -107,7 +120,7 @@ impl Store {
 
     /// Commits what is queued and closes the database, which makes it durable.
     pub async fn close(&self) {
-        self.commit(|_| Ok(())).await.ok();
+        self.settle().await;
         self.reader.lock().take();
         self.service.call(StoreMessage::Close).await.ok();
     }

@@ -11,6 +11,7 @@ mod table;
 mod tool_search;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use brood_protocol::link::Verdict;
 use brood_protocol::{ToolCall, ToolOutput, ToolSpec};
@@ -161,6 +162,7 @@ impl Guard {
     /// Waits for a running slot, and for a call with effects to be on disk.
     async fn permit(&self, call: &ToolCall, has_effects: bool) -> Result<Permit, Refusal> {
         let _slot = Some(self.seat.share().await);
+        self.run.has_run_commands.fetch_or(call.name == "bash", Ordering::Relaxed);
         if has_effects {
             self.run.recorder.commit().await.map_err(|error| error.message)?;
         }

@@ -1,0 +1,191 @@
+"""Times brood on small and large inputs. Name some measures, or none for all.
+
+cargo build --release && python3 tests/bench/scale.py
+"""
+
+import json
+import os
+import sqlite3
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from rig import BROOD, Json, Rig, call, chunk, milliseconds, model, rig, scripted
+
+DONE = {"text": "Done."}
+STOP = chunk({}, "stop") + b"data: [DONE]\n\n"
+
+
+def delegation() -> None:
+    with rig(scripted({"shell": [call("bash", command="true"), DONE], "": [DONE]})) as brood:
+        for prompt in ["plain", "shell"]:
+            print(f"  {prompt}: {milliseconds(partial(brood.run, prompt), 300):.2f} ms")
+
+
+def live_runs() -> None:
+    for count in [100, 1000]:
+        with rig(scripted({"": [{"text": "Busy", "hang": True}]}, maxRunning=count)) as brood:
+            events = brood.subscribe()
+            for _ in range(count):
+                brood.spawn("go")
+            streaming = 0
+            while streaming < count:
+                streaming += b"text/delta" in events.lines.readline()
+            events.socket.close()
+            status = milliseconds(partial(unparsed_status, brood), 9)
+            cancel = milliseconds(partial(brood.host.call, "session/close", brood.session))
+            print(f"  {count} runs: status {status:.1f} ms, cancelling all {cancel:.0f} ms")
+
+
+def unparsed_status(brood: Rig) -> None:
+    brood.host.send("status", {})
+    brood.host.lines.readline()
+
+
+@contextmanager
+def deltas_from_depth_5(stream: Callable[[bytes], Iterator[bytes]]) -> Iterator[Iterator[bytes]]:
+    levels = {f"level {n}": [call("agent", prompt=f"level {n + 1}"), DONE] for n in range(1, 4)}
+    levels["level 4"] = [call("agent", prompt="stream", model="real/m"), DONE]
+    with model(stream) as provider:
+        settings = scripted(levels, maxDepth=5)
+        settings["providers"]["real"] = provider
+        with rig(settings) as brood:
+            lines = brood.subscribe().lines
+            brood.spawn("level 1")
+
+            def until_the_end() -> Iterator[bytes]:
+                while b"run/ended" not in (line := lines.readline()):
+                    if b"text/delta" in line:
+                        yield line
+
+            yield until_the_end()
+
+
+def deltas() -> None:
+    def flood(_: bytes) -> Iterator[bytes]:
+        yield from [chunk({"content": "token "}) * 1000] * 300
+        yield STOP
+
+    with deltas_from_depth_5(flood) as lines:
+        next(lines)
+        start, count = time.perf_counter(), sum(1 for _ in lines) + 1
+        print(f"  {count} of 300000 at {count / (time.perf_counter() - start):.0f} a second")
+
+    def paced(_: bytes) -> Iterator[bytes]:
+        start = time.monotonic()
+        for tick in range(2000):
+            time.sleep(max(0, start + tick / 1000 - time.monotonic()))
+            yield chunk({"content": f"@{time.monotonic()}@"}) * 20
+        yield STOP
+
+    with deltas_from_depth_5(paced) as lines:
+        delays = [(time.monotonic() - float(line.split(b"@")[1])) * 1000 for line in lines]
+        print(f"  at 20000 a second: p99 {statistics.quantiles(delays, n=100)[98]:.2f} ms")
+
+
+def long_run() -> None:
+    """The model says when each request reached it, and how long that was."""
+    read = {"function": {"name": "read", "arguments": '{"path": "page"}'}}
+    arrivals: list[tuple[float, int]] = []
+
+    def answer(request: bytes) -> Iterator[bytes]:
+        arrivals.append((time.monotonic(), len(request)))
+        if len(arrivals) <= 500:
+            yield chunk({"tool_calls": [read]}) + STOP
+        else:
+            yield chunk({"content": json.dumps(arrivals)}) + STOP
+
+    for page_bytes in [4000, 20_000]:
+        with model(answer) as provider:
+            limits = {"maxTurns": 600, "maxTokens": 10**12}
+            with rig(
+                {"model": "real/m", "providers": {"real": provider}, "limits": limits}
+            ) as brood:
+                cwd = brood.host.call("status", {})["children"][-1]["cwd"]
+                Path(cwd, "page").write_text(("x" * 999 + "\n") * (page_bytes // 1000))
+                result = brood.run("go")
+                seen = json.loads(result["text"])
+                for turn in [50, 250, 490]:
+                    each = (seen[turn + 10][0] - seen[turn - 10][0]) * 50
+                    print(
+                        f"  turn {turn}: {each:.2f} ms for a request of {seen[turn][1] / 1e6:.2f} MB"
+                    )
+                run, start = {"runId": result["runId"]}, time.monotonic()
+                brood.host.call("run/resume", brood.session | run)
+                arrived = json.loads(brood.host.call("run/wait", run)["text"])[-1][0]
+                print(f"  its resume reaches the model in {(arrived - start) * 1000:.0f} ms")
+
+
+def search() -> None:
+    tree = os.environ.get("TREE", os.path.expanduser("~/.cargo/registry/src"))
+    rg = ["rg", "--hidden", "--no-require-git"]
+    pairs: dict[str, tuple[Json, list[str]]] = {
+        "grep": (call("grep", pattern=r"fn \w+_pidfd"), [*rg, "-n", r"fn \w+_pidfd", "."]),
+        "find": (call("find", pattern="pidfd*.rs"), [*rg, "--files", "-g", "pidfd*.rs", "."]),
+    }
+    with rig(scripted({name: [turn, DONE] for name, (turn, _) in pairs.items()}), tree) as brood:
+        for name, (_, command) in pairs.items():
+            theirs = milliseconds(
+                partial(subprocess.run, command, cwd=tree, capture_output=True), 9
+            )
+            ours = milliseconds(partial(brood.run, name), 9)
+            print(f"  {name}: a whole run {ours:.0f} ms, ripgrep {theirs:.0f} ms")
+
+
+def stored_runs() -> None:
+    with rig(scripted({"": [DONE]})) as brood:
+        run = [brood.run("go") for _ in range(30)][0]["runId"]
+        config = "model = 't/m'\n[providers.t]\napi = 'scripted'\nturns = [{ text = 'Done.' }]"
+        (brood.home / "brood/config.toml").write_text(config)
+        brood.stop()
+        for copies in [0, 100_000]:
+            copy_run(brood.home / "brood/state/brood.db", run, copies)
+            for words in [["runs"], ["logs", run], ["run", "go"]]:
+                command = partial(
+                    subprocess.run,
+                    [BROOD, *words],
+                    env=brood.env,
+                    cwd=brood.home,
+                    capture_output=True,
+                    check=True,
+                )
+                print(f"  {copies + 30} runs: brood {words[0]} {milliseconds(command, 15):.1f} ms")
+
+
+def copy_run(database: Path, run: str, copies: int) -> None:
+    each = (
+        "WITH RECURSIVE n(i) AS (SELECT 1 WHERE ?2 > 0 UNION ALL SELECT i + 1 FROM n WHERE i < ?2)"
+    )
+    with sqlite3.connect(database) as db:
+        for insert in [
+            "INSERT INTO runs (id, session_id, record) SELECT id || i, session_id || i, record FROM n, runs WHERE id = ?1",
+            "INSERT INTO entries SELECT run_id || i, id, entry FROM n, entries WHERE run_id = ?1",
+        ]:
+            db.execute(f"{each} {insert}", [run, copies])
+    db.close()
+
+
+def idle() -> None:
+    with rig(scripted({"": [{"text": "Busy", "hang": True}]})) as brood:
+        brood.spawn("go")
+        time.sleep(1)
+        threads = Path(f"/proc/{brood.process.pid}/task")
+
+        def nanoseconds() -> int:
+            return sum(int(file.read_text().split()[0]) for file in threads.glob("*/schedstat"))
+
+        before = nanoseconds()
+        time.sleep(3)
+        print(f"  the supervisor used {(nanoseconds() - before) / 1e6:.2f} ms of CPU in 3 s")
+
+
+if __name__ == "__main__":
+    for measure in [delegation, live_runs, deltas, long_run, search, stored_runs, idle]:
+        if measure.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            print(measure.__name__, flush=True)
+            measure()
