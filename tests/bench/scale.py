@@ -112,9 +112,7 @@ def long_run() -> None:
                 seen = json.loads(result["text"])
                 for turn in [50, 250, 490]:
                     each = (seen[turn + 10][0] - seen[turn - 10][0]) * 50
-                    print(
-                        f"  turn {turn}: {each:.2f} ms for a request of {seen[turn][1] / 1e6:.2f} MB"
-                    )
+                    print(f"  turn {turn}: {each:.2f} ms for {seen[turn][1] / 1e6:.2f} MB")
                 run, start = {"runId": result["runId"]}, time.monotonic()
                 brood.host.call("run/resume", brood.session | run)
                 arrived = json.loads(brood.host.call("run/wait", run)["text"])[-1][0]
@@ -139,7 +137,7 @@ def search() -> None:
 
 def stored_runs() -> None:
     with rig(scripted({"": [DONE]})) as brood:
-        run = [brood.run("go") for _ in range(30)][0]["runId"]
+        run = [brood.run("go") for _ in range(30)].pop()["runId"]
         config = "model = 't/m'\n[providers.t]\napi = 'scripted'\nturns = [{ text = 'Done.' }]"
         (brood.home / "brood/config.toml").write_text(config)
         brood.stop()
@@ -163,7 +161,8 @@ def copy_run(database: Path, run: str, copies: int) -> None:
     )
     with sqlite3.connect(database) as db:
         for insert in [
-            "INSERT INTO runs (id, session_id, record) SELECT id || i, session_id || i, record FROM n, runs WHERE id = ?1",
+            """INSERT INTO runs (id, session_id, record)
+               SELECT id || i, session_id || i, record FROM n, runs WHERE id = ?1""",
             "INSERT INTO entries SELECT run_id || i, id, entry FROM n, entries WHERE run_id = ?1",
         ]:
             db.execute(f"{each} {insert}", [run, copies])

@@ -18,6 +18,7 @@ mod hosts;
 mod mcp;
 mod models;
 mod outputs;
+mod providers;
 mod resources;
 mod resume;
 mod role_edits;

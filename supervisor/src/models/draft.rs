@@ -58,8 +58,16 @@ impl<'a> Draft<'a> {
         self.tell(Progress::Sent);
     }
 
-    /// Forgets a request that came to nothing.
+    /// Whether the model has begun to reason, and shows none of it.
+    pub fn is_reasoning_unseen(&self) -> bool {
+        self.reply.blocks.last().is_some_and(|it| matches!(&it.kind, BlockKind::Reasoning { text } if text.is_empty()))
+    }
+
+    /// Forgets a request that came to nothing, except for what the provider charged for it.
     pub fn discard(&mut self) {
+        if self.reported.budgeted_tokens() > 0 {
+            self.tell(Progress::Wasted(self.reply.usage));
+        }
         self.reply.blocks.clear();
         (self.reply.usage, self.reported) = Default::default();
         self.echoed_bytes = 0;

@@ -20,6 +20,9 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// How long what follows a whole reply is waited for: its usage, and the end of the body.
 const TRAILER_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// A model that hides its reasoning sends nothing while it thinks.
+const UNSEEN_REASONING_FACTOR: u32 = 6;
+
 pub fn client(url: &Url) -> Result<Client, Failure> {
     client_builder(url).build().map_err(|error| Failure::fatal(root_cause(&error.without_url())))
 }
@@ -167,6 +170,7 @@ pub async fn stream(
                 finish = Some(reason);
                 deadline = now + idle_timeout.min(TRAILER_TIMEOUT);
             }
+            _ if draft.extent() > extent && draft.is_reasoning_unseen() => deadline = now + idle_timeout * UNSEEN_REASONING_FACTOR,
             _ if draft.extent() > extent => deadline = now + idle_timeout,
             _ if now >= deadline => break stalled(),
             _ => {}

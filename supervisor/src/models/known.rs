@@ -72,6 +72,16 @@ pub fn thinks_adaptively(id: &str) -> bool {
     id.contains("claude-") && version(own_name(id)) >= (4, 6)
 }
 
+/// Whether a Claude model refuses its own thinking once the tools or the system prompt have changed.
+pub fn binds_thinking(id: &str) -> bool {
+    id.contains("claude-") && version(own_name(id)) >= (5, 1)
+}
+
+/// Whether a GPT model reads `instructions` after its input, where they are never cached.
+pub fn caches_only_input(id: &str) -> bool {
+    own_name(id).starts_with("gpt-") && version(own_name(id)) >= (6, 2)
+}
+
 /// Such models take a thinking level, and require signatures. So do the `-latest` names.
 pub fn is_gemini_3_or_later(id: &str) -> bool {
     let id = own_name(id);
@@ -89,13 +99,13 @@ pub fn facts(id: &str) -> ModelFacts {
         price: None,
     };
     let has = |word| pieces(id).any(|piece| piece == word);
-    let budgets = [Off, Minimal, Low, Medium, High];
+    let (budgets, always) = ([Off, Minimal, Low, Medium, High], [Low, Medium, High, Xhigh, Max]);
+    let can_skip_thinking = has("terra") || has("luna") || (version == (6, 0) && has("sol"));
     match pieces(id).next().unwrap_or_default() {
-        "claude" if has("fable") => seeing(200_000, 64_000, &[Low, Medium, High, Xhigh, Max]),
-        "claude" if version >= (4, 7) => {
-            seeing(200_000, 64_000, &[Off, Low, Medium, High, Xhigh, Max])
-        }
-        "claude" if version >= (4, 6) => seeing(200_000, 64_000, &[Off, Low, Medium, High, Max]),
+        "claude" if has("fable") || has("mythos") || (version >= (5, 5) && !has("haiku")) => seeing(1_000_000, 128_000, &always),
+        "claude" if version >= (4, 7) && has("haiku") => seeing(200_000, 64_000, &[Off, Low, Medium, High, Xhigh, Max]),
+        "claude" if version >= (4, 7) => seeing(1_000_000, 128_000, &[Off, Low, Medium, High, Xhigh, Max]),
+        "claude" if version >= (4, 6) => seeing(1_000_000, 64_000, &[Off, Low, Medium, High, Max]),
         "claude" if version >= (4, 5) => seeing(200_000, 64_000, &budgets),
         "claude" if version >= (3, 7) => seeing(200_000, 32_000, &budgets),
         "claude" if version >= (3, 5) => seeing(200_000, 8192, &[]),
@@ -112,11 +122,14 @@ pub fn facts(id: &str) -> ModelFacts {
         "gpt" if version < (5, 0) => ModelFacts::default(),
         "gpt" if has("pro") => seeing(400_000, 128_000, &[High]),
         "gpt" if has("codex") => seeing(400_000, 128_000, &[Low, Medium, High]),
+        "gpt" if version >= (6, 0) && !can_skip_thinking => seeing(922_000, 128_000, &always),
         "gpt" if version >= (5, 2) => seeing(400_000, 128_000, &[Off, Low, Medium, High, Xhigh]),
         "gpt" if version >= (5, 1) => seeing(400_000, 128_000, &[Off, Low, Medium, High]),
         "gpt" => seeing(400_000, 128_000, &budgets[1..]),
         "o3" if has("mini") => ModelFacts::default(),
         "o3" | "o4" => seeing(200_000, 100_000, &[Low, Medium, High]),
+
+        "mistral" if has("latest") && (has("small") || has("medium")) => ModelFacts { thinking: Some(vec![Off, High]), ..ModelFacts::default() },
 
         _ => ModelFacts::default(),
     }

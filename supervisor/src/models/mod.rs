@@ -26,7 +26,7 @@ mod tests;
 use std::time::Duration;
 
 use brood_protocol::ToolSpec;
-use brood_protocol::api::Entry;
+use brood_protocol::api::{Entry, Usage};
 use serde_json::{Map, Value};
 
 pub use endpoint::{holds_key, mask_keys};
@@ -48,13 +48,15 @@ pub struct Request<'a> {
 }
 
 /// How a turn is going.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Progress<'a> {
     /// It waits for a request slot, or for the provider's cooldown.
     Queued,
     Sent,
     Text(&'a str),
     Thinking(&'a str),
+    /// A request failed, and its usage is no part of the reply.
+    Wasted(Usage),
     Retry {
         attempt: u32,
         delay: Duration,

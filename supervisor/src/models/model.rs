@@ -24,6 +24,9 @@ const MAX_IDLE_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 /// An image costs about as many tokens as this much text, whatever its own size.
 const IMAGE_AS_TEXT_BYTES: usize = 6000;
 
+/// How Claude refuses thinking from before a change of tools, also through a proxy.
+const STALE_THINKING: &str = "bound to a different conversation";
+
 #[derive(Clone)]
 pub struct Model {
     pub choice: ModelChoice,
@@ -81,7 +84,11 @@ impl Model {
         *reply = Reply { model: self.choice.model.clone(), ..Reply::default() };
         let mut draft = Draft::new(reply, progress, request.entries, self.facts.price);
         let finish = match &self.backend {
-            Backend::Server(dialect, url) => self.ask(*dialect, url, request, &mut draft).await?,
+            Backend::Server(dialect, url) => match self.ask(*dialect, url, request, &self.choice.model, &mut draft).await {
+                // As a stranger to its own history, it is sent no reasoning.
+                Err(error) if error.message.contains(STALE_THINKING) => self.ask(*dialect, url, request, "", &mut draft).await?,
+                asked => asked?,
+            },
             Backend::Scripted(scripts) => {
                 let _slot = self.provider.admit(|| draft.tell(Progress::Queued)).await;
                 scripts.play(request, &mut draft).await.map_err(|failure| self.error(&failure))?
@@ -98,13 +105,14 @@ impl Model {
         dialect: &dyn Dialect,
         url: &Url,
         request: &Request<'_>,
+        reader: &str,
         draft: &mut Draft<'_>,
     ) -> Result<Finish, Error> {
         let images = image_sizes(request.entries);
         let sends_images = !images.is_empty() && self.sees().await;
         let prompt = Prompt {
             request,
-            messages: &history::messages(request.entries, &self.choice.model, sends_images),
+            messages: &history::messages(request.entries, reader, sends_images),
             id: id(&self.choice),
             host: url.host_str().unwrap_or_default(),
             facts: &self.facts,
@@ -126,6 +134,7 @@ impl Model {
             let headers = provider.authenticate().await?;
             let post = provider.request(Method::POST, url.clone()).map_err(|it| self.error(&it))?;
             let post = post.header(CONTENT_TYPE, "application/json").headers(headers.clone());
+            let post = dialect.header(&prompt).into_iter().fold(post, |post, (name, value)| post.header(name, value));
             draft.begin(weight);
             let mut reader = dialect.reader(&prompt);
             let failure = match http::stream(

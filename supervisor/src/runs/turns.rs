@@ -265,6 +265,7 @@ fn tell(run: &RunHandle, progress: Progress<'_>, streams: bool, wait: &mut Optio
         Progress::Thinking(text) => {
             run.recorder.stream(EventKind::ThinkingDelta { text: text.into() })
         }
+        Progress::Wasted(usage) => run.charge(run.model().choice.model.clone(), usage),
         Progress::Retry { attempt, delay, reason } => {
             let delay_ms = delay.as_millis() as u64;
             run.recorder.event(EventKind::ModelRetry { attempt, delay_ms, reason: reason.into() });

@@ -41,12 +41,14 @@ impl Dialect for Anthropic {
             input_schema: tool.parameters,
         });
         let max_tokens = prompt.facts.max_output_tokens.map_or(DEFAULT_OUTPUT_TOKENS, Into::into);
-        let (thinking, output_config) = match prompt.thinking {
-            None => (None, None),
+        // Without a summary, long thinking looks like a stalled stream.
+        let adaptive = || json!({"type": "adaptive", "display": "summarized"});
+        let (mut thinking, output_config) = match prompt.thinking {
+            None => (loosens_thinking(prompt).then(adaptive), None),
             Some(Thinking::Off) => (Some(json!({"type": "disabled"})), None),
             Some(level) if known::thinks_adaptively(prompt.id) => {
                 let effort = effort(level.max(Thinking::Low));
-                (Some(json!({"type": "adaptive"})), Some(json!({"effort": effort})))
+                (Some(adaptive()), Some(json!({"effort": effort})))
             }
             Some(level) => {
                 let tokens = budget(level).min(max_tokens / 2);
@@ -54,6 +56,9 @@ impl Dialect for Anthropic {
                 (fits.then(|| json!({"type": "enabled", "budget_tokens": tokens})), None)
             }
         };
+        if let Some(thinking) = thinking.as_mut().filter(|_| loosens_thinking(prompt)) {
+            thinking["block_binding"] = json!({"prefix_mismatch_behavior": "drop_block"});
+        }
         serde_json::to_vec(&Body {
             model: prompt.id,
             max_tokens,
@@ -68,9 +73,18 @@ impl Dialect for Anthropic {
         })
     }
 
+    fn header(&self, prompt: &Prompt<'_>) -> Option<(&'static str, String)> {
+        loosens_thinking(prompt).then(|| ("anthropic-beta", "thinking-binding-controls-2026-08-01".into()))
+    }
+
     fn reader(&self, _: &Prompt<'_>) -> Box<dyn Reader> {
         Box::new(Stream::default())
     }
+}
+
+/// A run's tools can change, and thinking from before that is then to be dropped, not refused.
+fn loosens_thinking(prompt: &Prompt<'_>) -> bool {
+    prompt.host == "api.anthropic.com" && known::binds_thinking(prompt.id) && prompt.thinking != Some(Thinking::Off)
 }
 
 #[derive(Serialize)]

@@ -39,7 +39,7 @@ impl Dialect for Chat {
                     if !parts.is_empty() {
                         // Mistral refuses a user's message straight after a tool's.
                         if is_mistral && !user.results.is_empty() {
-                            let content = Some("I have the results.".into());
+                            let content = Some(Content::Text("I have the results.".into()));
                             messages.push(Message::Assistant(Assistant {
                                 content,
                                 ..Assistant::default()
@@ -48,6 +48,12 @@ impl Dialect for Chat {
                         messages.push(Message::User { content: content(&parts) });
                     }
                 }
+            }
+        }
+        // DeepSeek refuses a reply of its own that comes back with no reasoning at all.
+        for message in messages.iter_mut().filter(|_| prompt.host == "api.deepseek.com") {
+            if let Message::Assistant(reply) = message {
+                reply.reasoning_content.get_or_insert(" ");
             }
         }
         // OpenAI's newer models refuse the old name, and many other servers know only that one.
@@ -64,10 +70,15 @@ impl Dialect for Chat {
             reasoning_effort: prompt.thinking.map(effort),
             metadata: prompt.request.metadata,
             cache_control: is_routed_claude.then(|| json!({"type": "ephemeral"})),
+            prompt_cache_key: is_mistral.then(|| prompt.cache_key()),
             stream: true,
             // Mistral reports usage unasked, and refuses the field.
             stream_options: (!is_mistral).then(|| json!({"include_usage": true})),
         })
+    }
+
+    fn header(&self, prompt: &Prompt<'_>) -> Option<(&'static str, String)> {
+        (prompt.host == "api.x.ai").then(|| ("x-grok-conv-id", prompt.cache_key()))
     }
 
     fn reader(&self, _: &Prompt<'_>) -> Box<dyn Reader> {
@@ -93,6 +104,8 @@ struct Body<'a> {
     metadata: Option<&'a Map<String, Value>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     cache_control: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    prompt_cache_key: Option<String>,
     stream: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     stream_options: Option<Value>,
@@ -125,6 +138,7 @@ enum Content<'a> {
 enum ContentPart<'a> {
     Text { text: &'a str },
     ImageUrl { image_url: ImageUrl<'a> },
+    Thinking { thinking: Vec<Self> },
 }
 
 #[derive(Serialize)]
@@ -134,7 +148,7 @@ struct ImageUrl<'a> {
 
 #[derive(Default, Serialize)]
 struct Assistant<'a> {
-    content: Option<Cow<'a, str>>,
+    content: Option<Content<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reasoning_content: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -173,14 +187,18 @@ fn content<'a>(parts: &[Part<'a>]) -> Content<'a> {
 }
 
 fn assistant<'a>(said: &'a [Said<'a>]) -> Message<'a> {
-    let mut message = Assistant::default();
+    let (mut message, mut parts, mut words) = (Assistant::default(), Vec::new(), None::<Cow<'_, str>>);
     for said in said {
         match said {
-            Said::Text { text, .. } => *message.content.get_or_insert_default() += *text,
+            Said::Text { text, .. } => {
+                *words.get_or_insert_default() += *text;
+                parts.push(ContentPart::Text { text });
+            }
             // Reasoning goes back in the field that it came in.
             Said::Reasoning { text, echo } => match echo {
                 Some(details @ Value::Array(_)) => message.reasoning_details = Some(details),
                 Some(field) if *field == "reasoning" => message.reasoning = Some(text),
+                Some(field) if *field == "content" => parts.push(ContentPart::Thinking { thinking: vec![ContentPart::Text { text }] }),
                 _ => message.reasoning_content = Some(text),
             },
             Said::Call(call) => message.tool_calls.push(Call {
@@ -190,6 +208,8 @@ fn assistant<'a>(said: &'a [Said<'a>]) -> Message<'a> {
             }),
         }
     }
+    let has_thinking = parts.iter().any(|part| matches!(part, ContentPart::Thinking { .. }));
+    message.content = if has_thinking { Some(Content::Parts(parts)) } else { words.map(Content::Text) };
     Message::Assistant(message)
 }
 
@@ -285,10 +305,13 @@ impl Reader for Stream {
         match &delta.content {
             Value::String(text) => self.say(text, draft),
             Value::Array(parts) => {
-                parts
-                    .iter()
-                    .filter_map(|it| it["text"].as_str())
-                    .for_each(|it| self.say(it, draft));
+                for part in parts {
+                    let thoughts = part["thinking"].as_array().into_iter().flatten();
+                    for thought in thoughts.filter_map(|it| it["text"].as_str()) {
+                        self.reason(thought, draft).into_iter().for_each(|slot| draft.set_echo(slot, "content".into()));
+                    }
+                    self.say(part["text"].as_str().unwrap_or_default(), draft);
+                }
             }
             _ => {}
         }

@@ -287,9 +287,9 @@ impl Reader for Stream {
         Ok(match candidate.finish_reason.as_str() {
             "" | "FINISH_REASON_UNSPECIFIED" => Flow::More,
             "STOP" => Flow::Finished(Finish::Done),
-            "MAX_TOKENS" => Flow::Finished(Finish::OutputLimit),
+            "MAX_TOKENS" | "CONTINUATION" => Flow::Finished(Finish::OutputLimit),
             "SAFETY" | "RECITATION" | "LANGUAGE" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII"
-            | "IMAGE_SAFETY" => Flow::Finished(Finish::Refusal),
+            | "IMAGE_SAFETY" | "ESCALATION" | "PUP_LIMITED_DISABLED" => Flow::Finished(Finish::Refusal),
             // Such as MALFORMED_FUNCTION_CALL, which another try often cures.
             other => return Err(Failure::transient(format!("it stopped early, saying `{other}`"))),
         })

@@ -5,6 +5,8 @@ mod chat;
 mod gemini;
 mod responses;
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use brood_protocol::api::Thinking;
 use reqwest::Url;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -41,6 +43,11 @@ pub trait Dialect: Send + Sync {
 
     fn body(&self, prompt: &Prompt<'_>) -> serde_json::Result<Vec<u8>>;
 
+    /// What this request needs besides the provider's own headers.
+    fn header(&self, _: &Prompt<'_>) -> Option<(&'static str, String)> {
+        None
+    }
+
     fn reader(&self, prompt: &Prompt<'_>) -> Box<dyn Reader>;
 }
 
@@ -76,6 +83,14 @@ impl<'a> Prompt<'a> {
             description: &tool.description,
             parameters: schema::adapted(&tool.schema),
         })
+    }
+
+    /// Names a conversation by how it began, for servers that route to their cache by a key.
+    fn cache_key(&self) -> String {
+        let mut hasher = DefaultHasher::new();
+        let first = self.request.entries.iter().find_map(|entry| entry.kind.content().first()?.as_text());
+        (self.request.system, first).hash(&mut hasher);
+        format!("{:016x}", hasher.finish())
     }
 
     /// A tool choice without tools is an error on most servers.

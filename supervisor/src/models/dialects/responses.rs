@@ -21,7 +21,9 @@ impl Dialect for Responses {
     }
 
     fn body(&self, prompt: &Prompt<'_>) -> serde_json::Result<Vec<u8>> {
-        let mut input = Vec::new();
+        let leading = prompt.system().filter(|_| crate::models::known::caches_only_input(prompt.id));
+        let developer = |text| Input::Message { role: "developer", content: vec![content(Part::Text(text))], phase: None };
+        let mut input = Vec::from_iter(leading.map(developer));
         for message in prompt.messages {
             match message {
                 Message::Assistant(said) => {
@@ -50,7 +52,7 @@ impl Dialect for Responses {
             offers_thinking.unwrap_or(prompt.thinking.is_some() || prompt.host == "api.openai.com");
         serde_json::to_vec(&Body {
             model: prompt.id,
-            instructions: prompt.system(),
+            instructions: prompt.system().filter(|_| leading.is_none()),
             input,
             tools: tools.collect(),
             tool_choice: prompt.forbids_tools().then_some("none"),
@@ -201,6 +203,7 @@ lenient! {
 
     struct Cached {
         cached_tokens: u64,
+        cache_write_tokens: u64,
     }
 }
 
@@ -340,10 +343,11 @@ impl Stream {
                 self.item(indexed.then_some(index), item, true, draft)?;
             }
         }
-        let Counts { input_tokens, output_tokens, input_tokens_details: Cached { cached_tokens } } =
+        let Counts { input_tokens, output_tokens, input_tokens_details: Cached { cached_tokens, cache_write_tokens } } =
             response.usage.unwrap_or_default();
         draft.report(Usage {
-            input_tokens: input_tokens.saturating_sub(cached_tokens),
+            input_tokens: input_tokens.saturating_sub(cached_tokens).saturating_sub(cache_write_tokens),
+            cache_write_tokens,
             output_tokens,
             cache_read_tokens: cached_tokens,
             ..Usage::default()
