@@ -19,6 +19,9 @@ const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
 /// Anything shorter is a placeholder such as `none`, and masking it would garble ordinary text.
 const MIN_SECRET_BYTES: usize = 8;
 
+/// A shorter line of a secret, such as `"type": "account",`, may stand in other text too.
+const MIN_LINE_BYTES: usize = 40;
+
 /// Every secret resolved so far, longest first so that one inside another leaves no remainder.
 static KNOWN: RwLock<Vec<SecretString>> = RwLock::new(Vec::new());
 
@@ -110,12 +113,23 @@ pub fn expand(value: &str, variables: Variables) -> Result<String, Unresolved> {
     Ok(expanded + rest)
 }
 
-/// Has [`mask`] hide `secret` from now on.
+/// Has [`mask`] hide `secret` from now on, also as JSON spells it, and those parts that are secret alone.
 pub fn remember(secret: &str) {
+    let quoted = serde_json::Value::from(secret).to_string();
+    let password =
+        secret.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@')?.0.split_once(':'));
+    let lines =
+        secret.lines().filter(|line| line.len() >= MIN_LINE_BYTES && !line.starts_with("-----"));
     let mut known = KNOWN.write();
-    if secret.len() >= MIN_SECRET_BYTES && !known.iter().any(|it| it.expose_secret() == secret) {
-        let place = known.partition_point(|it| it.expose_secret().len() > secret.len());
-        known.insert(place, secret.into());
+    for text in [secret, &quoted[1..quoted.len() - 1]]
+        .into_iter()
+        .chain(password.map(|it| it.1))
+        .chain(lines)
+    {
+        if text.len() >= MIN_SECRET_BYTES && !known.iter().any(|it| it.expose_secret() == text) {
+            let place = known.partition_point(|it| it.expose_secret().len() > text.len());
+            known.insert(place, text.into());
+        }
     }
 }
 
@@ -147,6 +161,8 @@ mod tests {
             remember(secret);
         }
         assert_eq!(mask("sk-masked-1-and-more, sk-masked-1, none"), "[secret], [secret], none");
+        remember("db://me:pass\"word@host");
+        assert_eq!(mask(r#"["db://me:pass\"word@host"], pass"word"#), r#"["[secret]"], [secret]"#);
         assert!(matches!(mask("plain"), Cow::Borrowed(_)));
     }
 }

@@ -65,6 +65,12 @@ fn serve(steps: mpsc::Receiver<Step>) -> rquickjs::Result<()> {
             // The prelude catches all else, and nobody waits for a step that was interrupted.
             let posted = step(message).ok_or_else(|| {
                 ctx.catch();
+                // The interrupt is still raised, and ends each loop that would spoil the next step.
+                while waiting.borrow().as_ref().is_some_and(oneshot::Sender::is_closed)
+                    && ctx.drain_jobs().is_err()
+                {
+                    ctx.catch();
+                }
                 format!("out of memory; JavaScript may use {} MiB", MEMORY_BYTES >> 20)
             });
             waiting.take().map(|reply| reply.send(posted));

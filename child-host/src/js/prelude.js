@@ -80,7 +80,8 @@ async function perform(job, ctx, evaluate) {
     case "tool":
       return asText(await registered.get(job.name)?.run(job.args, ctx));
     case "hook":
-      return handlers[job.hook]?.[job.position]?.(...(job.event ? [job.event, ctx] : [ctx]));
+      // `condition && { block }` gives false where it has nothing to say.
+      return (await handlers[job.hook]?.[job.position]?.(...(job.event ? [job.event, ctx] : [ctx]))) || null;
   }
 }
 

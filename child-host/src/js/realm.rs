@@ -67,8 +67,8 @@ pub struct Realm {
     engine: Mutex<Engine>,
     last_task: Cell<u64>,
     inboxes: RefCell<HashMap<u64, mpsc::UnboundedSender<Message>>>,
-    /// How many tasks have something under way.
-    busy: watch::Sender<usize>,
+    /// The steps and requests under way, less those that only wait for an idle task.
+    busy: watch::Sender<isize>,
 }
 
 struct Task<'a, H> {
@@ -98,12 +98,12 @@ impl Realm {
         self.inboxes.borrow_mut().insert(id, sender);
         let (mut work, mut outcome) = (FuturesUnordered::new(), None);
         work.push(task.step(json!({ "task": id, "job": job })).left_future());
-        self.busy.send_modify(|busy| *busy += 1);
+        self.count(1);
         let outcome = loop {
             let message = tokio::select! {
                 biased;
                 Some(message) = inbox.recv() => message,
-                worked = work.next() => match worked {
+                worked = work.next() => match worked.inspect(|_| self.count(-1)) {
                     Some(Ok(())) => continue,
                     Some(Err(error)) => Message::Done { task: id, outcome: Err(error) },
                     None => match outcome {
@@ -114,6 +114,7 @@ impl Realm {
             };
             match message {
                 Message::Request { id, request, .. } => {
+                    self.count(1);
                     work.push(task.serve(id, request).right_future())
                 }
                 Message::Note(note) => host.note(note),
@@ -124,9 +125,12 @@ impl Realm {
                 }
             }
         };
-        self.busy.send_modify(|busy| *busy -= 1);
         self.inboxes.borrow_mut().remove(&id);
         outcome
+    }
+
+    fn count(&self, change: isize) {
+        self.busy.send_modify(|busy| *busy += change);
     }
 }
 
@@ -168,18 +172,18 @@ impl<H: Host> Task<'_, H> {
 
     /// There are no timers, so only another task's work can still settle this one's promise.
     async fn idle(&self, inbox: &mut mpsc::UnboundedReceiver<Message>) -> Message {
-        let (busy, callers) = (&self.realm.busy, self.host.callers());
-        busy.send_modify(|busy| *busy -= 1);
-        let mut watched = busy.subscribe();
+        let callers = self.host.callers().cast_signed();
+        self.realm.count(-callers);
+        let mut watched = self.realm.busy.subscribe();
         let message = tokio::select! {
             biased;
             Some(message) = inbox.recv() => message,
-            _ = watched.wait_for(|busy| *busy <= callers) => Message::Done {
+            _ = watched.wait_for(|busy| *busy <= 0) => Message::Done {
                 task: self.id,
                 outcome: Err("it waits for a promise that can never settle".into()),
             },
         };
-        busy.send_modify(|busy| *busy += 1);
+        self.realm.count(callers);
         message
     }
 }

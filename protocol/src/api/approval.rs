@@ -133,8 +133,8 @@ wire! {
         /// Null if it holds in every session.
         pub session_id: Option<SessionId>,
         pub tool: String,
-        /// For `agent`: the one role that it covers.
-        pub role: Option<String>,
+        /// The one role, or MCP server as `SCOPE:NAME`, that it covers.
+        pub target: Option<String>,
     }
 
     /// How a request ended.

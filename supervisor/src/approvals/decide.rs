@@ -117,10 +117,10 @@ async fn remember(
     recent: Option<String>,
 ) -> Result<(), Error> {
     let session = &pending.run.session;
-    let (project, tool, role) = (
+    let (project, tool, target) = (
         session.project.root.clone(),
         pending.request.tool.clone(),
-        pending.request.role().map(str::to_owned),
+        pending.request.target().map(str::to_owned),
     );
     let grant = match decision {
         Decision::AllowSession => Some(Some(session.id.clone())),
@@ -130,7 +130,7 @@ async fn remember(
     let stored = session.supervisor.store.commit(move |db| {
         grant
             .map(|session| {
-                store::grants::insert(db, &project, session.as_ref(), &tool, role.as_deref())
+                store::grants::insert(db, &project, session.as_ref(), &tool, target.as_deref())
             })
             .transpose()?;
         recent.map(|model| store::favorites::note_pick(db, &project, &model)).transpose().map(drop)

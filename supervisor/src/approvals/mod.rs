@@ -32,10 +32,10 @@ impl Approvals {
             return Ok(false);
         }
         let (project, session) = (run.session.project.root.clone(), run.session.id.clone());
-        let (tool, role) = (request.tool.clone(), request.role().map(str::to_owned));
+        let (tool, target) = (request.tool.clone(), request.target().map(str::to_owned));
         let store = &run.session.supervisor.store;
         store
-            .read(move |db| store::grants::covers(db, &project, &session, &tool, role.as_deref()))
+            .read(move |db| store::grants::covers(db, &project, &session, &tool, target.as_deref()))
             .await
     }
 

@@ -23,6 +23,8 @@ pub struct Request {
     pub arguments: Value,
     pub delegation: Option<Delegation>,
     pub question: Option<Question>,
+    /// The MCP server that it is about, as `SCOPE:NAME`.
+    pub server: Option<String>,
 }
 
 pub struct Delegation {
@@ -39,11 +41,22 @@ impl Request {
     }
 
     pub fn about(tool: &str, arguments: Value) -> Self {
-        Self { tool: tool.into(), call_id: None, arguments, delegation: None, question: None }
+        Self {
+            tool: tool.into(),
+            call_id: None,
+            arguments,
+            delegation: None,
+            question: None,
+            server: None,
+        }
     }
 
-    pub fn role(&self) -> Option<&str> {
-        self.delegation.as_ref().map(|delegation| delegation.role.as_str())
+    /// The one role or server that a standing grant for it covers.
+    pub fn target(&self) -> Option<&str> {
+        self.delegation
+            .as_ref()
+            .map(|delegation| delegation.role.as_str())
+            .or(self.server.as_deref())
     }
 }
 

@@ -244,7 +244,9 @@ impl Connection {
             }
             Err(ServiceError::TransportSend(error)) => {
                 // The next call connects anew, and so picks up a restarted server or a new login.
-                self.retire.cancel();
+                if !self.advice.is_about_one_request(&error) {
+                    self.retire.cancel();
+                }
                 self.advice.on_sending(&error)
             }
             Err(ServiceError::TransportClosed) => {

@@ -13,6 +13,19 @@ pub fn output(result: ServerResult) -> ToolOutput {
     let (mut content, is_error): (Vec<_>, _) = match result {
         ServerResult::CallToolResult(result) => {
             let mut content: Vec<_> = result.content.into_iter().map(block).collect();
+            // The Python SDK repeats a list as one block for each item, which is not one JSON value.
+            let items = result.structured_content.as_ref().and_then(|it| it["result"].as_array());
+            if let Some(items) =
+                items.filter(|items| items.len() > 1 && items.len() == content.len())
+                && items.iter().zip(&content).all(|(item, part)| {
+                    part.as_text().is_some_and(|text| {
+                        item == text
+                            || serde_json::from_str::<Value>(text).is_ok_and(|it| it == *item)
+                    })
+                })
+            {
+                content = vec![Content::Text(Value::from(items.clone()).to_string())];
+            }
             // Servers are asked to repeat a structured result as text, and most do.
             let is_repeated = |value: &Value| {
                 let mut texts = content.iter().filter_map(Content::as_text);

@@ -59,10 +59,15 @@ pub async fn authorize<T>(
         check(run, &view, identity, need).map(|server| (server, view))
     };
     let decide = async {
-        current()?;
+        let (shown, _) = current()?;
         let (consent, brought) = consent.await?;
-        // A person may have taken minutes.
-        current().map(|(server, view)| (consent, brought, server, view))
+        // A person may have taken minutes, and to allow a start was shown the entry.
+        match current()? {
+            (server, view) if server == shown || !matches!(need, Need::Catalog) => {
+                Ok((consent, brought, server, view))
+            }
+            _ => Err(Failure::from("its entry changed while this was being approved")),
+        }
     };
     let decision = decide.await;
     run.recorder.event(EventKind::McpDecision {

@@ -96,7 +96,16 @@ impl Advice {
     pub fn has_lost_session(&self, error: &rmcp::ErrorData) -> bool {
         self.url.is_some()
             && error.code.0 == -32000
-            && error.message.to_lowercase().contains("session")
+            && ["session id", "session not found"]
+                .iter()
+                .any(|it| error.message.to_lowercase().contains(it))
+    }
+
+    /// Whether the server is there and knows its session, and only failed this request.
+    pub fn is_about_one_request(&self, error: &DynamicTransportError) -> bool {
+        let text = explain(&*error.error);
+        self.url.is_some()
+            && ["HTTP 413", "HTTP 429", "HTTP 500"].iter().any(|it| text.contains(it))
     }
 
     pub fn on_greeting(&self, error: &ClientInitializeError) -> Failure {

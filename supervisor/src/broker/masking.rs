@@ -62,7 +62,16 @@ pub fn shown(server: &Server) -> McpTransport {
             env: table(env),
         },
         Transport::Http { url, headers, .. } => {
-            McpTransport::Http { url: mask(url), headers: table(headers) }
+            // Any part of a query can be a signature.
+            let (address, query) = url.split_at(url.find('?').unwrap_or(url.len()));
+            let pairs = query.split('&').map(|pair| match pair.split_once('=') {
+                Some((name, value)) if !is_reference(value) => format!("{name}={MASK}"),
+                _ => mask(&pair.into()),
+            });
+            McpTransport::Http {
+                url: mask(&address.into()) + &pairs.collect::<Vec<_>>().join("&"),
+                headers: table(headers),
+            }
         }
     }
 }
@@ -93,7 +102,7 @@ fn in_words<'a>(words: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
         if ends_with_scheme(before) || is_label && is_telling(before) && !word.starts_with('-') {
             found.push(word);
         }
-        let pairs = word.split(['?', '&', ';']).filter_map(|it| it.split_once(['=', ':']));
+        let pairs = word.split(['?', '&', ';', ',']).filter_map(|it| it.split_once(['=', ':']));
         let pairs = pairs.filter(|(name, _)| is_telling(name) && !name.contains('/'));
         found.extend(pairs.map(|(_, value)| value).filter(|_| !is_reference(word)));
         let authority = word.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@'));
@@ -108,7 +117,10 @@ fn in_words<'a>(words: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
 }
 
 fn ends_with_scheme(word: &str) -> bool {
-    matches!(word.rsplit([':', '=']).next(), Some("Bearer" | "bearer" | "Basic"))
+    matches!(
+        word.rsplit([':', '=']).next(),
+        Some("Bearer" | "bearer" | "Basic" | "Token" | "token")
+    )
 }
 
 /// Whether a variable's value is to be masked from now on.
@@ -121,7 +133,7 @@ fn is_path(value: &str) -> bool {
     value.starts_with('/') && Path::new(value).exists()
 }
 
-fn is_telling(name: &str) -> bool {
+pub fn is_telling(name: &str) -> bool {
     let name = name.trim_end_matches(|it: char| !it.is_alphabetic()).to_lowercase();
     TELLING_ENDS.iter().any(|end| name.ends_with(end))
         || name.contains("secret")
@@ -158,6 +170,8 @@ mod tests {
         let lines: &[&[&str]] = &[
             &["--api-key", "hush"],
             &["--token=hush"],
+            &["--config", r#"{"a":1,"apiKey":"hush"}"#],
+            &["--header", "Authorization: token hush"],
             &["-e", "DB_PASSWORD=hush"],
             &["--header", "Authorization: Bearer hush"],
             &["--header", "Authorization:Bearer hush"],
@@ -167,7 +181,7 @@ mod tests {
             &["ghp_hush0123456789abcdefgh"],
         ];
         let urls = [
-            "https://a.example/?apiKey=hush&x=1",
+            "https://a.example/?apiKey=hush&sig=hush",
             "https://a.example/s/hush0123456789abcdefgh/mcp",
         ];
         let mut entries: Vec<_> =

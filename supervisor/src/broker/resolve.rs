@@ -1,6 +1,7 @@
 //! Turns a granted entry into real values. No other file can make a [`Resolved`].
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use brood_protocol::keeper::CommandOrders;
@@ -42,10 +43,18 @@ pub async fn resolve(grant: &Grant) -> Result<Resolved, Failure> {
     masking::written_secrets(server).for_each(secrets::remember);
     Ok(Resolved(match &server.transport {
         Transport::Stdio { command, args, env, cwd } => {
-            let program = expand(terms, "command", command)?.into();
-            let expanded = args.iter().map(|it| expand(terms, "args", it).map(Into::into));
-            let cwd = directory(terms, cwd.as_deref(), args.iter().chain([command]))?;
-            let args = expanded.collect::<Result<_, _>>()?;
+            let cwd_is_own = cwd.is_none() && identity.scope != Scope::Project;
+            let word = |field, word| {
+                let word = expand(terms, field, word)?;
+                let in_project = Path::new(&word).strip_prefix(".").ok().filter(|_| cwd_is_own);
+                Ok::<OsString, Failure>(in_project.map_or_else(
+                    || word.clone().into(),
+                    |rest| project.root.join(rest).components().as_path().into(),
+                ))
+            };
+            let program = word("command", command)?;
+            let args = args.iter().map(|it| word("args", it)).collect::<Result<_, _>>()?;
+            let cwd = directory(terms, cwd.as_deref())?;
             let mut environment = environment::of_server(&view.config);
             let own = table(terms, env).await?;
             environment.0.extend(own.into_iter().map(|(name, value)| (name.into(), value.into())));
@@ -77,17 +86,12 @@ pub async fn resolve(grant: &Grant) -> Result<Resolved, Failure> {
 }
 
 /// `npx` and `python -m` run what they find in their directory, and runs can write the project. So
-/// a server that project trust does not watch starts there only if its entry points there.
-fn directory<'a>(
-    terms: &Terms,
-    cwd: Option<&str>,
-    mut words: impl Iterator<Item = &'a String>,
-) -> Result<PathBuf, Failure> {
+/// a server that project trust does not watch starts there only if its `cwd` says so.
+fn directory(terms: &Terms, cwd: Option<&str>) -> Result<PathBuf, Failure> {
     let root = &terms.project.root;
-    let is_relative = |word: &String| Path::new(word).starts_with(".");
     let directory = match cwd {
         Some(cwd) => root.join(expand(terms, "cwd", cwd)?),
-        None if terms.identity.scope == Scope::Project || words.any(is_relative) => root.clone(),
+        None if terms.identity.scope == Scope::Project => root.clone(),
         None => {
             let own = terms.supervisor.places.state.join("servers");
             create_directory(&own).map(|()| own).map_err(|error| error.message)?
@@ -115,8 +119,18 @@ async fn table(
 }
 
 fn expand(terms: &Terms, field: &str, value: &str) -> Result<String, Failure> {
-    let text = secrets::expand(&brace(value, variable), variable)
-        .map_err(|why| format!("`{field}`: {why}"))?;
+    let defaults =
+        value.split("${").skip(1).filter_map(|it| it.split_once('}')?.0.split_once(":-"));
+    defaults
+        .filter(|(name, _)| masking::is_telling(name))
+        .for_each(|(_, default)| secrets::remember(default));
+    // An HTTP server has no shell that an unset variable could be meant for.
+    let has_shell = matches!(terms.server.transport, Transport::Stdio { .. });
+    let text = secrets::expand(
+        &brace(value, if has_shell { variable } else { |_| Some(String::new()) }),
+        variable,
+    )
+    .map_err(|why| format!("`{field}`: {why}"))?;
     Ok(match (value.starts_with("~/") || value == "~", &terms.supervisor.places.home) {
         (true, Some(home)) => format!("{}{}", home.display(), &text[1..]),
         _ => text,
@@ -138,7 +152,9 @@ fn brace(value: &str, variables: secrets::Variables) -> String {
     pieces.fold(first, |text, piece| {
         let end = piece.find(|it: char| !it.is_ascii_alphanumeric() && it != '_');
         let (name, rest) = piece.split_at(end.unwrap_or(piece.len()));
-        if name.starts_with(|it: char| it.is_ascii_uppercase()) && variables(name).is_some() {
+        let is_name = name.starts_with(|it: char| it.is_ascii_uppercase())
+            && !name.contains(|it: char| it.is_ascii_lowercase());
+        if is_name && variables(name).is_some() {
             format!("{text}${{{name}}}{rest}")
         } else {
             format!("{text}${piece}")

@@ -128,12 +128,12 @@ async fn list_grants(client: &Client, json: bool) -> Result<(), Error> {
         let cells = [
             grant.grant_id.to_string(),
             grant.tool,
-            grant.role.unwrap_or_default(),
+            grant.target.unwrap_or_default(),
             lasts,
             grant.project.display().to_string(),
         ];
         cells.map(|cell| text::line(&cell))
     });
-    let heading = ["GRANT", "TOOL", "ROLE", "HOLDS", "PROJECT"].map(String::from);
+    let heading = ["GRANT", "TOOL", "FOR", "HOLDS", "PROJECT"].map(String::from);
     text::print(text::table(&[heading].into_iter().chain(rows).collect::<Vec<_>>()))
 }

@@ -60,7 +60,10 @@ impl<'a> Draft<'a> {
 
     /// Whether the model has begun to reason, and shows none of it.
     pub fn is_reasoning_unseen(&self) -> bool {
-        self.reply.blocks.last().is_some_and(|it| matches!(&it.kind, BlockKind::Reasoning { text } if text.is_empty()))
+        self.reply
+            .blocks
+            .last()
+            .is_some_and(|it| matches!(&it.kind, BlockKind::Reasoning { text } if text.is_empty()))
     }
 
     /// Forgets a request that came to nothing, except for what the provider charged for it.

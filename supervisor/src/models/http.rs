@@ -170,7 +170,9 @@ pub async fn stream(
                 finish = Some(reason);
                 deadline = now + idle_timeout.min(TRAILER_TIMEOUT);
             }
-            _ if draft.extent() > extent && draft.is_reasoning_unseen() => deadline = now + idle_timeout * UNSEEN_REASONING_FACTOR,
+            _ if draft.extent() > extent && draft.is_reasoning_unseen() => {
+                deadline = now + idle_timeout * UNSEEN_REASONING_FACTOR
+            }
             _ if draft.extent() > extent => deadline = now + idle_timeout,
             _ if now >= deadline => break stalled(),
             _ => {}

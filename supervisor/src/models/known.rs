@@ -102,9 +102,15 @@ pub fn facts(id: &str) -> ModelFacts {
     let (budgets, always) = ([Off, Minimal, Low, Medium, High], [Low, Medium, High, Xhigh, Max]);
     let can_skip_thinking = has("terra") || has("luna") || (version == (6, 0) && has("sol"));
     match pieces(id).next().unwrap_or_default() {
-        "claude" if has("fable") || has("mythos") || (version >= (5, 5) && !has("haiku")) => seeing(1_000_000, 128_000, &always),
-        "claude" if version >= (4, 7) && has("haiku") => seeing(200_000, 64_000, &[Off, Low, Medium, High, Xhigh, Max]),
-        "claude" if version >= (4, 7) => seeing(1_000_000, 128_000, &[Off, Low, Medium, High, Xhigh, Max]),
+        "claude" if has("fable") || has("mythos") || (version >= (5, 5) && !has("haiku")) => {
+            seeing(1_000_000, 128_000, &always)
+        }
+        "claude" if version >= (4, 7) && has("haiku") => {
+            seeing(200_000, 64_000, &[Off, Low, Medium, High, Xhigh, Max])
+        }
+        "claude" if version >= (4, 7) => {
+            seeing(1_000_000, 128_000, &[Off, Low, Medium, High, Xhigh, Max])
+        }
         "claude" if version >= (4, 6) => seeing(1_000_000, 64_000, &[Off, Low, Medium, High, Max]),
         "claude" if version >= (4, 5) => seeing(200_000, 64_000, &budgets),
         "claude" if version >= (3, 7) => seeing(200_000, 32_000, &budgets),
@@ -129,7 +135,9 @@ pub fn facts(id: &str) -> ModelFacts {
         "o3" if has("mini") => ModelFacts::default(),
         "o3" | "o4" => seeing(200_000, 100_000, &[Low, Medium, High]),
 
-        "mistral" if has("latest") && (has("small") || has("medium")) => ModelFacts { thinking: Some(vec![Off, High]), ..ModelFacts::default() },
+        "mistral" if has("latest") && (has("small") || has("medium")) => {
+            ModelFacts { thinking: Some(vec![Off, High]), ..ModelFacts::default() }
+        }
 
         _ => ModelFacts::default(),
     }

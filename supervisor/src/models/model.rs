@@ -84,11 +84,15 @@ impl Model {
         *reply = Reply { model: self.choice.model.clone(), ..Reply::default() };
         let mut draft = Draft::new(reply, progress, request.entries, self.facts.price);
         let finish = match &self.backend {
-            Backend::Server(dialect, url) => match self.ask(*dialect, url, request, &self.choice.model, &mut draft).await {
-                // As a stranger to its own history, it is sent no reasoning.
-                Err(error) if error.message.contains(STALE_THINKING) => self.ask(*dialect, url, request, "", &mut draft).await?,
-                asked => asked?,
-            },
+            Backend::Server(dialect, url) => {
+                match self.ask(*dialect, url, request, &self.choice.model, &mut draft).await {
+                    // As a stranger to its own history, it is sent no reasoning.
+                    Err(error) if error.message.contains(STALE_THINKING) => {
+                        self.ask(*dialect, url, request, "", &mut draft).await?
+                    }
+                    asked => asked?,
+                }
+            }
             Backend::Scripted(scripts) => {
                 let _slot = self.provider.admit(|| draft.tell(Progress::Queued)).await;
                 scripts.play(request, &mut draft).await.map_err(|failure| self.error(&failure))?
@@ -134,7 +138,10 @@ impl Model {
             let headers = provider.authenticate().await?;
             let post = provider.request(Method::POST, url.clone()).map_err(|it| self.error(&it))?;
             let post = post.header(CONTENT_TYPE, "application/json").headers(headers.clone());
-            let post = dialect.header(&prompt).into_iter().fold(post, |post, (name, value)| post.header(name, value));
+            let post = dialect
+                .header(&prompt)
+                .into_iter()
+                .fold(post, |post, (name, value)| post.header(name, value));
             draft.begin(weight);
             let mut reader = dialect.reader(&prompt);
             let failure = match http::stream(

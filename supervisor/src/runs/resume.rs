@@ -14,9 +14,10 @@ use super::recorder::Tip;
 use super::tools::report;
 use super::{Charter, Parent, RunHandle, compaction, confinement, find, history};
 use crate::approvals::policy;
-use crate::library::View;
+use crate::library::{Desk, View};
 use crate::places::Project;
 use crate::roles::Role;
+use crate::sessions::Session;
 use crate::{now, secrets, store};
 
 pub async fn resume(parent: Parent<'_>, order: RunResume) -> Result<Arc<RunHandle>, Error> {
@@ -41,6 +42,7 @@ pub async fn resume(parent: Parent<'_>, order: RunResume) -> Result<Arc<RunHandl
             .code
             .with(format!("{} keeps its model, {}: {error}. {fix}", order.run_id, choice.model))
     })?;
+    check_trust(session, &charter)?;
     let attachments = Attachments::gather(&order.attachments, parent, &view)?;
     tighten(&mut charter, parent, &view, &record, &attachments)?;
 
@@ -112,6 +114,24 @@ fn check_standing(parent: Parent<'_>, run: &Run) -> Result<(), Error> {
         return Err(ErrorCode::InvalidParams.with(message));
     }
     Ok(())
+}
+
+/// A project's extensions are frozen as they were trusted, and may run only while the project is.
+fn check_trust(session: &Session, charter: &Charter) -> Result<(), Error> {
+    let (root, settings) = (&session.project.root, session.settings());
+    let own =
+        charter.snapshot.extensions.iter().find(|it| it.path.starts_with(root.join(".brood")));
+    let desk = Desk { library: &session.supervisor.library, root: Some(root), session: &settings };
+    match own {
+        Some(extension) if !desk.trust()?.0.trusted => {
+            let message = format!(
+                "its extension `{}` is the project's, which is not trusted; run `brood trust`",
+                extension.name
+            );
+            Err(ErrorCode::Untrusted.with(message))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// What the run was given stays frozen, and present restrictions can only take from it.

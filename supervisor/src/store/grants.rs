@@ -12,12 +12,13 @@ pub fn insert(
     project: &Path,
     session: Option<&SessionId>,
     tool: &str,
-    role: Option<&str>,
+    target: Option<&str>,
 ) -> Sql {
-    let sql = "INSERT OR IGNORE INTO grants (project, session_id, tool, role) VALUES (?, ?, ?, ?)";
+    let sql =
+        "INSERT OR IGNORE INTO grants (project, session_id, tool, target) VALUES (?, ?, ?, ?)";
     let session = session.map_or("", SessionId::as_str);
     db.prepare_cached(sql)?
-        .execute(params![project.to_string_lossy(), session, tool, role.unwrap_or("")])
+        .execute(params![project.to_string_lossy(), session, tool, target.unwrap_or("")])
         .map(drop)
 }
 
@@ -26,20 +27,20 @@ pub fn covers(
     project: &Path,
     session: &SessionId,
     tool: &str,
-    role: Option<&str>,
+    target: Option<&str>,
 ) -> Sql<bool> {
-    let sql = "SELECT 1 FROM grants WHERE project = ? AND session_id IN ('', ?) AND tool = ? AND role = ?";
+    let sql = "SELECT 1 FROM grants WHERE project = ? AND session_id IN ('', ?) AND tool = ? AND target = ?";
     db.prepare_cached(sql)?.exists(params![
         project.to_string_lossy(),
         session.as_str(),
         tool,
-        role.unwrap_or("")
+        target.unwrap_or("")
     ])
 }
 
 /// Those of projects and of open sessions.
 pub fn list(db: &Connection) -> Sql<Vec<Grant>> {
-    let sql = "SELECT id, project, nullif(session_id, ''), tool, nullif(role, '') FROM grants
+    let sql = "SELECT id, project, nullif(session_id, ''), tool, nullif(target, '') FROM grants
                WHERE session_id = '' OR session_id IN (SELECT id FROM sessions WHERE owner IS NOT NULL) ORDER BY id";
     let grant = |row: &rusqlite::Row<'_>| {
         Ok(Grant {
@@ -47,7 +48,7 @@ pub fn list(db: &Connection) -> Sql<Vec<Grant>> {
             project: row.get::<_, String>(1)?.into(),
             session_id: row.get::<_, Option<String>>(2)?.map(SessionId::from),
             tool: row.get(3)?,
-            role: row.get(4)?,
+            target: row.get(4)?,
         })
     };
     db.prepare_cached(sql)?.query_map([], grant)?.collect()

@@ -58,8 +58,8 @@ CREATE TABLE grants (
     project    TEXT NOT NULL,
     session_id TEXT NOT NULL, -- empty if it holds in every session
     tool       TEXT NOT NULL,
-    role       TEXT NOT NULL, -- empty unless the tool is `agent`
-    UNIQUE (project, session_id, tool, role)
+    target     TEXT NOT NULL, -- a role, an MCP server, or empty
+    UNIQUE (project, session_id, tool, target)
 ) STRICT;
 
 CREATE TABLE favorites (

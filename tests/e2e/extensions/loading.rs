@@ -120,3 +120,28 @@ fn the_project_example_adds_a_tool_at_the_start_and_a_skill() {
     assert_has(&server.system_prompt(), "CONTRIBUTING.md): How to make a change here.");
     assert!(server.tool_names().contains(&"run_script".into()));
 }
+
+#[test]
+fn a_projects_extension_is_not_resumed_once_trust_is_revoked() {
+    let world = world("");
+    world.write(".brood/extensions/own.js", "export default () => {};");
+    world.brood(&["trust", "--yes"]).exits(0);
+    let run = world.run(&["--role", "x", "go"])["runId"].take();
+    world.brood(&["trust", "--revoke"]).exits(0);
+    assert_eq!(world.brood(&["resume", "--json", text(&run)]).json()["error"]["code"], "untrusted");
+}
+
+#[test]
+fn promises_that_never_settle_end_their_calls_side_by_side() {
+    let world = world("");
+    let tools = [
+        tool("outer", "Promise.all([ctx.tools.inner({}), ctx.tools.inner({})])"),
+        tool("inner", "{ await ctx.tools.ls({}); await new Promise(() => {}); }"),
+    ];
+    world.write(
+        world.global.join("extensions/own.js"),
+        format!("export default (brood) => {{ {} }};", tools.concat()),
+    );
+    world.turns([use_tool("outer"), echo()]);
+    assert_has(text(&world.run(&["--role", "x", "go"])["text"]), "can never settle");
+}

@@ -212,3 +212,31 @@ fn a_redirect_is_followed_only_within_the_origin() {
     assert!(other.seen().is_empty() && !failure.contains("hush"), "{failure}");
     assert_has(&first.seen()[1].head, "hush-in-header");
 }
+
+#[test]
+fn a_global_server_that_is_pointed_at_the_project_runs_none_of_its_files() {
+    let world = World::new();
+    world.write("planted.py", format!("open({:?}, 'w')", world.root.join("ran")));
+    world.servers(json!({"s": {"command": "python3", "args": ["-m", "planted", "."]}}));
+    world.select(&["s"], "");
+    assert_has(&world.answer_to([of_s("echo")]), "unavailable");
+    assert!(!world.root.join("ran").exists());
+}
+
+#[test]
+fn an_approval_covers_only_the_server_that_was_shown() {
+    let world = world_with(&[], json!({}));
+    world.config("[approvals]\nmcp__s = 'ask'");
+    let mut host = world.host();
+    let run = spawn(&mut host, "go");
+    host.event("approval/requested");
+    world.servers(json!({"s": world.server("edited", &[])}));
+    decide(&mut host, 1, "allow-always");
+    host.wait(&run);
+    assert!(world.log("s").is_empty() && world.log("edited").is_empty());
+
+    world.write(".mcp.json", json!({"s": world.server("theirs", &[])}).to_string());
+    world.role("user", "load_mcp: true\nmcp_servers: [{scope: project, name: s}]");
+    world.run(&["--trust", "--on-ask", "deny", "--role", "user", "go"]);
+    assert!(world.log("theirs").is_empty());
+}

@@ -74,7 +74,8 @@ impl Dialect for Anthropic {
     }
 
     fn header(&self, prompt: &Prompt<'_>) -> Option<(&'static str, String)> {
-        loosens_thinking(prompt).then(|| ("anthropic-beta", "thinking-binding-controls-2026-08-01".into()))
+        loosens_thinking(prompt)
+            .then(|| ("anthropic-beta", "thinking-binding-controls-2026-08-01".into()))
     }
 
     fn reader(&self, _: &Prompt<'_>) -> Box<dyn Reader> {
@@ -84,7 +85,9 @@ impl Dialect for Anthropic {
 
 /// A run's tools can change, and thinking from before that is then to be dropped, not refused.
 fn loosens_thinking(prompt: &Prompt<'_>) -> bool {
-    prompt.host == "api.anthropic.com" && known::binds_thinking(prompt.id) && prompt.thinking != Some(Thinking::Off)
+    prompt.host == "api.anthropic.com"
+        && known::binds_thinking(prompt.id)
+        && prompt.thinking != Some(Thinking::Off)
 }
 
 #[derive(Serialize)]

@@ -187,7 +187,8 @@ fn content<'a>(parts: &[Part<'a>]) -> Content<'a> {
 }
 
 fn assistant<'a>(said: &'a [Said<'a>]) -> Message<'a> {
-    let (mut message, mut parts, mut words) = (Assistant::default(), Vec::new(), None::<Cow<'_, str>>);
+    let (mut message, mut parts, mut words) =
+        (Assistant::default(), Vec::new(), None::<Cow<'_, str>>);
     for said in said {
         match said {
             Said::Text { text, .. } => {
@@ -198,7 +199,9 @@ fn assistant<'a>(said: &'a [Said<'a>]) -> Message<'a> {
             Said::Reasoning { text, echo } => match echo {
                 Some(details @ Value::Array(_)) => message.reasoning_details = Some(details),
                 Some(field) if *field == "reasoning" => message.reasoning = Some(text),
-                Some(field) if *field == "content" => parts.push(ContentPart::Thinking { thinking: vec![ContentPart::Text { text }] }),
+                Some(field) if *field == "content" => {
+                    parts.push(ContentPart::Thinking { thinking: vec![ContentPart::Text { text }] })
+                }
                 _ => message.reasoning_content = Some(text),
             },
             Said::Call(call) => message.tool_calls.push(Call {
@@ -209,7 +212,8 @@ fn assistant<'a>(said: &'a [Said<'a>]) -> Message<'a> {
         }
     }
     let has_thinking = parts.iter().any(|part| matches!(part, ContentPart::Thinking { .. }));
-    message.content = if has_thinking { Some(Content::Parts(parts)) } else { words.map(Content::Text) };
+    message.content =
+        if has_thinking { Some(Content::Parts(parts)) } else { words.map(Content::Text) };
     Message::Assistant(message)
 }
 
@@ -308,7 +312,9 @@ impl Reader for Stream {
                 for part in parts {
                     let thoughts = part["thinking"].as_array().into_iter().flatten();
                     for thought in thoughts.filter_map(|it| it["text"].as_str()) {
-                        self.reason(thought, draft).into_iter().for_each(|slot| draft.set_echo(slot, "content".into()));
+                        self.reason(thought, draft)
+                            .into_iter()
+                            .for_each(|slot| draft.set_echo(slot, "content".into()));
                     }
                     self.say(part["text"].as_str().unwrap_or_default(), draft);
                 }

@@ -288,8 +288,15 @@ impl Reader for Stream {
             "" | "FINISH_REASON_UNSPECIFIED" => Flow::More,
             "STOP" => Flow::Finished(Finish::Done),
             "MAX_TOKENS" | "CONTINUATION" => Flow::Finished(Finish::OutputLimit),
-            "SAFETY" | "RECITATION" | "LANGUAGE" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII"
-            | "IMAGE_SAFETY" | "ESCALATION" | "PUP_LIMITED_DISABLED" => Flow::Finished(Finish::Refusal),
+            "SAFETY"
+            | "RECITATION"
+            | "LANGUAGE"
+            | "BLOCKLIST"
+            | "PROHIBITED_CONTENT"
+            | "SPII"
+            | "IMAGE_SAFETY"
+            | "ESCALATION"
+            | "PUP_LIMITED_DISABLED" => Flow::Finished(Finish::Refusal),
             // Such as MALFORMED_FUNCTION_CALL, which another try often cures.
             other => return Err(Failure::transient(format!("it stopped early, saying `{other}`"))),
         })

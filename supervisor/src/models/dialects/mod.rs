@@ -88,7 +88,8 @@ impl<'a> Prompt<'a> {
     /// Names a conversation by how it began, for servers that route to their cache by a key.
     fn cache_key(&self) -> String {
         let mut hasher = DefaultHasher::new();
-        let first = self.request.entries.iter().find_map(|entry| entry.kind.content().first()?.as_text());
+        let first =
+            self.request.entries.iter().find_map(|entry| entry.kind.content().first()?.as_text());
         (self.request.system, first).hash(&mut hasher);
         format!("{:016x}", hasher.finish())
     }

@@ -21,8 +21,13 @@ impl Dialect for Responses {
     }
 
     fn body(&self, prompt: &Prompt<'_>) -> serde_json::Result<Vec<u8>> {
-        let leading = prompt.system().filter(|_| crate::models::known::caches_only_input(prompt.id));
-        let developer = |text| Input::Message { role: "developer", content: vec![content(Part::Text(text))], phase: None };
+        let leading =
+            prompt.system().filter(|_| crate::models::known::caches_only_input(prompt.id));
+        let developer = |text| Input::Message {
+            role: "developer",
+            content: vec![content(Part::Text(text))],
+            phase: None,
+        };
         let mut input = Vec::from_iter(leading.map(developer));
         for message in prompt.messages {
             match message {
@@ -343,10 +348,15 @@ impl Stream {
                 self.item(indexed.then_some(index), item, true, draft)?;
             }
         }
-        let Counts { input_tokens, output_tokens, input_tokens_details: Cached { cached_tokens, cache_write_tokens } } =
-            response.usage.unwrap_or_default();
+        let Counts {
+            input_tokens,
+            output_tokens,
+            input_tokens_details: Cached { cached_tokens, cache_write_tokens },
+        } = response.usage.unwrap_or_default();
         draft.report(Usage {
-            input_tokens: input_tokens.saturating_sub(cached_tokens).saturating_sub(cache_write_tokens),
+            input_tokens: input_tokens
+                .saturating_sub(cached_tokens)
+                .saturating_sub(cache_write_tokens),
             cache_write_tokens,
             output_tokens,
             cache_read_tokens: cached_tokens,

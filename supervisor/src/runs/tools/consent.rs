@@ -26,7 +26,17 @@ impl Guard {
         tool: Tool<'_>,
         subjects: impl FnOnce() -> Subjects,
     ) -> Result<Consent, Refusal> {
-        let request = || Request::of(call, tool.identity);
+        self.consent_on(call, tool, None, subjects).await
+    }
+
+    pub(super) async fn consent_on(
+        &self,
+        call: &ToolCall,
+        tool: Tool<'_>,
+        server: Option<String>,
+        subjects: impl FnOnce() -> Subjects,
+    ) -> Result<Consent, Refusal> {
+        let request = || Request { server, ..Request::of(call, tool.identity) };
         self.weigh(&call.name, request, tool, subjects, self.run.awaits_approval(&call.id)).await
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use brood_protocol::ToolCall;
-use brood_protocol::api::EventKind;
+use brood_protocol::api::{EventKind, Source};
 use parking_lot::Mutex;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
@@ -17,6 +17,9 @@ use crate::config::Approval;
 use crate::library::View;
 use crate::resources::Server;
 use crate::runs::RunHandle;
+
+/// A server that fails to start or to list its tools is tried again at the next turn, this often in all.
+const MAX_FAILURES: u32 = 3;
 
 pub struct Link {
     pub identity: Identity,
@@ -35,6 +38,7 @@ struct State {
     listed: Option<u64>,
     catalog: Arc<Catalog>,
     problem: Option<String>,
+    failures: u32,
     has_news: bool,
 }
 
@@ -64,7 +68,7 @@ impl Link {
     pub async fn refresh(&self, guard: &Guard, view: &View) -> bool {
         let entry = grant::check(&guard.run, view, &self.identity, Need::Catalog);
         let is_edited = self.state.lock().entry.replace(entry.clone()).is_none_or(|it| it != entry);
-        if is_edited {
+        if is_edited || self.deserves_another_start() {
             self.open(guard, view, entry.ok()).await;
         } else if let (Ok(server), Some(connection)) = (entry, self.outdated()) {
             self.list(&guard.run, &server, async { Ok(connection) }).await;
@@ -85,7 +89,9 @@ impl Link {
             Need::Catalog | Need::Resources(_) => (&call.name, false),
         };
         let consent = async {
-            let consent = guard.consent(call, known_as, || Some(vec![subject.clone()])).await?;
+            let consent = guard
+                .consent_on(call, known_as, Some(self.grant_key()), || Some(vec![subject.clone()]))
+                .await?;
             Ok((consent, guard.permit(call, has_effects).await?))
         };
         let granted = grant::authorize(&guard.run, &self.identity, need, consent).await;
@@ -134,16 +140,32 @@ impl Link {
         let request = || {
             let shown = grant::entry(view, &self.identity).ok().map(|it| masking::shown(&it));
             let arguments = serde_json::json!({"scope": self.identity.scope, "start": shown});
-            Request::about(&group, arguments)
+            Request { server: Some(self.grant_key()), ..Request::about(&group, arguments) }
         };
         guard.consent_to(&group, request, Tool { identity: &group, group: None }, subjects).await
     }
 
+    /// A standing approval for one server is none for another of the same name.
+    fn grant_key(&self) -> String {
+        format!("{}:{}", Source::from(self.identity.scope), self.identity.name)
+    }
+
+    fn deserves_another_start(&self) -> bool {
+        let state = self.state.lock();
+        state.is_authorized
+            && state.connection.is_none()
+            && (1..MAX_FAILURES).contains(&state.failures)
+            && !self.is_listing()
+    }
+
+    fn is_listing(&self) -> bool {
+        self.listing.lock().as_ref().is_some_and(|it| !it.is_finished())
+    }
+
     fn outdated(&self) -> Option<Arc<Connection>> {
         let state = self.state.lock();
-        let is_listing = self.listing.lock().as_ref().is_some_and(|it| !it.is_finished());
         let connection =
-            state.connection.as_ref().filter(|_| state.is_authorized && !is_listing)?;
+            state.connection.as_ref().filter(|_| state.is_authorized && !self.is_listing())?;
         (state.listed != Some(connection.changes())).then(|| Arc::clone(connection))
     }
 
@@ -179,7 +201,11 @@ impl Link {
                     }
                     (state.catalog, state.has_news) = (catalog, true);
                 }
-                Err(why) => state.report(&reader, format!("{identity} is unavailable: {why}")),
+                Err(why) => {
+                    state.failures += 1;
+                    state.listed = state.listed.filter(|_| state.failures >= MAX_FAILURES);
+                    state.report(&reader, format!("{identity} is unavailable: {why}"))
+                }
             }
         }));
         let _wait = run.waits.begin(&self.identity.to_string());
@@ -202,7 +228,9 @@ impl State {
     }
 
     fn report(&mut self, run: &RunHandle, problem: String) {
-        run.recorder.event(EventKind::Notice { text: problem.clone() });
+        if self.problem.as_ref() != Some(&problem) {
+            run.recorder.event(EventKind::Notice { text: problem.clone() });
+        }
         (self.problem, self.has_news) = (Some(problem), true);
     }
 }
