@@ -16,6 +16,7 @@ mod faults;
 mod harness;
 mod hosts;
 mod mcp;
+mod mcp_serve;
 mod models;
 mod outputs;
 mod providers;

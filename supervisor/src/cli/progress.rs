@@ -38,7 +38,16 @@ impl Progress {
     }
 
     pub fn note(&mut self, event: &Event) {
-        let Some(id) = &event.run_id else { return };
+        let Some(line) = self.line(event) else { return };
+        match &mut self.held {
+            Some(held) => held.push(line),
+            None => self.say(line),
+        }
+    }
+
+    /// An event in words, if it is worth a line.
+    pub fn line(&mut self, event: &Event) -> Option<String> {
+        let id = event.run_id.as_ref()?;
         let what = match &event.kind {
             EventKind::RunCreated { run, resumed } => {
                 let indent = "  ".repeat(usize::from(run.depth.saturating_sub(1)));
@@ -67,17 +76,17 @@ impl Progress {
             EventKind::Compacted {} => "has compacted its conversation".into(),
             EventKind::Notice { text } => format!("notice: {text}"),
             EventKind::RunEnded { result } => ending(result),
-            _ => return,
+            _ => return None,
         };
         let line = format!(
             "{} {}",
             self.labels.get(id).map_or(id.as_str(), String::as_str),
             text::line(&what)
         );
-        match &mut self.held {
-            Some(held) => held.push(line),
-            None => self.say(line),
+        if matches!(event.kind, EventKind::RunEnded { .. }) {
+            self.labels.remove(id);
         }
+        Some(line)
     }
 
     /// Writes lines that stay, above those that are redrawn.

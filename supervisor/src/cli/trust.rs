@@ -92,7 +92,7 @@ pub async fn before_run(client: &Client, cwd: PathBuf) -> Result<(), Error> {
 }
 
 /// Going on without a project's config would ignore its limits.
-fn require_config(project: &ProjectTrust) -> Result<(), Error> {
+pub fn require_config(project: &ProjectTrust) -> Result<(), Error> {
     let Some(config) = blocked(project).find(|it| it.kind == TrustKind::Config) else {
         return Ok(());
     };
@@ -108,7 +108,7 @@ fn require_config(project: &ProjectTrust) -> Result<(), Error> {
 }
 
 /// Trusts exactly what `project` shows.
-async fn grant(client: &Client, project: ProjectTrust) -> Result<ProjectTrust, Error> {
+pub async fn grant(client: &Client, project: ProjectTrust) -> Result<ProjectTrust, Error> {
     client
         .call(TrustGrant {
             cwd: Some(project.root),
@@ -131,7 +131,7 @@ fn has_terminal() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
 }
 
-fn blocked(project: &ProjectTrust) -> impl Iterator<Item = &TrustEntry> {
+pub fn blocked(project: &ProjectTrust) -> impl Iterator<Item = &TrustEntry> {
     project.entries.iter().filter(|it| it.blocked.is_some())
 }
 
@@ -139,7 +139,7 @@ fn is_broken(entry: &TrustEntry) -> bool {
     entry.summary.is_none()
 }
 
-fn describe(TrustEntry { kind, name, summary, blocked, .. }: &TrustEntry) -> String {
+pub fn describe(TrustEntry { kind, name, summary, blocked, .. }: &TrustEntry) -> String {
     let blocked = blocked.as_ref().map(|why| format!(" (blocked: {why})")).unwrap_or_default();
     text::line(&format!(
         "{} {name}: {}{blocked}",

@@ -1,19 +1,30 @@
 //! Whether any of the files that were read has changed since.
 
 use std::fs::{self, Metadata};
+use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use nix::errno::Errno;
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
+use tokio::net::unix::pipe::Receiver;
 
 /// The kernel's file clock ticks at least this often. A second write within a tick leaves no trace.
 const CLOCK_TICK: Duration = Duration::from_millis(12);
 
+const CHANGES: AddWatchFlags = AddWatchFlags::IN_ALL_EVENTS
+    .difference(AddWatchFlags::IN_ACCESS)
+    .difference(AddWatchFlags::IN_OPEN)
+    .difference(AddWatchFlags::IN_CLOSE_NOWRITE);
+
 /// A watch takes milliseconds to close, so it is only for many files that are asked about often.
 const WATCH_FROM_FILES: usize = 32;
 const WATCH_FROM_CHECKS: u32 = 8;
+
+/// How often a wait looks, if the user is out of watches.
+const POLL_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Stamps {
@@ -53,6 +64,12 @@ impl Stamp {
 }
 
 impl Stamps {
+    pub fn of(path: &Path) -> Self {
+        let mut stamps = Self::default();
+        stamps.note(path, fs::metadata(path).ok().as_ref(), true);
+        stamps
+    }
+
     /// Call this before reading `path`, so that a write in between is seen as a change.
     pub(super) fn note(&mut self, path: &Path, metadata: Option<&Metadata>, is_root: bool) {
         let version = metadata.map(Version::of);
@@ -78,12 +95,44 @@ impl Stamps {
         self.leaves.iter().all(Stamp::holds)
     }
 
+    /// Sleeps until the files are to be read again.
+    pub async fn changed(mut self) {
+        if self.sleep_on_watch().await.is_err() {
+            while self.hold() {
+                tokio::time::sleep(POLL_INTERVAL).await;
+            }
+        }
+    }
+
+    async fn sleep_on_watch(&self) -> io::Result<()> {
+        let watch = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC)?;
+        let events = Receiver::from_owned_fd_unchecked(watch.as_fd().try_clone_to_owned()?)?;
+        let all = || self.roots.iter().chain(&self.leaves);
+        // Several paths may share a folder, and a watch that is added again must lose nothing.
+        let also = AddWatchFlags::from_bits_retain(nix::libc::IN_MASK_ADD);
+        let arrivals = AddWatchFlags::IN_CREATE | AddWatchFlags::IN_MOVED_TO | also;
+        loop {
+            for Stamp { path, version } in all() {
+                if version.is_some() {
+                    watch.add_watch(path, CHANGES | also)?;
+                } else if let Some(folder) = path.ancestors().find(|it| it.is_dir()) {
+                    watch.add_watch(folder, arrivals)?;
+                }
+            }
+            if self.unsettled || !all().all(Stamp::holds) {
+                return Ok(());
+            }
+            events.readable().await?;
+            // A busy folder must not keep this busy too.
+            tokio::time::sleep(10 * CLOCK_TICK).await;
+            while events.try_read(&mut [0; 4096]).is_ok() {}
+        }
+    }
+
     fn watch_leaves(&self) -> nix::Result<Inotify> {
-        let changes = AddWatchFlags::IN_ALL_EVENTS
-            - (AddWatchFlags::IN_ACCESS | AddWatchFlags::IN_OPEN | AddWatchFlags::IN_CLOSE_NOWRITE);
         let watch = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC)?;
         for leaf in &self.leaves {
-            watch.add_watch(&leaf.path, changes)?;
+            watch.add_watch(&leaf.path, CHANGES)?;
         }
         Ok(watch)
     }

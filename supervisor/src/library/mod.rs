@@ -216,6 +216,15 @@ impl Desk<'_> {
     }
 }
 
+/// The stamps of every file that a project's view is made from, to wait for a change to one.
+pub fn stamps(places: &Places, root: &Path) -> Stamps {
+    let (mut scan, folders) = (Scan::default(), Folders::global(places));
+    read_config(&mut scan, &folders);
+    Shelf::read(&mut scan, &folders);
+    ProjectFiles::read(&mut scan, root, places);
+    scan.stamps
+}
+
 /// Takes an entry out of a list that is in order of use, or else makes room for one.
 fn take<T>(list: &mut Vec<T>, most: usize, wanted: impl Fn(&T) -> bool) -> Option<T> {
     let found = list.iter().rposition(wanted).map(|index| list.remove(index));

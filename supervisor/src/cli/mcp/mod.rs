@@ -3,6 +3,7 @@
 mod demo_server;
 mod list;
 mod login;
+mod serve;
 mod test;
 
 use brood_protocol::snapshot::Scope;
@@ -10,7 +11,7 @@ use brood_protocol::snapshot::Scope;
 use super::Outcome;
 use crate::places::Places;
 
-/// See, test and log in to MCP servers
+/// Serve an MCP client, or see, test and log in to MCP servers
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  brood mcp list")]
 pub struct Mcp {
@@ -20,6 +21,7 @@ pub struct Mcp {
 
 #[derive(clap::Subcommand)]
 enum Action {
+    Serve(serve::Serve),
     List(list::List),
     Test(test::Test),
     Login(login::Login),
@@ -41,6 +43,7 @@ struct Named {
 impl Mcp {
     pub fn execute(self, places: Places) -> Outcome {
         match self.action {
+            Action::Serve(command) => command.execute(places),
             Action::List(command) => command.execute(places),
             Action::Test(command) => command.execute(places),
             Action::Login(command) => command.execute(places),

@@ -37,6 +37,9 @@ const UNSIGNED_COMMITS: [(&str, &str); 3] = [
     ("GIT_CONFIG_VALUE_0", "false"),
 ];
 
+/// Set for each MCP server, so that `brood mcp serve` knows when its client is brood.
+pub const SERVER_MARK: &str = "BROOD_MCP_CLIENT";
+
 /// Where a name comes twice, the later wins.
 pub fn of(confinement: &Confinement, config: &Config) -> Environment {
     let mut names: Vec<String> =
@@ -61,7 +64,10 @@ pub fn of(confinement: &Confinement, config: &Config) -> Environment {
 
 /// An MCP server is not confined, and may need the network to install itself.
 pub fn of_server(config: &Config) -> Environment {
-    of(&Confinement { unsandboxed: true, network: Network::On, ..Confinement::default() }, config)
+    let free = Confinement { unsandboxed: true, network: Network::On, ..Confinement::default() };
+    let mut environment = of(&free, config);
+    environment.0.push((SERVER_MARK.into(), "1".into()));
+    environment
 }
 
 /// Whether every shell is given this variable.
