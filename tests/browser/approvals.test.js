@@ -124,3 +124,36 @@ scenario("a click that comes as a card moves into place answers nothing", async 
   await press(cards, "Deny");
   assert.doesNotMatch((await result).text, /listed/);
 });
+
+scenario("a click that comes as a card's picker closes answers nothing", async (world) => {
+  world.config('[limits]\nmax_depth = 2\n[approvals]\nagent = "ask"');
+  world.script({ Lead: [calls(delegate("Look")), { text: "Done." }], "": [{ text: "Seen." }] });
+  const page = await world.open();
+  const result = world.run("Lead the work");
+  await press(page, "Model: Default (test/small)");
+  await find(page, "button", "Always allow").click({ trial: true });
+  await page.evaluate(() => {
+    const picker = document.querySelector(".picker");
+    const allow = /** @type {HTMLElement} */ (document.querySelector(".decisions button"));
+    const click = () => picker?.isConnected || allow.click();
+    new MutationObserver(click).observe(picker?.parentNode ?? document, { childList: true });
+  });
+  await press(page, "test/large");
+  await press(page, "Deny");
+  await result;
+  assert.equal(JSON.parse(await world.brood("runs", "--json")).runs[0].stopReason, "denied");
+});
+
+scenario("a card says what is out of sight, and how far a grant reaches", async (world) => {
+  world.config('[approvals]\nwrite = "ask"');
+  const content = `Hello${"\n".repeat(60)}Hidden`;
+  world.script({ "": [calls(["write", { content, path: "new.txt" }]), { text: "Done." }] });
+  const page = await world.open();
+  const result = world.run("Write");
+  const card = page.getByRole("article");
+  await sees(card, "Scroll the arguments");
+  await sees(card, /every call of write in the project at \/.*\/shop/);
+  assert.deepEqual(await card.locator("dt").allTextContents(), ["path", "content"]);
+  await press(card, "Deny");
+  await result;
+});

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { find, openRole, press, save, sees } from "./page.js";
+import { drawn, find, openRole, press, save, sees } from "./page.js";
 import { scenario } from "./world.js";
 
 /** @param {import("playwright-core").Locator} control */
@@ -183,4 +183,47 @@ scenario("a model that cannot be bound is shown at its field", async (world) => 
   const page = await world.open();
   await openRole(page, "writer");
   await (await notesOf(find(page, "button", "Model: test/absent"))).getByRole("alert").waitFor();
+});
+
+scenario("an edit of the tools keeps the entries that it is not about", async (world) => {
+  world.role("writer", "tools: read bash host:open");
+  const page = await world.open();
+  await openRole(page, "writer");
+  const tools = () => /tools:(.*)\n---/s.exec(world.read("brood/roles/writer.md") ?? "")?.[1];
+  const others = find(page, "textbox", "Other tools");
+  await find(page, "checkbox", "bash").uncheck();
+  await others.press("End");
+  for (const key of ", read(docs/*)") {
+    await page.keyboard.type(key);
+    await drawn(page);
+  }
+  await save(page);
+  assert.match(tools() ?? "", /^\W*read\W+host:open\W+read\(docs\/\*\)\W*$/);
+  await find(page, "switch", "All built-in tools").check();
+  await sees(page, "Unsaved changes");
+  await save(page);
+  assert.match(tools() ?? "", /^\W*\*\W+host:open\W*$/);
+  assert.equal(await others.inputValue(), "host:open");
+});
+
+scenario("a copy is denied what the role and its overlay each deny", async (world) => {
+  world.config('[roles.writer]\ndisallowed_tools = ["write"]');
+  world.role("writer", "disallowed_tools: bash");
+  const page = await world.open();
+  await openRole(page, "writer");
+  await press(page, "Copy");
+  await find(page, "textbox", "Name").waitFor();
+  await press(page, "Save");
+  await find(page, "heading", "writer-copy").waitFor();
+  assert.match(world.read("brood/roles/writer-copy.md") ?? "", /disallowed_tools:\W+bash\W+write/);
+});
+
+scenario("a new model keeps the thinking that was written with the old one", async (world) => {
+  world.role("helper", "model: test/small:low", "home/.pi/agent/agents");
+  const page = await world.open();
+  await openRole(page, "helper");
+  await press(page, "Model: test/small");
+  await press(page, "test/large");
+  await save(page);
+  assert.equal(await find(page, "combobox", "Thinking").inputValue(), "low");
 });

@@ -12,7 +12,7 @@ import { Task } from "../ui/task.js";
 /** @import { Approval, ApprovalDecide, Decision, Question } from "brood" */
 /** @import { Supervisor } from "../client/supervisor.js" */
 
-/** A click this soon after a card came or moved was aimed at whatever was there before. */
+/** A click this soon after its answers came or moved was aimed at whatever was there before. */
 const SETTLE_MS = 500;
 
 export class ApprovalCard {
@@ -20,7 +20,10 @@ export class ApprovalCard {
   #pick = NO_PICK;
   #answer = "";
   #task = new Task();
-  #place = -1;
+  /** Where its answers were last drawn, whatever the scrolling. */
+  #place = "";
+  /** Whether its arguments are longer than their box. */
+  #isCut = false;
   /** Runs while the card settles. @type {ReturnType<typeof setTimeout> | undefined} */
   #settling;
 
@@ -36,10 +39,7 @@ export class ApprovalCard {
     this.picker = new ModelPicker(supervisor.call, () => ({ sessionId: approval.sessionId }));
   }
 
-  /** @param {number} place In the queue. */
-  view(place) {
-    if (place !== this.#place) this.#settle();
-    this.#place = place;
+  view() {
     const { approvalId, ancestry, tool, modelChoices, question, expiresAt } = this.approval;
     const role = ancestry.at(-1)?.role ?? "";
     const title = t(
@@ -48,7 +48,7 @@ export class ApprovalCard {
     );
     return h(
       "article.card",
-      { key: approvalId, "aria-labelledby": approvalId },
+      { key: approvalId, "aria-labelledby": approvalId, drawn: (card) => this.#measure(card) },
       h("h3", { id: approvalId }, title),
       h(
         "ol.ancestry",
@@ -68,6 +68,18 @@ export class ApprovalCard {
     );
   }
 
+  /** @param {HTMLElement} card */
+  #measure(card) {
+    const box = card.querySelector(".scroll");
+    const isCut = box !== null && box.scrollHeight > box.clientHeight;
+    const answers = /** @type {HTMLElement} */ (card.querySelector(".decisions"));
+    const place = `${answers.offsetLeft} ${answers.offsetTop}`;
+    if (place === this.#place && isCut === this.#isCut) return;
+    [this.#place, this.#isCut] = [place, isCut];
+    this.#settle();
+    redraw();
+  }
+
   #settle() {
     clearTimeout(this.#settling);
     this.#settling = setTimeout(() => {
@@ -77,7 +89,12 @@ export class ApprovalCard {
   }
 
   #request() {
-    const { arguments: given, modelChoices: known } = this.approval;
+    const { arguments: given, modelChoices: known, tool, ancestry, sessionId } = this.approval;
+    const reach = t(known ? "approval.reachesRole" : "approval.reachesTool", {
+      tool,
+      role: ancestry.at(-1)?.role ?? "",
+      cwd: this.supervisor.sessions.get(sessionId) ?? "…",
+    });
     const fallback = known?.find((it) => it.section === "default")?.model;
     const { model: modelOverride, thinking: thinkingLevel } = this.#pick;
     /** @type {(decision: Decision, kind?: string) => ReturnType<typeof button>} */
@@ -89,6 +106,7 @@ export class ApprovalCard {
         { tabindex: 0, role: "group", "aria-label": t("approval.arguments") },
         argumentList(given),
       ),
+      this.#isCut && h("p.notice", {}, t("approval.cut")),
       known &&
         this.picker.view({
           pick: this.#pick,
@@ -104,6 +122,7 @@ export class ApprovalCard {
         allow("allow-always"),
         this.#button(t("decision.deny"), { decision: "deny" }, "danger"),
       ),
+      h("p.hint", {}, reach),
     ];
   }
 
@@ -123,7 +142,7 @@ export class ApprovalCard {
             textBox("input", this.#answer, (answer) => (this.#answer = answer), {
               "aria-label": t("approval.yourAnswer"),
             }),
-            h("div.decisions", {}, submit(t("approval.answer"), true), decline),
+            h("div.decisions", {}, submit(t("approval.answer"), !this.#settling), decline),
           ),
     ];
   }
@@ -134,16 +153,16 @@ export class ApprovalCard {
    * @param {string} [kind]
    */
   #button(label, answer, kind) {
-    const isSettled = this.#settling === undefined;
-    return button(label, () => isSettled && this.#decide(answer), {
+    return button(label, () => this.#decide(answer), {
       "data-kind": kind,
-      "aria-disabled": !isSettled,
+      "aria-disabled": Boolean(this.#settling),
     });
   }
 
   /** @param {Omit<ApprovalDecide, "approvalId">} answer */
-  #decide(answer) {
-    return this.#task.run(async () => {
+  async #decide(answer) {
+    if (this.#settling) return;
+    await this.#task.run(async () => {
       await this.supervisor.call("approval/decide", {
         approvalId: this.approval.approvalId,
         ...answer,

@@ -47,7 +47,7 @@ export class ApprovalQueue {
       onclick: () => (this.isUnfolded = !this.isUnfolded),
     };
     const cards = () => [
-      waiting.slice(0, MAX_CARDS).map((card, place) => card.view(place)),
+      waiting.slice(0, MAX_CARDS).map((card) => card.view()),
       waiting.length > MAX_CARDS &&
         h("p.hint", {}, t("approvals.more", { count: waiting.length - MAX_CARDS })),
     ];

@@ -8,8 +8,8 @@ import { Connection } from "./connection.js";
 export class Supervisor {
   /** @type {Map<string, LiveRun>} */
   runs = new Map();
-  /** @type {Set<string>} */
-  sessions = new Set();
+  /** The directory of each open session. @type {Map<string, string>} */
+  sessions = new Map();
   /** @type {Approval[]} */
   approvals = [];
   isLooking = false;
@@ -35,8 +35,8 @@ export class Supervisor {
       ]);
       const nodes = descend(root);
       this.runs = new Map(nodes.filter((it) => it.kind === "run").map((it) => [it.runId, it]));
-      this.sessions = new Set(
-        nodes.filter((it) => it.kind === "session").map((it) => it.sessionId),
+      this.sessions = new Map(
+        nodes.filter((it) => it.kind === "session").map((it) => [it.sessionId, it.cwd]),
       );
       this.approvals = approvals;
     } finally {

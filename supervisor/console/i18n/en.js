@@ -125,6 +125,11 @@ export const en = {
   "approval.delegation": "Delegate to {role}?",
   "approval.question": "{tool} asks",
   "approval.arguments": "Arguments",
+  "approval.cut": "This is not all. Scroll the arguments to read the rest.",
+  "approval.reachesTool":
+    "Allowing for the session or always covers every call of {tool} in the project at {cwd}, whatever its arguments.",
+  "approval.reachesRole":
+    "Allowing for the session or always covers every delegation to {role} in the project at {cwd}.",
   "approval.expires": "Denied at {time} if nobody answers.",
   "approval.yourAnswer": "Your answer",
   "approval.answer": "Answer",

@@ -124,6 +124,10 @@ export const zhHans = {
   "approval.delegation": "委派给 {role}？",
   "approval.question": "{tool} 提问",
   "approval.arguments": "参数",
+  "approval.cut": "内容未显示完整，请滚动参数查看其余部分。",
+  "approval.reachesTool":
+    "“本会话内允许”和“始终允许”涵盖 {cwd} 所在项目中对 {tool} 的每次调用，不论参数。",
+  "approval.reachesRole": "“本会话内允许”和“始终允许”涵盖 {cwd} 所在项目中对 {role} 的每次委派。",
   "approval.expires": "若无人答复，将于 {time} 拒绝。",
   "approval.yourAnswer": "你的回答",
   "approval.answer": "回答",

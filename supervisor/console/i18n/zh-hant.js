@@ -124,6 +124,11 @@ export const zhHant = {
   "approval.delegation": "委派給 {role}？",
   "approval.question": "{tool} 提問",
   "approval.arguments": "參數",
+  "approval.cut": "內容未完整顯示，請捲動參數查看其餘部分。",
+  "approval.reachesTool":
+    "「本工作階段允許」和「一律允許」涵蓋 {cwd} 所在專案中對 {tool} 的每次呼叫，不論參數。",
+  "approval.reachesRole":
+    "「本工作階段允許」和「一律允許」涵蓋 {cwd} 所在專案中對 {role} 的每次委派。",
   "approval.expires": "若無人答覆，將於 {time} 拒絕。",
   "approval.yourAnswer": "你的回答",
   "approval.answer": "回答",

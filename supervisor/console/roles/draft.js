@@ -2,7 +2,7 @@
 
 import { hasCode } from "../client/connection.js";
 import { Task } from "../ui/task.js";
-import { BLANK, valuesOf } from "./values.js";
+import { BLANK, toolsOf, valuesOf } from "./values.js";
 
 /** @import { FileScope, RoleDetail } from "brood" */
 /** @import { Fleet } from "../client/fleet.js" */
@@ -80,6 +80,11 @@ export class Draft {
       // A copy starts without the overlay, whose values the form shows.
       const shown = Object.entries(this.values).filter(([key]) => key in (role?.overlay ?? {}));
       const fields = { ...role?.overlay, ...Object.fromEntries(shown), ...this.#changes() };
+      // An overlay adds to these, where it replaces other keys.
+      if (role?.overlay.disallowedTools)
+        fields.disallowedTools = [role.fields, role.overlay].flatMap((it) =>
+          toolsOf(it.disallowedTools),
+        );
       return fleet.call("role/create", {
         cwd,
         name: name.trim(),
@@ -112,6 +117,11 @@ export class Draft {
     const differs = (/** @type {[string, unknown]} */ [key, value]) =>
       canonical(value) !== canonical(Reflect.get(this.saved, key));
     const changes = Object.fromEntries(Object.entries(this.values).filter(differs));
+    // pi's `model: ID:LEVEL` holds both, so a change to one must write the other.
+    const { model, thinking } = this.values;
+    const isJoined = this.role?.fields.model === `${this.saved.model}:${this.saved.thinking}`;
+    if (isJoined && ("model" in changes || "thinking" in changes))
+      Object.assign(changes, { model, thinking });
     // Another tool's file may imply the switch, which a list with scopes does not.
     return "mcpServers" in changes ? { ...changes, loadMcp: this.values.loadMcp } : changes;
   }

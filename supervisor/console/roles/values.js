@@ -45,11 +45,19 @@ export const BLANK = {
  * @param {unknown} written
  * @returns {string[]}
  */
-export function entriesOf(written) {
-  if (Array.isArray(written)) return written.filter((it) => typeof it === "string");
-  const entries = typeof written === "string" ? written.match(/(?:\([^)]*\)|[^,\n])+/g) : null;
-  return entries?.map((it) => it.trim()).filter(Boolean) ?? [];
-}
+const entriesOf = (written, entry = /(?:\([^)]*\)|[^,\n])+/g) =>
+  [written]
+    .flat()
+    .flatMap((it) => (typeof it === "string" || typeof it === "number" ? String(it) : []))
+    .flatMap((it) => it.match(entry) ?? [])
+    .map((it) => it.trim())
+    .filter(Boolean);
+
+/**
+ * Spaces and semicolons part tools too.
+ * @param {unknown} written
+ */
+export const toolsOf = (written) => entriesOf(written, /(?:\((?:\([^()]*\)|[^)])*\)|[^,;\s])+/g);
 
 /** @param {unknown} written */
 function flag(written) {
@@ -88,7 +96,7 @@ export function valuesOf(role) {
       written.tools === undefined || written.tools === "*"
         ? null
         : isToolList
-          ? entriesOf(written.tools)
+          ? toolsOf(written.tools)
           : role.tools,
     readOnly: role.readOnly,
     network: flag(written.network),

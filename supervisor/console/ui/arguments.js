@@ -26,14 +26,21 @@ function named(given) {
   }
 }
 
-/** @param {unknown} given */
+/** @param {string} text */
+const isLong = (text) => text.length > GIST_CHARACTERS || text.includes("\n");
+
+/**
+ * Long values come last, so that a file's content does not push its path out of sight.
+ * @param {unknown} given
+ */
 export const argumentList = (given) =>
   h(
     "dl.arguments",
     {},
-    named(given).map(([name, value]) =>
-      h("div", {}, h("dt", {}, shown(name)), h("dd", {}, shown(value))),
-    ),
+    named(given)
+      .map(([name, value]) => ({ name: shown(name), text: shown(value) }))
+      .sort((one, other) => Number(isLong(one.text)) - Number(isLong(other.text)))
+      .map(({ name, text }) => h("div", {}, h("dt", {}, name), h("dd", {}, text))),
   );
 
 /** @param {string} given */
