@@ -3,9 +3,11 @@
 //! No symlink is followed here, so a path that was resolved and checked cannot be turned to
 //! somewhere else before it is used.
 
+use std::ffi::OsStr;
 use std::fs::{File, Metadata};
 use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::Path;
 
@@ -35,7 +37,11 @@ pub fn list(real: &Path) -> io::Result<impl Iterator<Item = io::Result<(Vec<u8>,
     let entries = Dir::from_fd(open(real, OFlag::O_RDONLY | OFlag::O_DIRECTORY)?)?.into_iter();
     let named = entries.map(|entry| {
         let entry = entry?;
-        Ok((entry.file_name().to_bytes().to_vec(), entry.file_type() == Some(Type::Directory)))
+        let name = entry.file_name().to_bytes();
+        // Some file systems do not say.
+        let ask =
+            || real.join(OsStr::from_bytes(name)).symlink_metadata().is_ok_and(|it| it.is_dir());
+        Ok((name.to_vec(), entry.file_type().map_or_else(ask, |it| it == Type::Directory)))
     });
     Ok(named.filter(|entry| !matches!(entry, Ok((name, _)) if name == b"." || name == b"..")))
 }
@@ -63,7 +69,7 @@ pub fn replace(real: &Path, content: &[u8], old: Option<&Metadata>) -> io::Resul
     })
 }
 
-fn split(real: &Path) -> io::Result<(&Path, &std::ffi::OsStr)> {
+fn split(real: &Path) -> io::Result<(&Path, &OsStr)> {
     Ok(real.parent().zip(real.file_name()).ok_or(Errno::EISDIR)?)
 }
 

@@ -7,8 +7,11 @@ use landlock::{
     ABI, Access as _, AccessFs, AccessNet, BitFlags, PathBeneath, Ruleset, RulesetAttr,
     RulesetCreated, RulesetCreatedAttr, Scope,
 };
+use nix::sys::statfs::{FsType, fstatfs};
 
 use super::{files, sys};
+
+const NINE_P: FsType = FsType(0x0102_1997);
 
 /// The version in use. 0 is none.
 #[derive(Clone, Copy)]
@@ -99,7 +102,11 @@ impl Rules {
                 }
             };
         if !rights.is_empty() {
-            ruleset.add_rule(PathBeneath::new(file, rights)).map_err(io::Error::other)?;
+            ruleset.add_rule(PathBeneath::new(&file, rights)).map_err(io::Error::other)?;
+        }
+        // A rule belongs to an inode, and 9p (WSL's drives) makes a new one for a path nobody holds.
+        if fstatfs(&file).is_ok_and(|it| it.filesystem_type() == NINE_P) {
+            std::mem::forget(file);
         }
         Ok(())
     }

@@ -17,7 +17,7 @@ use nix::unistd::{Pid, getpid};
 use super::processes::Table;
 use super::sys;
 
-const GRACE: Duration = Duration::from_millis(500);
+pub const GRACE: Duration = Duration::from_millis(500);
 
 /// How often to look again for processes that were forked while the last ones were killed.
 const KILL_INTERVAL: Duration = Duration::from_millis(10);

@@ -24,9 +24,15 @@ const MAX_DESCRIPTORS: usize = 4;
 ///
 /// The copy keeps `descriptors` and no others, and never returns to the caller.
 pub fn fork(descriptors: Vec<OwnedFd>, body: impl FnOnce(Vec<OwnedFd>) -> i32) -> io::Result<Pid> {
+    let explain = |errno| match errno {
+        Errno::EAGAIN => {
+            io::Error::other("the user's or the machine's limit on processes is reached")
+        }
+        other => other.into(),
+    };
     // SAFETY: of brood's forked processes only a child host starts threads, and it never forks. So
     // the copy inherits no lock that is held.
-    match unsafe { nix::unistd::fork() }? {
+    match unsafe { nix::unistd::fork() }.map_err(explain)? {
         ForkResult::Parent { child } => Ok(child),
         ForkResult::Child => {
             close_all_but(descriptors.iter().map(AsRawFd::as_raw_fd).collect());

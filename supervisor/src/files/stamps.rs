@@ -9,6 +9,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use nix::errno::Errno;
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
+use nix::sys::statfs::statfs;
 use tokio::net::unix::pipe::Receiver;
 
 /// The kernel's file clock ticks at least this often. A second write within a tick leaves no trace.
@@ -23,7 +24,11 @@ const CHANGES: AddWatchFlags = AddWatchFlags::IN_ALL_EVENTS
 const WATCH_FROM_FILES: usize = 32;
 const WATCH_FROM_CHECKS: u32 = 8;
 
-/// How often a wait looks, if the user is out of watches.
+/// ext4, btrfs, XFS, ZFS, F2FS, tmpfs and overlayfs.
+const LOCAL_FILE_SYSTEMS: [u32; 7] =
+    [0xef53, 0x9123_683e, 0x5846_5342, 0x2fc1_2fc1, 0xf2f5_2010, 0x0102_1994, 0x794c_7630];
+
+/// How often a wait looks, where no watch can be had.
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
@@ -89,7 +94,7 @@ impl Stamps {
         }
         self.checks = self.checks.saturating_add(1);
         if self.checks == WATCH_FROM_CHECKS && self.leaves.len() >= WATCH_FROM_FILES {
-            // If the user is out of watches, the stamps go on doing the job.
+            // Where no watch can be had, the stamps go on doing the job.
             self.watch = self.watch_leaves().ok();
         }
         self.leaves.iter().all(Stamp::holds)
@@ -114,9 +119,9 @@ impl Stamps {
         loop {
             for Stamp { path, version } in all() {
                 if version.is_some() {
-                    watch.add_watch(path, CHANGES | also)?;
+                    add(&watch, path, CHANGES | also)?;
                 } else if let Some(folder) = path.ancestors().find(|it| it.is_dir()) {
-                    watch.add_watch(folder, arrivals)?;
+                    add(&watch, folder, arrivals)?;
                 }
             }
             if self.unsettled || !all().all(Stamp::holds) {
@@ -132,8 +137,16 @@ impl Stamps {
     fn watch_leaves(&self) -> nix::Result<Inotify> {
         let watch = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC)?;
         for leaf in &self.leaves {
-            watch.add_watch(&leaf.path, CHANGES)?;
+            add(&watch, &leaf.path, CHANGES)?;
         }
         Ok(watch)
     }
+}
+
+/// Refuses a file system that another machine can change, which no watch would see.
+fn add(watch: &Inotify, path: &Path, changes: AddWatchFlags) -> nix::Result<()> {
+    if !LOCAL_FILE_SYSTEMS.contains(&(statfs(path)?.filesystem_type().0 as u32)) {
+        return Err(Errno::EOPNOTSUPP);
+    }
+    watch.add_watch(path, changes).map(drop)
 }

@@ -47,6 +47,11 @@ pub fn on(kernel: Kernel, test: impl Fn(&mut Machine) + Sync) {
     imitate(kernel, false, &test);
 }
 
+/// For limits that do not bind root.
+pub fn as_ordinary_user(test: impl Fn(&mut Machine) + Sync) {
+    imitate(Kernel::Native, nix::unistd::geteuid().is_root(), &test);
+}
+
 fn imitate(kernel: Kernel, as_nobody: bool, test: &(impl Fn(&mut Machine) + Sync)) {
     let body = || {
         match kernel {

@@ -2,7 +2,7 @@
 
 mod doctor;
 mod limits;
-mod machine;
+pub mod machine;
 mod network;
 mod processes;
 mod secrets;

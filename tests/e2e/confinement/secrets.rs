@@ -79,16 +79,37 @@ fn a_readable_home_keeps_its_stores_hidden() {
 }
 
 #[test]
+fn a_store_stays_hidden_when_its_owner_saves_it_again() {
+    everywhere(|machine| {
+        machine.config("[sandbox]\nread = ['~']");
+        let (store, started, saved) = (
+            machine.write(machine.home.join(".netrc"), "old"),
+            machine.gate("a"),
+            machine.gate("b"),
+        );
+        machine.turns([bash("echo > a; read < b; cat ~/.netrc; echo tried"), echo()]);
+        let run = machine.start(&["run", "go"]);
+        started.wait();
+        std::fs::rename(machine.write(machine.home.join("draft"), SECRET), store).unwrap();
+        saved.open();
+        let seen = run.finish().exits(0).stdout;
+        assert!(seen.contains("tried") && !seen.contains(SECRET), "{seen}");
+    });
+}
+
+#[test]
 fn a_home_as_workspace_is_masked_or_refused() {
     everywhere(|machine| {
         machine.project = machine.root.clone();
         machine.write("home/.ssh/id_ed25519", SECRET);
-        machine.write("home/.codex/auth.json", SECRET);
+        let file = machine.write("home/.codex/auth.json", SECRET);
         machine.role("reader", "tools: read");
         assert_has(
             &machine.sees(&["--role", "reader"], read("home/.codex/auth.json")),
             "outside this run's reach",
         );
+        assert_has(text(&machine.run(&["go"])["error"]["message"]), "cannot be hidden");
+        std::fs::remove_file(file).unwrap();
         if machine.has_namespaces() {
             machine.allows(&[], &["touch home/new $TMPDIR/new", "touch $XDG_CACHE_HOME"]);
             machine.refuses(

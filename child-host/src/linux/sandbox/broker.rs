@@ -300,7 +300,8 @@ impl Call {
             descriptor => caller.join(format!("fd/{descriptor}")),
         };
         let nofollow = if flags & libc::AT_SYMLINK_NOFOLLOW == 0 { 0 } else { libc::O_NOFOLLOW };
-        let (path, nofollow) = match path.strip_prefix("/proc/self") {
+        let own = if path.starts_with("/dev/fd") { "/dev" } else { "/proc/self" };
+        let (path, nofollow) = match path.strip_prefix(own) {
             Ok(own) => (caller.join(own), nofollow),
             Err(_) if !path.as_os_str().is_empty() => (start.join(path), nofollow),
             Err(_) if flags & libc::AT_EMPTY_PATH != 0 => (start, 0),

@@ -14,10 +14,9 @@ use brood_protocol::keeper::Environment;
 use brood_protocol::link::{read_frame, write_frame};
 use nix::errno::Errno;
 use nix::sys::prctl;
-use nix::sys::wait::wait;
 use nix::unistd::Pid;
 
-use crate::linux::reaper::Reaper;
+use crate::linux::reaper::{GRACE, Reaper};
 use crate::linux::shell::Outcome;
 use crate::linux::sys;
 
@@ -40,7 +39,7 @@ pub fn serve(requests: &OwnedFd, warden: &OwnedFd, setting: &Setting) -> io::Res
         }
     }
     // This process's end would kill them before their grace period is over.
-    while wait() != Err(Errno::ECHILD) {}
+    Reaper::new()?.wait_for_children(2 * GRACE);
     Ok(())
 }
 

@@ -48,34 +48,44 @@ impl<'a> Grants<'a> {
         Self { secrets: hidden.iter().filter(exposed).collect(), paths }
     }
 
-    /// For a shell whose secrets are masked.
+    /// For a shell whose secrets are masked. A file loses its mask when its owner replaces it.
     pub fn allow(&self, rules: &mut Rules) -> io::Result<()> {
-        self.paths.iter().try_for_each(|(path, access)| rules.grant(path, *access))?;
-        allow_basics(rules)
+        let files: Vec<_> = self.secrets.iter().copied().filter(|it| !it.is_dir()).collect();
+        self.allow_except(&files, rules)
     }
 
-    /// Landlock can only allow, so a directory with a secret in it is allowed entry by entry.
     pub fn allow_around_secrets(&self, rules: &mut Rules) -> io::Result<()> {
-        self.paths.iter().try_for_each(|(path, access)| self.allow_around(path, *access, rules))?;
-        allow_basics(rules)
+        self.allow_except(&self.secrets, rules)
     }
 
-    fn allow_around(&self, path: &Path, access: Access, rules: &mut Rules) -> io::Result<()> {
-        let inside: Vec<_> = self.secrets.iter().filter(|it| it.starts_with(path)).collect();
-        if inside.is_empty() {
-            return rules.grant(path, access);
-        }
-        if inside.iter().any(|secret| **secret == path) {
-            return Ok(());
-        }
-        // This right reaches into secret directories, where only the system's names tell nothing.
-        if path.starts_with("/etc") || !inside.iter().any(|secret| secret.is_dir()) {
-            rules.grant(path, Access::List)?;
-        }
-        let entries = fs::read_dir(path).into_iter().flatten().flatten();
-        let mut real = entries.filter(|entry| entry.file_type().is_ok_and(|it| !it.is_symlink()));
-        real.try_for_each(|entry| self.allow_around(&entry.path(), access, rules))
+    fn allow_except(&self, secrets: &[&PathBuf], rules: &mut Rules) -> io::Result<()> {
+        let mut paths = self.paths.iter();
+        paths.try_for_each(|(path, access)| allow_around(secrets, path, *access, rules))?;
+        allow_basics(rules)
     }
+}
+
+/// Landlock can only allow, so a directory with a secret in it is allowed entry by entry.
+fn allow_around(
+    secrets: &[&PathBuf],
+    path: &Path,
+    access: Access,
+    rules: &mut Rules,
+) -> io::Result<()> {
+    let inside: Vec<_> = secrets.iter().copied().filter(|it| it.starts_with(path)).collect();
+    if inside.is_empty() {
+        return rules.grant(path, access);
+    }
+    if inside.iter().any(|secret| *secret == path) {
+        return Ok(());
+    }
+    // This right reaches into secret directories, where only the system's names tell nothing.
+    if path.starts_with("/etc") || !inside.iter().any(|secret| secret.is_dir()) {
+        rules.grant(path, Access::List)?;
+    }
+    let entries = fs::read_dir(path).into_iter().flatten().flatten();
+    let mut real = entries.filter(|entry| entry.file_type().is_ok_and(|it| !it.is_symlink()));
+    real.try_for_each(|entry| allow_around(&inside, &entry.path(), access, rules))
 }
 
 fn allow_basics(rules: &mut Rules) -> io::Result<()> {
@@ -97,11 +107,11 @@ pub fn writable(confinement: &Confinement) -> Vec<PathBuf> {
     paths
 }
 
-/// A secret in a directory that the run works in, and that directory. Only a mount can hide it.
-pub fn secret_in_reach(confinement: &Confinement) -> Option<(&Path, &Path)> {
+/// Each secret in a directory that the run works in, with that directory. Only a mount can hide one.
+pub fn secrets_in_reach(confinement: &Confinement) -> impl Iterator<Item = (&Path, &Path)> {
     let Confinement { workspace, write, hidden, .. } = confinement;
-    write.iter().chain([workspace]).find_map(|root| {
-        let secret = hidden.iter().find(|it| it.starts_with(root) && it.exists())?;
-        Some((secret.as_path(), root.as_path()))
+    write.iter().chain([workspace]).flat_map(|root| {
+        let secrets = hidden.iter().filter(move |it| it.starts_with(root) && it.exists());
+        secrets.map(|secret| (secret.as_path(), root.as_path()))
     })
 }

@@ -17,12 +17,15 @@ mod warden;
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::path::Path;
 
 use brood_protocol::keeper::RunOrders;
 use brood_protocol::link::read_frame;
+use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 
 use super::landlock::Landlock;
+use super::processes::Process;
 use super::sys::{fork, packet_pair, send_descriptors};
 use crate::protected::Fingerprints;
 pub use probe::{Support, probe};
@@ -93,13 +96,24 @@ impl<'a> Sandbox<'a> {
         if !sys::has_seccomp() {
             return Err(io::Error::other("this system lacks seccomp"));
         }
-        if !landlock.covers_truncation() {
-            return Ok(Some("Landlock before Linux 6.2 cannot stop writes".into()));
-        }
-        Ok(grants::secret_in_reach(&self.orders.confinement).map(|(secret, root)| {
+        let confinement = &self.orders.confinement;
+        let mut exposed = grants::secrets_in_reach(confinement).peekable();
+        let refusal = |(secret, root): (&Path, &Path)| {
             let (secret, root) = (secret.display(), root.display());
             format!("{secret} cannot be hidden inside {root}, so work in a narrower directory")
-        }))
+        };
+        let first = exposed.peek().copied().map(refusal);
+        // A file loses its mask when its owner replaces it, and a writer is granted all around it.
+        if let Some(file) = exposed.find(|(secret, _)| !confinement.read_only && !secret.is_dir()) {
+            return Err(io::Error::other(refusal(file)));
+        }
+        Ok(if !landlock.covers_truncation() {
+            Some("Landlock before Linux 6.2 cannot stop writes".into())
+        } else if Process::read(Pid::from_raw(1)).is_none() {
+            Some("the `hidepid` of /proc keeps a run's commands from being measured".into())
+        } else {
+            first
+        })
     }
 
     fn make(&mut self) -> io::Result<OwnedFd> {

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use brood_protocol::keeper::RunOrders;
 use nix::mount::{self, MsFlags};
 use nix::sched::{CloneFlags, unshare};
+use nix::sys::statvfs::{FsFlags, statvfs};
 use nix::unistd::{getegid, geteuid};
 
 use super::grants::Grants;
@@ -38,7 +39,11 @@ pub fn enter() -> io::Result<()> {
 
 /// The steps that are process 1's to take, and that a machine may still refuse.
 pub fn furnish(network: bool) -> io::Result<()> {
-    mount_new("proc", "/proc".as_ref(), "")?;
+    // A new one must treat access times as the old one does, and WSL's does not record them.
+    let (old, mut flags) = (statvfs("/proc")?.flags(), MsFlags::MS_NOSUID);
+    flags.set(MsFlags::MS_NOATIME, old.contains(FsFlags::ST_NOATIME));
+    flags.set(MsFlags::MS_NODIRATIME, old.contains(FsFlags::ST_NODIRATIME));
+    mount::mount(Some("proc"), "/proc", Some("proc"), flags, None::<&str>)?;
     if !network {
         unshare(CloneFlags::CLONE_NEWNET)?;
         sys::raise_loopback()?;
