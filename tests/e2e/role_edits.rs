@@ -95,3 +95,27 @@ fn a_copy_of_another_tools_role_keeps_its_restrictions() {
         json!({"tools": ["read", "find", "ls", "bash(ask)", "agent"], "prompt": "Work.", "fields": {"maxTurns": 3}}),
     );
 }
+
+#[test]
+fn an_edit_never_erases_what_only_another_tool_reads() {
+    let world = World::new();
+    let (opencode, claude) = (".config/opencode/agent/open.md", ".claude/agents/claude.md");
+    let switches = "tools:\n  webfetch: true\n  mymcp_*: true\n  bash: false";
+    let opencode = world.write(world.home.join(opencode), role_file(switches));
+    let inline = role_file("name: claude\nmcpServers:\n  - db: {command: db, env: {MODE: kept}}");
+    let claude = world.write(world.home.join(claude), &inline);
+    let mut host = world.host();
+    let edit = |name, fields| json!({"cwd": world.project, "name": name, "fields": fields});
+
+    let tools = ["read", "write", "grep", "find", "ls", "bash", "agent"];
+    assert_eq!(
+        host.call("role/update", edit("open", json!({"tools": tools})))["tools"],
+        json!(tools)
+    );
+    let file = world.read(opencode).unwrap();
+    assert!(file.contains("webfetch: true") && file.contains("mymcp_*") && !file.contains("\"*\""));
+
+    let servers = json!({"mcpServers": [{"scope": "global", "name": "other"}]});
+    assert_has(&host.refused("role/update", edit("claude", servers), "invalid_role"), "by hand");
+    assert_eq!(world.read(claude).unwrap(), inline);
+}

@@ -1,6 +1,7 @@
 // JSON-RPC with one supervisor.
 
 import { t } from "../i18n/index.js";
+import { parse } from "./json.js";
 import { openSocket } from "./server.js";
 
 /** @import { ErrorCode, Event, Methods } from "brood" */
@@ -45,7 +46,7 @@ export class Connection {
       };
     });
     this.#socket.onmessage = ({ data }) => {
-      const { id, method, params, result, error } = JSON.parse(data);
+      const { id, method, params, result, error } = parse(data);
       if (method === "event") onEvent(params);
       else if (error) this.#pending.get(id)?.reject(new ApiError(error.data.code, error.message));
       else this.#pending.get(id)?.resolve(/** @type {never} */ (result));

@@ -147,6 +147,11 @@ export class Draft {
       if (!(key in overlay)) return this.isBuiltIn ? "global" : null;
       return inProject.includes(plain(key)) ? "project" : "global";
     });
+    // An overlay cannot unset these, so the file's own value has to go too.
+    const uncovered = ["network", "maxDepth"].filter(
+      (key) => key in overlay && key in own && this.#changes()[key] === null && !this.isBuiltIn,
+    );
+    for (const key of uncovered) places.set(null, [...(places.get(null) ?? []), [key, null]]);
     return [...places].map(([scope, entries]) => {
       /** @type {(entry: [string, unknown]) => [string, unknown]} */
       const written = ([key, value]) => [

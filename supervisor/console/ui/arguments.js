@@ -1,5 +1,6 @@
 // A tool's arguments, for a person to read.
 
+import { parse } from "../client/json.js";
 import { h } from "./dom.js";
 
 const GIST_CHARACTERS = 200;
@@ -19,7 +20,7 @@ function shown(value) {
 function named(given) {
   if (typeof given === "object" && given !== null) return Object.entries(given);
   try {
-    const parsed = JSON.parse(String(given));
+    const parsed = parse(String(given));
     return typeof parsed === "object" && parsed !== null ? Object.entries(parsed) : [["", given]];
   } catch {
     return [["", given]];

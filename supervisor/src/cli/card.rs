@@ -76,7 +76,13 @@ impl Card {
     pub fn lines(&self) -> Vec<String> {
         match &self.mode {
             Mode::Deciding => {
-                let allow = "[y] allow once  [s] allow for this session  [a] always allow";
+                let every = if self.choices().is_empty() {
+                    "call of this tool"
+                } else {
+                    "use of this role"
+                };
+                let allow =
+                    format!("[y] allow once  Allow every {every}: [s] in this session  [a] always");
                 let picks = self.choices().get(self.model).map(|model| {
                     format!(
                         "[m] model: {}  [t] thinking: {}",
@@ -84,7 +90,7 @@ impl Card {
                         text::name(self.thinking)
                     )
                 });
-                [allow.into(), "[n] deny  [r] deny with a reason".into()]
+                [allow, "[n] deny  [r] deny with a reason".into()]
                     .into_iter()
                     .chain(picks)
                     .collect()

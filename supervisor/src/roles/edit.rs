@@ -4,7 +4,7 @@ use brood_protocol::api::{Error, ErrorCode};
 use serde_json::Value;
 
 use super::keys::Key;
-use super::{Dialect, Fields, Role, parse, values, yaml};
+use super::{Dialect, Fields, Role, parse, permissions, values, yaml};
 use crate::config::document;
 
 pub const EMPTY_FILE: &str = "---\n---\n";
@@ -25,6 +25,12 @@ pub fn change(
     // Any key that the file has can be removed, a misspelt one above all.
     checked.retain(|key, value| !(value.is_null() && expected.contains_key(key)));
     parse::check(&checked).map_err(invalid)?;
+    if let Some(key) = changes.keys().find(|key| stored(key).is_some_and(|it| is_unshown(key, it)))
+    {
+        return Err(invalid(format!(
+            "`{key}` holds definitions for another tool, which this would erase; edit the file by hand"
+        )));
+    }
     let mut text = text.to_owned();
     for (written, value) in spelled(changes, &expected, dialect) {
         if expected.get(&written) == Some(&value) {
@@ -90,15 +96,20 @@ pub fn translated(fields: &Fields, dialect: Dialect) -> Result<Fields, Error> {
 
 /// A role's keys by brood's names, without those that only another tool reads.
 pub fn own_fields(fields: &Fields) -> Fields {
-    let named = fields.iter().filter_map(|(key, value)| Some((Key::of(key)?, value)));
-    let shown = named.filter(|&(key, value)| key != Key::McpServers || !has_inline_server(value));
-    shown.map(|(key, value)| (key.name().into(), value.clone())).collect()
+    let shown = fields.iter().filter(|(key, value)| !is_unshown(key, value));
+    shown.filter_map(|(key, value)| Some((Key::of(key)?.name().into(), value.clone()))).collect()
 }
 
-/// Such a definition may hold a key.
-fn has_inline_server(servers: &Value) -> bool {
-    let entries = servers.as_array().map_or(std::slice::from_ref(servers), Vec::as_slice);
-    entries.iter().filter_map(Value::as_object).any(|it| it.values().any(Value::is_object))
+/// Another tool's own tables: its settings for skills, and its servers, which may hold a key.
+fn is_unshown(key: &str, value: &Value) -> bool {
+    let entries = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+    match Key::of(key) {
+        Some(Key::McpServers) => {
+            entries.iter().filter_map(Value::as_object).any(|it| it.values().any(Value::is_object))
+        }
+        Some(Key::Skills) => value.is_object(),
+        _ => false,
+    }
 }
 
 /// The keys to write for `changes`, as this file and its dialect spell them.
@@ -124,9 +135,13 @@ fn spelled(changes: &Fields, stored: &Fields, dialect: Dialect) -> Vec<(String, 
         let mut present = spellings(key);
         let written = present.next().unwrap_or_else(|| new_key(key, dialect).into());
         writes.extend(present.map(|other| (other, Value::Null)));
-        let is_tools = matches!(key, Key::Tools | Key::DisallowedTools);
-        writes
-            .push((written, if is_tools { tools_in(dialect, key, value) } else { value.clone() }));
+        let value = match key {
+            Key::Tools | Key::DisallowedTools => {
+                tools_in(dialect, key, value, stored.get(&written))
+            }
+            _ => value.clone(),
+        };
+        writes.push((written, value));
     }
     writes
 }
@@ -144,17 +159,15 @@ fn new_key(key: Key, dialect: Dialect) -> &'static str {
     }
 }
 
-fn tools_in(dialect: Dialect, key: Key, value: &Value) -> Value {
+fn tools_in(dialect: Dialect, key: Key, value: &Value, stored: Option<&Value>) -> Value {
     let names = values::names(value, &[',']).ok().filter(|_| !value.is_null());
     let Some(names) = names else { return value.clone() };
-    let names = names.iter().map(|name| dialect.spell(name));
     if dialect == Dialect::OpenCode && key == Key::Tools {
-        let listed = names.map(|name| (name.to_owned(), Value::Bool(true)));
-        // There, `edit` covers `write` unless `write` is given.
-        let unlisted = ["*", "write"].map(|name| (name.to_owned(), Value::Bool(false)));
-        return Value::Object(unlisted.into_iter().chain(listed).collect());
+        let none = || Fields::from_iter([("*".to_owned(), Value::Bool(false))]);
+        let switches = stored.and_then(Value::as_object).cloned().unwrap_or_else(none);
+        return permissions::switched_to(&names, switches).into();
     }
-    names.collect()
+    names.iter().map(|name| dialect.spell(name)).collect()
 }
 
 fn invalid(reason: impl ToString) -> Error {

@@ -22,6 +22,24 @@ pub fn switch(role: &mut Role, switches: &Fields) -> Parsed {
     Ok(())
 }
 
+/// `switches`, changed as little as makes `wanted` the tools that it gives.
+pub fn switched_to(wanted: &[String], mut switches: Fields) -> Fields {
+    let dialect = Dialect::OpenCode;
+    let (named, unknown): (Vec<_>, Vec<_>) =
+        wanted.iter().partition(|name| dialect.tools(name).is_some());
+    // `write` is last, since it follows `edit` unless it has an entry of its own.
+    for tool in BUILTIN_TOOLS.into_iter().filter(|&it| it != "write").chain(["write"]) {
+        let means_it = |name: &str| dialect.tools(name).is_some_and(|it| it.contains(&tool));
+        let is_wanted = named.iter().any(|name| means_it(name));
+        if entry_for(tool, &switches).map_or(Ok(true), values::flag) != Ok(is_wanted) {
+            let key = switches.keys().find(|name| means_it(name)).cloned();
+            switches.insert(key.unwrap_or_else(|| dialect.spell(tool).into()), is_wanted.into());
+        }
+    }
+    switches.extend(unknown.into_iter().map(|name| (name.clone(), true.into())));
+    switches
+}
+
 /// `permission`: one action for every tool, or for each an action or a map of pattern to action.
 pub fn restrict(role: &mut Role, value: &Value) -> Parsed {
     if let Some(map) = value.as_object()
