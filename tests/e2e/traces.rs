@@ -73,3 +73,8 @@ fn the_log_follows_brood_log_and_stays_off_stdout() {
     let finished = world.brood(&["run", "--events", "go"]);
     assert_has(&finished.stderr, text(&finished.json()["runId"]));
 }
+
+#[test]
+fn nothing_is_sent_in_a_protocol_that_was_not_asked_for() {
+    assert_eq!(exported(&[("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "grpc")]), [] as [Value; 0]);
+}

@@ -5,7 +5,7 @@ mod spans;
 use std::env;
 
 use opentelemetry::trace::TracerProvider;
-use opentelemetry_otlp::SpanExporter;
+use opentelemetry_otlp::{Protocol, SpanExporter, WithExportConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::SdkTracerProvider;
 pub use spans::RunTrace;
@@ -75,9 +75,16 @@ fn is_true(name: &str) -> bool {
     variable(name).is_some_and(|value| value.eq_ignore_ascii_case("true"))
 }
 
-fn provider() -> Result<SdkTracerProvider, opentelemetry_otlp::ExporterBuildError> {
+fn provider() -> Result<SdkTracerProvider, Box<dyn std::error::Error>> {
     crate::models::install_tls();
-    let exporter = SpanExporter::builder().with_http().build()?;
+    let asked = variable("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL")
+        .or_else(|| variable("OTEL_EXPORTER_OTLP_PROTOCOL"));
+    let protocol = match asked.as_deref() {
+        None | Some("http/protobuf") => Protocol::HttpBinary,
+        Some("http/json") => Protocol::HttpJson,
+        Some(other) => return Err(format!("use http/protobuf or http/json, not {other}").into()),
+    };
+    let exporter = SpanExporter::builder().with_http().with_protocol(protocol).build()?;
     let is_named = variable("OTEL_SERVICE_NAME").is_some()
         || env::var("OTEL_RESOURCE_ATTRIBUTES").is_ok_and(|it| it.contains("service.name="));
     let resource =
