@@ -7,7 +7,7 @@ use brood_protocol::api::{Node, SessionId};
 use parking_lot::Mutex;
 use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort};
 
-use crate::service::{Describe, Service};
+use crate::service::{Describe, Service, describe};
 
 /// The slots that a run competes for.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -137,9 +137,8 @@ impl Actor for AdmissionActor {
                 let working: u32 = queues.admission.taken.lock().values().sum();
                 let waiting = queues.waiting.values().flatten();
                 let queued = waiting.filter(|(_, reply)| !reply.is_closed()).count();
-                reply
-                    .send(Node::service("Admission", format!("{working} working, {queued} queued")))
-                    .ok();
+                let detail = format!("{working} working, {queued} queued");
+                describe(Node::service("Admission", detail), reply);
             }
         }
         Ok(())

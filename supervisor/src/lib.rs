@@ -25,6 +25,7 @@ mod service;
 mod sessions;
 mod store;
 mod supervisor;
+mod surrogates;
 mod telemetry;
 mod trust;
 

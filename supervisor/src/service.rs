@@ -1,8 +1,9 @@
 //! Service actors: one of each in a supervisor, restarted by the root when they fail.
 
+use std::path::Path;
 use std::sync::Arc;
 
-use brood_protocol::api::{Error, ErrorCode, Node};
+use brood_protocol::api::{Actor, Error, ErrorCode, Node};
 use ractor::{ActorRef, Message, RpcReplyPort, SpawnErr};
 use tokio::sync::{oneshot, watch};
 use tokio_util::task::AbortOnDropHandle;
@@ -74,6 +75,12 @@ pub async fn ask<M: Message, T>(
     replied.await.ok()
 }
 
+/// Replies with the node of the calling actor.
+pub fn describe(node: Node, reply: RpcReplyPort<Node>) {
+    panic_if_a_test_asks(&node.actor);
+    reply.send(node).ok();
+}
+
 /// Replies with `node` and the nodes of `children`, without making the caller's handler wait.
 pub fn describe_with<M: Describe>(
     mut node: Node,
@@ -82,13 +89,31 @@ pub fn describe_with<M: Describe>(
 ) {
     let children: Vec<_> = children.into_iter().collect();
     if children.is_empty() {
-        return drop(reply.send(node));
+        return describe(node, reply);
     }
+    panic_if_a_test_asks(&node.actor);
     tokio::spawn(async move {
         let nodes = children.iter().map(|child| ask(child, M::describe));
         node.children.extend(futures_util::future::join_all(nodes).await.into_iter().flatten());
         reply.send(node).ok();
     });
+}
+
+/// In a debug build, an actor panics once for a file of its name in `$BROOD_TEST_PANICS`.
+fn panic_if_a_test_asks(actor: &Actor) {
+    if cfg!(debug_assertions)
+        && let Some(orders) = std::env::var_os("BROOD_TEST_PANICS")
+    {
+        let name = match actor {
+            Actor::Supervisor { .. } => return,
+            Actor::Service { name, .. } => name,
+            Actor::Session { .. } => "Session",
+            Actor::Run(_) => "Run",
+            Actor::McpServer(_) => "McpServer",
+        };
+        let is_asked = std::fs::remove_file(Path::new(&orders).join(name)).is_ok();
+        assert!(!is_asked, "{name} fails, as a test asked");
+    }
 }
 
 /// Sends `actor` the message that `work` comes to, unless the handle is dropped first.

@@ -45,6 +45,8 @@ pub struct Supervisor {
     pub logins: Logins,
     /// Cancelled when a service has failed too often to be started again.
     pub broken: CancellationToken,
+    /// Cancelled when the user wants everything stopped now.
+    pub signalled: CancellationToken,
 }
 
 impl Supervisor {
@@ -66,6 +68,7 @@ impl Supervisor {
             runs: DashMap::new(),
             logins: Logins::default(),
             broken: CancellationToken::new(),
+            signalled: CancellationToken::new(),
             places,
             id,
         }

@@ -382,3 +382,43 @@ fn a_role_that_selects_brood_itself_gets_no_second_supervisor() {
     assert_has(&(finished.stdout + &finished.stderr), "brood does not serve its own runs");
     assert_eq!(list(&world.brood(&["runs", "--json"]).json()["runs"]).len(), 1);
 }
+
+#[test]
+fn a_form_that_a_new_client_abandons_stops_its_run() {
+    let world = asking_world();
+    world.config("[approvals]\nbash = 'ask'\ntimeout = '2s'");
+    let mut client = Client::new(&world, NEW, forms(), &[]);
+    let asked = client.request("tools/call", delegation("go"));
+    let state: Value = serde_json::from_str(text(&asked["requestState"])).unwrap();
+    let mut other = Connection::to(
+        text(&world.brood(&["status", "--json"]).json()["supervisors"][0]["socket"]).as_ref(),
+    );
+    assert_eq!(other.wait(&state["run"])["status"], "cancelled");
+}
+
+#[test]
+fn a_trust_form_comes_back_until_it_is_answered() {
+    let world = World::new();
+    world.write(".brood/roles/local.md", role_file(""));
+    let mut new = Client::new(&world, NEW, forms(), &[]);
+    let mut old = Client::new(&world, OLD, forms(), &["--max-wait", "10ms"]);
+    for _ in 0..2 {
+        assert!(new.request("tools/call", delegation("go"))["inputRequests"].is_object());
+        assert_has(&said(&old.request("tools/call", delegation("go"))), "Call again");
+    }
+}
+
+#[test]
+fn a_prompt_cut_inside_a_surrogate_pair_is_served() {
+    let world = World::new();
+    world.turns([say("{{prompt}}")]);
+    let mut client = Client::plain(&world, &[]);
+    let call = json!({"jsonrpc": "2.0", "id": 99, "method": "tools/call", "params": delegation("cut HALF")});
+    writeln!(
+        client.process.stdin.as_ref().unwrap(),
+        "{}",
+        call.to_string().replace("HALF", r"\ud83d")
+    )
+    .unwrap();
+    assert_has(&said(&client.answer(99)), "cut \u{fffd}");
+}

@@ -18,9 +18,10 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use super::lines::Lines;
-use crate::service::{Describe, later};
+use crate::service::{Describe, describe, later};
 use crate::sessions::Owner;
 use crate::supervisor::Supervisor;
+use crate::surrogates::mended;
 
 const OUTBOX_LINES: usize = 256;
 const MAX_OPEN_REQUESTS: usize = 16_384;
@@ -102,7 +103,7 @@ impl Actor for ConnectionActor {
             ConnectionMessage::Closed => myself.stop(None),
             ConnectionMessage::Describe(reply) => {
                 let detail = format!("{} requests and subscriptions", caller.tasks.len());
-                reply.send(Node::service("Connection", detail)).ok();
+                describe(Node::service("Connection", detail), reply);
             }
         }
         Ok(())
@@ -136,7 +137,7 @@ async fn carry(
 }
 
 async fn read(caller: &Arc<Caller>, reader: impl AsyncRead + Unpin) {
-    let mut lines = FramedRead::new(reader, Lines::default());
+    let mut lines = FramedRead::new(mended(reader), Lines::default());
     while let Some(Ok(line)) = lines.next().await {
         if let Err((id, error)) =
             line.map_err(|error| (Value::Null, error)).and_then(|line| accept(caller, &line))

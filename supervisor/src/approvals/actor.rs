@@ -6,7 +6,7 @@ use brood_protocol::api::{ApprovalId, Node};
 use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort};
 
 use super::request::Pending;
-use crate::service::Describe;
+use crate::service::{Describe, describe};
 
 pub struct ApprovalsActor;
 
@@ -54,7 +54,7 @@ impl Actor for ApprovalsActor {
                     Node::service(it.id.as_str(), format!("{} for {}", it.request.tool, it.run.id))
                 };
                 node.children.extend(open().map(waiter));
-                reply.send(node).ok();
+                describe(node, reply);
             }
         }
         Ok(())

@@ -10,12 +10,13 @@ use humantime::format_duration;
 use parking_lot::Mutex;
 use rmcp::model::{self as mcp, ClientRequest, ProgressToken, ServerResult};
 use rmcp::service::{
-    ClientLifecycleMode, NotificationContext, PeerRequestOptions, RequestHandle, RunningService,
+    ClientInitializeError, ClientLifecycleMode, NotificationContext, PeerRequestOptions,
+    RequestHandle, RunningService,
 };
 use rmcp::{ClientHandler, Peer, RoleClient, ServiceError};
 use serde_json::{Map, Value};
 use tokio::sync::{SetOnce, watch};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
@@ -29,6 +30,9 @@ const MAX_LISTED: usize = 10_000;
 /// A server may answer a call with a state to send back, again and again while it works.
 const MAX_ROUNDS: usize = 100;
 const ROUND_DELAY: Duration = Duration::from_millis(100);
+
+/// No server is asked for its list, or for a subscription, more often than this.
+const RELISTING_PACE: Duration = Duration::from_secs(1);
 
 pub type Client = RunningService<RoleClient, Handler>;
 pub type Progress = mcp::ProgressNotificationParam;
@@ -47,16 +51,32 @@ pub struct Connection {
     patience: Duration,
     /// With the count of changes that it is current for.
     catalog: tokio::sync::Mutex<Option<(u64, Arc<Catalog>)>>,
+    /// For a server that tells of no changes, and says how long its list holds.
+    stale_at: Mutex<Option<Instant>>,
     requests: TaskTracker,
     retire: CancellationToken,
     ended: SetOnce<Failure>,
-    _listener: Option<AbortOnDropHandle<()>>,
+    listener: Option<AbortOnDropHandle<()>>,
 }
 
 /// Asks for the latest revision, and falls back to the handshake of the earlier ones.
 pub fn either_revision() -> ClientLifecycleMode {
     let preferred_versions = vec![mcp::ProtocolVersion::LATEST];
     ClientLifecycleMode::Auto { preferred_versions, legacy_version: None }
+}
+
+/// How to greet a server that [`either_revision`] failed with.
+pub fn other_revision(failure: &ClientInitializeError) -> ClientLifecycleMode {
+    match failure {
+        // A new server that was slow to start has been taken for an old one.
+        ClientInitializeError::JsonRpcError(error)
+            if error.code == mcp::ErrorCode::UNSUPPORTED_PROTOCOL_VERSION =>
+        {
+            ClientLifecycleMode::Discover { preferred_versions: vec![mcp::ProtocolVersion::LATEST] }
+        }
+        // Some old ones exit, or answer nonsense, unless `initialize` is the first request.
+        _ => ClientLifecycleMode::Initialize,
+    }
 }
 
 /// Hears a server. It offers no roots, sampling or elicitation, so a server can ask for nothing.
@@ -93,12 +113,13 @@ impl Connection {
     ) -> Arc<Self> {
         let (peer, handler) = (client.peer().clone(), client.service().clone());
         Arc::new(Self {
-            _listener: listen(&peer, Arc::clone(&handler.changes)).await,
+            listener: listen(&peer, Arc::clone(&handler.changes)).await,
             peer,
             handler,
             advice,
             patience: server.timeouts.call,
             catalog: None.into(),
+            stale_at: None.into(),
             requests: TaskTracker::new(),
             retire,
             ended: SetOnce::new(),
@@ -109,8 +130,11 @@ impl Connection {
         self.peer.peer_info().expect("a server that is ready has introduced itself")
     }
 
-    /// How often the server has said that its tools changed.
+    /// How often its tools may have changed.
     pub fn changes(&self) -> u64 {
+        if self.stale_at.lock().take_if(|at| *at <= Instant::now()).is_some() {
+            self.handler.changes.fetch_add(1, Ordering::Relaxed);
+        }
         self.handler.changes.load(Ordering::Relaxed)
     }
 
@@ -145,13 +169,18 @@ impl Connection {
                 Err(error) if error.code == mcp::ErrorCode::METHOD_NOT_FOUND => return Ok(items),
                 page => serde_json::to_value(page.map_err(refused)?).unwrap_or_default(),
             };
+            if matches!(listing, Listing::Tools) && self.listener.is_none() {
+                let lifetime = page["ttlMs"].as_u64().map(Duration::from_millis);
+                *self.stale_at.lock() =
+                    lifetime.and_then(|it| Instant::now().checked_add(it.max(RELISTING_PACE)));
+            }
             items.extend(
                 page.get_mut(key)
                     .and_then(Value::as_array_mut)
                     .into_iter()
                     .flat_map(std::mem::take),
             );
-            match page["nextCursor"].as_str().filter(|next| !next.is_empty()) {
+            match page["nextCursor"].as_str() {
                 _ if items.len() > MAX_LISTED => break,
                 Some(next) if Some(next) != cursor.as_deref() => cursor = Some(next.into()),
                 _ => return Ok(items),
@@ -327,12 +356,19 @@ async fn listen(peer: &Peer<RoleClient>, changes: Arc<AtomicU64>) -> Option<Abor
     info.capabilities.tools.as_ref()?.list_changed.filter(|tells| *tells)?;
     let mut filter = mcp::SubscriptionFilter::default();
     filter.tools_list_changed = Some(true);
-    let mut subscription = timeout(Duration::from_secs(5), peer.listen(filter)).await.ok()?.ok()?;
+    let subscribing = timeout(Duration::from_secs(5), peer.listen(filter.clone()));
+    let (mut subscription, peer) = (subscribing.await.ok()?.ok()?, peer.clone());
     Some(AbortOnDropHandle::new(tokio::spawn(async move {
-        while let Ok(Some(_)) = subscription.next().await {
+        loop {
+            while let Ok(Some(_)) = subscription.next().await {
+                changes.fetch_add(1, Ordering::Relaxed);
+            }
+            sleep(RELISTING_PACE).await;
+            let renewed = peer.listen(filter.clone()).await;
             changes.fetch_add(1, Ordering::Relaxed);
+            let Ok(renewed) = renewed else { return };
+            subscription = renewed;
         }
-        changes.fetch_add(1, Ordering::Relaxed);
     })))
 }
 

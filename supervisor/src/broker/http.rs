@@ -121,6 +121,7 @@ impl Advice {
     pub fn on_sending(&self, error: &DynamicTransportError) -> Failure {
         let Some(url) = &self.url else { return explain(&*error.error) };
         let login = format!("brood mcp login {}", self.server);
+        let asks_for_login = format!("it asks for a login; run `{login}`, or check its `headers`");
         let cause = match error.error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
             Some(StreamableHttpError::InsufficientScope(asked)) => {
                 let access = asked.get_required_scope().unwrap_or_default();
@@ -130,8 +131,11 @@ impl Advice {
             Some(
                 StreamableHttpError::AuthRequired(_)
                 | StreamableHttpError::Auth(AuthError::AuthorizationRequired),
-            ) => {
-                return format!("it asks for a login; run `{login}`, or check its `headers`");
+            ) => return asks_for_login,
+            Some(StreamableHttpError::UnexpectedServerResponse(it))
+                if it.starts_with("HTTP 401") =>
+            {
+                return asks_for_login;
             }
             Some(StreamableHttpError::Client(error)) => explain(error.source().unwrap_or(error)),
             _ => explain(&*error.error),

@@ -10,14 +10,15 @@ use tokio::sync::SetOnce;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::connection::{Client, Connection, Handler, either_revision};
+use super::connection::{Client, Connection, Handler, either_revision, other_revision};
 use super::grant::Grant;
 use super::resolve::{Resolved, Target, resolve};
 use super::stdio::Process;
 use super::{Failure, http};
 use crate::resources::Server;
+use crate::surrogates::mended;
 
-/// How long an HTTP server has to hear that its session is over.
+/// How long it may take to tell a server that its session is over.
 const FAREWELL: Duration = Duration::from_millis(100);
 
 pub struct Life {
@@ -66,9 +67,12 @@ impl Life {
             timeout(patience, self.start(&grant, &mut process)).await.map_err(late)?
         };
         let started = self.retire.run_until_cancelled(start).await;
+        let signalled = grant.terms().supervisor.signalled.clone();
         drop(grant);
         match started.unwrap_or_else(|| Err("it was stopped before it was ready".into())) {
-            Ok((client, connection)) => self.serve(client, connection, &mut process).await,
+            Ok((client, connection)) => {
+                self.serve(client, connection, &mut process, &signalled).await
+            }
             Err(why) => {
                 let why =
                     self.fail(why + &process.as_ref().map(Process::last_words).unwrap_or_default());
@@ -87,10 +91,10 @@ impl Life {
     ) -> Result<(Client, Arc<Connection>), Failure> {
         let resolved = resolve(grant).await?;
         let mut greeted = self.greet(grant, &resolved, process, either_revision()).await?;
-        // Some older servers exit, or answer nonsense, unless `initialize` is the first request.
-        if greeted.as_ref().is_err_and(|error| error.auth_challenge().is_none()) {
-            greeted =
-                self.greet(grant, &resolved, process, ClientLifecycleMode::Initialize).await?;
+        if let Err(error) = &greeted
+            && error.auth_challenge().is_none()
+        {
+            greeted = self.greet(grant, &resolved, process, other_revision(error)).await?;
         }
         let advice = http::Advice::new(grant, &resolved);
         let client = match (greeted, process) {
@@ -122,10 +126,10 @@ impl Life {
                 if let Some(earlier) = process.take() {
                     earlier.stop().await;
                 }
-                let (started, pipes) =
+                let (started, (stdout, stdin)) =
                     Process::start(&grant.terms().supervisor.launcher, orders).await?;
                 *self.pid.lock() = Some(process.insert(started).pid);
-                Handler::default().serve_with_lifecycle(pipes, mode).await
+                Handler::default().serve_with_lifecycle((mended(stdout), stdin), mode).await
             }
             Target::Http(remote) => http::greet(remote, mode).await?,
         })
@@ -136,6 +140,7 @@ impl Life {
         client: Client,
         connection: Arc<Connection>,
         process: &mut Option<Process>,
+        signalled: &CancellationToken,
     ) {
         self.ready.set(Ok(Arc::clone(&connection))).ok();
         let (hang_up, mut closed) = (client.cancellation_token(), std::pin::pin!(client.waiting()));
@@ -155,8 +160,12 @@ impl Life {
         };
         connection.end(why);
         hang_up.cancel();
-        if !has_failed && process.is_none() {
+        if !has_failed {
             timeout(FAREWELL, closed).await.ok();
+            // Its stdin is closed, and it may have things to save.
+            if let Some(process) = process {
+                signalled.run_until_cancelled(process.cause()).await;
+            }
         }
     }
 

@@ -12,7 +12,7 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use super::grant::Grant;
 use super::life::Life;
 use super::{Identity, Tenant};
-use crate::service::{Describe, later};
+use crate::service::{Describe, describe, later};
 
 const FIRST_DELAY: Duration = Duration::from_millis(100);
 const LONGEST_DELAY: Duration = Duration::from_secs(10);
@@ -99,7 +99,7 @@ impl Actor for ServerActor {
                     myself.stop(None);
                 });
             }
-            ServerMessage::Describe(reply) => drop(reply.send(instance.describe())),
+            ServerMessage::Describe(reply) => describe(instance.describe(), reply),
         }
         Ok(())
     }

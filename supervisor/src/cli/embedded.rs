@@ -21,6 +21,8 @@ use crate::root::{Purpose, Tree};
 /// How long a command has to print what it has, once its runs were interrupted.
 const PARTING_TIME: Duration = Duration::from_secs(2);
 
+const MAX_BLOCKING_THREADS: usize = 64;
+
 /// A command's hold on its own supervisor.
 pub struct Local {
     pub client: Client,
@@ -58,6 +60,7 @@ where
             outcome = &mut finished => outcome.unwrap_or_else(|_| Err(internal("the command panicked"))),
             () = tree.supervisor.broken.cancelled() => Err(internal("one of brood's services keeps failing")),
             () = stop_signal => {
+                tree.supervisor.signalled.cancel();
                 tree.interrupt().await;
                 interrupted.cancel();
                 let outcome = tokio::time::timeout(PARTING_TIME, finished).await;
@@ -71,8 +74,13 @@ where
 
 /// Runs `work` on this thread, and leaves behind any task that is still blocked, as on stdin.
 pub fn block_on<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(internal)?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .max_blocking_threads(MAX_BLOCKING_THREADS)
+        // With no thread in hand, a machine that is out of processes could not even store a failure.
+        .thread_keep_alive(Duration::MAX)
+        .build()
+        .map_err(internal)?;
     let outcome = runtime.block_on(work);
     runtime.shutdown_background();
     outcome

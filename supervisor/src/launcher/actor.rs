@@ -19,7 +19,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Launcher;
 use super::strays::{Family, Member};
-use crate::service::Describe;
+use crate::service::{Describe, describe};
 
 /// Enough for a thousand runs, each with a keeper, a link and a model connection.
 const EXPECTED_DESCRIPTORS: u64 = 4096;
@@ -136,7 +136,7 @@ impl Actor for LauncherActor {
             }
             LauncherMessage::Describe(reply) => {
                 let detail = format!("fork server pid {}", server.member.pid());
-                reply.send(Node::service("Launcher", detail)).ok();
+                describe(Node::service("Launcher", detail), reply);
             }
         }
         Ok(())

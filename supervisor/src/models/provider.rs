@@ -20,7 +20,7 @@ use super::pace::{self, Cooldown};
 use crate::config::Api;
 use crate::launcher::Launcher;
 use crate::secrets;
-use crate::service::Describe;
+use crate::service::{Describe, describe};
 
 const DEFAULT_MAX_REQUESTS: usize = 64;
 const CATALOG_TIMEOUT: Duration = Duration::from_secs(15);
@@ -237,7 +237,7 @@ impl Actor for ProviderActor {
         ProviderMessage::Describe(reply): ProviderMessage,
         provider: &mut Arc<Provider>,
     ) -> Result<(), ActorProcessingErr> {
-        reply.send(provider.node()).ok();
+        describe(provider.node(), reply);
         Ok(())
     }
 }

@@ -9,8 +9,7 @@ use futures_util::future::join_all;
 use ractor::{Actor, ActorId, ActorProcessingErr, ActorRef, RpcReplyPort, SupervisionEvent};
 
 use super::restart::Supervised;
-use crate::service::describe_with;
-use crate::service::start_failure;
+use crate::service::{describe_with, start_failure};
 use crate::sessions::{Session, SessionActor, SessionMessage};
 use crate::supervisor::Supervisor;
 

@@ -7,8 +7,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use ractor::{Actor, ActorCell, ActorId};
 
-use crate::service::start_failure;
-use crate::service::{Describe, Service};
+use crate::service::{Describe, Service, start_failure};
 
 /// A service that fails this often within [`WINDOW`] is not started again.
 const MAX_FAILURES: usize = 10;

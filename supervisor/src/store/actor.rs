@@ -11,7 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{Sql, Store, failure, recovery, schema};
 use crate::places::Places;
-use crate::service::{Describe, later};
+use crate::service::{Describe, describe, later};
 
 /// How long a write that nobody waits for may wait for company.
 const LINGER: Duration = Duration::from_millis(3);
@@ -155,9 +155,8 @@ impl Actor for StoreActor {
                 reply.send(()).ok();
             }
             StoreMessage::Describe(reply) => {
-                reply
-                    .send(Node::service("Store", writer.places.database().display().to_string()))
-                    .ok();
+                let detail = writer.places.database().display().to_string();
+                describe(Node::service("Store", detail), reply);
             }
         }
         Ok(())

@@ -152,3 +152,10 @@ fn a_server_that_cannot_start_is_a_notice_and_costs_no_other() {
         assert_has(&run.stderr, notice);
     }
 }
+
+#[test]
+fn a_server_can_save_once_its_stdin_is_closed() {
+    let world = world_with(&["saves"], json!({}));
+    world.answer_to([of_s("echo")]);
+    assert_eq!(world.log("s"), ["start", "echo", "saved"]);
+}

@@ -27,13 +27,13 @@ impl World {
     }
 
     /// Writes the role `user`, which selects these global servers.
-    fn select(&self, names: &[&str], more: &str) {
+    pub fn select(&self, names: &[&str], more: &str) {
         let entries: Vec<_> =
             names.iter().map(|it| json!({"scope": "global", "name": it})).collect();
         self.role("user", &format!("load_mcp: true\nmcp_servers: {}\n{more}", json!(entries)));
     }
 
-    fn log(&self, name: &str) -> Vec<String> {
+    pub fn log(&self, name: &str) -> Vec<String> {
         self.read(self.root.join(name)).unwrap_or_default().lines().map(Into::into).collect()
     }
 
@@ -46,7 +46,7 @@ impl World {
 }
 
 /// A world whose role `user` selects the server `s`.
-fn world_with(quirks: &[&str], more: Value) -> World {
+pub fn world_with(quirks: &[&str], more: Value) -> World {
     let world = World::new();
     world.servers(json!({"s": with(world.server("s", quirks), more)}));
     world.select(&["s"], "");
@@ -59,7 +59,7 @@ fn with(mut entry: Value, more: Value) -> Value {
 }
 
 /// A call of one of the tools of `s`.
-fn of_s(tool: &str) -> Value {
+pub fn of_s(tool: &str) -> Value {
     call(&format!("mcp__s__{tool}"), json!({}))
 }
 

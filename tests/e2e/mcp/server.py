@@ -129,3 +129,6 @@ for line in sys.stdin:
             send(id=request["id"], error={"code": -32601, "message": "no such method"})
 if "stubborn" in QUIRKS:
     signal.pause()
+if "saves" in QUIRKS:
+    subprocess.run([sys.executable, "-c", ""], check=True)
+    note("saved")

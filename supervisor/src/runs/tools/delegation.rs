@@ -118,6 +118,10 @@ pub fn specs(roles: &Catalog, context_window: Option<u32>, read_only: bool) -> V
     all.chain((catalog.omitted > 0).then_some(ROLE_SEARCH)).map(spec).collect()
 }
 
+pub fn is_tool(name: &str) -> bool {
+    name == AGENT || name == ROLE_SEARCH.0 || COMPANIONS.iter().any(|(known, ..)| *known == name)
+}
+
 pub async fn call(parent: Parent<'_>, call: &ToolCall) -> Result<Reply, Refusal> {
     let say = |text: String| Reply::Now(ToolOutput::text(text), None);
     match call.name.as_str() {
@@ -129,9 +133,7 @@ pub async fn call(parent: Parent<'_>, call: &ToolCall) -> Result<Reply, Refusal>
                 .search(&parse::<Search>(&call.arguments)?.query, parent.is_read_only())
                 .text))
         }
-        name if COMPANIONS.iter().any(|(known, ..)| *known == name) => {
-            attend(parent, name, parse(&call.arguments)?).await
-        }
+        name if is_tool(name) => attend(parent, name, parse(&call.arguments)?).await,
         name => Err(format!("There is no tool named `{name}`.")),
     }
 }

@@ -2,9 +2,9 @@
 
 use std::future::ready;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use brood_protocol::api::{Error, ProjectTrust, RunId};
+use brood_protocol::api::{Error, ErrorCode, ProjectTrust, RunId};
 use brood_protocol::{Content, ToolOutput};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, CancelTaskParams, ContentBlock,
@@ -18,12 +18,13 @@ use rmcp::task_manager::{TaskContext, TaskExit, TaskOptions};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
 use super::person::Person;
 use super::wait::{Wait, Waited, requests_note};
 use super::{Server, catalog, forms};
 use crate::cli::trust;
-use crate::runs::AGENT;
+use crate::runs::{AGENT, delegation};
 
 /// A run that ends sooner is spared the client's polling.
 const TIME_BEFORE_TASK: Duration = Duration::from_secs(1);
@@ -66,6 +67,12 @@ impl ServerHandler for Handler {
         call: CallToolRequestParams,
         context: Context,
     ) -> Result<CallToolResponse, ErrorData> {
+        if !delegation::is_tool(&call.name) {
+            return Err(ErrorData::invalid_params(
+                format!("there is no tool {:?}", call.name),
+                None,
+            ));
+        }
         let response = self.carry_out(call, &context).await;
         Ok(response.unwrap_or_else(|error| result(ToolOutput::error(error.message)).into()))
     }
@@ -113,9 +120,10 @@ impl Handler {
             person: Person::behind(context),
             run,
         };
-        if let Some(Round { run, number }) =
-            call.request_state.and_then(|it| serde_json::from_str(&it).ok())
-        {
+        let began = Instant::now();
+        if let Some(state) = call.request_state {
+            let Round { run, number } = serde_json::from_str(&state)
+                .map_err(|_| ErrorCode::InvalidParams.with("`requestState` is not brood's"))?;
             let wait = wait_for(run);
             for (id, reply) in replies {
                 let approval = wait.tree.borrow().request(&id.into()).cloned();
@@ -123,10 +131,10 @@ impl Handler {
                     server.decide(&wait.tree, &approval, &reply).await;
                 }
             }
-            return attend(wait, number, context).await;
+            return attend(wait, number, began, context).await;
         }
         if let Some(run) = awaited(name, &arguments) {
-            return attend(wait_for(run), 0, context).await;
+            return attend(wait_for(run), 0, began, context).await;
         }
 
         let mut untrusted = if name == AGENT { server.catalog.untrusted().await? } else { None };
@@ -138,12 +146,11 @@ impl Handler {
             untrusted.iter().try_for_each(trust::require_config)?;
         }
         let called = server.call(name, arguments).await?;
+        if let Some(run) = called.run_id.as_ref().filter(|_| name == AGENT) {
+            server.board.tree(run).send_modify(|it| it.is_foreground = called.output.is_none());
+        }
         let note = match (called.run_id, &called.output) {
-            (Some(run), None) => {
-                let wait = wait_for(run);
-                wait.tree.send_modify(|it| it.is_foreground = true);
-                return attend(wait, 0, context).await;
-            }
+            (Some(run), None) => return attend(wait_for(run), 0, began, context).await,
             (Some(run), Some(_)) if name != "agent_stop" => requests_note(&server.board.tree(&run)),
             (Some(_), Some(_)) => None,
             (None, _) => untrusted.as_ref().and_then(catalog::blocked_note),
@@ -163,16 +170,29 @@ impl Handler {
         let Self(server) = self;
         // A reply is filed under the digest, so it covers only what the person saw.
         let (key, form) = (&project.digest, || forms::for_trust(project));
-        let turn = server.catalog.turn_to_ask(project).await;
-        let reply = match (replies.get(key), Person::behind(context)) {
-            (Some(reply), _) => reply.clone(),
-            (None, Person::ByRetry) if turn.is_some() => {
+        let mut turn = server.catalog.turn_to_ask(project).await;
+        let reply = match (replies.get(key), Person::behind(context), &mut turn) {
+            (Some(reply), ..) => reply.clone(),
+            // Until a reply comes the person has not been asked, and the next call asks again.
+            (None, Person::ByRetry, Some(asked_about)) => {
+                asked_about.clear();
                 return Ok(Some(questions([(key.clone(), form())], None)));
             }
-            (None, Person::Directly(line)) if turn.is_some() => {
-                line.ask(key, form(), context.ct.cancelled()).await
+            (None, Person::Directly(line), Some(asked_about)) => {
+                let mut is_withdrawn = false;
+                let moot = async {
+                    timeout(server.max_wait, context.ct.cancelled()).await.ok();
+                    is_withdrawn = true;
+                };
+                let reply = line.ask(key, form(), moot).await;
+                if is_withdrawn {
+                    asked_about.clear();
+                    let text = "The user has not said whether to trust this project. Call again.";
+                    return Ok(Some(result(ToolOutput::error(text)).into()));
+                }
+                reply
             }
-            (None, _) => Value::Null,
+            (None, ..) => Value::Null,
         };
         if forms::grants_trust(&reply) {
             trust::grant(&server.client, project.clone()).await?;
@@ -184,14 +204,19 @@ impl Handler {
 /// The run that a well-formed call only waits for.
 fn awaited(name: &str, arguments: &Value) -> Option<RunId> {
     let run = arguments["run_id"].as_str().filter(|_| name == "agent_result")?;
-    let waits = [json!({ "run_id": run }), json!({ "run_id": run, "wait": true })];
-    waits.contains(arguments).then(|| run.to_owned().into())
+    matches!(arguments["wait"], Value::Null | Value::Bool(true)).then(|| run.to_owned().into())
 }
 
-async fn attend(wait: Wait, round: u8, context: &Context) -> Result<CallToolResponse, Error> {
-    let has_tasks = context.client_capabilities().is_some_and(|it| it.supports_tasks());
-    let patience =
-        wait.server.max_wait.min(if has_tasks { TIME_BEFORE_TASK } else { Duration::MAX });
+async fn attend(
+    wait: Wait,
+    round: u8,
+    began: Instant,
+    context: &Context,
+) -> Result<CallToolResponse, Error> {
+    let has_tasks = context.client_capabilities().is_some_and(|it| it.supports_tasks())
+        && context.protocol_version().is_some_and(|it| !it.has_initialize());
+    let left = wait.server.max_wait.saturating_sub(began.elapsed());
+    let patience = if has_tasks { left.min(TIME_BEFORE_TASK) } else { left };
     let (token, mut count) = (context.meta.get_progress_token(), 0.0);
     let tell = |message: String| {
         count += 1.0;
@@ -207,6 +232,7 @@ async fn attend(wait: Wait, round: u8, context: &Context) -> Result<CallToolResp
         Waited::Output(output) => result(output).into(),
         Waited::Cancelled => cancelled().into(),
         Waited::Questions(approvals) if round < MAX_ROUNDS => {
+            approvals.iter().for_each(|it| wait.clone().cancel_if_abandoned(it));
             let forms =
                 approvals.iter().map(|it| (it.approval_id.to_string(), forms::for_approval(it)));
             questions(forms, Some(Round { run: wait.run, number: round + 1 }))

@@ -31,6 +31,7 @@ use crate::config::Flags;
 use crate::places::{Places, Project};
 use crate::root::Purpose;
 use crate::runs::confinement::environment::SERVER_MARK;
+use crate::surrogates::mended;
 
 /// Give an MCP client the `agent` tools, on stdin and stdout
 #[derive(clap::Args)]
@@ -101,7 +102,7 @@ impl Serve {
 }
 
 async fn serve(server: &Arc<Server>) -> Outcome {
-    let input = tokio::io::stdin().chain(End(server.hung_up.clone()));
+    let input = mended(tokio::io::stdin()).chain(End(server.hung_up.clone()));
     let service = match Handler(Arc::clone(server)).serve((input, tokio::io::stdout())).await {
         Ok(service) => service,
         Err(_) if server.hung_up.is_cancelled() => return Ok(Exit::Success),

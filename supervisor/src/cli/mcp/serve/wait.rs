@@ -7,7 +7,7 @@ use std::time::Duration;
 use brood_protocol::ToolOutput;
 use brood_protocol::api::{AgentCall, AgentCalled, Approval, Error, RunCancel, RunId};
 use serde_json::{Value, json};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::Server;
 use super::board::{Stage, Tree};
@@ -17,6 +17,10 @@ use crate::cli::approve;
 /// A client that restarts its timeout on progress hears this often, even from a silent run.
 const HEARTBEAT: Duration = Duration::from_secs(5);
 
+/// How long before a request expires its form is taken for abandoned.
+const ABANDONED_MARGIN_MS: u64 = 1000;
+
+#[derive(Clone)]
 pub struct Wait {
     pub server: Arc<Server>,
     pub run: RunId,
@@ -74,6 +78,20 @@ impl Wait {
                 "{run} is still running. Do not start it again: {next}, or agent_stop to stop it."
             )),
         }
+    }
+
+    /// A client that gives up while it shows a form has no call in flight to cancel. The request
+    /// would expire as a denial, and the run would go on unattended.
+    pub fn cancel_if_abandoned(self, approval: &Approval) {
+        let left = approval.expires_at.saturating_sub(crate::now() + ABANDONED_MARGIN_MS);
+        let (id, mut activity) = (approval.approval_id.clone(), self.tree.subscribe());
+        tokio::spawn(async move {
+            let replied =
+                activity.wait_for(|it| it.at(Stage::New).iter().all(|it| it.approval_id != id));
+            if timeout(Duration::from_millis(left), replied).await.is_err() {
+                self.cancel().await.ok();
+            }
+        });
     }
 
     fn put_requests(&self) -> Option<Waited> {

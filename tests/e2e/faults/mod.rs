@@ -1,0 +1,9 @@
+//! Things that go wrong around a supervisor, and inside it.
+
+mod exhaustion;
+mod panics;
+mod soak;
+
+fn descriptors(pid: u32) -> usize {
+    std::fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count()
+}
