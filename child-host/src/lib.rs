@@ -14,4 +14,6 @@ mod tools;
 
 pub use patterns::PathPatterns;
 pub use reach::Reach;
+#[cfg(any(test, fuzzing))]
+pub use tools::fuzz;
 pub use tools::{Failure, image, image_type, parse_arguments};

@@ -10,6 +10,8 @@ pub mod cli;
 mod config;
 mod console;
 mod files;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod launcher;
 mod library;
 mod models;

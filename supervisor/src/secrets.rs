@@ -22,8 +22,8 @@ const MIN_SECRET_BYTES: usize = 8;
 /// A shorter line of a secret, such as `"type": "account",`, may stand in other text too.
 const MIN_LINE_BYTES: usize = 40;
 
-/// Every secret resolved so far, longest first so that one inside another leaves no remainder.
-static KNOWN: RwLock<Vec<SecretString>> = RwLock::new(Vec::new());
+/// Every secret resolved so far.
+static KNOWN: RwLock<Known> = RwLock::new(Known(Vec::new()));
 
 /// Looks up an environment variable.
 pub type Variables = fn(&str) -> Option<String>;
@@ -113,31 +113,46 @@ pub fn expand(value: &str, variables: Variables) -> Result<String, Unresolved> {
     Ok(expanded + rest)
 }
 
-/// Has [`mask`] hide `secret` from now on, also as JSON spells it, and those parts that are secret alone.
+/// Has [`mask`] hide `secret` from now on.
 pub fn remember(secret: &str) {
-    let quoted = serde_json::Value::from(secret).to_string();
-    let password =
-        secret.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@')?.0.split_once(':'));
-    let lines =
-        secret.lines().filter(|line| line.len() >= MIN_LINE_BYTES && !line.starts_with("-----"));
-    let mut known = KNOWN.write();
-    for text in [secret, &quoted[1..quoted.len() - 1]]
-        .into_iter()
-        .chain(password.map(|it| it.1))
-        .chain(lines)
-    {
-        if text.len() >= MIN_SECRET_BYTES && !known.iter().any(|it| it.expose_secret() == text) {
-            let place = known.partition_point(|it| it.expose_secret().len() > text.len());
-            known.insert(place, text.into());
-        }
-    }
+    KNOWN.write().remember(secret);
 }
 
 /// `text` without any secret resolved so far.
 pub fn mask(text: &str) -> Cow<'_, str> {
-    KNOWN.read().iter().map(ExposeSecret::expose_secret).fold(text.into(), |text, secret| {
-        if text.contains(secret) { text.replace(secret, MASK).into() } else { text }
-    })
+    KNOWN.read().mask(text)
+}
+
+#[derive(Default)]
+pub struct Known(Vec<SecretString>);
+
+impl Known {
+    /// Takes it also as JSON spells it, and those parts that are secret alone.
+    pub fn remember(&mut self, secret: &str) {
+        let quoted = serde_json::Value::from(secret).to_string();
+        let password =
+            secret.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@')?.0.split_once(':'));
+        let lines = secret
+            .lines()
+            .filter(|line| line.len() >= MIN_LINE_BYTES && !line.starts_with("-----"));
+        for text in [secret, &quoted[1..quoted.len() - 1]]
+            .into_iter()
+            .chain(password.map(|it| it.1))
+            .chain(lines)
+        {
+            if text.len() >= MIN_SECRET_BYTES && !self.0.iter().any(|it| it.expose_secret() == text)
+            {
+                let place = self.0.partition_point(|it| it.expose_secret().len() > text.len());
+                self.0.insert(place, text.into());
+            }
+        }
+    }
+
+    pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        self.0.iter().map(ExposeSecret::expose_secret).fold(text.into(), |text, secret| {
+            if text.contains(secret) { text.replace(secret, MASK).into() } else { text }
+        })
+    }
 }
 
 #[cfg(test)]

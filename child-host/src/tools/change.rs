@@ -51,11 +51,11 @@ pub(super) struct Write {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Edit {
-    path: String,
-    old_text: String,
-    new_text: String,
+    pub path: String,
+    pub old_text: String,
+    pub new_text: String,
     #[serde(default)]
-    replace_all: bool,
+    pub replace_all: bool,
 }
 
 fn write(reach: Reach<'_>, arguments: &str) -> Result<ToolOutput, Failure> {
@@ -107,7 +107,7 @@ fn with_crlf(text: &str) -> String {
 
 impl Edit {
     /// The edited file and the number of matches. CRLF and LF match each other.
-    fn apply(&self, file: &[u8]) -> Result<(Vec<u8>, usize), String> {
+    pub fn apply(&self, file: &[u8]) -> Result<(Vec<u8>, usize), String> {
         const TOO_LARGE: &str = "files of over 64 MiB are not edited";
         if file.len() > MAX_EDITED_BYTES {
             return Err(TOO_LARGE.into());

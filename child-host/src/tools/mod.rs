@@ -3,6 +3,8 @@
 mod arguments;
 mod bash;
 mod change;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod hints;
 mod ls;
 mod output;

@@ -232,6 +232,7 @@ proptest! {
             let text = if crlf { text.replace('\n', "\r\n") } else { text.into() };
             [b"\xef\xbb\xbf\xe9", text.as_bytes()].concat()
         };
+        fuzz::edit(&[format!("{old}%{new}%").into_bytes(), saved(&text)].concat());
         let place = Place::new();
         place.put("file", saved(&text));
         let edit = json!({"path": "file", "old_text": old, "new_text": new, "replace_all": true});

@@ -151,10 +151,5 @@ mod tests {
             }
             prop_assert_eq!(received, sent);
         }
-
-        #[test]
-        fn a_whole_frame_of_noise_is_decoded_or_refused(body: Vec<u8>) {
-            prop_assert!(!matches!(decode(&body), Ok(None)));
-        }
     }
 }

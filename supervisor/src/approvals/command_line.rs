@@ -67,11 +67,6 @@ fn double_quoted(characters: &mut Chars<'_>, word: &mut String) -> Option<()> {
 
 #[cfg(test)]
 mod tests {
-    use std::process::Command;
-
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-
     use super::*;
 
     #[test]
@@ -96,24 +91,6 @@ mod tests {
             "a $B",
         ] {
             assert_eq!(found(line), None, "{line}");
-        }
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), cases: 400, ..Default::default() })]
-
-        /// No program has these names, so bash reports each command that it would have run.
-        #[test]
-        fn bash_runs_no_command_that_was_not_found(parts in prop::collection::vec(prop::sample::select(
-            vec!["qa", "qb", "qa ", " ", ";", "&&", "|", "&", "\n", "'", "\"", "\\", "#", "$", "`", " 2>&1", "';'", "\"\\\"\""],
-        ), 1..9)) {
-            let line = parts.concat();
-            let Some(found) = commands(&line) else { return Ok(()) };
-            let script = format!("command_not_found_handle() {{ printf '%s\\0' \"$*\" >&3; }}; exec 3>&1; PATH=/none\n{line}");
-            let ran = String::from_utf8(Command::new("bash").args(["-c", &script]).output().unwrap().stdout).unwrap();
-            for command in ran.split_terminator('\0') {
-                prop_assert!(found.iter().any(|it| it.trim() == command.trim()), "{command:?} is not in {found:?}");
-            }
         }
     }
 }

@@ -32,7 +32,7 @@ pub struct RemoteTool {
 }
 
 impl Catalog {
-    pub(super) fn new(listed: Vec<Value>) -> Self {
+    pub fn new(listed: Vec<Value>) -> Self {
         let mut catalog = Self::default();
         for tool in listed {
             let Some(name) = tool["name"].as_str().filter(|name| !name.is_empty()) else {

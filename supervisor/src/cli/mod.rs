@@ -24,7 +24,7 @@ mod serve;
 mod set_model;
 mod status;
 mod steer;
-mod text;
+pub(crate) mod text;
 mod tree;
 mod trust;
 mod watch;

@@ -91,7 +91,7 @@ fn open(path: &Path) -> io::Result<(File, u64)> {
     Ok((file, metadata.len()))
 }
 
-fn decode(bytes: &[u8]) -> io::Result<String> {
+pub fn decode(bytes: &[u8]) -> io::Result<String> {
     let mut text = String::with_capacity(bytes.len() + 1);
     let mut decoder =
         DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);

@@ -9,6 +9,8 @@ mod dialects;
 mod draft;
 mod endpoint;
 mod failure;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod gateway;
 mod history;
 mod http;

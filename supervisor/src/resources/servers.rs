@@ -115,7 +115,7 @@ pub fn settle(servers: &mut [Found<Server>]) {
     }
 }
 
-fn entries(text: &str) -> Result<Map<String, Value>, String> {
+pub fn entries(text: &str) -> Result<Map<String, Value>, String> {
     if text.trim().is_empty() {
         return Ok(Map::new());
     }

@@ -218,7 +218,6 @@ proptest! {
 
     #[test]
     fn no_description_hides_a_restriction(prose in "[a-z :#'\"\\[\\]{},&*!|>%\\\\\n-]{0,30}") {
-        let text = format!("---\ndescription: A{prose}\nread_only: true\ncolor: red\n---\n");
-        prop_assert!(read(Dialect::Claude, &text).map_or(true, |role| role.read_only));
+        crate::fuzz::role(format!("2---\ndescription: A{prose}\n---\n").as_bytes());
     }
 }

@@ -1,31 +1,10 @@
-use brood_protocol::api::{Block, BlockKind, Entry, EntryKind, Reply};
+use brood_protocol::api::{Block, BlockKind, EntryKind, Reply};
 use brood_protocol::{Content, ToolCall, ToolOutput};
 use proptest::prelude::*;
 use serde_json::json;
 
 use super::*;
-use crate::models::history;
-
-const MODEL: &str = "p/m";
-const DIALECTS: [&dyn Dialect; 4] = [&Chat, &Responses, &Anthropic, &Gemini];
-
-fn with_prompt<T>(kinds: &[EntryKind], then: impl FnOnce(&Prompt<'_>) -> T) -> T {
-    let entry = |kind: &EntryKind| Entry { id: 1, parent_id: None, at: 0, kind: kind.clone() };
-    let entries = &kinds.iter().map(entry).collect::<Vec<_>>();
-    then(&Prompt {
-        request: &Request { system: "", tools: &[], entries, metadata: None, may_call_tools: true },
-        messages: &history::messages(entries, MODEL, true),
-        id: "m",
-        host: "",
-        facts: &ModelFacts::default(),
-        thinking: None,
-        output_limit: None,
-    })
-}
-
-fn body(dialect: &dyn Dialect, history: &[EntryKind]) -> Value {
-    serde_json::from_slice(&with_prompt(history, |prompt| dialect.body(prompt).unwrap())).unwrap()
-}
+use crate::models::fuzz::{DIALECTS, MODEL, body, makes_a_valid_request, with_prompt};
 
 fn fold(dialect: &dyn Dialect, events: impl IntoIterator<Item = Value>) -> Reply {
     let mut reply = Reply { model: MODEL.into(), ..Reply::default() };
@@ -206,26 +185,8 @@ proptest! {
         prop_assert!(ids.len() == names.len() && !ids.contains(""));
     }
 
-    /// Anthropic's rules are the strictest, and every dialect starts from the same messages.
     #[test]
     fn any_history_makes_a_valid_request(history in prop::collection::vec(any_entry(), 0..8)) {
-        let [_, _, anthropic, _] = DIALECTS.map(|dialect| body(dialect, &history));
-        let messages = anthropic["messages"].as_array().unwrap();
-        prop_assert_eq!(messages.len() % 2, 1);
-        let mut open = Vec::new();
-        for (message, role) in messages.iter().zip(["user", "assistant"].into_iter().cycle()) {
-            let blocks = message["content"].as_array().unwrap();
-            prop_assert!(message["role"] == role && !blocks.is_empty());
-            let leading = blocks.iter().map_while(|block| block.get("tool_use_id"));
-            prop_assert_eq!(leading.collect::<Vec<_>>(), std::mem::take(&mut open));
-            for block in blocks {
-                prop_assert!(block["text"].as_str().is_none_or(|text| !text.trim().is_empty()));
-                prop_assert!(block["content"] != json!([]) && block["type"] != "thinking");
-                if block["type"] == "tool_use" {
-                    prop_assert!(block["input"].is_object() && block["name"] != "" && block["name"] != "a.b");
-                    open.push(&block["id"]);
-                }
-            }
-        }
+        makes_a_valid_request(&history);
     }
 }

@@ -1,0 +1,57 @@
+//! What must hold of brood's parsers for any input. Each public function is a target of
+//! `tests/fuzz/`, and panics if its input breaks a promise.
+
+mod config;
+mod mcp;
+mod roles;
+mod shell;
+#[cfg(test)]
+mod tests;
+
+use std::fmt::Debug;
+
+use brood_protocol::link::{Codec, FromChild, ToChild, read_frame, write_frame};
+use bytes::BytesMut;
+pub use config::{config, rename};
+pub use mcp::{secrets, servers, tools};
+pub use roles::{role, role_edit};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+pub use shell::command_line;
+use tokio_util::codec::Decoder;
+
+use crate::cli::text;
+use crate::files;
+pub use crate::models::fuzz::stream;
+
+/// The input as a file's text, cut at each line of `%%`.
+fn parts<const N: usize>(data: &[u8]) -> Option<[String; N]> {
+    let text = files::decode(data).ok()?;
+    text.splitn(N, "\n%%\n").map(String::from).collect::<Vec<_>>().try_into().ok()
+}
+
+/// A whole frame is decoded or refused, alike by both readers, and what is decoded survives the link.
+pub fn link(body: &[u8]) {
+    fn check<T: Serialize + DeserializeOwned + PartialEq + Debug>(bytes: &[u8]) {
+        let frame = read_frame::<T>(bytes).ok();
+        let streamed = Codec::<T>::default().decode(&mut BytesMut::from(bytes)).ok();
+        assert_eq!(streamed.as_ref().map(Option::as_ref), frame.as_ref().map(Some));
+        let Some(frame) = frame else { return };
+        let mut again = Vec::new();
+        write_frame(&mut again, &frame).expect("it is encoded");
+        assert_eq!(read_frame::<T>(&again[..]).ok(), Some(frame));
+    }
+    let bytes = [&(body.len() as u32).to_le_bytes(), body].concat();
+    check::<FromChild>(&bytes);
+    check::<ToChild>(&bytes);
+}
+
+/// Escaped text holds no control character, and a brief one keeps to its width.
+pub fn terminal(data: &[u8]) {
+    let (raw, width) = (String::from_utf8_lossy(data), 1 + data.len() % 40);
+    let (line, brief) = (text::line(&raw), text::brief(&raw, width));
+    assert!(!line.contains(char::is_control) && !brief.contains(char::is_control));
+    assert!(!text::lines(&raw).replace(['\n', '\t'], "").contains(char::is_control));
+    assert_eq!(text::line(&line), line);
+    assert!(console::measure_text_width(&brief) <= width, "{brief:?} is wider than {width}");
+}

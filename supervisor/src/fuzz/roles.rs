@@ -1,0 +1,84 @@
+use serde_json::Value;
+
+use super::parts;
+use crate::files::decode;
+use crate::files::frontmatter::Document;
+use crate::roles::keys::{self, Key};
+use crate::roles::{Dialect, Fields, Role, edit, parse};
+
+/// The first byte chooses the dialect: `1` is brood's own.
+fn dialect(data: &[u8]) -> Option<(Dialect, &[u8])> {
+    use Dialect::{Brood, Claude, Codex, Copilot, Gemini, OpenCode, Pi};
+    let (&first, rest) = data.split_first()?;
+    Some(([Brood, Claude, Codex, Copilot, Gemini, OpenCode, Pi][usize::from(first) % 7], rest))
+}
+
+fn read(text: &str, dialect: Dialect) -> Option<(Fields, Role)> {
+    let fields = parse::fields(text, dialect).ok()?;
+    let role = parse::file("sample", text, &fields, dialect).ok()?;
+    Some((fields, role))
+}
+
+/// A BOM and CRLF change nothing, a role is within its own record of trust, and nothing in a file
+/// hides a restriction that follows it.
+pub fn role(data: &[u8]) {
+    let Some((dialect, data)) = dialect(data) else { return };
+    let Some([text]) = parts(data) else { return };
+    let text = text.trim_start_matches('\u{feff}');
+    let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    assert_eq!(decode(windows.as_bytes()).expect("it is text"), text);
+
+    if let Some((fields, role)) = read(text, dialect) {
+        let record = serde_json::to_value(&role).and_then(serde_json::from_value);
+        assert_eq!(role.wider_than(&record.expect("its record is read")), None);
+        edit::translated(&fields, dialect).ok();
+    }
+    if let Ok(document) = Document::split(text) {
+        let (head, tail) = text.split_at(document.yaml.end);
+        let restricted = read(&format!("{head}read_only: true\n{tail}"), dialect);
+        assert!(restricted.is_none_or(|(_, role)| role.read_only), "a restriction is lost");
+    }
+}
+
+/// Given a file, a key and a JSON value: the saved file says that, and its other keys are as before.
+pub fn role_edit(data: &[u8]) {
+    let Some((dialect, data)) = dialect(data) else { return };
+    let Some([before, name, value]) = parts(data) else { return };
+    let Ok(value) = serde_json::from_str::<Value>(&value) else { return };
+    let changes = Fields::from_iter([(name.clone(), value.clone())]);
+    let Ok((after, promised)) = edit::change("sample", &before, dialect, &changes) else { return };
+    let after = decode(after.as_bytes()).expect("it is text");
+    let (mut new, role) = read(&after, dialect).expect("it is still a role");
+    assert_eq!(role, promised);
+
+    let key = Key::of(&name);
+    let meaning = |value: Option<&Value>| {
+        let given = value.filter(|it| !it.is_null()).map(|it| (name.clone(), it.clone()));
+        let mut role = Role::default();
+        parse::apply(&mut role, &Fields::from_iter(given), Dialect::Brood).ok().map(|()| role)
+    };
+    match key {
+        // These are written in the dialect's own way.
+        Some(Key::Tools | Key::DisallowedTools | Key::Enabled) => {}
+        Some(key) => assert_eq!(meaning(parse::get(&new, key)), meaning(Some(&value)), "{after}"),
+        None => assert!(!new.contains_key(&name), "{after}"),
+    }
+
+    let rival = match key {
+        Some(Key::Enabled) => Some(Key::Disable),
+        Some(Key::Skills) => Some(Key::LoadSkills),
+        Some(Key::Extensions) => Some(Key::LoadExtensions),
+        Some(Key::Timeout) => Some(Key::TimeoutMins),
+        _ => None,
+    };
+    let is_other = |written: &str| {
+        written != name && Key::of(written).is_none_or(|it| ![key, rival].contains(&Some(it)))
+    };
+    let mut old = parse::fields(&before, dialect).expect("it was read");
+    [&mut old, &mut new].into_iter().for_each(|it| it.retain(|written, _| is_other(written)));
+    assert_eq!(old, new);
+    let blocks = Document::split(&before).map(|it| it.blocks(keys::matters)).unwrap_or_default();
+    for block in blocks.into_iter().filter(|it| is_other(it.key)) {
+        assert!(after.contains(&before[block.span]), "`{}` is rewritten: {after}", block.key);
+    }
+}

@@ -1,0 +1,51 @@
+use std::process::Command;
+
+use crate::approvals::policy::commands;
+
+/// Only these reach bash. No program has such a name, so it reports what it would have run.
+const PIECES: [&str; 24] = [
+    "qa",
+    "qb",
+    "qa ",
+    " ",
+    "\t",
+    "\n",
+    ";",
+    "&&",
+    "|",
+    "&",
+    "'",
+    "\"",
+    "\\",
+    "\\\n",
+    "#",
+    "$",
+    "`",
+    "';'",
+    "\"\\\"\"",
+    " 2>&1",
+    ">&2",
+    ">/dev/null",
+    "(",
+    "é",
+];
+const MAX_PIECES: usize = 12;
+
+/// Quoted text is no second command, and bash runs no command that was not found.
+pub fn command_line(data: &[u8]) {
+    let text = String::from_utf8_lossy(data);
+    commands(&text);
+    let quoted = format!("qa '{}'", text.replace('\'', r"'\''"));
+    assert_eq!(commands(&quoted), Some(vec![format!("qa {text}")]));
+
+    let pieces = data.iter().take(MAX_PIECES).map(|&byte| PIECES[usize::from(byte) % PIECES.len()]);
+    let line: String = pieces.collect();
+    let Some(found) = commands(&line) else { return };
+    let script = format!(
+        "command_not_found_handle() {{ printf '%s\\0' \"$*\" >&3; }}; exec 3>&1; PATH=/none\n{line}"
+    );
+    let ran = Command::new("bash").args(["-c", &script]).output().expect("bash runs").stdout;
+    for command in String::from_utf8_lossy(&ran).split_terminator('\0') {
+        assert!(found.iter().any(|it| it == command), "{line:?} runs {command:?}, not {found:?}");
+    }
+}

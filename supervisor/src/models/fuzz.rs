@@ -1,0 +1,97 @@
+//! What must hold for any stream, and for any conversation.
+
+use std::collections::HashSet;
+
+use brood_protocol::api::{BlockKind, Entry, EntryKind, Reply};
+use serde_json::{Value, json};
+
+use super::dialects::{Anthropic, Chat, Dialect, Flow, Gemini, Prompt, Responses};
+use super::draft::Draft;
+use super::{Progress, Request, history};
+use crate::config::ModelFacts;
+
+pub const MODEL: &str = "p/m";
+pub const DIALECTS: [&dyn Dialect; 4] = [&Chat, &Responses, &Anthropic, &Gemini];
+
+pub fn with_prompt<T>(kinds: &[EntryKind], then: impl FnOnce(&Prompt<'_>) -> T) -> T {
+    let entry = |kind: &EntryKind| Entry { id: 1, parent_id: None, at: 0, kind: kind.clone() };
+    let entries = &kinds.iter().map(entry).collect::<Vec<_>>();
+    then(&Prompt {
+        request: &Request { system: "", tools: &[], entries, metadata: None, may_call_tools: true },
+        messages: &history::messages(entries, MODEL, true),
+        id: "m",
+        host: "",
+        facts: &ModelFacts::default(),
+        thinking: None,
+        output_limit: None,
+    })
+}
+
+pub fn body(dialect: &dyn Dialect, history: &[EntryKind]) -> Value {
+    let body = with_prompt(history, |prompt| dialect.body(prompt)).expect("it is encoded");
+    serde_json::from_slice(&body).expect("it is JSON")
+}
+
+/// Anthropic's rules are the strictest, and every dialect starts from the same messages.
+pub fn makes_a_valid_request(history: &[EntryKind]) {
+    let [_, _, anthropic, _] = DIALECTS.map(|dialect| body(dialect, history));
+    let messages = anthropic["messages"].as_array().expect("it has messages");
+    assert_eq!(messages.len() % 2, 1);
+    let mut open = Vec::new();
+    for (message, role) in messages.iter().zip(["user", "assistant"].into_iter().cycle()) {
+        let blocks = message["content"].as_array().expect("it has blocks");
+        assert!(message["role"] == role && !blocks.is_empty(), "{message}");
+        let leading = blocks.iter().map_while(|block| block.get("tool_use_id"));
+        assert_eq!(leading.collect::<Vec<_>>(), std::mem::take(&mut open));
+        for block in blocks {
+            assert!(block["text"].as_str().is_none_or(|text| !text.trim().is_empty()), "{block}");
+            assert!(block["content"] != json!([]));
+            assert!(block["type"] != "thinking" || block["signature"].is_string());
+            if block["type"] == "tool_use" {
+                let name = block["name"].as_str().unwrap_or_default();
+                assert!(block["input"].is_object() && !name.is_empty() && !name.contains('.'));
+                open.push(&block["id"]);
+            }
+        }
+    }
+}
+
+/// Given a byte that chooses the dialect, and an event on each line: the reply is what was told as
+/// it came, its calls can be told apart, and the conversation can go on from it with any model.
+pub fn stream(data: &[u8]) {
+    let Some((&first, events)) = data.split_first() else { return };
+    let dialect = DIALECTS[usize::from(first) % DIALECTS.len()];
+    let (mut reply, mut told) = (Reply { model: MODEL.into(), ..Reply::default() }, 0);
+    let mut listen = |progress: Progress<'_>| {
+        if let Progress::Text(more) | Progress::Thinking(more) = progress {
+            told += more.len();
+        }
+    };
+    let mut draft = Draft::new(&mut reply, &mut listen, &[], None);
+    let mut reader = with_prompt(&[], |prompt| dialect.reader(prompt));
+    for event in String::from_utf8_lossy(events).lines() {
+        match reader.read(event, &mut draft) {
+            Ok(Flow::Ended(_)) => break,
+            Ok(_) => {}
+            Err(failure) => {
+                assert!(!failure.message.contains(char::is_control));
+                break;
+            }
+        }
+    }
+    draft.close();
+
+    let written = reply.blocks.iter().map(|block| match &block.kind {
+        BlockKind::Text { text } | BlockKind::Reasoning { text } => text.len(),
+        BlockKind::ToolCall(_) => 0,
+    });
+    assert_eq!(written.sum::<usize>(), told);
+    let mut ids = HashSet::new();
+    assert!(reply.calls().all(|call| !call.id.trim().is_empty() && ids.insert(&call.id)));
+    assert!(reply.usage.cost.is_none_or(|cost| cost >= 0.0));
+
+    let stored = serde_json::to_string(&EntryKind::Assistant(reply.clone())).expect("it is stored");
+    let own = serde_json::from_str(&stored).expect("it is read back");
+    body(dialect, &[own]);
+    makes_a_valid_request(&[EntryKind::Assistant(Reply { model: "p/other".into(), ..reply })]);
+}
