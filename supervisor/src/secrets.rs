@@ -3,6 +3,7 @@
 //! A value is text, `$VAR`, text with `${VAR}` or `${VAR:-default}` in it, or `!command`.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::time::Duration;
 
 use brood_protocol::keeper::{CommandOrders, Environment};
@@ -142,17 +143,40 @@ impl Known {
         {
             if text.len() >= MIN_SECRET_BYTES && !self.0.iter().any(|it| it.expose_secret() == text)
             {
-                let place = self.0.partition_point(|it| it.expose_secret().len() > text.len());
-                self.0.insert(place, text.into());
+                self.0.push(text.into());
             }
         }
     }
 
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        self.0.iter().map(ExposeSecret::expose_secret).fold(text.into(), |text, secret| {
-            if text.contains(secret) { text.replace(secret, MASK).into() } else { text }
-        })
+        hide(text, places(text, self.0.iter().map(ExposeSecret::expose_secret)).collect())
     }
+}
+
+/// Where each of `secrets` stands in `text`.
+pub fn places<'a>(
+    text: &'a str,
+    secrets: impl IntoIterator<Item = &'a str>,
+) -> impl Iterator<Item = Range<usize>> {
+    // `contains` is the quicker search, and most texts hold no secret.
+    let present = secrets.into_iter().filter(|secret| text.contains(secret));
+    present.flat_map(|secret| text.match_indices(secret)).map(|(at, it)| at..at + it.len())
+}
+
+/// `text` with a mask over each of `places`. Those that overlap share one, so none leaves a remainder.
+pub fn hide(text: &str, mut places: Vec<Range<usize>>) -> Cow<'_, str> {
+    if places.is_empty() {
+        return text.into();
+    }
+    places.sort_by_key(|place| place.start);
+    let (mut hidden, mut end) = (String::new(), 0);
+    for place in places {
+        if let Some(between) = text.get(end..place.start) {
+            hidden.extend([between, MASK]);
+        }
+        end = end.max(place.end);
+    }
+    (hidden + &text[end..]).into()
 }
 
 #[cfg(test)]
@@ -178,6 +202,8 @@ mod tests {
         assert_eq!(mask("sk-masked-1-and-more, sk-masked-1, none"), "[secret], [secret], none");
         remember("db://me:pass\"word@host");
         assert_eq!(mask(r#"["db://me:pass\"word@host"], pass"word"#), r#"["[secret]"], [secret]"#);
+        remember("and-more-of-another");
+        assert_eq!(mask("sk-masked-1-and-more-of-another"), MASK);
         assert!(matches!(mask("plain"), Cow::Borrowed(_)));
     }
 }

@@ -16,7 +16,10 @@ pub fn commands(line: &str) -> Option<Vec<String>> {
         if let Some(after) = harmless.filter(|after| after.chars().next().is_none_or(ends_word)) {
             rest = after;
         } else if rest.starts_with(|first| !ends_word(first)) {
-            words.push(word(&mut rest)?);
+            let (start, word) = (rest, word(&mut rest)?);
+            // A line's continuation is no word, though `''` is one.
+            let is_word = start[..start.len() - rest.len()].split("\\\n").any(|it| !it.is_empty());
+            words.extend(is_word.then_some(word));
         } else {
             commands.extend((!words.is_empty()).then(|| mem::take(&mut words).join(" ")));
             let Some(after) = rest.get(1..) else { return Some(commands) };
@@ -73,6 +76,7 @@ mod tests {
     fn finds_every_command_and_gives_up_on_what_it_cannot_see() {
         let found = |line| commands(line).map(|commands| commands.join("|"));
         assert_eq!(found("git status; rm x").unwrap(), "git status|rm x");
+        assert_eq!(found("git \\\n  push ''").unwrap(), "git push ");
         assert_eq!(found("a&&b ||c\n d 2>&1 | e &").unwrap(), "a|b|c|d|e");
         assert_eq!(
             found(r#"g'i't  commit -m "a; \"b\" \$c" '$(d)' \;"#).unwrap(),

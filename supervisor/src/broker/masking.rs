@@ -1,6 +1,7 @@
 //! Finds the secrets that are written out in an entry, and shows entries without them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::path::Path;
 
 use brood_protocol::api::{Availability, McpEntry, McpOverview, McpTransport, Skipped};
@@ -44,9 +45,11 @@ pub fn overview(view: &View) -> McpOverview {
 }
 
 pub fn shown(server: &Server) -> McpTransport {
-    let mut hidden: Vec<_> = written_secrets(server).collect();
-    hidden.sort_by_key(|it| std::cmp::Reverse(it.len()));
-    let mask = |text: &String| hidden.iter().fold(text.clone(), |text, it| text.replace(it, MASK));
+    let hidden: BTreeSet<_> = written_secrets(server).collect();
+    let mask = |text: &str, mut places: Vec<_>| {
+        places.extend(secrets::places(text, hidden.iter().copied()));
+        secrets::hide(text, places).into_owned()
+    };
     let table = |table: &BTreeMap<String, String>| {
         let value = |value: &String| match secrets::command(value) {
             Some(_) => "[command]".into(),
@@ -57,23 +60,26 @@ pub fn shown(server: &Server) -> McpTransport {
     };
     match &server.transport {
         Transport::Stdio { command, args, env, .. } => McpTransport::Stdio {
-            command: mask(command),
-            args: args.iter().map(mask).collect(),
+            command: mask(command, Vec::new()),
+            args: args.iter().map(|it| mask(it, Vec::new())).collect(),
             env: table(env),
         },
         Transport::Http { url, headers, .. } => {
-            // Any part of a query can be a signature.
-            let (address, query) = url.split_at(url.find('?').unwrap_or(url.len()));
-            let pairs = query.split('&').map(|pair| match pair.split_once('=') {
-                Some((name, value)) if !is_reference(value) => format!("{name}={MASK}"),
-                _ => mask(&pair.into()),
-            });
-            McpTransport::Http {
-                url: mask(&address.into()) + &pairs.collect::<Vec<_>>().join("&"),
-                headers: table(headers),
-            }
+            McpTransport::Http { url: mask(url, query_values(url)), headers: table(headers) }
         }
     }
+}
+
+/// Any part of a query can be a signature.
+fn query_values(url: &str) -> Vec<Range<usize>> {
+    let (mut values, mut start) = (Vec::new(), url.find('?').unwrap_or(url.len()));
+    for pair in url[start..].split('&') {
+        let end = start + pair.len();
+        let value = pair.split_once('=').map(|it| it.1).filter(|it| !is_reference(it));
+        values.extend(value.map(|value| end - value.len()..end));
+        start = end + 1;
+    }
+    values
 }
 
 /// Only what looks secret, since masking `production` or a path would garble every tool's output.
@@ -182,6 +188,8 @@ mod tests {
         ];
         let urls = [
             "https://a.example/?apiKey=hush&sig=hush",
+            "https://a.example/?hush0123456789abcdefgh=1",
+            "https://me:hush?hush@a.example/",
             "https://a.example/s/hush0123456789abcdefgh/mcp",
         ];
         let mut entries: Vec<_> =
@@ -193,6 +201,12 @@ mod tests {
         for entry in entries {
             assert!(!shown(entry.clone()).contains("hush"), "{entry}");
         }
+    }
+
+    #[test]
+    fn a_mask_is_not_masked_again() {
+        let entry = |key| json!({"type": "stdio", "command": "x", "args": (["-pat", key].repeat(9)), "env": {}});
+        assert_eq!(shown(entry("e")), entry("[secret]").to_string());
     }
 
     #[test]

@@ -12,19 +12,25 @@ const MASK: &str = "[secret]";
 
 /// What a valid config file says, in the socket's spelling, without any secret.
 pub fn masked(text: &str) -> Map<String, Value> {
-    show(toml::from_str(text).unwrap_or_default(), &[])
+    show(&toml::from_str(text).unwrap_or_default(), &[])
 }
 
-fn show(table: Map<String, Value>, path: &[&str]) -> Map<String, Value> {
-    let shown = |(key, value): (String, Value)| {
-        let value = match value {
-            Value::Object(inner) => show(inner, &[path, &[&key]].concat()).into(),
-            Value::String(text) if is_secret(path, &key, &text) => MASK.into(),
-            other => other,
-        };
-        (if holds_fields(path) { camel_case(&key) } else { key }, value)
+fn show(table: &Map<String, Value>, path: &[&str]) -> Map<String, Value> {
+    // A role's overlay may spell one key in two ways, and then both count.
+    let spelled = |key: &String| {
+        let has_twin = || table.keys().any(|it| it != key && same_word(it, key));
+        if holds_fields(path) && !has_twin() { camel_case(key) } else { key.clone() }
     };
-    table.into_iter().map(shown).collect()
+    let shown = |(key, value): (&String, &Value)| {
+        let value = match value {
+            Value::Object(inner) => show(inner, &[path, &[key]].concat()).into(),
+            Value::String(text) if is_secret(path, key, text) => MASK.into(),
+            other => other.clone(),
+        };
+        (spelled(key), value)
+    };
+    // JSON reads TOML's `inf` as null, which would remove the key if it were sent back.
+    table.iter().filter(|(_, value)| !value.is_null()).map(shown).collect()
 }
 
 fn is_secret(path: &[&str], key: &str, text: &str) -> bool {
@@ -75,7 +81,7 @@ fn merge_table(
     for (key, value) in patch {
         let present =
             || table.iter().map(|(it, _)| it).find(|it| same_word(it, key)).map(String::from);
-        let key = if holds_fields(path) {
+        let key = if holds_fields(path) && !table.contains_key(key) {
             present().unwrap_or_else(|| snake_case(key))
         } else {
             key.clone()

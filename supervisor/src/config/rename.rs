@@ -94,8 +94,8 @@ impl<'a> Rename<'a> {
         let mut document = document::parse(text)?;
         for (key, item) in document.iter_mut() {
             match (key.get(), item.as_table_like_mut()) {
-                ("providers", Some(providers)) => self.definition(providers),
-                ("models", Some(models)) => rename_keys(models, |model| self.binding(model)),
+                ("providers", Some(providers)) => self.definition(providers)?,
+                ("models", Some(models)) => rename_keys(models, |model| self.binding(model))?,
                 ("aliases", Some(aliases)) => {
                     aliases.iter_mut().for_each(|(_, it)| self.rebind(it))
                 }
@@ -114,7 +114,7 @@ impl<'a> Rename<'a> {
         Ok(document.to_string())
     }
 
-    fn definition(&self, providers: &mut dyn TableLike) {
+    fn definition(&self, providers: &mut dyn TableLike) -> Result<(), Error> {
         let Some((old, new)) = self.from.id.zip(self.to.id) else {
             return rename_keys(providers, |name| {
                 (name == self.from.provider).then(|| self.to.provider.into())
@@ -126,6 +126,7 @@ impl<'a> Rename<'a> {
         {
             retext(id, new);
         }
+        Ok(())
     }
 
     fn rebind(&self, item: &mut Item) {
@@ -144,12 +145,21 @@ fn retext(value: &mut Value, text: &str) {
 }
 
 /// Every entry is taken out and put back, which keeps their order and comments.
-fn rename_keys(table: &mut dyn TableLike, new_name: impl Fn(&str) -> Option<String>) {
+fn rename_keys(
+    table: &mut dyn TableLike,
+    new_name: impl Fn(&str) -> Option<String>,
+) -> Result<(), Error> {
     let keys: Vec<_> = table.iter().filter_map(|(name, _)| table.key(name).cloned()).collect();
     for key in keys {
         let Some(item) = table.remove(&key) else { continue };
         let renamed =
             new_name(&key).map(|name| Key::new(name).with_leaf_decor(key.leaf_decor().clone()));
-        table.entry_format(&renamed.unwrap_or(key)).or_insert(item);
+        let key = renamed.unwrap_or(key);
+        if table.contains_key(&key) {
+            let why = format!("the config has an entry `{}` already; remove it first", key.get());
+            return Err(ErrorCode::InvalidParams.with(why));
+        }
+        table.entry_format(&key).or_insert(item);
     }
+    Ok(())
 }

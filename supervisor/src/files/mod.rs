@@ -97,7 +97,11 @@ pub fn decode(bytes: &[u8]) -> io::Result<String> {
         DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
     let not_text = |_| io::Error::other("it is not UTF-8 text; save it as UTF-8");
     decoder.read_to_string(&mut text).map_err(not_text)?;
-    Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
+    Ok(with_unix_line_ends(text))
+}
+
+pub fn with_unix_line_ends(text: String) -> String {
+    if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text }
 }
 
 /// SHA-256 in hexadecimal, over parts that cannot run into each other.

@@ -5,6 +5,7 @@ use crate::files::decode;
 use crate::files::frontmatter::Document;
 use crate::roles::keys::{self, Key};
 use crate::roles::{Dialect, Fields, Role, edit, parse};
+use crate::secrets::MASK;
 
 /// The first byte chooses the dialect: `1` is brood's own.
 fn dialect(data: &[u8]) -> Option<(Dialect, &[u8])> {
@@ -58,8 +59,10 @@ pub fn role_edit(data: &[u8]) {
         parse::apply(&mut role, &Fields::from_iter(given), Dialect::Brood).ok().map(|()| role)
     };
     match key {
-        // These are written in the dialect's own way.
+        // These are written in the dialect's or the file's own way, and a mask changes nothing.
         Some(Key::Tools | Key::DisallowedTools | Key::Enabled) => {}
+        Some(Key::Prompt) if value.as_str().is_some_and(|it| it.contains('\r')) => {}
+        Some(_) if value == MASK => {}
         Some(key) => assert_eq!(meaning(parse::get(&new, key)), meaning(Some(&value)), "{after}"),
         None => assert!(!new.contains_key(&name), "{after}"),
     }

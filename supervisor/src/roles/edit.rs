@@ -39,7 +39,12 @@ pub fn change(
         let is_prompt = Key::of(&written) == Some(Key::Prompt);
         text = match dialect {
             Dialect::Codex => {
-                document::merge(&text, &Fields::from_iter([(written.clone(), value)]))?
+                let patch = |value| Fields::from_iter([(written.clone(), value)]);
+                // A table is replaced, where a merge would keep its other entries.
+                if value.is_object() {
+                    text = document::merge(&text, &patch(Value::Null))?;
+                }
+                document::merge(&text, &patch(value.clone()))?
             }
             _ if is_prompt => yaml::set(&text, &written, &Value::Null)
                 .and_then(|text| yaml::set_body(&text, value.as_str().unwrap_or_default()))
@@ -50,7 +55,7 @@ pub fn change(
         let mut found = parse::fields(&text, dialect).map_err(invalid)?;
         let now = found.remove(&written);
         expected.remove(&written);
-        if found != expected {
+        if found != expected || value.is_null() && now.is_some() {
             return Err(invalid(format!(
                 "`{written}` cannot be changed alone; edit the file by hand"
             )));

@@ -140,6 +140,25 @@ fn an_edit_changes_only_what_was_asked() {
 }
 
 #[test]
+fn an_edit_means_what_was_asked_or_is_refused() {
+    let before = "---\ndescription: A\nskills: a, b\nmodel: a\n---\n";
+    let after = |changes| read(Dialect::Brood, &changed(Dialect::Brood, before, changes)).unwrap();
+    assert_eq!(after(json!({"skills": ["all"]})).skills, Selection::Named(vec!["all".into()]));
+    assert_eq!(after(json!({"model": ["b", "c"]})).model.unwrap(), "b");
+    assert_eq!(after(json!({"prompt": "a\r\nb"})).prompt, "a\nb");
+    let breaks = "a\u{85}b \u{2028} c:\u{7f}";
+    assert_eq!(after(json!({"description": breaks})).description, breaks);
+
+    let codex = "description = 'A'\npermission.bash.'a *' = 'allow'\n";
+    let codex = changed(Dialect::Codex, codex, json!({"permission": {"bash": {"b *": "allow"}}}));
+    assert_eq!(read(Dialect::Codex, &codex).unwrap().tool_rules[0].allow, ["b *"]);
+
+    let (indented, removal) = ("---\n description: A\n model: a\n---\n", json!({"model": null}));
+    let refused = edit::change("sample", indented, Dialect::Brood, removal.as_object().unwrap());
+    assert!(refused.unwrap_err().message.contains("by hand"));
+}
+
+#[test]
 fn sending_back_what_was_read_changes_nothing() {
     let text = "---\nname: x\ndescription: A\nload_skills: false\nskills: a,b\ntools: Read,grep\nmax_turns: 0\n---\nWork.\n";
     let read = edit::own_fields(&parse::fields(text, Dialect::Pi).unwrap());

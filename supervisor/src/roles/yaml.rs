@@ -4,9 +4,11 @@
 
 use serde_json::Value;
 
-use super::keys;
-use crate::files::Fault;
+use super::keys::{self, Key};
+use super::values;
 use crate::files::frontmatter::{Document, mapping};
+use crate::files::{Fault, with_unix_line_ends};
+use crate::resources::Selection;
 
 /// Sets `key`, or with null removes it. The new value is laid out like the old one.
 pub fn set(text: &str, key: &str, value: &Value) -> Result<String, Fault> {
@@ -22,7 +24,7 @@ pub fn set_body(text: &str, body: &str) -> Result<String, Fault> {
     let old = Document::split(text)?.body;
     let head = text[..text.len() - old.len()].trim_end_matches('\n');
     let gap = &old[..old.len() - old.trim_start_matches('\n').len()];
-    Ok(format!("{head}\n{gap}{}\n", body.trim()))
+    Ok(format!("{head}\n{gap}{}\n", with_unix_line_ends(body.trim().into())))
 }
 
 fn render(key: &str, value: &Value, old: &str) -> String {
@@ -50,14 +52,22 @@ fn render(key: &str, value: &Value, old: &str) -> String {
     let was_csv = !inline.is_empty()
         && !inline.starts_with(['[', '{'])
         && !matches!(inline, "true" | "false");
-    let names =
-        value.as_array().and_then(|it| it.iter().map(Value::as_str).collect::<Option<Vec<_>>>());
-    let written = match names.filter(|names| was_csv && !names.is_empty()) {
-        Some(names) => scalar(&names.join(", "), false),
+    let written = match with_commas(key, value).filter(|_| was_csv) {
+        Some(names) => scalar(&names, false),
         None => value.as_str().map_or_else(|| flow(value), |text| scalar(text, false)),
     };
     let lost = if is_text { String::new() } else { lost_comments(&below, "") };
     format!("{key}: {written}{comment}\n{lost}")
+}
+
+/// A list as names with commas between, if that means the same. `skills: all` is not `[all]`.
+fn with_commas(key: &str, list: &Value) -> Option<String> {
+    let names: Vec<String> = serde_json::from_value(list.clone()).ok()?;
+    let text = names.join(", ");
+    let is_same = !names.is_empty()
+        && Key::of(key) != Some(Key::Model)
+        && values::selection(&text.as_str().into()) == Ok(Selection::Named(names));
+    is_same.then_some(text)
 }
 
 /// The comments of `old` that are not in `kept`, each on a line of its own.
@@ -117,5 +127,12 @@ fn scalar(text: &str, in_flow: bool) -> String {
     {
         return text.into();
     }
-    Value::from(text).to_string()
+    // JSON leaves these as they are, but to YAML they break the line or are no text at all.
+    let escaped = |it: char| match it {
+        '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{fffe}' | '\u{ffff}' => {
+            format!("\\u{:04x}", u32::from(it))
+        }
+        _ => it.into(),
+    };
+    Value::from(text).to_string().chars().map(escaped).collect()
 }
