@@ -41,11 +41,11 @@ pub fn role(data: &[u8]) {
     }
 }
 
-/// Given a file, a key and a JSON value: the saved file says that, and its other keys are as before.
+/// Given a file, a key, and JSON or text: the saved file says that, and its other keys are as before.
 pub fn role_edit(data: &[u8]) {
     let Some((dialect, data)) = dialect(data) else { return };
     let Some([before, name, value]) = parts(data) else { return };
-    let Ok(value) = serde_json::from_str::<Value>(&value) else { return };
+    let value: Value = serde_json::from_str(&value).unwrap_or_else(|_| value.into());
     let changes = Fields::from_iter([(name.clone(), value.clone())]);
     let Ok((after, promised)) = edit::change("sample", &before, dialect, &changes) else { return };
     let after = decode(after.as_bytes()).expect("it is text");

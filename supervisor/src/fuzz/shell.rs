@@ -31,6 +31,10 @@ const PIECES: [&str; 24] = [
 ];
 const MAX_PIECES: usize = 12;
 
+/// A report holds no line feed, after which bash would flush and a pipeline's reports would mix.
+const PRELUDE: &str = r#"exec 3>&1; PATH=/none
+command_not_found_handle() { all="$*"; printf '%s\0' "${all//$'\n'/$'\r'}" >&3; }"#;
+
 /// Quoted text is no second command, and bash runs no command that was not found.
 pub fn command_line(data: &[u8]) {
     let text = String::from_utf8_lossy(data);
@@ -41,11 +45,9 @@ pub fn command_line(data: &[u8]) {
     let pieces = data.iter().take(MAX_PIECES).map(|&byte| PIECES[usize::from(byte) % PIECES.len()]);
     let line: String = pieces.collect();
     let Some(found) = commands(&line) else { return };
-    let script = format!(
-        "command_not_found_handle() {{ printf '%s\\0' \"$*\" >&3; }}; exec 3>&1; PATH=/none\n{line}"
-    );
+    let script = format!("{PRELUDE}\n{line}");
     let ran = Command::new("bash").args(["-c", &script]).output().expect("bash runs").stdout;
-    for command in String::from_utf8_lossy(&ran).split_terminator('\0') {
+    for command in String::from_utf8_lossy(&ran).replace('\r', "\n").split_terminator('\0') {
         assert!(found.iter().any(|it| it == command), "{line:?} runs {command:?}, not {found:?}");
     }
 }
