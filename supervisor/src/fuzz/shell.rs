@@ -32,7 +32,7 @@ const PIECES: [&str; 24] = [
 const MAX_PIECES: usize = 12;
 
 /// A report holds no line feed, after which bash would flush and a pipeline's reports would mix.
-const PRELUDE: &str = r#"exec 3>&1; PATH=/none
+const PRELUDE: &str = r#"exec 3>&1 >/dev/null; PATH=/none
 command_not_found_handle() { all="$*"; printf '%s\0' "${all//$'\n'/$'\r'}" >&3; }"#;
 
 /// Quoted text is no second command, and bash runs no command that was not found.
