@@ -1,5 +1,7 @@
 //! The agent loop: ask for a turn, carry out its calls, and ask again.
 
+use std::cell::Cell;
+
 use brood_protocol::ToolCall;
 use brood_protocol::link::{CODE, CallNumber, FrameError, FromChild};
 use brood_protocol::snapshot::Extension;
@@ -33,8 +35,12 @@ pub async fn work(
             let shares = |(_, ToolCall { name, .. }): &(_, ToolCall)| {
                 !(tools.runs_alone(name) || name == CODE || extensions.have_tool(name))
             };
+            let image_bytes = &Cell::new(0);
             for together in turn.chunk_by(|first, next| shares(first) && shares(next)) {
-                join_all(together.iter().map(|(number, call)| calls.direct(*number, call))).await;
+                join_all(
+                    together.iter().map(|(number, call)| calls.direct(*number, call, image_bytes)),
+                )
+                .await;
             }
         }
     })

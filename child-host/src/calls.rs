@@ -4,13 +4,13 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use brood_protocol::link::{CODE, Call, CallNumber, FromChild, Hooked, MAX_NESTED_CALLS, Verdict};
-use brood_protocol::{ToolCall, ToolOutput};
+use brood_protocol::{Content, ToolCall, ToolOutput};
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 
 use crate::js::{Extensions, script};
 use crate::link::Link;
-use crate::tools::Toolbox;
+use crate::tools::{MAX_MESSAGE_IMAGE_BYTES, Toolbox};
 
 /// How deep extensions may call into each other.
 const MAX_DEPTH: usize = 8;
@@ -58,10 +58,20 @@ impl Caller {
 }
 
 impl Calls<'_> {
-    /// A call of the model.
-    pub async fn direct(&self, number: CallNumber, call: &ToolCall) {
+    /// A call of the model, in a turn whose other calls have given `image_bytes` so far.
+    pub async fn direct(&self, number: CallNumber, call: &ToolCall, image_bytes: &Cell<usize>) {
         let caller = Caller::new(Some(number));
-        let output = self.make(number, &caller, &call.name, call.arguments.clone()).await;
+        let mut output = self.make(number, &caller, &call.name, call.arguments.clone()).await;
+        for part in &mut output.content {
+            let Content::Image { data, .. } = part else { continue };
+            image_bytes.update(|bytes| bytes + data.len());
+            if image_bytes.get() > MAX_MESSAGE_IMAGE_BYTES {
+                let limit = MAX_MESSAGE_IMAGE_BYTES >> 20;
+                *part = Content::Text(format!(
+                    "[An image is left out, since this turn's are over {limit} MiB. Ask for fewer at once.]"
+                ));
+            }
+        }
         self.link.send(FromChild::Output(number, self.tools.fit(output)));
     }
 

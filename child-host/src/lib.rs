@@ -10,10 +10,12 @@ pub mod linux;
 mod patterns;
 mod protected;
 mod reach;
+mod settings;
 mod tools;
 
 pub use patterns::PathPatterns;
 pub use reach::Reach;
+pub use settings::read_settings;
 #[cfg(any(test, fuzzing))]
 pub use tools::fuzz;
-pub use tools::{Failure, image, image_type, parse_arguments};
+pub use tools::{Failure, MAX_MESSAGE_IMAGE_BYTES, image, image_type, parse_arguments};

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 
 use brood_protocol::snapshot::Confinement;
 
+use crate::read_settings;
+
 pub const IN_PROJECT: &[&str] = &[
     ".agents",
     ".brood",
@@ -65,7 +67,7 @@ pub fn paths(confinement: &Confinement) -> Vec<PathBuf> {
 
 /// The directory that `core.hooksPath` names.
 fn moved_hooks(config: &Path) -> Option<PathBuf> {
-    let config = config.is_file().then(|| fs::read_to_string(config).ok())??;
+    let config = read_settings(config)?;
     let mut settings = config.lines().filter_map(|line| line.split_once('='));
     let (_, path) = settings.rfind(|(key, _)| key.trim().eq_ignore_ascii_case("hookspath"))?;
     let path = Path::new(path.trim().trim_matches('"'));
@@ -126,5 +128,5 @@ fn is_checkout(directory: &Path) -> bool {
 fn is_plain_worktree_link(file: &Path) -> bool {
     file.ends_with("commondir")
         && file.parent().is_some_and(is_checkout)
-        && (!file.exists() || file.is_file() && fs::read(file).is_ok_and(|text| text == b"../..\n"))
+        && (!file.exists() || read_settings(file).is_some_and(|text| text == "../..\n"))
 }

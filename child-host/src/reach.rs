@@ -13,6 +13,9 @@ use crate::protected;
 /// As many as the kernel follows.
 const MAX_SYMLINKS: usize = 40;
 
+/// The kernel takes no longer one.
+const MAX_PATH_BYTES: usize = 4096;
+
 /// Checks paths after resolving symlinks and `..`. The supervisor reads AGENTS.md and a model's
 /// attachments through this too.
 ///
@@ -33,6 +36,10 @@ impl Reach<'_> {
 
     /// The real path, which need not exist or be within reach.
     pub fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
+        if path.as_os_str().len() > MAX_PATH_BYTES {
+            let reason = format!("its path is over {MAX_PATH_BYTES} bytes");
+            return Err(io::Error::new(ErrorKind::InvalidFilename, reason));
+        }
         let path =
             match ["$TMPDIR", "${TMPDIR}"].iter().find_map(|name| path.strip_prefix(name).ok()) {
                 Some(rest) => self.0.scratch.join(rest),

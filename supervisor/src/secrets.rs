@@ -124,6 +124,7 @@ pub fn mask(text: &str) -> Cow<'_, str> {
     KNOWN.read().mask(text)
 }
 
+/// Kept in order.
 #[derive(Default)]
 pub struct Known(Vec<SecretString>);
 
@@ -141,9 +142,10 @@ impl Known {
             .chain(password.map(|it| it.1))
             .chain(lines)
         {
-            if text.len() >= MIN_SECRET_BYTES && !self.0.iter().any(|it| it.expose_secret() == text)
+            if text.len() >= MIN_SECRET_BYTES
+                && let Err(place) = self.0.binary_search_by(|it| it.expose_secret().cmp(text))
             {
-                self.0.push(text.into());
+                self.0.insert(place, text.into());
             }
         }
     }

@@ -16,6 +16,7 @@ mod extensions;
 mod faults;
 mod harness;
 mod hosts;
+mod limits;
 mod mcp;
 mod mcp_serve;
 mod models;

@@ -21,7 +21,7 @@ use std::time::Duration;
 pub use arguments::parse as parse_arguments;
 use brood_protocol::snapshot::{Confinement, Snapshot};
 use brood_protocol::{ToolOutput, ToolSpec};
-pub use read::{image, image_type};
+pub use read::{MAX_MESSAGE_IMAGE_BYTES, image, image_type};
 use tokio::sync::RwLock;
 
 use crate::Reach;

@@ -23,6 +23,9 @@ const MAX_SKIPPED_BYTES: u64 = 4 << 30;
 /// As base64 this is 5 MiB, which is the most that every model API takes.
 const MAX_IMAGE_BYTES: u64 = 3840 << 10;
 
+/// As base64, in all the results of one turn, or all the attachments of one run.
+pub const MAX_MESSAGE_IMAGE_BYTES: usize = 64 << 20;
+
 pub static READ: Builtin = Builtin {
     name: "read",
     description: "Reads a text file, with line numbers, or a PNG, JPEG, GIF or WebP image.",

@@ -18,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use super::lines::Lines;
+use crate::json_shape;
 use crate::service::{Describe, describe, later};
 use crate::sessions::Owner;
 use crate::supervisor::Supervisor;
@@ -162,6 +163,9 @@ fn accept(caller: &Arc<Caller>, line: &[u8]) -> Result<(), (Value, Error)> {
     let Some(method) = method else {
         return refuse(ErrorCode::InvalidRequest, "`method` is missing".into());
     };
+    if let Err(excess) = json_shape::check_values(line) {
+        return refuse(ErrorCode::LimitExceeded, format!("the request is {excess}"));
+    }
     if caller.tasks.len() >= MAX_OPEN_REQUESTS {
         return refuse(
             ErrorCode::LimitExceeded,

@@ -1,6 +1,8 @@
 //! The actor that lists the pending requests.
 
+use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use brood_protocol::api::{ApprovalId, Node};
 use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort};
@@ -10,10 +12,17 @@ use crate::service::{Describe, describe};
 
 pub struct ApprovalsActor;
 
+pub struct Held {
+    pending: Arc<Pending>,
+    since: Instant,
+    _asker: RpcReplyPort<()>,
+}
+
 pub enum ApprovalsMessage {
     /// The port is never answered. Its closing tells the asker that the list was lost.
     Hold(Arc<Pending>, RpcReplyPort<()>),
     Release(ApprovalId),
+    Find(ApprovalId, RpcReplyPort<Option<Arc<Pending>>>),
     List(RpcReplyPort<Vec<Arc<Pending>>>),
     Describe(RpcReplyPort<Node>),
 }
@@ -26,7 +35,7 @@ impl Describe for ApprovalsMessage {
 
 impl Actor for ApprovalsActor {
     type Msg = ApprovalsMessage;
-    type State = Vec<(Arc<Pending>, RpcReplyPort<()>)>;
+    type State = HashMap<ApprovalId, Held>;
     type Arguments = ();
 
     async fn pre_start(
@@ -34,7 +43,7 @@ impl Actor for ApprovalsActor {
         _: ActorRef<ApprovalsMessage>,
         (): (),
     ) -> Result<Self::State, ActorProcessingErr> {
-        Ok(Vec::new())
+        Ok(HashMap::new())
     }
 
     async fn handle(
@@ -43,10 +52,20 @@ impl Actor for ApprovalsActor {
         message: ApprovalsMessage,
         queue: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
-        let open = || queue.iter().map(|(pending, _)| pending).filter(|pending| pending.is_open());
+        let open = || {
+            let mut open: Vec<_> = queue.values().filter(|it| it.pending.is_open()).collect();
+            open.sort_unstable_by_key(|it| it.since);
+            open.into_iter().map(|it| &it.pending)
+        };
         match message {
-            ApprovalsMessage::Hold(pending, held) => queue.push((pending, held)),
-            ApprovalsMessage::Release(id) => queue.retain(|(pending, _)| pending.id != id),
+            ApprovalsMessage::Hold(pending, _asker) => {
+                queue.insert(pending.id.clone(), Held { pending, since: Instant::now(), _asker });
+            }
+            ApprovalsMessage::Release(id) => drop(queue.remove(&id)),
+            ApprovalsMessage::Find(id, reply) => {
+                let pending = queue.get(&id).map(|it| &it.pending).filter(|it| it.is_open());
+                reply.send(pending.cloned()).ok();
+            }
             ApprovalsMessage::List(reply) => drop(reply.send(open().cloned().collect())),
             ApprovalsMessage::Describe(reply) => {
                 let mut node = Node::service("Approvals", format!("{} pending", open().count()));

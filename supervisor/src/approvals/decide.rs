@@ -7,7 +7,7 @@ use brood_protocol::api::{
 };
 
 use super::request::Pending;
-use super::{Answer, Approvals};
+use super::{Answer, Approvals, ApprovalsMessage};
 use crate::models::{Model, Wish, Wishes};
 use crate::store;
 
@@ -18,7 +18,8 @@ impl Approvals {
             ErrorCode::UnknownApproval
                 .with(format!("{id} is not pending; it may have been answered or withdrawn"))
         };
-        let pending = self.pending().await?.into_iter().find(|it| it.id == *id).ok_or_else(gone)?;
+        let found = self.0.call(|reply| ApprovalsMessage::Find(id.clone(), reply)).await?;
+        let pending = found.ok_or_else(gone)?;
         if decide.decision == Decision::Deny {
             let reason = decide.reason.as_deref().map(str::trim).filter(|it| !it.is_empty());
             let words = reason.map_or("The user denied it.".into(), |reason| {

@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use brood_protocol::ToolCall;
 use brood_protocol::api::{
-    Ancestor, Approval, ApprovalId, EventKind, ListedModel, Question, Resolution, Thinking,
-    Timestamp,
+    Approval, ApprovalId, EventKind, ListedModel, Question, Resolution, Thinking, Timestamp,
 };
 use serde_json::Value;
 use tokio::sync::SetOnce;
@@ -111,11 +110,7 @@ impl Pending {
     /// The request as clients see it, with the pins and recents of this moment.
     pub async fn describe(&self) -> Approval {
         let Self { run, request, .. } = self;
-        let ancestor = |run: &RunHandle| {
-            let record = run.record();
-            Ancestor { run_id: record.run_id, role: record.role, description: record.description }
-        };
-        let mut ancestry: Vec<_> = run.lineage().map(ancestor).collect();
+        let mut ancestry: Vec<_> = run.lineage().map(RunHandle::as_ancestor).collect();
         ancestry.reverse();
         let model_choices = match request.delegation {
             Some(_) => Some(

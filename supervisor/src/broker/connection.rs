@@ -10,9 +10,10 @@ use humantime::format_duration;
 use parking_lot::Mutex;
 use rmcp::model::{self as mcp, ClientRequest, ProgressToken, ServerResult};
 use rmcp::service::{
-    ClientInitializeError, ClientLifecycleMode, NotificationContext, PeerRequestOptions,
-    RequestHandle, RunningService,
+    ClientInitializeError, ClientLifecycleMode, ClientServiceExt, NotificationContext,
+    PeerRequestOptions, RequestHandle, RunningService,
 };
+use rmcp::transport::Transport;
 use rmcp::{ClientHandler, Peer, RoleClient, ServiceError};
 use serde_json::{Map, Value};
 use tokio::sync::{SetOnce, watch};
@@ -20,12 +21,14 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
+use super::backlog::Bounded;
 use super::http::Advice;
 use super::{Catalog, Failure, content, explain};
 use crate::resources::Server;
 
 const MAX_PAGES: usize = 1000;
 const MAX_LISTED: usize = 10_000;
+const MAX_LISTED_BYTES: usize = 32 << 20;
 
 /// A server may answer a call with a state to send back, again and again while it works.
 const MAX_ROUNDS: usize = 100;
@@ -84,6 +87,15 @@ pub fn other_revision(failure: &ClientInitializeError) -> ClientLifecycleMode {
 pub struct Handler {
     changes: Arc<AtomicU64>,
     callers: Arc<Mutex<HashMap<ProgressToken, watch::Sender<Option<Progress>>>>>,
+}
+
+impl Handler {
+    pub async fn greet(
+        transport: impl Transport<RoleClient> + 'static,
+        mode: ClientLifecycleMode,
+    ) -> Result<Client, ClientInitializeError> {
+        Self::default().serve_with_lifecycle(Bounded::new(transport), mode).await
+    }
 }
 
 impl ClientHandler for Handler {
@@ -152,7 +164,7 @@ impl Connection {
 
     /// Every page, as plain JSON, so that one malformed item costs only itself.
     pub async fn list(&self, listing: Listing) -> Result<Vec<Value>, Failure> {
-        let (mut items, mut cursor) = (Vec::new(), None);
+        let (mut items, mut cursor, mut bytes) = (Vec::new(), None, 0);
         for _ in 0..MAX_PAGES {
             let page = mcp::PaginatedRequestParams::default().with_cursor(cursor.clone());
             let (key, request) = match listing {
@@ -174,6 +186,7 @@ impl Connection {
                 *self.stale_at.lock() =
                     lifetime.and_then(|it| Instant::now().checked_add(it.max(RELISTING_PACE)));
             }
+            bytes += page.to_string().len();
             items.extend(
                 page.get_mut(key)
                     .and_then(Value::as_array_mut)
@@ -181,12 +194,15 @@ impl Connection {
                     .flat_map(std::mem::take),
             );
             match page["nextCursor"].as_str() {
-                _ if items.len() > MAX_LISTED => break,
+                _ if items.len() > MAX_LISTED || bytes > MAX_LISTED_BYTES => break,
                 Some(next) if Some(next) != cursor.as_deref() => cursor = Some(next.into()),
                 _ => return Ok(items),
             }
         }
-        Err(format!("its list is over the limit of {MAX_LISTED} items or {MAX_PAGES} pages"))
+        let size = MAX_LISTED_BYTES >> 20;
+        Err(format!(
+            "its list is over the limit of {MAX_LISTED} items, {MAX_PAGES} pages or {size} MiB"
+        ))
     }
 
     /// Dropping the future cancels the call on the server.

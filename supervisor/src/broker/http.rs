@@ -5,7 +5,7 @@ use std::error::Error;
 use reqwest::Url;
 use reqwest::header::{AUTHORIZATION, HeaderName, HeaderValue};
 use reqwest::redirect::Policy;
-use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt};
+use rmcp::service::{ClientInitializeError, ClientLifecycleMode};
 use rmcp::transport::DynamicTransportError;
 use rmcp::transport::StreamableHttpClientTransport as Transport;
 use rmcp::transport::auth::{AuthClient, AuthError};
@@ -31,22 +31,22 @@ pub async fn greet(
     remote: &Remote,
     mode: ClientLifecycleMode,
 ) -> Result<Result<Client, ClientInitializeError>, Failure> {
-    let (client, config, handler) = (client(&remote.url)?, config(remote)?, Handler::default());
+    let (client, config) = (client(&remote.url)?, config(remote)?);
     let has_own_key = config.custom_headers.contains_key(&AUTHORIZATION);
     let login = if has_own_key { None } else { oauth::restore(remote).await? };
     Ok(match login {
         Some(login) => {
             let transport = Transport::with_client(AuthClient::new(client, login), config);
-            handler.serve_with_lifecycle(transport, mode).await
+            Handler::greet(transport, mode).await
         }
-        None => handler.serve_with_lifecycle(Transport::with_client(client, config), mode).await,
+        None => Handler::greet(Transport::with_client(client, config), mode).await,
     })
 }
 
 /// What the server says to a client that has no login: where to get one, and for what.
 pub async fn challenge(remote: &Remote) -> Result<Option<String>, Failure> {
     let transport = Transport::with_client(client(&remote.url)?, config(remote)?);
-    let greeted = Handler::default().serve_with_lifecycle(transport, either_revision()).await;
+    let greeted = Handler::greet(transport, either_revision()).await;
     Ok(greeted.err().and_then(|error| error.auth_challenge().map(Into::into)))
 }
 

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use humantime::format_duration;
 use parking_lot::Mutex;
-use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt};
+use rmcp::service::{ClientInitializeError, ClientLifecycleMode};
+use rmcp::transport::async_rw::AsyncRwTransport;
 use tokio::sync::SetOnce;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
@@ -129,7 +130,7 @@ impl Life {
                 let (started, (stdout, stdin)) =
                     Process::start(&grant.terms().supervisor.launcher, orders).await?;
                 *self.pid.lock() = Some(process.insert(started).pid);
-                Handler::default().serve_with_lifecycle((mended(stdout), stdin), mode).await
+                Handler::greet(AsyncRwTransport::new_client(mended(stdout), stdin), mode).await
             }
             Target::Http(remote) => http::greet(remote, mode).await?,
         })

@@ -9,6 +9,7 @@
 //! ```
 
 mod actor;
+mod backlog;
 mod catalog;
 mod connection;
 mod content;

@@ -1,6 +1,7 @@
 //! `brood run`.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::PathBuf;
 
 use brood_protocol::api::{
@@ -77,11 +78,20 @@ pub fn read_prompt(argument: String) -> Result<String, Error> {
     if argument != "-" {
         return Ok(argument);
     }
-    let stdin = encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(io::stdin());
-    // One byte past the limit is enough for the request to be refused.
-    io::read_to_string(io::Read::take(stdin, MAX_LINE_BYTES as u64 + 1)).map_err(|error| {
+    read_text(io::stdin()).map_err(|error| {
         ErrorCode::InvalidParams.with(format!("cannot read the prompt from stdin: {error}"))
     })
+}
+
+/// All of a file or a pipe, if that could fit in a request.
+fn read_text(source: impl Read) -> io::Result<String> {
+    let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(source);
+    let mut bytes = Vec::new();
+    if decoded.take(MAX_LINE_BYTES as u64).read_to_end(&mut bytes)? == MAX_LINE_BYTES {
+        let limit = MAX_LINE_BYTES >> 20;
+        return Err(io::Error::other(format!("it is over the limit of {limit} MiB")));
+    }
+    String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8 text"))
 }
 
 pub fn thinking(level: &str) -> Result<Thinking, serde_json::Error> {
@@ -89,8 +99,5 @@ pub fn thinking(level: &str) -> Result<Thinking, serde_json::Error> {
 }
 
 fn schema(file: &str) -> io::Result<Value> {
-    let text = encoding_rs_io::DecodeReaderBytesBuilder::new()
-        .strip_bom(true)
-        .build(std::fs::File::open(file)?);
-    Ok(serde_json::from_reader(io::BufReader::new(text))?)
+    Ok(serde_json::from_str(&read_text(File::open(file)?)?)?)
 }

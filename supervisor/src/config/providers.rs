@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::num::NonZero;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use brood_protocol::api::{InputKind, Thinking, Usage};
@@ -21,7 +22,7 @@ pub enum Api {
 }
 
 /// It has no `Debug`, since it may hold a key.
-#[derive(Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Default, PartialEq, Eq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ProviderConfig {
     /// A built-in provider has its own.
@@ -47,9 +48,9 @@ pub struct ProviderConfig {
     pub script: Option<PathBuf>,
     /// What that file would hold, given here instead.
     #[serde(default)]
-    pub scripts: Vec<Script>,
+    pub scripts: Arc<Vec<Script>>,
     #[serde(default)]
-    pub turns: Vec<ScriptedTurn>,
+    pub turns: Arc<Vec<ScriptedTurn>>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde_json::{Map, Value};
 
-use super::{Fault, same_word};
+use super::{Fault, same_word, yaml_cost};
 
 const MAX_YAML_BYTES: usize = 64 << 10;
 
@@ -120,6 +120,7 @@ pub fn key_of(line: &str) -> Option<&str> {
 }
 
 pub fn mapping(yaml: &str) -> Result<Map<String, Value>, String> {
+    yaml_cost::check(yaml)?;
     // YAML's own value type, since it refuses a key that is given twice.
     let without_place = |error: yaml_serde::Error| {
         error.to_string().split(" at line ").next().unwrap_or_default().to_owned()

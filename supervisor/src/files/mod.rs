@@ -4,6 +4,7 @@ mod edit;
 pub mod frontmatter;
 mod scan;
 mod stamps;
+mod yaml_cost;
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, Read};

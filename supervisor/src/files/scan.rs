@@ -8,10 +8,11 @@ use std::path::{Path, PathBuf};
 
 use brood_protocol::api::Skipped;
 
-use super::Stamps;
+use super::{MAX_FILE_BYTES, Stamps};
 
 /// In one searched folder and all below it.
 const MAX_ENTRIES: usize = 20_000;
+const MAX_FOUND_BYTES: u64 = 128 << 20;
 
 /// A larger file is known by its size and time of change.
 const MAX_DIGESTED_BYTES: u64 = 32 << 20;
@@ -54,7 +55,7 @@ impl Scan {
     /// A folder that holds a file named `marker` gives that file alone.
     pub fn find(&mut self, root: &Path, suffix: &str, marker: Option<&str>) -> Vec<PathBuf> {
         let (mut found, mut seen, mut budget) = (Vec::new(), HashSet::new(), MAX_ENTRIES);
-        let mut pending = vec![root.to_owned()];
+        let (mut pending, mut found_bytes) = (vec![root.to_owned()], 0);
         while let Some(path) = pending.pop() {
             let (metadata, is_root) = (fs::metadata(&path).ok(), path == root);
             let folder = metadata.as_ref().filter(|it| it.is_dir());
@@ -63,6 +64,9 @@ impl Scan {
                 self.stamps.note(&path, metadata.as_ref(), is_root);
             }
             if is_wanted {
+                // A file that is too large alone is never read.
+                let bytes = metadata.as_ref().map(Metadata::len).filter(|&it| it <= MAX_FILE_BYTES);
+                found_bytes += bytes.unwrap_or(0);
                 found.push(path);
             } else if folder.is_some_and(|it| seen.insert((it.dev(), it.ino()))) {
                 let entries = list(&path, &mut budget).unwrap_or_else(|error| {
@@ -80,6 +84,11 @@ impl Scan {
                     None => pending.extend(entries),
                 }
             }
+        }
+        if found_bytes > MAX_FOUND_BYTES {
+            let limit = MAX_FOUND_BYTES >> 20;
+            self.skip(root, format!("not read: its files are over {limit} MiB in all"));
+            return Vec::new();
         }
         found.sort_unstable_by(|one, other| one.as_os_str().cmp(other.as_os_str()));
         found

@@ -1,6 +1,7 @@
 //! Where a provider is and how to sign in: its config, completed from the built-in providers.
 
 use std::collections::BTreeSet;
+use std::hash::{Hash, Hasher};
 
 use brood_protocol::api::{Error, ErrorCode};
 use reqwest::Url;
@@ -64,13 +65,21 @@ fn built_in(name: &str) -> Option<&'static BuiltIn> {
 }
 
 /// It has no `Debug`, since it may hold a key.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Endpoint {
     pub name: String,
     pub api: Api,
     /// Only a scripted provider has none.
     pub base_url: Option<Url>,
     pub config: ProviderConfig,
+}
+
+/// Each run looks its provider up, so this leaves out scripts, which may be long.
+impl Hash for Endpoint {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let ProviderConfig { api_key, headers, script, .. } = &self.config;
+        (&self.name, &self.base_url, api_key, headers, script).hash(state);
+    }
 }
 
 impl Endpoint {

@@ -13,6 +13,7 @@ use super::Finish;
 use super::dialects::{Flow, Reader};
 use super::draft::Draft;
 use super::failure::{Failure, seconds};
+use crate::json_shape;
 
 const MAX_EVENT_BYTES: usize = 32 << 20;
 const MAX_ERROR_BYTES: usize = 64 << 10;
@@ -152,6 +153,8 @@ pub async fn stream(
         let extent = draft.extent();
         let flow = match event.data.as_deref().map(str::trim) {
             Some(data) if !data.is_empty() && event.event.as_deref() != Some("ping") => {
+                json_shape::check_values(data.as_bytes())
+                    .map_err(|excess| Failure::fatal(format!("it sent an event {excess}")))?;
                 reader.read(data, draft)?
             }
             _ => Flow::More,

@@ -61,7 +61,7 @@ impl Model {
             (Api::OpenaiResponses, Some(url)) => server(&Responses, url),
             (Api::Anthropic, Some(url)) => server(&Anthropic, url),
             (Api::Gemini, Some(url)) => server(&Gemini, url),
-            (Api::Scripted, _) | (_, None) => Backend::Scripted(Arc::new(Scripts::load(endpoint)?)),
+            (Api::Scripted, _) | (_, None) => Backend::Scripted(provider.scripts()?),
         };
         let own_facts = config.models.get(&choice.model);
         let output_limit = own_facts.and_then(|facts| facts.max_output_tokens).map(Into::into);

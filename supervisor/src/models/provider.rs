@@ -17,7 +17,9 @@ use super::endpoint::Endpoint;
 use super::failure::Failure;
 use super::http;
 use super::pace::{self, Cooldown};
+use super::scripted::Scripts;
 use crate::config::Api;
+use crate::files::Stamps;
 use crate::launcher::Launcher;
 use crate::secrets;
 use crate::service::{Describe, describe};
@@ -40,6 +42,7 @@ pub struct Provider {
     slots: Semaphore,
     cooldown: Mutex<Cooldown>,
     catalog: tokio::sync::Mutex<Option<Fetched>>,
+    scripts: Mutex<Option<(Stamps, Arc<Scripts>)>>,
 }
 
 struct Fetched {
@@ -60,7 +63,22 @@ impl Provider {
             slots: Semaphore::new(max_requests),
             cooldown: Mutex::default(),
             catalog: Default::default(),
+            scripts: Mutex::default(),
         }
+    }
+
+    /// What a scripted provider plays. Its runs share one copy until the file changes.
+    pub fn scripts(&self) -> Result<Arc<Scripts>, Error> {
+        let mut loaded = self.scripts.lock();
+        if let Some((stamps, scripts)) = &mut *loaded
+            && stamps.hold()
+        {
+            return Ok(Arc::clone(scripts));
+        }
+        let stamps = self.endpoint.config.script.as_deref().map(Stamps::of).unwrap_or_default();
+        let scripts = Arc::new(Scripts::load(&self.endpoint)?);
+        *loaded = Some((stamps, Arc::clone(&scripts)));
+        Ok(scripts)
     }
 
     /// The headers that sign a request in.

@@ -34,7 +34,7 @@ impl Scripts {
         let invalid = |problem| {
             ErrorCode::InvalidConfig.with(format!("`providers.{name}.script`: {problem}"))
         };
-        let inline = File { scripts: config.scripts.clone(), turns: config.turns.clone() };
+        let inline = File { scripts: config.scripts.to_vec(), turns: config.turns.to_vec() };
         let file = match &config.script {
             Some(path) => read(path).map_err(|it| invalid(format!("{}: {it}", path.display())))?,
             None => File::default(),

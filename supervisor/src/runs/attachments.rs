@@ -5,7 +5,7 @@
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
-use brood_child_host::{Reach, image, image_type};
+use brood_child_host::{MAX_MESSAGE_IMAGE_BYTES, Reach, image, image_type};
 use brood_protocol::Content;
 use brood_protocol::api::{Error, ErrorCode};
 use brood_protocol::snapshot::Confinement;
@@ -62,6 +62,14 @@ impl Attachments {
         std::iter::once(Content::Text(prompt)).chain(self.content).collect()
     }
 
+    fn image_bytes(&self) -> usize {
+        let bytes = |part: &Content| match part {
+            Content::Image { data, .. } => data.len(),
+            Content::Text(_) => 0,
+        };
+        self.content.iter().map(bytes).sum()
+    }
+
     fn add(&mut self, path: &Path, reach: Reach<'_>) -> io::Result<()> {
         let (file, real) = reach.open(path)?;
         let name = real.to_str().ok_or_else(|| io::Error::other("its path is not UTF-8"))?;
@@ -69,6 +77,10 @@ impl Attachments {
         if let Some(media_type) = image_type(file.fill_buf()?) {
             self.content.push(Content::Text(format!("Attached image {name}:")));
             self.content.extend(image(file, media_type)?.content);
+            if self.image_bytes() > MAX_MESSAGE_IMAGE_BYTES {
+                let limit = MAX_MESSAGE_IMAGE_BYTES >> 20;
+                return Err(io::Error::other(format!("the images are over {limit} MiB in all")));
+            }
         } else {
             self.content.push(Content::Text(format!("Attached file, for you to read: {name}")));
         }

@@ -16,7 +16,7 @@ use super::conversation::Ending;
 use super::nested::{Nested, Open, Origin};
 use super::tools::{Guard, Permit, Ruling};
 use super::{RunHandle, history};
-use crate::secrets;
+use crate::{json_shape, secrets};
 
 /// The transcript has all of both, so an event carries only this much.
 const EVENT_ARGUMENT_BYTES: usize = 16 << 10;
@@ -94,6 +94,9 @@ impl Calls {
         let call = ToolCall { id, name: tool, arguments };
         let admitted = match hooked {
             Hooked::Blocked(words) => Err(words),
+            _ if let Err(excess) = json_shape::check_values(call.arguments.as_bytes()) => {
+                Err(format!("The arguments are {excess}."))
+            }
             _ if origin.is_script && !guard.table().is_scriptable(&call.name) => {
                 Err("A script can neither delegate nor start another script.".into())
             }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use brood_protocol::api::{Entry, ErrorCode, Question, StopReason};
-use brood_protocol::link::{Codec, FrameError, FromChild, ToChild};
+use brood_protocol::link::{Codec, FrameError, FromChild, MAX_FRAME_BYTES, ToChild};
 use futures_util::{SinkExt, StreamExt};
 use tokio::net::UnixStream;
 use tokio_util::codec::Framed;
@@ -89,7 +89,15 @@ impl Conversation {
     }
 
     async fn greet(&mut self, link: &mut Link) -> Result<Arc<Guard>, Ending> {
-        link.send(ToChild::Snapshot(Box::new(self.run.charter.snapshot.clone()))).await?;
+        match link.send(ToChild::Snapshot(Box::new(self.run.charter.snapshot.clone()))).await {
+            Err(FrameError::TooLarge(_)) => {
+                let limit = MAX_FRAME_BYTES >> 20;
+                let message =
+                    format!("its system prompt and extensions are over {limit} MiB in all");
+                return Err(Ending::Outcome(ErrorCode::LimitExceeded.with(message).into()));
+            }
+            sent => sent?,
+        }
         let FromChild::Confined(declared) = receive(link).await? else {
             return Err(Ending::breach("it spoke before it was confined"));
         };

@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
-use brood_protocol::api::{EntryKind, EventKind, Run, RunId, Usage};
+use brood_protocol::api::{Ancestor, EntryKind, EventKind, Run, RunId, Usage};
 use parking_lot::Mutex;
 use ractor::ActorRef;
 use tokio::sync::SetOnce;
@@ -75,6 +75,11 @@ impl RunHandle {
     /// The run as it is now.
     pub fn record(&self) -> Run {
         self.result.get().cloned().unwrap_or_else(|| self.record.lock().clone())
+    }
+
+    pub fn as_ancestor(&self) -> Ancestor {
+        let Run { role, description, .. } = &*self.record.lock();
+        Ancestor { run_id: self.id.clone(), role: role.clone(), description: description.clone() }
     }
 
     pub fn model(&self) -> Arc<Model> {

@@ -13,7 +13,7 @@ use super::processes::is_readable;
 pub struct Gate(File);
 
 impl Gate {
-    pub(super) fn new(path: PathBuf) -> Self {
+    pub fn new(path: PathBuf) -> Self {
         nix::unistd::mkfifo(&path, Mode::S_IRWXU).unwrap();
         // With both ends held here, opening it blocks nobody.
         Self(File::options().read(true).write(true).open(path).unwrap())

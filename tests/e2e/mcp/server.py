@@ -97,11 +97,16 @@ def answer(method: str, params: Json) -> Json | None:
                     gate.readline()
             about = {"name": "test", "version": "1"}
             return {"protocolVersion": "2024-11-05", "capabilities": {}, "serverInfo": about}
+        case "tools/list" if "endless" in QUIRKS:
+            bulky = tool("bulky", description="x" * (4 << 20))
+            return {"tools": [bulky], "nextCursor": params.get("cursor", "") + "x"}
         case "tools/list":
             end = int(params.get("cursor", 0)) + PAGE
             more = {"nextCursor": str(end)} if end < len(tools) else {}
             return {"tools": tools[end - PAGE : end], **more}
         case "tools/call":
+            for number in range(5000 if "pushy" in QUIRKS else 0):
+                send(id=f"ping {number}", method="ping")
             return call(params["name"], params)
         case "resources/list":
             return {"resources": [{"uri": f"note://{os.path.basename(LOG)}", "name": "note"}]}

@@ -11,6 +11,8 @@ use std::path::{Path, PathBuf};
 use brood_protocol::keeper::{Environment, RunOrders};
 use brood_protocol::snapshot::{Confinement, Network};
 
+use crate::read_settings;
+
 /// Each variable, and its directory in the cache.
 const CACHES: [(&str, &str); 2] = [("XDG_CACHE_HOME", "xdg"), ("npm_config_cache", "npm")];
 
@@ -67,7 +69,7 @@ fn offline_cargo_home(confinement: &Confinement, users: &Path) -> Option<PathBuf
     let Confinement { cwd, workspace, scratch, cache, .. } = confinement;
     let projects = cwd.ancestors().take_while(|it| it.starts_with(workspace));
     let lock = projects.map(|it| it.join("Cargo.lock")).find(|it| it.is_file());
-    let needed = locked_crates(&fs::read_to_string(lock?).ok()?);
+    let needed = locked_crates(&read_settings(&lock?)?);
     let count = |registries: PathBuf| {
         let entries = |directory: &Path| fs::read_dir(directory).into_iter().flatten().flatten();
         let crates = entries(&registries).flat_map(|registry| entries(&registry.path()));

@@ -1,10 +1,12 @@
 //! What a shell may read besides its run's own paths: the system, and the user's tools.
 
 use std::collections::BTreeSet;
+use std::env;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use brood_protocol::keeper::RunOrders;
+
+use crate::read_settings;
 
 #[rustfmt::skip]
 const SYSTEM: &[&str] = &[
@@ -85,7 +87,7 @@ pub fn paths(orders: &RunOrders) -> Vec<PathBuf> {
 
 /// A git config file and the files that it names. git stops at an include that it cannot read.
 fn git_files(config: PathBuf, home: &Path, depth: usize, found: &mut Vec<PathBuf>) {
-    let text = if depth > 0 && config.is_file() { fs::read_to_string(&config).ok() } else { None };
+    let text = if depth > 0 { read_settings(&config) } else { None };
     for (key, value) in
         text.iter().flat_map(|text| text.lines()).filter_map(|it| it.split_once('='))
     {

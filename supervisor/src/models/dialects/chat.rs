@@ -5,12 +5,12 @@ use std::borrow::Cow;
 use brood_protocol::api::Usage;
 use reqwest::Url;
 use serde::Serialize;
-use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 
 use super::{
     DataUrl, Dialect, Flow, Prompt, Reader, Tool, arguments_text, effort, extend_path, lenient,
 };
+use crate::json_shape::Shape;
 use crate::models::Finish;
 use crate::models::draft::{Draft, Slot};
 use crate::models::failure::Failure;
@@ -278,6 +278,7 @@ struct OpenCall {
     id: String,
     name: String,
     slot: Slot,
+    arguments: Shape,
 }
 
 impl Reader for Stream {
@@ -376,28 +377,28 @@ impl Stream {
                 Some(first) => first == '{',
                 None => !same_id(call),
             };
-            let is_whole = || serde_json::from_str::<IgnoredAny>(draft.written(call.slot)).is_ok();
-            !(has_new_id || call.name != name || (may_begin && is_whole()))
+            !(has_new_id || call.name != name || (may_begin && call.arguments.has_ended()))
         });
-        let slot = match continued {
+        let call = match continued {
             Some(call) => {
                 let call = &mut self.calls[call];
                 if call.name.is_empty() {
                     draft.name_call(call.slot, &name);
                     call.name = name;
                 }
-                call.slot
+                call
             }
             None if name.is_empty() && id.is_empty() && arguments.is_empty() => return,
             None => {
                 let slot = draft.open_call(id, &name);
-                self.calls.push(OpenCall { index, id: id.to_owned(), name, slot });
-                slot
+                let arguments = Shape::default();
+                self.calls.push_mut(OpenCall { index, id: id.to_owned(), name, slot, arguments })
             }
         };
-        draft.append(slot, &arguments);
+        call.arguments.follow(arguments.as_bytes());
+        draft.append(call.slot, &arguments);
         if let Some(extra) = extra_content {
-            draft.set_echo(slot, extra);
+            draft.set_echo(call.slot, extra);
         }
     }
 }

@@ -1,10 +1,11 @@
 //! A shell's environment, which has only what is listed here or in `[sandbox]`.
 
+use std::env;
 use std::ffi::OsString;
 use std::path::Path;
-use std::{env, fs};
 
 use brood_child_host::linux::sandbox::TOOLCHAIN_VARIABLES;
+use brood_child_host::read_settings;
 use brood_protocol::keeper::Environment;
 use brood_protocol::snapshot::{Confinement, Network};
 
@@ -76,7 +77,7 @@ pub fn is_public(name: &str) -> bool {
 }
 
 fn npm_settings(npmrc: &Path) -> Vec<(OsString, OsString)> {
-    let text = fs::read_to_string(npmrc).unwrap_or_default();
+    let text = read_settings(npmrc).unwrap_or_default();
     let settings = text.lines().filter_map(|line| line.split_once('='));
     let settings = settings.map(|(key, value)| (key.trim(), value.trim().trim_matches('"')));
     let is_passed = |&(key, value): &(&str, &str)| {

@@ -8,6 +8,7 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use brood_child_host::read_settings;
 use brood_protocol::api::{Error, ErrorCode, EventKind, RunId, Worktree};
 use brood_protocol::snapshot::{Confinement, GitDirectories, Snapshot};
 use errand::Errand;
@@ -166,9 +167,7 @@ fn is_kept(Confinement { workspace, git, .. }: &Confinement) -> Result<bool, Err
         link.and_then(|mut link| writeln!(link, "gitdir: {}", own.display())).ok();
         return Ok(true);
     }
-    let back = Some(own.join("gitdir"))
-        .filter(|it| it.is_file())
-        .and_then(|it| fs::read_to_string(it).ok());
+    let back = read_settings(&own.join("gitdir"));
     match back.map(|it| own.join(it.trim())).filter(|moved| moved.exists()) {
         Some(moved) => {
             let message = format!(

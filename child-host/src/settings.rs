@@ -1,0 +1,13 @@
+//! Other programs' settings, such as git's and npm's, which a run or a checkout may have written.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+const MAX_BYTES: u64 = 4 << 20;
+
+/// The start of a regular file's text. A FIFO or a device in its place is not opened.
+pub fn read_settings(file: &Path) -> Option<String> {
+    let file = file.is_file().then(|| File::open(file).ok())??;
+    io::read_to_string(file.take(MAX_BYTES)).ok()
+}
