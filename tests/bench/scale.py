@@ -5,6 +5,7 @@ cargo build --release && python3 tests/bench/scale.py
 
 import json
 import os
+import re
 import sqlite3
 import statistics
 import subprocess
@@ -49,6 +50,7 @@ def unparsed_status(brood: Rig) -> None:
 
 @contextmanager
 def deltas_from_depth_5(stream: Callable[[bytes], Iterator[bytes]]) -> Iterator[Iterator[bytes]]:
+    """Gives what a subscriber reads, in whole lines. Parsing each would measure Python."""
     levels = {f"level {n}": [call("agent", prompt=f"level {n + 1}"), DONE] for n in range(1, 4)}
     levels["level 4"] = [call("agent", prompt="stream", model="real/m"), DONE]
     with model(stream) as provider:
@@ -59,9 +61,12 @@ def deltas_from_depth_5(stream: Callable[[bytes], Iterator[bytes]]) -> Iterator[
             brood.spawn("level 1")
 
             def until_the_end() -> Iterator[bytes]:
-                while b"run/ended" not in (line := lines.readline()):
-                    if b"text/delta" in line:
-                        yield line
+                read = b""
+                while b"run/ended" not in read:
+                    read = lines.read1(1 << 20)
+                    read += b"" if read.endswith(b"\n") else lines.readline()
+                    if b"text/delta" in read:
+                        yield read
 
             yield until_the_end()
 
@@ -71,10 +76,10 @@ def deltas() -> None:
         yield from [chunk({"content": "token "}) * 1000] * 300
         yield STOP
 
-    with deltas_from_depth_5(flood) as lines:
-        next(lines)
-        start, count = time.perf_counter(), sum(1 for _ in lines) + 1
-        print(f"  {count} of 300000 at {count / (time.perf_counter() - start):.0f} a second")
+    with deltas_from_depth_5(flood) as reads:
+        counts = [(time.perf_counter(), read.count(b"text/delta")) for read in reads]
+        count, seconds = sum(count for _, count in counts), counts[-1][0] - counts[0][0]
+        print(f"  {count} of 300000 arrive, at {count / seconds:.0f} a second")
 
     def paced(_: bytes) -> Iterator[bytes]:
         start = time.monotonic()
@@ -83,8 +88,10 @@ def deltas() -> None:
             yield chunk({"content": f"@{time.monotonic()}@"}) * 20
         yield STOP
 
-    with deltas_from_depth_5(paced) as lines:
-        delays = [(time.monotonic() - float(line.split(b"@")[1])) * 1000 for line in lines]
+    with deltas_from_depth_5(paced) as reads:
+        arrivals = [(time.monotonic(), read) for read in reads]
+        sent = re.compile(rb'"text/delta","text":"@(.*?)@')
+        delays = [(at - float(it)) * 1000 for at, read in arrivals for it in sent.findall(read)]
         print(f"  at 20000 a second: p99 {statistics.quantiles(delays, n=100)[98]:.2f} ms")
 
 

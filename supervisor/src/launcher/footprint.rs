@@ -1,6 +1,8 @@
 //! How much memory a run's processes hold.
 
 use std::cell::OnceCell;
+use std::fs::File;
+use std::io::Read;
 
 use brood_child_host::linux::processes::{Process, Table};
 use nix::unistd::{Pid, SysconfVar, sysconf};
@@ -23,7 +25,10 @@ impl Footprints {
 
 /// The bytes that a process has resident, without mapped files.
 fn private_memory(pid: Pid) -> Option<u64> {
-    let statm = std::fs::read_to_string(format!("/proc/{pid}/statm")).ok()?;
+    // One read, where `read_to_string` makes three calls, since `status` does this for every run.
+    let mut bytes = [0; 160];
+    let length = File::open(format!("/proc/{pid}/statm")).ok()?.read(&mut bytes).ok()?;
+    let statm = str::from_utf8(&bytes[..length]).ok()?;
     let mut pages = statm.split_ascii_whitespace().skip(1).map_while(|n| n.parse::<u64>().ok());
     let (resident, mapped) = (pages.next()?, pages.next()?);
     Some(resident.saturating_sub(mapped) * sysconf(SysconfVar::PAGE_SIZE).ok()??.unsigned_abs())

@@ -1,5 +1,6 @@
 //! One subscriber's way through a session's events, at its own pace.
 
+use std::iter;
 use std::sync::Arc;
 
 use brood_protocol::api::{Error, ErrorCode, EventKind, EventsSubscribe, SessionId};
@@ -8,6 +9,8 @@ use tokio::sync::mpsc;
 use super::journal::{self, Journal, Origin, Published};
 use crate::store::{self, Store};
 use crate::supervisor::Supervisor;
+
+const BATCH_BYTES: usize = 16 << 10;
 
 pub struct Subscription {
     session: SessionId,
@@ -64,17 +67,30 @@ impl Subscription {
     async fn follow(&mut self, outbox: &mpsc::Sender<Arc<str>>) -> Result<(), Over> {
         self.replay(outbox, false).await?;
         while let Some((mut live, journal)) = self.live.take().zip(self.journal.clone()) {
-            while let Some(Published { seq, line }) = live.recv().await {
-                if seq > self.seen {
-                    outbox.send(line).await.map_err(|_| Over)?;
-                    self.seen = seq;
-                }
+            while let Some(first) = live.recv().await {
+                outbox.send(self.batch(first, &mut live).into()).await.map_err(|_| Over)?;
             }
             // The journal let go, because it closed or because this subscriber fell behind.
             (self.published, self.live) = journal.attach(self.wants_deltas);
             self.replay(outbox, self.wants_deltas).await?;
         }
         Ok(())
+    }
+
+    /// Joins the events that are waiting. One at a time, a fast model would outrun any subscriber.
+    fn batch(&mut self, first: Published, live: &mut mpsc::Receiver<Published>) -> String {
+        let waiting = iter::once(first).chain(iter::from_fn(|| live.try_recv().ok()));
+        let mut lines = String::new();
+        for Published { seq, line } in waiting {
+            if seq > self.seen {
+                lines += &line;
+                self.seen = seq;
+            }
+            if lines.len() >= BATCH_BYTES {
+                break;
+            }
+        }
+        lines
     }
 
     async fn replay(
