@@ -37,11 +37,11 @@ class Connection:
 
 
 class Rig:
-    def __init__(self, home: str, cwd: str, settings: Json) -> None:
+    def __init__(self, home: str, cwd: str, settings: Json, *flags: str) -> None:
         self.home = Path(home)
         self.env = {"PATH": os.environ["PATH"], "HOME": home, "BROOD_HOME": f"{home}/brood"}
         self.process = subprocess.Popen(
-            [BROOD, "serve", "--sidecar"],
+            [BROOD, "serve", "--sidecar", *flags],
             env=self.env,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -50,6 +50,11 @@ class Rig:
         self.path = json.loads(self.process.stdout.readline())["socket"]
         self.host = Connection(self.path)
         self.session = self.host.call("session/open", {"cwd": cwd, "settings": settings})
+
+    def command(self, *words: str) -> None:
+        subprocess.run(
+            [BROOD, *words], env=self.env, cwd=self.home, capture_output=True, check=True
+        )
 
     def spawn(self, prompt: str) -> Json:
         return self.host.call("run/spawn", self.session | {"prompt": prompt})
@@ -70,9 +75,9 @@ class Rig:
 
 
 @contextmanager
-def rig(settings: Json, cwd: str | None = None) -> Iterator[Rig]:
+def rig(settings: Json, cwd: str | None = None, *flags: str) -> Iterator[Rig]:
     with tempfile.TemporaryDirectory() as home, tempfile.TemporaryDirectory() as project:
-        made = Rig(home, cwd or project, settings)
+        made = Rig(home, cwd or project, settings, *flags)
         try:
             yield made
         finally:

@@ -16,16 +16,48 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from rig import BROOD, Json, Rig, call, chunk, milliseconds, model, rig, scripted
+from rig import Json, Rig, call, chunk, milliseconds, model, rig, scripted
 
 DONE = {"text": "Done."}
 STOP = chunk({}, "stop") + b"data: [DONE]\n\n"
 
 
-def delegation() -> None:
-    with rig(scripted({"shell": [call("bash", command="true"), DONE], "": [DONE]})) as brood:
+def in_turn(ways: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:
+    """The median of each, taken alternately so that they share any noise."""
+    times = [[milliseconds(way) for way in ways.values()] for _ in range(rounds)]
+    return dict(zip(ways, map(statistics.median, zip(*times, strict=True)), strict=True))
+
+
+def confinement() -> None:
+    settings = scripted({"shell": [call("bash", command=":"), DONE], "": [DONE]})
+    with rig(settings) as confined, rig(settings, None, "--no-sandbox") as free:
         for prompt in ["plain", "shell"]:
-            print(f"  {prompt}: {milliseconds(partial(brood.run, prompt), 300):.2f} ms")
+            ways = {"on": partial(confined.run, prompt), "off": partial(free.run, prompt)}
+            on, off = in_turn(dict(ways), 300).values()
+            print(f"  a {prompt} run: {on:.2f} ms, and {off:.2f} ms with --no-sandbox")
+
+
+def script() -> None:
+    settings = scripted({"script": [call("code", source=""), DONE], "": [DONE]})
+    settings["roles"] = {"general-purpose": {"codeMode": True}}
+    with rig(settings) as brood:
+        ways = {prompt: partial(brood.run, prompt) for prompt in ["plain", "script"]}
+        plain, scripting = in_turn(dict(ways), 300).values()
+        print(f"  an empty script and its turn add {scripting - plain:.2f} ms to a run")
+
+
+def many_roles() -> None:
+    with rig(scripted({"": [DONE]})) as few, rig(scripted({"": [DONE]})) as many:
+        (folder := many.home / "brood/roles").mkdir()
+        for number in range(1000):
+            text = (
+                f"---\ndescription: Does job {number}.\ntools: read, grep\n---\n" + "Work. " * 300
+            )
+            (folder / f"role{number}.md").write_text(text)
+        listing = milliseconds(partial(many.command, "roles", "list"), 15)
+        ways = {"few": partial(few.run, "go"), "many": partial(many.run, "go")}
+        without, among = in_turn(dict(ways), 300).values()
+        print(f"  1000 roles: list {listing:.0f} ms, a run {among:.2f} ms, {without:.2f} without")
 
 
 def live_runs() -> None:
@@ -135,10 +167,8 @@ def search() -> None:
     }
     with rig(scripted({name: [turn, DONE] for name, (turn, _) in pairs.items()}), tree) as brood:
         for name, (_, command) in pairs.items():
-            theirs = milliseconds(
-                partial(subprocess.run, command, cwd=tree, capture_output=True), 9
-            )
-            ours = milliseconds(partial(brood.run, name), 9)
+            ripgrep = partial(subprocess.run, command, cwd=tree, capture_output=True)
+            ours, theirs = in_turn({"ours": partial(brood.run, name), "rg": ripgrep}, 11).values()
             print(f"  {name}: a whole run {ours:.0f} ms, ripgrep {theirs:.0f} ms")
 
 
@@ -151,15 +181,8 @@ def stored_runs() -> None:
         for copies in [0, 100_000]:
             copy_run(brood.home / "brood/state/brood.db", run, copies)
             for words in [["runs"], ["logs", run], ["run", "go"]]:
-                command = partial(
-                    subprocess.run,
-                    [BROOD, *words],
-                    env=brood.env,
-                    cwd=brood.home,
-                    capture_output=True,
-                    check=True,
-                )
-                print(f"  {copies + 30} runs: brood {words[0]} {milliseconds(command, 15):.1f} ms")
+                each = milliseconds(partial(brood.command, *words), 25)
+                print(f"  {copies + 30} runs: brood {words[0]} {each:.1f} ms")
 
 
 def copy_run(database: Path, run: str, copies: int) -> None:
@@ -191,7 +214,8 @@ def idle() -> None:
 
 
 if __name__ == "__main__":
-    for measure in [delegation, live_runs, deltas, long_run, search, stored_runs, idle]:
+    small = [confinement, script, idle]
+    for measure in [*small, many_roles, live_runs, deltas, long_run, search, stored_runs]:
         if measure.__name__ in sys.argv[1:] or not sys.argv[1:]:
             print(measure.__name__, flush=True)
             measure()
