@@ -71,26 +71,35 @@ async fn work(run: Arc<RunHandle>, entries: Vec<Entry>, seat: Seat, stop: Cancel
             Ok(launched) => launched,
             Err(error) => return run.stop(error),
         };
-        let outcome = tokio::select! {
+        let outcome: Option<Outcome> = tokio::select! {
             biased;
             () = stop.cancelled() => None,
             error = run.recorder.failed() => Some(error.into()),
             outcome = attend(&run, &mut conversation, link, &mut kept) => Some(outcome),
         };
-        // Nothing that happens to a child after its answer takes the answer away.
-        let mut outcome = outcome
-            .map(|it| if conversation.is_answered() { StopReason::EndTurn.into() } else { it });
-        let crash = outcome
-            .take_if(|it| it.has_code(ErrorCode::ChildFailed) && restarts < run.charter.restart);
-        outcome.into_iter().for_each(|outcome| run.stop(outcome));
-        if crash.is_some() {
-            // A child that awaits approval lives on, so its call must not be made again.
-            run.record.lock().calls_awaiting_approval.clear();
-        }
+        let crash = match outcome {
+            None => None,
+            // Nothing that happens to a child after its answer takes the answer away.
+            Some(_) if conversation.is_answered() => {
+                run.stop(StopReason::EndTurn);
+                None
+            }
+            Some(outcome)
+                if outcome.has_code(ErrorCode::ChildFailed) && restarts < run.charter.restart =>
+            {
+                // A child that awaits approval lives on, so its call must not be made again.
+                run.record.lock().calls_awaiting_approval.clear();
+                outcome.error
+            }
+            Some(outcome) => {
+                run.stop(outcome);
+                None
+            }
+        };
         conversation.wrap_up();
         release(&run, kept).await;
 
-        let Some(cause) = crash.and_then(|crash| crash.error) else { return };
+        let Some(cause) = crash else { return };
         let delay = FIRST_RESTART_DELAY.saturating_mul(1 << restarts.min(8));
         run.recorder
             .event(EventKind::Notice { text: format!("{cause}; it restarts in {delay:?}") });
