@@ -11,8 +11,9 @@ use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort, SupervisionEvent
 use tokio_util::task::AbortOnDropHandle;
 
 use super::lifecycle::{Effect, Input, Lifecycle};
+use super::opening::Opening;
 use super::outcome::Outcome;
-use super::plan::{Opening, Plan};
+use super::plan::Plan;
 use super::seat::Seat;
 use super::worker::Worker;
 use super::{Adoption, Children, RunHandle, worktree};
@@ -73,7 +74,7 @@ impl Actor for RunActor {
         let timeout =
             run.view.config.limits.timeout.min(run.charter.timeout.unwrap_or(Duration::MAX));
         run.parent.iter().for_each(|parent| parent.inbox.expect(&run));
-        let (opening, request) = plan.store();
+        let (opening, request) = Opening::store(plan);
         let (lifecycle, first) = Lifecycle::new(timeout, request.is_some());
         let mut live = Live {
             opening,

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use brood_protocol::Content;
 use brood_protocol::api::{
-    Entry, EntryKind, Error, ErrorCode, EventKind, Isolation, Run, RunId, RunSpawn, RunState,
-    Thinking,
+    Entry, EntryKind, Error, ErrorCode, Isolation, Run, RunId, RunSpawn, Thinking,
 };
 use serde_json::{Value, json};
 
@@ -17,7 +16,7 @@ use crate::approvals::{Request, policy};
 use crate::library::View;
 use crate::models::{Model, Wish, Wishes};
 use crate::roles::{DEFAULT_ROLE, Role};
-use crate::{now, secrets, store};
+use crate::{now, secrets};
 
 const MAX_DESCRIPTION_BYTES: usize = 200;
 
@@ -30,58 +29,6 @@ pub struct Plan {
     pub past: Option<(Lease, Vec<Entry>)>,
     pub additions: Vec<EntryKind>,
     pub notices: Vec<String>,
-}
-
-/// A run's conversation, until its worker takes it.
-#[derive(Default)]
-pub struct Opening {
-    entries: Vec<Entry>,
-    /// What a resume adds, which is no part of the conversation unless the resume is allowed.
-    unapproved: Vec<EntryKind>,
-}
-
-impl Plan {
-    /// Stores the run, and gives its conversation and its request.
-    pub fn store(self) -> (Opening, Option<Request>) {
-        let Self { run, request, past, additions, notices } = self;
-        run.record.lock().state =
-            if request.is_some() { RunState::AwaitingApproval } else { RunState::Queued };
-        let (record, charter, owner) =
-            (run.record(), Arc::clone(&run.charter), run.session.supervisor.id.clone());
-        let created =
-            EventKind::RunCreated { run: Box::new(record.clone()), resumed: past.is_some() };
-        let opening = match past {
-            Some((lease, entries)) => {
-                lease.keep();
-                run.recorder.event_with(created, move |db| store::runs::reopen(db, &record));
-                Opening { entries, unapproved: additions }
-            }
-            None => {
-                run.recorder.event_with(created, move |db| {
-                    store::runs::insert(db, &record, &charter, &owner)
-                });
-                let entries = additions.into_iter().map(|kind| run.recorder.append(kind)).collect();
-                Opening { entries, unapproved: Vec::new() }
-            }
-        };
-        notices.into_iter().for_each(|text| run.recorder.event(EventKind::Notice { text }));
-        (opening, request)
-    }
-}
-
-impl Opening {
-    pub fn approve(&mut self, run: &RunHandle) {
-        if !self.unapproved.is_empty() {
-            let (id, attachments) =
-                (run.id.clone(), run.charter.snapshot.confinement.attachments.clone());
-            run.recorder.write(move |db| store::runs::attach(db, &id, &attachments));
-            self.entries.extend(self.unapproved.drain(..).map(|kind| run.recorder.append(kind)));
-        }
-    }
-
-    pub fn take(&mut self) -> Vec<Entry> {
-        std::mem::take(&mut self.entries)
-    }
 }
 
 /// Starts a new run.
