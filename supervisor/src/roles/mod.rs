@@ -36,6 +36,11 @@ pub const DEFAULT_ROLE: &str = "general-purpose";
 pub const BUILTIN_TOOLS: [&str; 8] =
     ["read", "write", "edit", "grep", "find", "ls", "bash", "agent"];
 
+/// Whether this is one of the built-in tools that a read-only run never has.
+pub fn is_writing_tool(name: &str) -> bool {
+    matches!(name, "write" | "edit")
+}
+
 /// The keys of a role file, an overlay or a host's role, as they were written.
 pub type Fields = serde_json::Map<String, serde_json::Value>;
 
@@ -156,7 +161,7 @@ impl Role {
         BUILTIN_TOOLS.into_iter().filter(|&tool| {
             self.tools.as_ref().is_none_or(|listed| listed.iter().any(|it| it == tool))
                 && !self.disallowed_tools.iter().any(|pattern| matches(pattern, tool))
-                && !(self.read_only && matches!(tool, "write" | "edit"))
+                && !(self.read_only && is_writing_tool(tool))
         })
     }
 

@@ -14,7 +14,7 @@ use super::{Adoption, Children, RunHandle};
 use crate::approvals::policy::{self, Tool};
 use crate::approvals::{Approvals, Delegation, Request};
 use crate::library::View;
-use crate::roles::Permission;
+use crate::roles::{Permission, ToolRule};
 use crate::service::ask;
 use crate::sessions::{Session, SessionMessage};
 
@@ -88,6 +88,14 @@ impl<'a> Parent<'a> {
             return Err(ErrorCode::DepthExceeded.with(message));
         };
         Ok((depth, by_config.min(by_parent).min(own_limit.unwrap_or(u8::MAX))))
+    }
+
+    /// The denials that bind each of its children.
+    pub(super) fn inherited_rules(self) -> Vec<ToolRule> {
+        match self.run() {
+            Some(run) => policy::inherited(&run.charter.tool_rules).collect(),
+            None => Vec::new(),
+        }
     }
 
     /// What a person must allow before `child` starts, if anything. A session's `arguments` stand

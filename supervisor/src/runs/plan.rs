@@ -48,7 +48,7 @@ pub async fn delegate(parent: Parent<'_>, order: RunSpawn) -> Result<Arc<RunHand
     let (project, home) = (&session.project.root, session.supervisor.places.home.as_deref());
     let mut tool_rules: Vec<_> =
         role.tool_rules.iter().map(|rule| policy::anchored(rule, project, home)).collect();
-    tool_rules.extend(above.iter().flat_map(|above| policy::inherited(&above.charter.tool_rules)));
+    tool_rules.extend(parent.inherited_rules());
     snapshot.confinement.unsearched = policy::unsearched(&tool_rules);
     // A run that can change nothing needs no checkout of its own, and may not make a branch.
     let is_isolated =

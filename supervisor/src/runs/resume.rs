@@ -16,7 +16,7 @@ use super::{Charter, Parent, RunHandle, compaction, confinement, find, history};
 use crate::approvals::policy;
 use crate::library::{Desk, View};
 use crate::places::Project;
-use crate::roles::Role;
+use crate::roles::{Role, is_writing_tool};
 use crate::sessions::Session;
 use crate::{now, secrets, store};
 
@@ -162,11 +162,9 @@ fn tighten(
     confinement::tighten(&mut snapshot.confinement, present);
     snapshot.confinement.attachments.extend_from_slice(&attachments.paths);
     if snapshot.confinement.read_only {
-        snapshot.builtin_tools.retain(|tool| !matches!(tool.as_str(), "write" | "edit"));
+        snapshot.builtin_tools.retain(|tool| !is_writing_tool(tool));
     }
-    charter
-        .tool_rules
-        .extend(above.iter().flat_map(|above| policy::inherited(&above.charter.tool_rules)));
+    charter.tool_rules.extend(parent.inherited_rules());
     snapshot.confinement.unsearched = policy::unsearched(&charter.tool_rules);
     let inherited = above.iter().flat_map(|above| &above.charter.snapshot.disallowed_tools);
     snapshot.disallowed_tools.extend(inherited.clone().cloned());

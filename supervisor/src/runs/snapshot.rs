@@ -27,7 +27,7 @@ pub fn freeze(
     let disallowed_tools: Vec<_> = inherited.chain(&role.disallowed_tools).cloned().collect();
     let tool_policy = tool_policy(role, &disallowed_tools);
     let is_allowed = |tool: &&str| {
-        !(confinement.read_only && matches!(*tool, "write" | "edit")
+        !(confinement.read_only && roles::is_writing_tool(tool)
             || any_matches(&tool_policy.deny, tool))
     };
     let skills = role.skills.choose("skill", &view.skills).items;

@@ -28,6 +28,7 @@ use super::{Parent, RunHandle, snapshot};
 use crate::admission::Slot;
 use crate::approvals::policy::{self, Tool};
 use crate::broker::RemoteTool;
+use crate::roles::is_writing_tool;
 use crate::sessions::HostTool;
 
 pub const AGENT: &str = "agent";
@@ -207,7 +208,7 @@ impl Guard {
             AGENT if self.selects(tool) => {
                 " No depth of delegation remains, so do the work yourself."
             }
-            "write" | "edit" if is_read_only => " This run is read-only.",
+            _ if is_read_only && is_writing_tool(tool) => " This run is read-only.",
             _ => "",
         };
         let table = self.table();
