@@ -17,8 +17,7 @@ impl Serve for AgentTools {
     async fn serve(self, caller: &Arc<Caller>) -> Result<ToolDefinitions, Error> {
         let session = caller.session(&self.session_id)?;
         let view = session.view()?;
-        let is_off =
-            |identity: &str| policy::is_off(&view.config.approvals, Tool { identity, group: None });
+        let is_off = |identity: &str| policy::is_off(&view.config.approvals, Tool::named(identity));
         let specs = delegation::specs(&view.roles, self.context_window, session.terms().read_only)
             .into_iter();
         let offered = specs.filter(|spec| {
@@ -40,7 +39,7 @@ impl Serve for AgentCall {
         let arguments =
             self.arguments.as_str().map_or_else(|| self.arguments.to_string(), Into::into);
         let call = ToolCall { id: String::new(), name: self.name, arguments };
-        let tool = Tool { identity: &call.name, group: None };
+        let tool = Tool::named(&call.name);
         let reply = match policy::is_off(&session.view()?.config.approvals, tool) {
             true => Err(policy::refusal(&[], tool)),
             false => delegation::call(Parent::Host(&session, &call), &call).await,

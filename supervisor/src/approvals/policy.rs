@@ -19,8 +19,15 @@ const MAX_TAILS: usize = 256;
 pub struct Tool<'a> {
     /// `bash`, `mcp__SERVER__TOOL`, `ext:NAME/TOOL` or `host:TOOL`.
     pub identity: &'a str,
-    /// For a tool of an MCP server: `mcp__SERVER`.
+    /// `mcp__SERVER` or `ext:NAME`, which stands for all tools of that server or extension.
     pub group: Option<&'a str>,
+}
+
+impl<'a> Tool<'a> {
+    /// A tool that belongs to no group.
+    pub const fn named(identity: &'a str) -> Self {
+        Self { identity, group: None }
+    }
 }
 
 /// What patterns are matched against: each command of a line, a path, a role or a tool's own name.
@@ -174,7 +181,7 @@ pub fn unsearched(rules: &[ToolRule]) -> Vec<String> {
 mod tests {
     use super::*;
 
-    const BASH: Tool<'_> = Tool { identity: "bash", group: None };
+    const BASH: Tool<'_> = Tool::named("bash");
 
     #[test]
     fn an_allowlist_must_cover_every_command_in_its_own_case() {

@@ -128,7 +128,7 @@ pub fn check(
     let named: Option<Vec<_>> = named.map(|lists| lists.into_iter().flatten().collect());
     let is_off = |tool: &str| {
         any_matches(&snapshot.disallowed_tools, tool)
-            || policy::is_off(&view.config.approvals, Tool { identity: tool, group: None })
+            || policy::is_off(&view.config.approvals, Tool::named(tool))
     };
     let has_no_tool = is_off(&identity.group())
         || is_off(&identity.tool("*"))
@@ -153,7 +153,7 @@ pub fn check(
 pub fn entry(view: &View, identity: &Identity) -> Result<Arc<Server>, Failure> {
     let found = view.server(identity.scope, &identity.name).ok_or("no such entry exists")?;
     let server = found.usable().ok_or_else(|| found.listing.reason.clone().unwrap_or_default())?;
-    if policy::is_off(&view.config.approvals, Tool { identity: &identity.group(), group: None }) {
+    if policy::is_off(&view.config.approvals, Tool::named(&identity.group())) {
         return Err("it is turned off in `[approvals]`".into());
     }
     Ok(Arc::clone(server))

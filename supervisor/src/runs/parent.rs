@@ -106,8 +106,7 @@ impl<'a> Parent<'a> {
         thinking: Option<Thinking>,
         arguments: impl FnOnce() -> Value,
     ) -> Result<Option<Request>, Error> {
-        let (role, tool) =
-            (child.record.lock().role.clone(), Tool { identity: AGENT, group: None });
+        let (role, tool) = (child.record.lock().role.clone(), Tool::named(AGENT));
         let rules = self.run().map_or(&[][..], |run| &run.charter.tool_rules);
         let must_ask = matches!(self, Self::Run(run, call) if run.awaits_approval(&call.id));
         match policy::judge(&child.view.config.approvals, rules, tool, || Some(vec![role.clone()]))

@@ -37,7 +37,7 @@ impl Guard {
         let tool = tool.ok_or("The host no longer has this tool.")?;
         let arguments = Value::Object(parse::<Map<String, Value>>(&call.arguments)?);
         tool.check(&arguments).map_err(|problem| format!("Bad arguments: {problem}."))?;
-        self.consent(call, Tool { identity: &identity(&tool), group: None }, || None).await?;
+        self.consent(call, Tool::named(&identity(&tool)), || None).await?;
         let _permit = self.permit(call, !tool.definition.read_only).await?;
         Ok(tool.call(session, &self.run.id, arguments).await)
     }

@@ -121,7 +121,7 @@ impl Guard {
     async fn try_rule(&self, call: &ToolCall) -> Result<Ruling, Refusal> {
         let table = self.table();
         let owner = table.owner(&call.name).ok_or_else(|| self.unknown(&call.name))?;
-        let tool = Tool { identity: &call.name, group: None };
+        let tool = Tool::named(&call.name);
         let output = match owner {
             Owner::Builtin => {
                 self.consent(call, tool, || consent::subjects(&self.run, call)).await?;
@@ -189,10 +189,7 @@ impl Guard {
 
     fn is_offered(&self, name: &str) -> bool {
         !snapshot::any_matches(&self.run.charter.snapshot.disallowed_tools, name)
-            && !policy::is_off(
-                &self.run.view.config.approvals,
-                Tool { identity: name, group: None },
-            )
+            && !policy::is_off(&self.run.view.config.approvals, Tool::named(name))
     }
 
     fn register(&mut self, spec: ToolSpec, owner: Owner) {

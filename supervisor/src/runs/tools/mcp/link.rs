@@ -142,7 +142,7 @@ impl Link {
             let arguments = serde_json::json!({"scope": self.identity.scope, "start": shown});
             Request { server: Some(self.grant_key()), ..Request::about(&group, arguments) }
         };
-        guard.consent_to(&group, request, Tool { identity: &group, group: None }, subjects).await
+        guard.consent_to(&group, request, Tool::named(&group), subjects).await
     }
 
     /// A standing approval for one server is none for another of the same name.
