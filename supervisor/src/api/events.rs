@@ -16,14 +16,18 @@ impl Serve for EventsSubscribe {
         let forwarding = caller.spawn(subscription.forward(caller.outbox.clone()));
         let mut subscriptions = caller.subscriptions.lock();
         subscriptions.retain(|_, task| !task.is_finished());
-        subscriptions.insert(session, forwarding).inspect(|earlier| earlier.abort());
+        if let Some(earlier) = subscriptions.insert(session, forwarding) {
+            earlier.abort();
+        }
         Ok(Subscribed { live })
     }
 }
 
 impl Serve for EventsUnsubscribe {
     async fn serve(self, caller: &Arc<Caller>) -> Result<Done, Error> {
-        caller.subscriptions.lock().remove(&self.session_id).inspect(|task| task.abort());
+        if let Some(task) = caller.subscriptions.lock().remove(&self.session_id) {
+            task.abort();
+        }
         Ok(Done {})
     }
 }

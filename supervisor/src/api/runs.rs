@@ -71,7 +71,9 @@ impl Serve for RunWait {
 
 impl Serve for RunCancel {
     async fn serve(self, caller: &Arc<Caller>) -> Result<Run, Error> {
-        caller.supervisor.live_run(&self.run_id).inspect(|run| run.stop(StopReason::Cancelled));
+        if let Some(run) = caller.supervisor.live_run(&self.run_id) {
+            run.stop(StopReason::Cancelled);
+        }
         caller.result(&self.run_id).await
     }
 }

@@ -122,7 +122,9 @@ impl Instance {
             }
             Some((_, None)) | None => self.failures = 0,
         }
-        present.iter().for_each(|life| life.retire());
+        if let Some(life) = &present {
+            life.retire();
+        }
         self.lives.retain(|life| !life.is_gone());
         let life = Life::new(&grant);
         self.tasks.spawn(Arc::clone(&life).live(grant, present, not_before));

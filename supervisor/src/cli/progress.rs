@@ -129,7 +129,9 @@ impl Progress {
             .iter()
             .map(|line| console::truncate_str(line, usize::from(columns), "…"))
             .collect();
-        self.live.iter().for_each(|live| live.set_message(fitted.join("\n")));
+        if let Some(live) = &self.live {
+            live.set_message(fitted.join("\n"));
+        }
     }
 
     pub fn end_question(&mut self) {
@@ -141,7 +143,9 @@ impl Progress {
 impl Drop for Progress {
     fn drop(&mut self) {
         self.end_question();
-        self.live.iter().for_each(ProgressBar::finish_and_clear);
+        if let Some(live) = &self.live {
+            live.finish_and_clear();
+        }
     }
 }
 

@@ -73,7 +73,9 @@ impl Actor for RunActor {
         run.session.supervisor.runs.insert(run.id.clone(), Arc::clone(&run));
         let timeout =
             run.view.config.limits.timeout.min(run.charter.timeout.unwrap_or(Duration::MAX));
-        run.parent.iter().for_each(|parent| parent.inbox.expect(&run));
+        if let Some(parent) = &run.parent {
+            parent.inbox.expect(&run);
+        }
         let (opening, request) = Opening::store(plan);
         let (lifecycle, first) = Lifecycle::new(timeout, request.is_some());
         let mut live = Live {
@@ -108,7 +110,9 @@ impl Actor for RunActor {
             RunMessage::Answered(Answer::Allowed(pick)) => {
                 if live.lifecycle.state() == RunState::AwaitingApproval {
                     live.opening.approve(&live.run);
-                    pick.into_iter().for_each(|model| live.run.set_model(model));
+                    if let Some(model) = pick {
+                        live.run.set_model(model);
+                    }
                 }
                 live.step(Input::Approved);
             }
@@ -249,7 +253,9 @@ impl Live {
             let result = run.recorder.end(result).await;
             run.session.supervisor.runs.remove_if(&run.id, |_, live| Arc::ptr_eq(live, &run));
             run.result.set(result).ok();
-            run.parent.iter().for_each(|parent| parent.inbox.wake());
+            if let Some(parent) = &run.parent {
+                parent.inbox.wake();
+            }
             run.actor().stop(None);
         });
     }

@@ -25,7 +25,9 @@ impl Inbox {
     }
 
     pub fn expect(&self, child: &Arc<RunHandle>) {
-        self.expected.lock().iter_mut().for_each(|expected| expected.push(Arc::clone(child)));
+        if let Some(expected) = self.expected.lock().as_mut() {
+            expected.push(Arc::clone(child));
+        }
     }
 
     pub fn expected(&self, id: &RunId) -> Option<Arc<RunHandle>> {
@@ -33,10 +35,9 @@ impl Inbox {
     }
 
     pub fn claim(&self, child: &RunHandle) {
-        self.expected
-            .lock()
-            .iter_mut()
-            .for_each(|expected| expected.retain(|it| !std::ptr::eq(&**it, child)));
+        if let Some(expected) = self.expected.lock().as_mut() {
+            expected.retain(|it| !std::ptr::eq(&**it, child));
+        }
     }
 
     /// Says that an expected child has ended.
@@ -78,13 +79,11 @@ impl RunHandle {
     /// Takes all that has arrived, as messages for the model.
     pub(super) fn collect_mail(&self) -> Vec<String> {
         let mut messages = Vec::new();
-        for expected in self.inbox.expected.lock().iter_mut() {
+        if let Some(expected) = self.inbox.expected.lock().as_mut() {
             expected.retain(|child| {
-                child
-                    .result
-                    .get()
-                    .inspect(|result| messages.push(report::message(result)))
-                    .is_none()
+                let Some(result) = child.result.get() else { return true };
+                messages.push(report::message(result));
+                false
             });
         }
         let steers = mem::take(&mut self.record.lock().undelivered_steers);

@@ -34,9 +34,9 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let run = self.run.clone();
-        self.store
-            .take()
-            .inspect(|store| store.write(move |db| store::runs::release(db, &run), drop));
+        if let Some(store) = self.store.take() {
+            let run = self.run.clone();
+            store.write(move |db| store::runs::release(db, &run), drop);
+        }
     }
 }

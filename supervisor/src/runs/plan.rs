@@ -135,10 +135,9 @@ fn as_arguments(order: &RunSpawn, role: &Role, prompt: &str) -> Value {
         "isolation": order.isolation,
         "snapshot": order.snapshot,
     });
-    arguments
-        .as_object_mut()
-        .into_iter()
-        .for_each(|fields| fields.retain(|_, value| !value.is_null()));
+    if let Some(fields) = arguments.as_object_mut() {
+        fields.retain(|_, value| !value.is_null());
+    }
     arguments
 }
 

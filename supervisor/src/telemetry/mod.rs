@@ -39,7 +39,9 @@ impl Telemetry {
             plain.with_filter(Targets::new().with_target(OWN, LevelFilter::INFO))
         });
         tracing_subscriber::registry().with(log).with(export).init();
-        failure.inspect(|error| tracing::warn!("traces are not exported: {error}"));
+        if let Some(error) = failure {
+            tracing::warn!("traces are not exported: {error}");
+        }
         Self(provider)
     }
 }
