@@ -75,18 +75,22 @@ impl Link {
 
     async fn receive(&self, reader: impl AsyncRead + Unpin) -> FrameError {
         let mut frames = FramedRead::with_capacity(reader, Codec::default(), BUFFER_BYTES);
+        let unasked = || FrameError::Malformed("nothing asked for it".into());
         loop {
-            let awaited = match frames.next().await {
+            match frames.next().await {
                 None => return io::Error::from(io::ErrorKind::UnexpectedEof).into(),
                 Some(Err(error)) => return error,
-                Some(Ok(ToChild::Snapshot(_))) => None,
-                Some(Ok(ToChild::Turn(calls))) => self.turn.take().map(|to| drop(to.send(calls))),
-                Some(Ok(ToChild::Verdict(number, verdict))) => {
-                    self.verdicts.borrow_mut().remove(&number).map(|to| drop(to.send(verdict)))
+                Some(Ok(ToChild::Snapshot(_))) => return unasked(),
+                Some(Ok(ToChild::Turn(calls))) => {
+                    let Some(answer) = self.turn.take() else { return unasked() };
+                    answer.send(calls).ok();
                 }
-            };
-            if awaited.is_none() {
-                return FrameError::Malformed("nothing asked for it".into());
+                Some(Ok(ToChild::Verdict(number, verdict))) => {
+                    let Some(answer) = self.verdicts.borrow_mut().remove(&number) else {
+                        return unasked();
+                    };
+                    answer.send(verdict).ok();
+                }
             }
         }
     }

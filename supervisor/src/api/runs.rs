@@ -20,26 +20,28 @@ impl Caller {
         if let Some(run) = self.supervisor.live_run(id) {
             return Ok(run.ended().await.clone());
         }
-        let elsewhere = || {
-            ErrorCode::NotOwner
-                .with(format!("{id} is live in another supervisor; see `brood status`"))
-        };
         let stored = runs::find(&self.supervisor, id).await?;
-        Some(stored).filter(|run| run.state == RunState::Ended).ok_or_else(elsewhere)
+        if stored.state != RunState::Ended {
+            let message = format!("{id} is live in another supervisor; see `brood status`");
+            return Err(ErrorCode::NotOwner.with(message));
+        }
+        Ok(stored)
     }
 }
 
 impl Serve for RunSpawn {
     async fn serve(self, caller: &Arc<Caller>) -> Result<RunStarted, Error> {
         let session = caller.own_session(&self.session_id)?;
-        once_stored(&*runs::delegate(Parent::Session(&session), self).await?).await
+        let run = runs::delegate(Parent::Session(&session), self).await?;
+        once_stored(&run).await
     }
 }
 
 impl Serve for RunResume {
     async fn serve(self, caller: &Arc<Caller>) -> Result<RunStarted, Error> {
         let session = caller.own_session(&self.session_id)?;
-        once_stored(&*runs::resume(Parent::Session(&session), self).await?).await
+        let run = runs::resume(Parent::Session(&session), self).await?;
+        once_stored(&run).await
     }
 }
 

@@ -40,9 +40,10 @@ impl Serve for AgentCall {
             self.arguments.as_str().map_or_else(|| self.arguments.to_string(), Into::into);
         let call = ToolCall { id: String::new(), name: self.name, arguments };
         let tool = Tool::named(&call.name);
-        let reply = match policy::is_off(&session.view()?.config.approvals, tool) {
-            true => Err(policy::refusal(&[], tool)),
-            false => delegation::call(Parent::Host(&session, &call), &call).await,
+        let reply = if policy::is_off(&session.view()?.config.approvals, tool) {
+            Err(policy::refusal(&[], tool))
+        } else {
+            delegation::call(Parent::Host(&session, &call), &call).await
         };
         let (output, run_id) = match reply {
             Err(refusal) => (Some(ToolOutput::error(refusal)), None),
@@ -54,10 +55,9 @@ impl Serve for AgentCall {
                 (Some(awaited.output().await), Some(awaited.child.id.clone()))
             }
         };
-        if let Some(started) = run_id
-            .as_ref()
-            .filter(|_| call.name == AGENT)
-            .and_then(|id| caller.supervisor.live_run(id))
+        if call.name == AGENT
+            && let Some(id) = &run_id
+            && let Some(started) = caller.supervisor.live_run(id)
         {
             super::runs::once_stored(&started).await?;
         }

@@ -44,9 +44,11 @@ where
     block_on(async {
         let stop_signal = stop_signal()?;
         let tree = Tree::start(places, purpose).await?;
-        let (stream, socket, interrupted) =
-            (tree.connect(), tree.supervisor.socket.clone(), CancellationToken::new());
-        let ((finish, mut finished), token) = (oneshot::channel(), interrupted.clone());
+        let stream = tree.connect();
+        let socket = tree.supervisor.socket.clone();
+        let interrupted = CancellationToken::new();
+        let token = interrupted.clone();
+        let (finish, mut finished) = oneshot::channel();
         let work = move || {
             let outcome = block_on(async {
                 let (client, events) = Client::over(stream);
@@ -64,7 +66,7 @@ where
                 tree.interrupt().await;
                 interrupted.cancel();
                 let outcome = tokio::time::timeout(PARTING_TIME, finished).await;
-                outcome.ok().and_then(Result::ok).unwrap_or(Ok(Exit::Interrupted))
+                if let Ok(Ok(outcome)) = outcome { outcome } else { Ok(Exit::Interrupted) }
             }
         };
         tree.stop().await;

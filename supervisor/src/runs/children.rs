@@ -26,12 +26,18 @@ pub struct Children {
 impl Children {
     pub async fn adopt(&mut self, Adoption { plan, reply }: Adoption, parent: ActorCell) {
         if self.is_stopping {
-            return drop(reply.send(Err(Self::refusal())));
+            reply.send(Err(Self::refusal())).ok();
+            return;
         }
         let run = Arc::clone(&plan.run);
-        let started = Actor::spawn_linked(None, RunActor, *plan, parent).await;
-        let adopted = started.map(|(actor, _)| drop(self.live.insert(actor.get_id(), run)));
-        reply.send(adopted.map_err(start_failure)).ok();
+        let adopted = match Actor::spawn_linked(None, RunActor, *plan, parent).await {
+            Ok((actor, _)) => {
+                self.live.insert(actor.get_id(), run);
+                Ok(())
+            }
+            Err(failure) => Err(start_failure(failure)),
+        };
+        reply.send(adopted).ok();
     }
 
     pub(super) fn refusal() -> Error {

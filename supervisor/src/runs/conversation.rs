@@ -75,7 +75,10 @@ impl Conversation {
             let guard = self.greet(&mut link).await?;
             self.answer(&mut link, &guard).await
         };
-        talk.await.map_or_else(|ending| ending, |()| Outcome::from(StopReason::EndTurn).into())
+        match talk.await {
+            Ok(()) => Ending::Outcome(StopReason::EndTurn.into()),
+            Err(ending) => ending,
+        }
     }
 
     /// Keeps a reply that was cut short, and closes the calls that are still open.

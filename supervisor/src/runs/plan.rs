@@ -77,11 +77,10 @@ pub async fn delegate(parent: Parent<'_>, order: RunSpawn) -> Result<Arc<RunHand
     let charter = Charter::new(snapshot, &role, tool_rules, levels_below, has_worktree, &order);
     let (notices, choice) = (view.notices(&role), model.choice.clone());
     let run = RunHandle::new(parent, record, charter, view, model, Tip::default());
-    let request = match order.approved {
-        true => None,
-        false => {
-            parent.request_for(&run, thinking, || as_arguments(&order, &role, &prompt)).await?
-        }
+    let request = if order.approved {
+        None
+    } else {
+        parent.request_for(&run, thinking, || as_arguments(&order, &role, &prompt)).await?
     };
     let mut content = attachments.with_prompt(prompt);
     content.extend(shape.map(Content::Text));

@@ -89,13 +89,10 @@ pub async fn resume(parent: Parent<'_>, order: RunResume) -> Result<Arc<RunHandl
         ..reopened(record)
     };
     let run = RunHandle::new(parent, record, charter, view, model, Tip { last, leaf: Some(leaf) });
-    let request = match order.approved {
-        true => None,
-        false => {
-            parent
-                .request_for(&run, thinking, || json!({ "resume": run.id, "prompt": prompt }))
-                .await?
-        }
+    let request = if order.approved {
+        None
+    } else {
+        parent.request_for(&run, thinking, || json!({ "resume": run.id, "prompt": prompt })).await?
     };
     parent
         .adopt(Plan { run, request, past: Some((lease, entries)), additions, notices: Vec::new() })

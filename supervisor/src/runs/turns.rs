@@ -109,14 +109,15 @@ impl Turns {
 
     /// An answer is final only if no child or steer is outstanding, and it has the shape asked for.
     async fn weigh(&mut self, answer: &str) -> Result<(), Outcome> {
+        if self.run.expects_mail() {
+            self.seat.vacate();
+            let _wait = self.run.waits.begin("its background children");
+            self.run.mail().await;
+            return Ok(());
+        }
         let parsed =
             self.run.charter.output_schema.as_ref().map(|schema| output::parse(schema, answer));
         match parsed.transpose() {
-            _ if self.run.expects_mail() => {
-                self.seat.vacate();
-                let _wait = self.run.waits.begin("its background children");
-                self.run.mail().await;
-            }
             Ok(output) => {
                 self.run.inbox.close();
                 let mut record = self.run.record.lock();
