@@ -182,15 +182,16 @@ impl Live {
     fn carry_out(&mut self, effect: Effect) -> Option<Input> {
         match effect {
             Effect::Ask => {
-                let (run, request) = (Arc::clone(&self.run), self.request.take()?);
+                let run = Arc::clone(&self.run);
+                let request = self.request.take()?;
                 let answered = async move {
                     RunMessage::Answered(run.session.supervisor.approvals.ask(&run, request).await)
                 };
                 self.queued = Some(later(self.run.actor().clone(), answered));
             }
             Effect::Queue => {
-                let (admission, claim) =
-                    (self.run.session.supervisor.admission.clone(), self.claim());
+                let admission = self.run.session.supervisor.admission.clone();
+                let claim = self.claim();
                 let admitted = async move { RunMessage::Admitted(admission.admit(claim).await) };
                 self.queued = Some(later(self.run.actor().clone(), admitted));
             }
@@ -235,8 +236,9 @@ impl Live {
 
     /// The actor stops only once the result is stored, so a parent ends after its children.
     fn end(&mut self, outcome: Outcome) {
-        let (run, worker, children) =
-            (Arc::clone(&self.run), self.worker.take(), self.children.ended());
+        let run = Arc::clone(&self.run);
+        let worker = self.worker.take();
+        let children = self.children.ended();
         tokio::spawn(async move {
             if let Some(worker) = worker {
                 worker.finish().await;

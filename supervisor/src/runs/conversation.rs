@@ -109,7 +109,8 @@ impl Conversation {
     }
 
     async fn answer(&mut self, link: &mut Link, guard: &Arc<Guard>) -> Result<(), Ending> {
-        let (mut additions, mut is_ready) = (Additions::new(Arc::clone(&self.run)), false);
+        let mut additions = Additions::new(Arc::clone(&self.run));
+        let mut is_ready = false;
         loop {
             let frame = tokio::select! {
                 biased;

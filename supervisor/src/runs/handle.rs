@@ -89,7 +89,8 @@ impl RunHandle {
     /// Changes its model from the next turn on.
     pub(super) fn set_model(&self, model: Arc<Model>) {
         let choice = model.choice.clone();
-        (*self.model.lock(), self.record.lock().choice) = (model, choice.clone());
+        *self.model.lock() = model;
+        self.record.lock().choice = choice.clone();
         self.recorder.append(EntryKind::Model(choice.clone()));
         self.announce(EventKind::ModelChanged(choice));
     }

@@ -60,8 +60,8 @@ impl RunHandle {
         }
         let message = secrets::mask(&message).into_owned();
         {
-            let (expected, steers) =
-                (self.inbox.expected.lock(), &mut self.record.lock().undelivered_steers);
+            let expected = self.inbox.expected.lock();
+            let steers = &mut self.record.lock().undelivered_steers;
             if expected.is_none() {
                 return Err(undelivered(&self.id));
             }

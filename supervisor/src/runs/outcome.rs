@@ -26,8 +26,10 @@ impl Outcome {
 
     /// Makes `run` a result.
     pub fn conclude(self, run: &mut Run) {
-        (run.state, run.ended_at) = (RunState::Ended, Some(now()));
-        (run.status, run.stop_reason) = (Some(self.reason.status()), Some(self.reason));
+        run.state = RunState::Ended;
+        run.ended_at = Some(now());
+        run.status = Some(self.reason.status());
+        run.stop_reason = Some(self.reason);
         run.error = self.error.map(|error| error.code.with(secrets::mask(&error.message)));
     }
 }

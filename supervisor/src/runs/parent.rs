@@ -106,7 +106,8 @@ impl<'a> Parent<'a> {
         thinking: Option<Thinking>,
         arguments: impl FnOnce() -> Value,
     ) -> Result<Option<Request>, Error> {
-        let (role, tool) = (child.record.lock().role.clone(), Tool::named(AGENT));
+        let role = child.record.lock().role.clone();
+        let tool = Tool::named(AGENT);
         let rules = self.run().map_or(&[][..], |run| &run.charter.tool_rules);
         let must_ask = matches!(self, Self::Run(run, call) if run.awaits_approval(&call.id));
         match policy::judge(&child.view.config.approvals, rules, tool, || Some(vec![role.clone()]))
@@ -130,7 +131,8 @@ impl<'a> Parent<'a> {
 
     /// Has this parent's actor start the run.
     pub(super) async fn adopt(self, plan: Plan) -> Result<Arc<RunHandle>, Error> {
-        let (child, plan) = (Arc::clone(&plan.run), Box::new(plan));
+        let child = Arc::clone(&plan.run);
+        let plan = Box::new(plan);
         child.budget.enrol()?;
         let adopted = match self {
             Self::Session(session) | Self::Host(session, _) => {

@@ -36,8 +36,10 @@ pub async fn delegate(parent: Parent<'_>, order: RunSpawn) -> Result<Arc<RunHand
     if order.prompt.trim().is_empty() {
         return Err(ErrorCode::InvalidParams.with("the prompt is empty; say what the run is to do"));
     }
-    let (session, above) = (parent.session(), parent.run().map(|it| &**it));
-    let (view, id) = (session.view()?, RunId::random());
+    let session = parent.session();
+    let above = parent.run().map(|it| &**it);
+    let view = session.view()?;
+    let id = RunId::random();
     let role = role(&view, &order)?;
     let (depth, levels_below) = parent.depths(&view, role.max_depth)?;
     let shape = order.output_schema.as_ref().map(output::instructions).transpose()?;
@@ -45,7 +47,8 @@ pub async fn delegate(parent: Parent<'_>, order: RunSpawn) -> Result<Arc<RunHand
     let attachments = Attachments::gather(&order.attachments, parent, &view)?;
     let confinement = confinement::confine(session, &view, above, &role, &id, &attachments.paths)?;
     let mut snapshot = snapshot::freeze(&role, &view, above, confinement);
-    let (project, home) = (&session.project.root, session.supervisor.places.home.as_deref());
+    let project = &session.project.root;
+    let home = session.supervisor.places.home.as_deref();
     let mut tool_rules: Vec<_> =
         role.tool_rules.iter().map(|rule| policy::anchored(rule, project, home)).collect();
     tool_rules.extend(parent.inherited_rules());
@@ -75,7 +78,8 @@ pub async fn delegate(parent: Parent<'_>, order: RunSpawn) -> Result<Arc<RunHand
         ..Run::default()
     };
     let charter = Charter::new(snapshot, &role, tool_rules, levels_below, has_worktree, &order);
-    let (notices, choice) = (view.notices(&role), model.choice.clone());
+    let notices = view.notices(&role);
+    let choice = model.choice.clone();
     let run = RunHandle::new(parent, record, charter, view, model, Tip::default());
     let request = if order.approved {
         None
@@ -105,7 +109,8 @@ async fn bind(
     role: &Role,
     order: &RunSpawn,
 ) -> Result<(Model, Option<Thinking>), Error> {
-    let (terms, parents_model) = (parent.session().terms(), parent.run().map(|run| run.model()));
+    let terms = parent.session().terms();
+    let parents_model = parent.run().map(|run| run.model());
     let picked = order.model_override.as_ref().map(ToString::to_string);
     let wishes = Wishes {
         pick: Wish { model: picked.as_deref(), thinking: order.thinking_level },

@@ -121,7 +121,9 @@ impl Turns {
             Ok(output) => {
                 self.run.inbox.close();
                 let mut record = self.run.record.lock();
-                (record.text, record.output, self.is_answered) = (answer.into(), output, true);
+                record.text = answer.into();
+                record.output = output;
+                self.is_answered = true;
             }
             Err(problem) if self.repairs < output::MAX_REPAIRS => {
                 self.repairs += 1;
@@ -165,7 +167,8 @@ impl Turns {
     /// Gives false if there is nothing to compact.
     async fn compact(&mut self, window: Option<u32>) -> Result<bool, Outcome> {
         let Some(split) = Split::of(&self.entries) else { return Ok(false) };
-        let (mut notes, mut rest) = (String::new(), split.past.as_str());
+        let mut notes = String::new();
+        let mut rest = split.past.as_str();
         let mut piece_bytes =
             window.map_or(rest.len() / 2, compaction::piece_bytes).max(MIN_PIECE_BYTES);
         while !rest.is_empty() {
@@ -191,7 +194,9 @@ impl Turns {
 
     fn keep(&mut self) {
         let reply = mem::take(&mut self.draft);
-        let (text, model, usage) = (reply.text(), reply.model.clone(), reply.usage);
+        let text = reply.text();
+        let model = reply.model.clone();
+        let usage = reply.usage;
         if !text.trim().is_empty() {
             self.run.record.lock().text = text;
         }
@@ -209,7 +214,8 @@ async fn ask(
     streams: bool,
 ) -> Result<(), Outcome> {
     run.budget.check()?;
-    let (model, mut wait) = (run.model(), None);
+    let model = run.model();
+    let mut wait = None;
     let mut tell = |progress: Progress<'_>| tell(run, progress, streams, &mut wait);
     let span = run.recorder.trace.chat(&model.choice.model, request.entries);
     let finish = model.turn(request, reply, &mut tell).await;
@@ -229,8 +235,8 @@ async fn summarise(run: &RunHandle, notes: &str, piece: &str) -> Result<String, 
     let text =
         format!("# Earlier notes\n\n{notes}\n\n# The next part of the conversation\n{piece}");
     let kind = EntryKind::User { content: vec![Content::Text(text)] };
-    let (entries, metadata) =
-        (&[Entry { id: 0, parent_id: None, at: 0, kind }], run.charter.metadata.as_ref());
+    let entries = &[Entry { id: 0, parent_id: None, at: 0, kind }];
+    let metadata = run.charter.metadata.as_ref();
     let request = Request {
         system: compaction::SYSTEM_PROMPT,
         tools: &[],

@@ -9,8 +9,8 @@ use crate::sessions::HostTool;
 
 impl Guard {
     pub(super) fn register_host_tools(&mut self) {
-        let (run, is_read_only) =
-            (self.run.clone(), self.run.charter.snapshot.confinement.read_only);
+        let run = self.run.clone();
+        let is_read_only = self.run.charter.snapshot.confinement.read_only;
         for tool in
             run.charter.host_tools.iter().filter_map(|name| run.session.host_tools.get(name))
         {
