@@ -42,6 +42,11 @@ pub fn is_alive(places: &Places, id: &SupervisorId) -> bool {
     is_held(&entry(places, id))
 }
 
+/// Stops the processes and removes the files that dead supervisors left.
+pub fn clean_up_after_the_dead(places: &Places) {
+    live_sockets(places);
+}
+
 /// The sockets of the live supervisors. What dead ones left is removed on the way.
 pub fn live_sockets(places: &Places) -> Vec<PathBuf> {
     let entries = fs::read_dir(directory(places)).into_iter().flatten().flatten();

@@ -47,7 +47,7 @@ impl Tree {
         let (socket, _presence, flags) = match purpose {
             Purpose::Query => (None, None, Flags::default()),
             Purpose::Serve { socket, flags } => {
-                presence::live_sockets(&places);
+                presence::clean_up_after_the_dead(&places);
                 let own = || {
                     let path = places.sockets.join(format!("{id}.sock"));
                     claim_directory(&places.sockets).map(|()| path)

@@ -56,7 +56,7 @@ impl Calls {
     }
 
     /// Lets a child that is starting make nested calls.
-    pub fn start(&mut self) {
+    pub fn allow_startup_calls(&mut self) {
         self.nested.allow(1);
     }
 

@@ -83,7 +83,7 @@ impl Conversation {
 
     /// Keeps a reply that was cut short, and closes the calls that are still open.
     pub fn wrap_up(&mut self) {
-        self.turns.keep_partial();
+        self.turns.store_partial();
         self.turns.extend(self.calls.close());
     }
 
@@ -104,7 +104,7 @@ impl Conversation {
         let FromChild::Confined(declared) = receive(link).await? else {
             return Err(Ending::breach("it spoke before it was confined"));
         };
-        self.calls.start();
+        self.calls.allow_startup_calls();
         Ok(Arc::new(Guard::new(Arc::clone(&self.run), Arc::clone(&self.seat), declared)))
     }
 
@@ -134,7 +134,7 @@ impl Conversation {
                     if is_ready && self.calls.are_settled() && !self.turns.is_answered() =>
                 {
                     guard.refresh().await;
-                    let calls = self.turns.next(&guard.table().for_model()).await?;
+                    let calls = self.turns.next_calls(&guard.table().for_model()).await?;
                     self.calls.open(calls.clone());
                     link.send(ToChild::Turn(calls)).await?;
                 }

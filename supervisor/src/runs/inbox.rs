@@ -101,7 +101,7 @@ impl RunHandle {
     }
 
     /// Returns when there is something to collect.
-    pub(super) async fn mail(&self) {
+    pub(super) async fn wait_for_mail(&self) {
         let has_ended_child =
             || self.inbox.expected.lock().iter().flatten().any(|child| child.result.initialized());
         while !has_ended_child() && self.record.lock().undelivered_steers.is_empty() {

@@ -63,7 +63,7 @@ impl Turns {
     }
 
     /// The next calls to make. There are none once the model has given its final answer.
-    pub async fn next(&mut self, tools: &[ToolSpec]) -> Result<Vec<ToolCall>, Outcome> {
+    pub async fn next_calls(&mut self, tools: &[ToolSpec]) -> Result<Vec<ToolCall>, Outcome> {
         // Only calls whose approval was withdrawn are left open, and they are asked for again.
         let mut calls = history::open_calls(&self.entries);
         while calls.is_empty() && !self.is_answered {
@@ -71,30 +71,30 @@ impl Turns {
             // A steer that no request will carry stays undelivered.
             self.run.budget.check()?;
             self.run.collect_mail().iter().for_each(|message| self.say(message));
-            self.take(tools).await?;
+            self.get_reply(tools).await?;
             calls = self.draft.calls().cloned().collect();
             let answer = calls.is_empty().then(|| self.draft.text());
-            self.keep();
+            self.store_draft();
             if let Some(answer) = answer {
-                self.weigh(&answer).await?;
+                self.accept_if_final(&answer).await?;
             }
         }
         Ok(calls)
     }
 
     /// Stores what a reply that will not be acted on had said. Its calls may be incomplete.
-    pub fn keep_partial(&mut self) {
+    pub fn store_partial(&mut self) {
         let text = self.draft.text();
         if self.draft.usage.requests > 0 || !text.is_empty() {
             let said =
                 (!text.is_empty()).then_some(Block { kind: BlockKind::Text { text }, echo: None });
             self.draft.blocks = said.into_iter().collect();
-            self.keep();
+            self.store_draft();
         }
     }
 
     /// Gets one whole reply into the draft.
-    async fn take(&mut self, tools: &[ToolSpec]) -> Result<(), Outcome> {
+    async fn get_reply(&mut self, tools: &[ToolSpec]) -> Result<(), Outcome> {
         let configured = self.run.view.config.limits.max_turns;
         let max_turns = self.run.charter.max_turns.map_or(configured, |own| own.min(configured));
         if self.taken < max_turns {
@@ -108,11 +108,11 @@ impl Turns {
     }
 
     /// An answer is final only if no child or steer is outstanding, and it has the shape asked for.
-    async fn weigh(&mut self, answer: &str) -> Result<(), Outcome> {
+    async fn accept_if_final(&mut self, answer: &str) -> Result<(), Outcome> {
         if self.run.expects_mail() {
             self.seat.vacate();
             let _wait = self.run.waits.begin("its background children");
-            self.run.mail().await;
+            self.run.wait_for_mail().await;
             return Ok(());
         }
         let parsed =
@@ -192,7 +192,7 @@ impl Turns {
         self.entries.push(self.run.recorder.append(EntryKind::User { content }));
     }
 
-    fn keep(&mut self) {
+    fn store_draft(&mut self) {
         let reply = mem::take(&mut self.draft);
         let text = reply.text();
         let model = reply.model.clone();

@@ -26,10 +26,11 @@ impl Guard {
         tool: Tool<'_>,
         subjects: impl FnOnce() -> Subjects,
     ) -> Result<Consent, Refusal> {
-        self.consent_on(call, tool, None, subjects).await
+        self.consent_on_server(call, tool, None, subjects).await
     }
 
-    pub(super) async fn consent_on(
+    /// A standing grant for it covers the `server`, if there is one.
+    pub(super) async fn consent_on_server(
         &self,
         call: &ToolCall,
         tool: Tool<'_>,
@@ -37,20 +38,22 @@ impl Guard {
         subjects: impl FnOnce() -> Subjects,
     ) -> Result<Consent, Refusal> {
         let request = || Request { server, ..Request::of(call, tool.identity) };
-        self.weigh(&call.name, request, tool, subjects, self.run.awaits_approval(&call.id)).await
+        self.seek_consent(&call.name, request, tool, subjects, self.run.awaits_approval(&call.id))
+            .await
     }
 
-    pub(super) async fn consent_to(
+    /// For something that is no call, such as the start of a server.
+    pub(super) async fn consent_without_call(
         &self,
         what: &str,
         request: impl FnOnce() -> Request,
         tool: Tool<'_>,
         subjects: impl FnOnce() -> Subjects,
     ) -> Result<Consent, Refusal> {
-        self.weigh(what, request, tool, subjects, false).await
+        self.seek_consent(what, request, tool, subjects, false).await
     }
 
-    async fn weigh(
+    async fn seek_consent(
         &self,
         what: &str,
         request: impl FnOnce() -> Request,

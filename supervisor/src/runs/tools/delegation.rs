@@ -133,7 +133,7 @@ pub async fn call(parent: Parent<'_>, call: &ToolCall) -> Result<Reply, Refusal>
                 .search(&parse::<Search>(&call.arguments)?.query, parent.is_read_only())
                 .text))
         }
-        name if is_tool(name) => attend(parent, name, parse(&call.arguments)?).await,
+        name if is_tool(name) => call_companion(parent, name, parse(&call.arguments)?).await,
         name => Err(format!("There is no tool named `{name}`.")),
     }
 }
@@ -183,7 +183,7 @@ async fn start(parent: Parent<'_>, task: Task) -> Result<Reply, Refusal> {
     ))
 }
 
-async fn attend(
+async fn call_companion(
     parent: Parent<'_>,
     tool: &str,
     About { run_id, wait, message }: About,

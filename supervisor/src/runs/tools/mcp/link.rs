@@ -90,7 +90,9 @@ impl Link {
         };
         let consent = async {
             let consent = guard
-                .consent_on(call, known_as, Some(self.grant_key()), || Some(vec![subject.clone()]))
+                .consent_on_server(call, known_as, Some(self.grant_key()), || {
+                    Some(vec![subject.clone()])
+                })
                 .await?;
             Ok((consent, guard.permit(call, has_effects).await?))
         };
@@ -142,7 +144,7 @@ impl Link {
             let arguments = serde_json::json!({"scope": self.identity.scope, "start": shown});
             Request { server: Some(self.grant_key()), ..Request::about(&group, arguments) }
         };
-        guard.consent_to(&group, request, Tool::named(&group), subjects).await
+        guard.consent_without_call(&group, request, Tool::named(&group), subjects).await
     }
 
     /// A standing approval for one server is none for another of the same name.
