@@ -94,6 +94,12 @@ impl Source {
     }
 }
 
+impl fmt::Display for Skipped {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "skipped {}: {}", self.path.display(), self.reason)
+    }
+}
+
 impl fmt::Display for Source {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         serde::Serialize::serialize(self, out)

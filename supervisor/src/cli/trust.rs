@@ -58,11 +58,7 @@ impl Trust {
                 let entries = project.entries.iter().filter(|_| self.show || self.yes);
                 entries.map(describe).try_for_each(text::print)?;
                 for file in &project.skipped {
-                    text::print(text::line(&format!(
-                        "skipped {}: {}",
-                        file.path.display(),
-                        file.reason
-                    )))?;
+                    text::print(text::line(&file.to_string()))?;
                 }
                 let standing = if project.trusted { "trusted" } else { "not trusted" };
                 text::print(text::line(&format!("{} is {standing}.", project.root.display())))?;

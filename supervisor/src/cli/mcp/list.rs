@@ -33,18 +33,12 @@ impl List {
             let rows: Vec<_> = overview.servers.iter().map(row).collect();
             for (line, entry) in text::table(&rows).lines().zip(&overview.servers) {
                 text::print(line)?;
-                entry
-                    .listing
-                    .reason
-                    .iter()
-                    .try_for_each(|why| text::print(format!("  {}", text::line(why))))?;
+                if let Some(why) = &entry.listing.reason {
+                    text::print(format!("  {}", text::line(why)))?;
+                }
             }
             for file in overview.skipped {
-                text::print(text::line(&format!(
-                    "skipped {}: {}",
-                    file.path.display(),
-                    file.reason
-                )))?;
+                text::print(text::line(&file.to_string()))?;
             }
             Ok(Exit::Success)
         })

@@ -40,8 +40,7 @@ pub fn roles(Roles { roles, skipped }: &Roles) -> String {
             _ => format!("{}: {problem}", names.join(", ")),
         }
     });
-    let skipped =
-        skipped.iter().map(|file| format!("skipped {}: {}", file.path.display(), file.reason));
+    let skipped = skipped.iter().map(ToString::to_string);
     let notes: String =
         problems.chain(skipped).map(|note| format!("\n{}", text::line(&note))).collect();
     let table = text::table(&Vec::from_iter([heading].into_iter().chain(roles.iter().map(row))));
