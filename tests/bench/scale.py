@@ -29,12 +29,29 @@ def in_turn(ways: dict[str, Callable[[], object]], rounds: int) -> dict[str, flo
 
 
 def confinement() -> None:
-    settings = scripted({"shell": [call("bash", command=":"), DONE], "": [DONE]})
-    with rig(settings) as confined, rig(settings, None, "--no-sandbox") as free:
-        for prompt in ["plain", "shell"]:
-            ways = {"on": partial(confined.run, prompt), "off": partial(free.run, prompt)}
-            on, off = in_turn(dict(ways), 300).values()
-            print(f"  a {prompt} run: {on:.2f} ms, and {off:.2f} ms with --no-sandbox")
+    with (
+        rig(scripted({"": [DONE]})) as on,
+        rig(scripted({"": [DONE]}), None, "--no-sandbox") as off,
+    ):
+        ways = {"on": partial(on.run, "go"), "off": partial(off.run, "go")}
+        confined, free = in_turn(dict(ways), 300).values()
+        print(f"  a run with no command: {confined:.2f} ms, and {free:.2f} ms with --no-sandbox")
+
+    # The model times each command, from its call to the request that has its result.
+    bash = {"function": {"name": "bash", "arguments": '{"command": ":"}'}}
+    arrivals: list[float] = []
+
+    def answer(request: bytes) -> Iterator[bytes]:
+        arrivals.append(time.monotonic() * 1000)
+        if request.count(b'"role":"tool"') < 2:
+            yield chunk({"tool_calls": [bash]}) + STOP
+        else:
+            start, first, second = arrivals[-3:]
+            yield chunk({"content": str(first - start - (second - first))}) + STOP
+
+    with model(answer) as provider, rig({"model": "real/m", "providers": {"real": provider}}) as it:
+        extra = statistics.median(float(it.run("go")["text"]) for _ in range(200))
+        print(f"  a first command takes {extra:.2f} ms more than a second")
 
 
 def script() -> None:

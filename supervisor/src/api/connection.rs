@@ -103,7 +103,7 @@ impl Actor for ConnectionActor {
             ConnectionMessage::HangUp => caller.owner.cancel(),
             ConnectionMessage::Closed => myself.stop(None),
             ConnectionMessage::Describe(reply) => {
-                let detail = format!("{} requests and subscriptions", caller.tasks.len());
+                let detail = format!("requests and subscriptions: {}", caller.tasks.len());
                 describe(Node::service("Connection", detail), reply);
             }
         }

@@ -1,9 +1,11 @@
 //! Authorization. No other file can make a [`Grant`], and nothing here has an effect on a server.
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use brood_protocol::api::{Error, ErrorCode, EventKind, RunId};
 use brood_protocol::snapshot::McpSelection;
+use futures_util::future::poll_immediate;
 
 use super::{Failure, Identity, RemoteTool, Tenant};
 use crate::approvals::policy::{self, Tool};
@@ -59,7 +61,12 @@ pub async fn authorize<T>(
         check(run, &view, identity, need).map(|server| (server, view))
     };
     let decide = async {
-        let (shown, _) = current()?;
+        let (shown, view) = current()?;
+        let mut consent = pin!(consent);
+        if let Some(given) = poll_immediate(&mut consent).await {
+            let (consent, brought) = given?;
+            return Ok((consent, brought, shown, view));
+        }
         let (consent, brought) = consent.await?;
         // A person may have taken minutes, and to allow a start was shown the entry.
         match current()? {

@@ -33,7 +33,8 @@ impl Prune {
                     "Kept {run}: its tree is live, or has a worktree with work in it."
                 ))?;
             }
-            text::print(format!("Removed {} runs.", pruned.removed)).map(|()| Exit::Success)
+            let plural = if pruned.removed == 1 { "" } else { "s" };
+            text::print(format!("Removed {} run{plural}.", pruned.removed)).map(|()| Exit::Success)
         })
     }
 }

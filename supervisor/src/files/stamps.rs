@@ -24,6 +24,9 @@ const CHANGES: AddWatchFlags = AddWatchFlags::IN_ALL_EVENTS
 const WATCH_FROM_FILES: usize = 32;
 const WATCH_FROM_CHECKS: u32 = 8;
 
+/// More than the fixed folders that one scan looks for.
+const RECENT_ROOTS: usize = 32;
+
 /// ext4, btrfs, XFS, ZFS, F2FS, tmpfs and overlayfs.
 const LOCAL_FILE_SYSTEMS: [u32; 7] =
     [0xef53, 0x9123_683e, 0x5846_5342, 0x2fc1_2fc1, 0xf2f5_2010, 0x0102_1994, 0x794c_7630];
@@ -80,8 +83,15 @@ impl Stamps {
         let version = metadata.map(Version::of);
         let is_fresh = |it: &Version| it.changed.elapsed().is_ok_and(|age| age < CLOCK_TICK);
         self.unsettled |= version.as_ref().is_some_and(is_fresh);
-        let list = if is_root || version.is_none() { &mut self.roots } else { &mut self.leaves };
-        list.push(Stamp { path: path.into(), version });
+        if version.is_some() {
+            let list = if is_root { &mut self.roots } else { &mut self.leaves };
+            return list.push(Stamp { path: path.into(), version });
+        }
+        // One folder that is missing stands for all that would be in it.
+        let missing = path.ancestors().skip(1).take_while(|it| !it.exists()).last().unwrap_or(path);
+        if self.roots.iter().rev().take(RECENT_ROOTS).all(|it| it.path != missing) {
+            self.roots.push(Stamp { path: missing.into(), version });
+        }
     }
 
     /// Once this has said no, the files are to be read again, for new stamps.

@@ -1,6 +1,6 @@
 //! A tool's JSON Schema, in a shape that every provider accepts.
 //!
-//! Adapting only ever loosens a schema. The tool still checks its own arguments.
+//! Adapting loses some of what a schema says. The tool still checks its own arguments.
 
 use serde_json::{Map, Value, json};
 

@@ -21,7 +21,7 @@ use crate::service::ask;
 /// Most frames are small, and a thousand runs pay for this a thousand times.
 const BUFFER_BYTES: usize = 1024;
 
-type Link = Framed<UnixStream, Codec<FromChild>>;
+type Link<'a> = Framed<&'a mut UnixStream, Codec<FromChild>>;
 
 pub enum Ending {
     Outcome(Outcome),
@@ -69,7 +69,7 @@ impl Conversation {
     }
 
     /// Talks until the run's work is over. It is safe to drop at any point.
-    pub async fn hold(&mut self, stream: UnixStream) -> Ending {
+    pub async fn hold(&mut self, stream: &mut UnixStream) -> Ending {
         let mut link = Framed::with_capacity(stream, Codec::default(), BUFFER_BYTES);
         let talk = async {
             let guard = self.greet(&mut link).await?;
@@ -91,7 +91,7 @@ impl Conversation {
         self.turns.is_answered()
     }
 
-    async fn greet(&mut self, link: &mut Link) -> Result<Arc<Guard>, Ending> {
+    async fn greet(&mut self, link: &mut Link<'_>) -> Result<Arc<Guard>, Ending> {
         match link.send(ToChild::Snapshot(Box::new(self.run.charter.snapshot.clone()))).await {
             Err(FrameError::TooLarge(_)) => {
                 let limit = MAX_FRAME_BYTES >> 20;
@@ -108,7 +108,7 @@ impl Conversation {
         Ok(Arc::new(Guard::new(Arc::clone(&self.run), Arc::clone(&self.seat), declared)))
     }
 
-    async fn answer(&mut self, link: &mut Link, guard: &Arc<Guard>) -> Result<(), Ending> {
+    async fn answer(&mut self, link: &mut Link<'_>, guard: &Arc<Guard>) -> Result<(), Ending> {
         let mut additions = Additions::new(Arc::clone(&self.run));
         let mut is_ready = false;
         loop {
@@ -180,7 +180,7 @@ fn needs_servers(frame: &FromChild, guard: &Guard) -> bool {
     }
 }
 
-async fn receive(link: &mut Link) -> Result<FromChild, Ending> {
+async fn receive(link: &mut Link<'_>) -> Result<FromChild, Ending> {
     match link.next().await.ok_or(Ending::LinkClosed)?? {
         FromChild::Failed(reason) => {
             Err(Outcome::from(ErrorCode::ChildFailed.with(format!("its process failed: {reason}")))

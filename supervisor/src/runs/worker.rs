@@ -67,7 +67,7 @@ async fn work(run: Arc<RunHandle>, entries: Vec<Entry>, seat: Seat, stop: Cancel
     }
     for restarts in 0.. {
         // A launch is brief, and is not cut short: only its result can say when its keeper is gone.
-        let (link, mut kept) = match launch(&run).await {
+        let (mut link, mut kept) = match launch(&run).await {
             Ok(launched) => launched,
             Err(error) => return run.stop(error),
         };
@@ -75,7 +75,7 @@ async fn work(run: Arc<RunHandle>, entries: Vec<Entry>, seat: Seat, stop: Cancel
             biased;
             () = stop.cancelled() => None,
             error = run.recorder.failed() => Some(error.into()),
-            outcome = attend(&run, &mut conversation, link, &mut kept) => Some(outcome),
+            outcome = attend(&run, &mut conversation, &mut link, &mut kept) => Some(outcome),
         };
         let crash = match outcome {
             None => None,
@@ -97,6 +97,9 @@ async fn work(run: Arc<RunHandle>, entries: Vec<Entry>, seat: Seat, stop: Cancel
             }
         };
         conversation.wrap_up();
+        // Its transcript is stored while its processes end, which leaves only the result to wait for.
+        run.session.supervisor.store.hurry();
+        // The link stays open, so that a child is killed before it has any failure to handle.
         release(&run, kept).await;
 
         let Some(cause) = crash else { return };
@@ -139,7 +142,7 @@ async fn launch(run: &RunHandle) -> Result<(tokio::net::UnixStream, Kept), Error
 async fn attend(
     run: &RunHandle,
     conversation: &mut Conversation,
-    link: tokio::net::UnixStream,
+    link: &mut tokio::net::UnixStream,
     kept: &mut Kept,
 ) -> Outcome {
     let mut death = std::pin::pin!(death(run, kept));
