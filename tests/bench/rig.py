@@ -1,5 +1,6 @@
 """A sidecar in a scratch home, a bare connection to it, and a loopback model."""
 
+import io
 import json
 import os
 import socket
@@ -21,7 +22,7 @@ class Connection:
     def __init__(self, path: str) -> None:
         self.socket = socket.socket(socket.AF_UNIX)
         self.socket.connect(path)
-        self.lines = self.socket.makefile("rb", buffering=1 << 20)
+        self.lines = io.BufferedReader(socket.SocketIO(self.socket, "rb"), 1 << 20)
 
     def send(self, method: str, params: Json) -> None:
         self.socket.sendall(

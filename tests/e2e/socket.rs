@@ -158,7 +158,7 @@ fn a_later_supervisor_replays_a_session_and_numbers_on() {
 
 #[test]
 fn a_subscriber_that_stops_reading_slows_nobody_and_is_told_what_it_lost() {
-    let (world, api, deltas) = (World::new(), "openai-chat", 30_000);
+    let (world, api, deltas) = (World::new(), "openai-chat", 40_000);
     let chatter =
         std::iter::repeat_n(saying(api, "."), deltas).flatten().chain(finishing(api, false));
     let server = model_server([Answer::events(&chatter.collect::<Vec<_>>())]);

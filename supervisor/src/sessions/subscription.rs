@@ -10,7 +10,7 @@ use super::journal::{self, Journal, Origin, Published};
 use crate::store::{self, Store};
 use crate::supervisor::Supervisor;
 
-const BATCH_BYTES: usize = 16 << 10;
+const BATCH_BYTES: usize = 4 << 10;
 
 pub struct Subscription {
     session: SessionId,
