@@ -227,3 +227,19 @@ scenario("a new model keeps the thinking that was written with the old one", asy
   await save(page);
   assert.equal(await find(page, "combobox", "Thinking").inputValue(), "low");
 });
+
+scenario("two changes within one frame are both kept", async (world) => {
+  world.role("reviewer");
+  const page = await world.open();
+  await openRole(page, "reviewer");
+  await press(page, "Model: Default");
+  const menu = await find(page, "combobox", "Thinking").elementHandle();
+  await find(page, "button", "test/large").evaluate(async (option, thinking) => {
+    /** @type {HTMLElement} */ (option).click();
+    await Promise.resolve();
+    Object.assign(thinking ?? {}, { value: "high" });
+    thinking?.dispatchEvent(new Event("change"));
+  }, menu);
+  await save(page);
+  assert.match(world.read("brood/roles/reviewer.md") ?? "", /model: test\/large\nthinking: high/);
+});

@@ -168,7 +168,9 @@ function set(element, name, value) {
     /** @param {Event} event */
     const handle = (event) => {
       if (typeof value === "function") value(event);
-      redraw();
+      if (event.type === "scroll") redraw();
+      // Handlers hold the values of the last draw, and the next input may come before a frame.
+      else queueMicrotask(draw);
     };
     Reflect.set(element, name, handle);
   } else if (value === false || value === null || value === undefined) {
