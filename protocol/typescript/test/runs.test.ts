@@ -33,11 +33,16 @@ test("a bad call is refused with a code, and the client goes on", async (t) => {
     message: /nobody/,
   });
   await assert.rejects(session.run({ prompt: "x".repeat(2 ** 25) }), { code: "line_too_long" });
-  await assert.rejects(session.run({ prompt: "🍐".slice(0, 1) }), { code: "invalid_params" });
   await assert.rejects(brood.events("ses_none"), { code: "unknown_session" });
   // @ts-expect-error The types refuse it too.
   await assert.rejects(brood.call("run/get", { id: 1 }), { code: "invalid_params" });
   assert.equal((await session.run({ prompt: "go" })).text, "Plums.");
+});
+
+test("text that was cut inside a character is served", async (t) => {
+  const { session } = await world(t).host([{ text: "Plums." }]);
+  const run = await session.run({ prompt: "go", description: "a 🍐".slice(0, -1) });
+  assert.deepEqual([run.description, run.text], ["a \ufffd", "Plums."]);
 });
 
 test("a run is steered, cancelled and resumed", async (t) => {
