@@ -13,13 +13,14 @@ import { Brood } from "../../protocol/typescript/dist/index.js";
 const WARM_UP = 50;
 const ROUNDS = 500;
 
-const cwd = mkdtempSync(join(tmpdir(), "brood-"));
+const home = mkdtempSync(join(tmpdir(), "brood-"));
+const cwd = mkdtempSync(join(home, "project-"));
 const settings = {
   providers: { test: { api: "scripted", turns: [{ text: "Done." }] } },
   model: "test/any",
 };
 const { PATH, BROOD_BIN } = process.env;
-const brood = await Brood.launch({ env: { PATH, BROOD_BIN, HOME: cwd, XDG_RUNTIME_DIR: cwd } });
+const brood = await Brood.launch({ env: { PATH, BROOD_BIN, HOME: home, XDG_RUNTIME_DIR: home } });
 const session = await brood.open({ cwd, settings });
 
 const socket = createConnection(brood.socket);
@@ -54,4 +55,4 @@ for (const { name, times, cpuMs } of ways) {
 }
 socket.end();
 await brood.close();
-rmSync(cwd, { recursive: true });
+rmSync(home, { recursive: true });

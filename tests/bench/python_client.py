@@ -53,10 +53,10 @@ async def measure(client: brood.Client, cwd: str) -> None:
 
 
 async def main() -> None:
-    with tempfile.TemporaryDirectory() as home:
+    with tempfile.TemporaryDirectory() as home, tempfile.TemporaryDirectory() as project:
         env = {"PATH": os.environ["PATH"], "HOME": home, "XDG_RUNTIME_DIR": home}
         async with brood.launch(os.environ.get("BROOD_BIN"), env=env) as client:
-            await measure(client, home)
+            await measure(client, project)
 
 
 asyncio.run(main())
