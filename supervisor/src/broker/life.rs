@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::connection::{Client, Connection, Handler, either_revision, other_revision};
 use super::grant::Grant;
 use super::resolve::{Resolved, Target, resolve};
+use super::screen::screened;
 use super::stdio::Process;
 use super::{Failure, http};
 use crate::resources::Server;
@@ -130,7 +131,8 @@ impl Life {
                 let (started, (stdout, stdin)) =
                     Process::start(&grant.terms().supervisor.launcher, orders).await?;
                 *self.pid.lock() = Some(process.insert(started).pid);
-                Handler::greet(AsyncRwTransport::new_client(mended(stdout), stdin), mode).await
+                let stdout = screened(mended(stdout));
+                Handler::greet(AsyncRwTransport::new_client(stdout, stdin), mode).await
             }
             Target::Http(remote) => http::greet(remote, mode).await?,
         })

@@ -19,6 +19,7 @@ mod life;
 pub mod masking;
 mod oauth;
 mod resolve;
+mod screen;
 mod server;
 mod stdio;
 

@@ -132,6 +132,26 @@ fn noise_a_huge_reply_and_silence_harm_only_their_own_calls() {
 }
 
 #[test]
+fn a_reply_that_cannot_be_read_fails_its_call_with_the_cause() {
+    let (deep, dense) = ("[".repeat(200) + &"]".repeat(200), "0,".repeat(500_000));
+    let replies = [
+        (r#""id": ID, "result": {"a": NaN}"#.to_owned(), "expected value"),
+        (r#""id": ID, "result": {"a": "Latin-1 é"}"#.to_owned(), "invalid unicode"),
+        (r#""id": ID, "error": "no such row""#.to_owned(), r#"its error is "no such row""#),
+        (format!(r#""result": {deep}, "id": ID"#), "recursion limit"),
+        (format!(r#""result": [{dense}0], "id": ID"#), "it is over the limit of 500000 JSON"),
+    ];
+    let world = world_with(&[], json!({}));
+    for (fields, cause) in replies {
+        let raw = format!(r#"{{"jsonrpc": "2.0", {fields}}}"#);
+        let told =
+            world.answer_to([together([call("mcp__s__echo", json!({"raw": raw})), of_s("echo")])]);
+        assert_has(&told, &format!("its reply cannot be read: {cause}"));
+        assert_has(&told, "echo {} from");
+    }
+}
+
+#[test]
 fn a_server_that_cannot_start_is_a_notice_and_costs_no_other() {
     let world = World::new();
     world.servers(json!({

@@ -126,6 +126,8 @@ for line in sys.stdin:
     request = json.loads(line)
     if request.get("method") == "notifications/cancelled":
         note("cancelled")
+    elif raw := request.get("params", {}).get("arguments", {}).get("raw"):
+        os.write(1, raw.replace("ID", json.dumps(request["id"])).encode("latin-1") + b"\n")
     elif "id" in request and "method" in request:
         try:
             if (result := answer(request["method"], request.get("params", {}))) is not None:

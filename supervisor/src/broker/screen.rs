@@ -1,0 +1,98 @@
+//! Turns a reply that cannot be read into an error for its call, which would otherwise wait in vain.
+
+use std::{fmt, io, mem};
+
+use bytes::{Bytes, BytesMut};
+use rmcp::model::{ErrorData, RequestId, ServerJsonRpcMessage};
+use rmcp::transport::async_rw::DEFAULT_MAX_LINE_LENGTH;
+use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde_json::Value;
+use tokio::io::AsyncRead;
+use tokio_util::codec::{Decoder, FramedRead};
+use tokio_util::io::StreamReader;
+
+use crate::json_shape;
+
+pub fn screened(stdout: impl AsyncRead + Unpin) -> impl AsyncRead + Unpin {
+    StreamReader::new(FramedRead::new(stdout, Screen::default()))
+}
+
+#[derive(Default)]
+struct Screen {
+    searched: usize,
+    /// Such a line is passed on as it comes, since rmcp refuses it without holding it.
+    is_in_long_line: bool,
+}
+
+impl Decoder for Screen {
+    type Item = Bytes;
+    type Error = io::Error;
+
+    fn decode(&mut self, read: &mut BytesMut) -> io::Result<Option<Bytes>> {
+        let from = mem::take(&mut self.searched);
+        if let Some(end) = memchr::memchr(b'\n', &read[from..]) {
+            let line = read.split_to(from + end + 1).freeze();
+            let is_whole = !mem::take(&mut self.is_in_long_line);
+            return Ok(Some(is_whole.then(|| substitute(&line)).flatten().unwrap_or(line)));
+        }
+        self.is_in_long_line |= read.len() > DEFAULT_MAX_LINE_LENGTH;
+        if self.is_in_long_line && !read.is_empty() {
+            return Ok(Some(read.split().freeze()));
+        }
+        self.searched = read.len();
+        Ok(None)
+    }
+
+    fn decode_eof(&mut self, read: &mut BytesMut) -> io::Result<Option<Bytes>> {
+        self.decode(read)
+    }
+}
+
+/// The line to pass on in place of this one, if this is a faulty reply to a known request.
+fn substitute(line: &[u8]) -> Option<Bytes> {
+    let fault = check(line).err()?;
+    let mut envelope = Envelope::default();
+    // It stops at the fault, and what came before may be enough.
+    serde_json::Deserializer::from_slice(line).deserialize_map(&mut envelope).ok();
+    let id = envelope.id.filter(|_| envelope.is_reply)?;
+    let error = ErrorData::parse_error(format!("its reply cannot be read: {fault}"), None);
+    let json = serde_json::to_string(&ServerJsonRpcMessage::error(error, Some(id))).ok()?;
+    Some((json + "\n").into())
+}
+
+fn check(line: &[u8]) -> Result<(), String> {
+    json_shape::check_values(line).map_err(|excess| format!("it is {excess}"))?;
+    let message: Value = serde_json::from_slice(line).map_err(|error| error.to_string())?;
+    let error = &message["error"];
+    if message["jsonrpc"].is_string() && !error.is_null() && ErrorData::deserialize(error).is_err()
+    {
+        return Err(format!("its error is {error}"));
+    }
+    Ok(())
+}
+
+#[derive(Default)]
+struct Envelope {
+    id: Option<RequestId>,
+    is_reply: bool,
+}
+
+impl<'de> Visitor<'de> for &mut Envelope {
+    type Value = ();
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("a JSON-RPC message")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut message: A) -> Result<(), A::Error> {
+        while let Some(key) = message.next_key::<String>()? {
+            self.is_reply |= key == "result" || key == "error";
+            if key == "id" {
+                self.id = message.next_value()?;
+            } else {
+                message.next_value::<IgnoredAny>()?;
+            }
+        }
+        Ok(())
+    }
+}
