@@ -183,3 +183,20 @@ fn a_child_host_has_no_privileges_and_cannot_be_looked_into() {
         host.cancel(&run);
     });
 }
+
+#[test]
+fn the_root_directory_may_be_read_but_not_written() {
+    everywhere(|machine| {
+        // As by default, scratch is then where a shell has a directory of its own.
+        let temporary = tempfile::tempdir_in("/tmp").unwrap();
+        machine.env.push(("TMPDIR", temporary.path().display().to_string()));
+        machine.write(machine.home.join("notes"), "plain");
+        machine.write(machine.home.join(".ssh/id_ed25519"), SECRET);
+        machine.config("[sandbox]\nread = ['/']");
+        machine.allows(&[], &["grep plain ~/notes", "touch file $TMPDIR/file"]);
+        machine.refuses(&[], &["cat ~/.ssh/id_ed25519", "cat /..$HOME/.ssh/id_ed25519"]);
+
+        machine.config("[sandbox]\nwrite = ['/']");
+        assert_has(text(&machine.run(&["go"])["error"]["message"]), "a narrower directory");
+    });
+}

@@ -97,6 +97,12 @@ impl<'a> Sandbox<'a> {
             return Err(io::Error::other("this system lacks seccomp"));
         }
         let confinement = &self.orders.confinement;
+        // A mount over the root would cover nothing, and be an unmasked copy at `/..`.
+        if grants::writable(confinement).iter().any(|path| path == Path::new("/")) {
+            return Err(io::Error::other(
+                "it could write all of /, so work in a narrower directory",
+            ));
+        }
         let mut exposed = grants::secrets_in_reach(confinement).peekable();
         let refusal = |(secret, root): (&Path, &Path)| {
             let (secret, root) = (secret.display(), root.display());

@@ -78,10 +78,7 @@ pub fn mount(grants: &Grants, orders: &RunOrders, rules: &mut Rules) -> io::Resu
         };
         mounts.push((path, layer, source.as_ref().map(sys::copy_tree).transpose()?));
     }
-    let root = files::locate("/".as_ref())?;
-    if !matches!(layers.get(Path::new("/")), Some(Layer::Tree { writable: true })) {
-        sys::seal(&root, true)?;
-    }
+    sys::seal(&files::locate("/".as_ref())?, true)?;
     let size = format!("size={}", temporary_bytes(orders));
     for (path, layer, tree) in &mounts {
         let mounted = match (layer, tree) {
@@ -114,6 +111,13 @@ fn plan(grants: &Grants, orders: &RunOrders) -> BTreeMap<PathBuf, Layer> {
         let above = path.ancestors().find_map(|above| layers.get(above));
         if writable || matches!(above, Some(Layer::Temporary | Layer::Mask)) {
             layers.insert(path.clone(), Layer::Tree { writable });
+        }
+    }
+    // A secret that a temporary directory covers has no place left for a mask, and needs none.
+    for &secret in &grants.secrets {
+        let above = secret.ancestors().skip(1).find_map(|above| layers.get(above));
+        if matches!(above, Some(Layer::Temporary)) {
+            layers.remove(secret);
         }
     }
     let is_writable = |layers: &BTreeMap<_, _>, path: &Path| {
