@@ -40,6 +40,8 @@ fn a_huge_file_a_device_and_a_fifo_are_not_read() {
         ("brood/config.toml", "brood run go", 2, "over the limit of 4 MiB"),
         ("brood/roles/r.md", "brood run --role r go", 2, "over the limit of 4 MiB"),
         ("brood/mcp.json", "brood mcp list", 0, "over the limit of 4 MiB"),
+        ("brood/extensions/e.js", "brood roles extensions", 0, "over the limit of 4 MiB"),
+        ("brood/skills/s/SKILL.md", "brood roles skills", 0, "over the limit of 4 MiB"),
     ] {
         let world = World::new();
         let file = world.root.join(file);
@@ -87,6 +89,32 @@ fn a_command_refuses_what_is_endless_or_too_deep() {
 }
 
 #[test]
+fn what_a_run_starts_from_is_bounded() {
+    let world = World::new();
+    let server = world.recorded_model(1, "");
+    world.write("AGENTS.md", "Be brief.\n".repeat(100_000));
+    check(&world, "brood run go", 0, "");
+    let prompt = server.system_prompt();
+    assert!(prompt.len() < 70 << 10 && prompt.contains("Read the file for the rest"));
+
+    world.config("");
+    world.extension("large", &" ".repeat(4_000_000));
+    for link in 0..17 {
+        symlink("large.js", world.global.join(format!("extensions/{link}.js"))).unwrap();
+    }
+    world.role("r", "extensions: true");
+    check(&world, "brood run --role r go", 1, "over 64 MiB in all");
+    fs::remove_dir_all(world.global.join("extensions")).unwrap();
+
+    let roles = world.global.join("roles");
+    (0..20_000).for_each(|n| fs::hard_link(roles.join("r.md"), roles.join(n.to_string())).unwrap());
+    check(&world, "brood roles list", 0, "the limit is 20000 files");
+
+    sparse(&world.global.join("script.json"), 2 << 30);
+    check(&world, "brood run go", 2, "at most 16 MiB");
+}
+
+#[test]
 fn frontmatter_cannot_grow_far_past_its_size() {
     let world = World::new();
     let level = |n: usize| format!("&a{} [{}]", n + 1, format!("*a{n},").repeat(9));
@@ -130,11 +158,19 @@ fn a_call_past_a_limit_is_refused_and_its_run_goes_on() {
 }
 
 #[test]
-fn a_reply_that_is_too_deep_or_too_dense_fails_its_run() {
+fn a_reply_that_is_too_long_deep_or_dense_fails_its_run() {
     let world = World::new();
-    for (content, words) in [(nested(100_000), "recursion limit"), (dense(), "JSON values")] {
-        let event = format!(r#"data: {{"choices": [{{"delta": {{"content": {content}}}}}]}}"#);
-        let server = model_server([wire::Answer::Endless(String::new(), event + "\n\n")]);
+    let event = |content| {
+        format!(r#"data: {{"choices": [{{"delta": {{"content": {content}}}}}]}}"#) + "\n\n"
+    };
+    let long = "x".repeat(1 << 20);
+    for (again, words) in [
+        (event(nested(100_000)), "recursion limit"),
+        (event(dense()), "JSON values"),
+        (event(json!(long).to_string()), "8 MiB"),
+        (long, "32768 KiB in one piece"),
+    ] {
+        let server = model_server([wire::Answer::Endless(String::new(), again)]);
         world.config(&server.provider("real", "openai-chat"));
         check(&world, "brood run --model real/m go", 1, words);
     }
@@ -149,6 +185,7 @@ fn an_endless_list_or_a_flood_of_requests_costs_only_its_server() {
     let server = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/e2e/mcp/server.py");
     for (quirk, turn, words) in [
         ("endless", echo(), "its list is over the limit"),
+        ("bulky", call("mcp__s__bulky", json!({})), "its schema is over 128 KiB"),
         ("pushy", call("mcp__s__echo", json!({})), "echo {} from"),
     ] {
         let args = json!([server, world.root.join("log"), quirk]);
@@ -176,5 +213,16 @@ fn a_supervisor_answers_after_a_line_that_is_too_deep_or_too_dense() {
     host.event("text/delta");
     (0..100).for_each(|_| drop(host.call("run/steer", steer.clone())));
     host.refused("run/steer", steer, "limit_exceeded");
+    assert_eq!(host.live_runs().len(), 1);
+}
+
+#[test]
+fn too_many_open_requests_cost_only_their_connection() {
+    let world = World::new();
+    world.turns([script::hang("Busy")]);
+    let mut host = world.host();
+    let (wait, mut greedy) = (json!({"runId": host.spawn("go")}), Connection::to(&host.socket));
+    (0..16_384).for_each(|_| drop(greedy.send("run/wait", wait.clone())));
+    greedy.refused("run/wait", wait, "limit_exceeded");
     assert_eq!(host.live_runs().len(), 1);
 }

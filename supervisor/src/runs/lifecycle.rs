@@ -219,6 +219,8 @@ mod tests {
             Input::Approved,
             Input::Paused,
             Input::Unpaused,
+            Input::Working(true),
+            Input::Working(false),
             Input::Admitted,
             Input::Ready,
             Input::Stop(StopReason::EndTurn.into()),
@@ -237,21 +239,29 @@ mod tests {
         fn ends_once_with_nothing_left_and_starts_nothing_after_a_stop(inputs in inputs(), needs_approval: bool) {
             let (mut lifecycle, mut now) = (Lifecycle::new(HOUR, needs_approval).0, Instant::now());
             let last = [Input::Stop(StopReason::Cancelled.into()), Input::Released, Input::ChildrenGone];
-            let (mut stopped, mut has_processes, mut ends) = (false, false, 0);
+            let (mut stopped, mut has_processes, mut has_children) = (false, false, true);
+            let (mut is_approved, mut launches, mut ends, mut cause) = (!needs_approval, 0, 0, None);
             for (input, seconds) in inputs.into_iter().chain(last.map(|input| (input, 0))) {
                 now += Duration::from_secs(seconds);
+                is_approved |= input == Input::Approved;
                 has_processes &= input != Input::Released;
+                has_children &= !(stopped && input == Input::ChildrenGone);
+                if let (Input::Stop(outcome), false) = (&input, stopped) {
+                    cause = Some(outcome.clone());
+                }
                 for effect in lifecycle.step(input, now) {
                     match effect {
                         Effect::StopWork => prop_assert!(!mem::replace(&mut stopped, true)),
                         Effect::StopChildren(_) => prop_assert!(stopped),
-                        Effect::End(_) => {
-                            prop_assert!(stopped && !has_processes);
+                        Effect::End(outcome) => {
+                            prop_assert!(stopped && !has_processes && !has_children);
+                            prop_assert!(cause.as_ref().is_none_or(|cause| *cause == outcome));
                             ends += 1;
                         }
                         starting => {
-                            prop_assert!(!stopped);
                             has_processes |= starting == Effect::Launch;
+                            launches += u32::from(starting == Effect::Launch);
+                            prop_assert!(is_approved && !stopped && launches <= 1);
                         }
                     }
                 }

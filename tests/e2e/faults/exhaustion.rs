@@ -1,4 +1,4 @@
-//! A supervisor that runs out of descriptors or processes. `crashes.rs` has the full disk.
+//! A supervisor that runs out of descriptors, processes or disk. `crashes.rs` has more on the disk.
 
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 
@@ -62,4 +62,29 @@ fn without_processes_runs_fail_clearly_and_status_still_answers() {
         allow(getrlimit(Resource::Nproc).current);
         assert_eq!(host.run("again")["text"], "Done.");
     });
+}
+
+#[test]
+fn without_disk_runs_fail_clearly_and_status_still_answers() {
+    let world = World::new();
+    world.script([("stay", vec![hang("Busy")]), ("", vec![say("Done.")])]);
+    // With the signal ignored, a write past the limit gets an error.
+    let mut shell = world.program("sh");
+    let line = "trap '' XFSZ; exec \"$0\" serve --sidecar";
+    shell.args(["-c", line, env!("CARGO_BIN_EXE_brood")]);
+    let mut sidecar = Running::start(shell);
+    let mut host = Connection::to(text(&sidecar.json_line()["socket"]).as_ref());
+    host.open(&world.project, json!({}));
+    let staying = host.spawn("stay");
+    host.event("text/delta");
+    host.call("run/list", json!({}));
+    limit(sidecar.pid(), Resource::Fsize, Some(0));
+
+    let refusal = host.session_refused("run/spawn", json!({"prompt": "more"}), "storage_failed");
+    assert_has(&refusal, "brood.db");
+    assert_fields(&host.live_runs()[0], json!({"runId": staying, "state": "running"}));
+    assert_has(&world.brood(&["status"]).exits(0).stdout, text(&staying));
+    assert_eq!(host.cancel(&staying)["text"], "Busy");
+    limit(sidecar.pid(), Resource::Fsize, None);
+    assert_eq!(host.run("again")["text"], "Done.");
 }

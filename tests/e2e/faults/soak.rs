@@ -36,7 +36,11 @@ fn every_run_ends_once_and_nothing_is_left_whatever_goes_wrong() {
     let pid = host.process.pid();
     let (before, mut halfway, mut endings) = (descriptors(pid), None, HashMap::new());
 
-    while endings.values().sum::<u32>() < wanted {
+    while endings.values().sum::<u32>() < wanted || !has_met_every_fault(&world, &endings) {
+        assert!(
+            endings.values().sum::<u32>() < wanted + 2000,
+            "some fault never came: {endings:?}"
+        );
         for reason in round(&world, &mut host, &mut random) {
             *endings.entry(reason).or_default() += 1;
         }
@@ -53,9 +57,13 @@ fn every_run_ends_once_and_nothing_is_left_whatever_goes_wrong() {
     let (halfway, last) = (halfway.unwrap(), memory_kib(pid));
     eprintln!("{endings:?}; memory went from {halfway} KiB halfway to {last} KiB");
     assert!(last <= halfway + MEMORY_SLACK_KIB);
-    for reason in ["end_turn", "error", "cancelled", "parent_stopped", "owner_gone"] {
-        assert!(endings.contains_key(reason), "no run ended with {reason}");
-    }
+}
+
+fn has_met_every_fault(world: &World, endings: &HashMap<String, u32>) -> bool {
+    ["end_turn", "provider_error", "child_failed", "cancelled", "parent_stopped", "owner_gone"]
+        .iter()
+        .all(|&reason| endings.contains_key(reason))
+        && world.log("s").contains(&"crash".into())
 }
 
 /// One session's life, which gives the reason that each of its runs ended with.
@@ -95,7 +103,10 @@ fn round(world: &World, host: &mut Host, random: &mut fastrand::Rng) -> Vec<Stri
         runs
     });
     assert_eq!(created, ended);
-    of_type("run/ended").map(|event| text(&event["result"]["stopReason"]).into()).collect()
+    let reason = |result: &Value| {
+        result["error"]["code"].as_str().unwrap_or(text(&result["stopReason"])).into()
+    };
+    of_type("run/ended").map(|event| reason(&event["result"])).collect()
 }
 
 fn memory_kib(pid: u32) -> u64 {

@@ -31,6 +31,8 @@ tools = [tool(name, "unmarked" not in QUIRKS) for name in READERS]
 tools += [tool("write", False), tool("crash", False)]
 if "flawed" in QUIRKS:
     tools += [tool("flawed", properties={"a": {"type": "str"}}), {"name": "bare"}]
+if "bulky" in QUIRKS:
+    tools += [tool("bulky", description="x" * (1 << 20))]
 if "tracker" in QUIRKS:
     tools += [tool("issues", properties={"page": {"type": "integer"}})]
 if "many" in QUIRKS:
