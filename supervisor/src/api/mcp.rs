@@ -96,7 +96,8 @@ async fn authorize(
                 grant::authorize_person(supervisor, project, view, identity)?,
             ));
         }
-        [] => format!("there is no MCP server `{name}`; `brood mcp list` shows those there are"),
+        [] => view
+            .no_server(&format!("there is no MCP server `{name}` among those of `brood mcp list`")),
         _ => format!(
             "several scopes have an MCP server `{name}`; name one, as with `--scope global`"
         ),

@@ -158,7 +158,9 @@ pub fn check(
 
 /// The entry that owns an identity now, if it is valid, trusted, enabled and not turned off.
 pub fn entry(view: &View, identity: &Identity) -> Result<Arc<Server>, Failure> {
-    let found = view.server(identity.scope, &identity.name).ok_or("no such entry exists")?;
+    let found = view
+        .server(identity.scope, &identity.name)
+        .ok_or_else(|| view.no_server("no such entry exists"))?;
     let server = found.usable().ok_or_else(|| found.listing.reason.clone().unwrap_or_default())?;
     if policy::is_off(&view.config.approvals, Tool::named(&identity.group())) {
         return Err("it is turned off in `[approvals]`".into());

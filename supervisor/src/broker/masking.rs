@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::Path;
 
-use brood_protocol::api::{Availability, McpEntry, McpOverview, McpTransport, Skipped};
+use brood_protocol::api::{Availability, McpEntry, McpOverview, McpTransport};
 
 use super::{Identity, grant};
 use crate::library::View;
@@ -33,14 +33,9 @@ pub fn overview(view: &View) -> McpOverview {
         }
         McpEntry { listing, transport: server.map(shown) }
     };
-    let is_mcp_file = |it: &&Skipped| {
-        let has_entries =
-            view.servers.iter().any(|found| found.listing.path.as_ref() == Some(&it.path));
-        it.path.to_string_lossy().ends_with("mcp.json") && !has_entries
-    };
     McpOverview {
         servers: view.servers.iter().map(entry).collect(),
-        skipped: view.skipped.iter().filter(is_mcp_file).cloned().collect(),
+        skipped: view.unread_mcp_files().cloned().collect(),
     }
 }
 

@@ -75,6 +75,29 @@ impl View {
         named.min_by_key(|it| !it.holds_name)
     }
 
+    /// The MCP files that could not be read.
+    pub fn unread_mcp_files(&self) -> impl Iterator<Item = &Skipped> {
+        self.skipped.iter().filter(|it| {
+            let has_entries =
+                self.servers.iter().any(|found| found.listing.path.as_ref() == Some(&it.path));
+            it.path.to_string_lossy().ends_with("mcp.json") && !has_entries
+        })
+    }
+
+    /// Says that a server has no entry, with any file that may have been meant to hold one.
+    pub fn no_server(&self, words: &str) -> String {
+        self.unread_mcp_files().fold(words.into(), |words, file| format!("{words}; brood {file}"))
+    }
+
+    /// The name in each `[roles.NAME]` that neither defines a role nor has one to lie over.
+    pub fn stray_overlays(&self) -> impl Iterator<Item = (Source, &String)> {
+        let all = self
+            .settings
+            .iter()
+            .flat_map(|(source, it)| it.roles.keys().map(|name| (*source, name)));
+        all.filter(|(_, name)| self.roles.entry(name).is_err())
+    }
+
     /// Each `[roles.NAME]` for a role, weakest first, under the name that it is written with.
     pub fn overlays(
         &self,
@@ -164,9 +187,10 @@ impl View {
     }
 
     fn server_problem(&self, McpSelection { scope, name, .. }: &McpSelection) -> Option<String> {
-        let why = self
-            .server(*scope, name)
-            .map_or(Some("there is none"), |it| it.listing.reason.as_deref())?;
+        let why = self.server(*scope, name).map_or_else(
+            || Some(self.no_server("there is none")),
+            |it| it.listing.reason.clone(),
+        )?;
         Some(format!("the {} MCP server `{name}` is unavailable: {why}", Source::from(*scope)))
     }
 

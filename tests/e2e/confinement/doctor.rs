@@ -1,3 +1,6 @@
+use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
+use nix::sys::signal::Signal;
+
 use super::machine::{Kernel, everywhere, on};
 use crate::harness::script::*;
 use crate::harness::*;
@@ -62,11 +65,12 @@ fn doctor_gives_each_problem_with_its_fix() {
         let keyless =
             format!("{}api_key = '$UNSET_KEY'\n", server.provider("keyless", "openai-chat"));
         machine.config(&format!(
-            "[sandbox]\nread = ['~/gone']\n{}{keyless}",
+            "[sandbox]\nread = ['~/gone']\n[roles.explor]\nmodel = 'test/m'\n[models.bare]\n{}{keyless}",
             server.provider("strict", "openai-chat")
         ));
         machine.role("lost", "model: nowhere/model");
         machine.role("torn", "tools: [");
+        machine.write(machine.global.join("mcp.json"), "{,}");
         let report = machine.brood(&["doctor", "--json"]).exits(1).json();
         let faults = list(&report["checks"])
             .iter()
@@ -74,7 +78,16 @@ fn doctor_gives_each_problem_with_its_fix() {
         let faults: Vec<_> = faults
             .map(|it| format!("{} {} {}", it["name"], it["detail"], text(&it["fix"])))
             .collect();
-        let expected = ["~/gone", "nowhere", "torn.md", "UNSET_KEY", "[providers.strict]"];
+        let expected = [
+            "~/gone",
+            "models.bare",
+            "mcp.json",
+            "nowhere",
+            "torn.md",
+            "roles.explor",
+            "UNSET_KEY",
+            "[providers.strict]",
+        ];
         assert_eq!(faults.len(), expected.len(), "{faults:#?}");
         faults.iter().zip(expected).for_each(|(fault, cause)| assert_has(fault, cause));
 
@@ -85,4 +98,18 @@ fn doctor_gives_each_problem_with_its_fix() {
         assert_fields(&machine.check("database"), json!({ "status": "problem" }));
         machine.prepare("rm $BROOD_HOME/state/brood.db*");
     });
+}
+
+#[test]
+fn an_interrupted_doctor_leaves_nothing() {
+    let world = World::new();
+    world.run(&["go"]);
+    let scratch = world.root.join(format!("tmp/brood-scratch-{}", nix::unistd::geteuid()));
+    let watch = Inotify::init(InitFlags::IN_CLOEXEC).unwrap();
+    watch.add_watch(&scratch, AddWatchFlags::IN_CREATE).unwrap();
+    let doctor = world.start(&["doctor"]);
+    assert!(is_readable(&watch, PATIENCE));
+    signal(doctor.pid(), Signal::SIGINT);
+    doctor.finish();
+    assert_eq!(scratch.read_dir().unwrap().count(), 0);
 }

@@ -15,7 +15,7 @@ use std::time::Duration;
 pub use connection::{Connection, Host};
 pub use gate::Gate;
 pub use library::{named, role_file};
-pub use processes::{Processes, signal};
+pub use processes::{Processes, is_readable, signal};
 pub use serde_json::{Value, json};
 pub use world::*;
 

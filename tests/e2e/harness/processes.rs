@@ -83,7 +83,7 @@ pub fn signal(pid: u32, signal: Signal) {
     kill(Pid::from_raw(pid.cast_signed()), signal).unwrap();
 }
 
-pub(super) fn is_readable(source: &impl AsFd, patience: Duration) -> bool {
+pub fn is_readable(source: &impl AsFd, patience: Duration) -> bool {
     let patience = patience.try_into().unwrap();
     rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(source, PollFlags::IN)], Some(&patience)))
         .unwrap()

@@ -4,6 +4,7 @@ use std::io;
 use std::os::unix::net::UnixStream;
 
 use brood_protocol::keeper::RunOrders;
+use nix::sys::signal::{SigmaskHow, Signal};
 use nix::sys::wait::wait;
 
 use super::{Isolation, Made, Sandbox};
@@ -23,6 +24,15 @@ pub struct Support {
 
 /// Fails as a run with these orders would. The process must have one thread and no children.
 pub fn probe(orders: &RunOrders) -> io::Result<Support> {
+    // No keeper would clean up after it, so a signal waits until it has.
+    let stops = Signal::SIGINT | Signal::SIGTERM | Signal::SIGHUP;
+    let before = stops.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+    let support = probe_in_scratch(orders);
+    before.thread_set_mask()?;
+    support
+}
+
+fn probe_in_scratch(orders: &RunOrders) -> io::Result<Support> {
     let _scratch = Scratch::create(&orders.confinement.scratch)?;
     let (_alarms, alarm) = UnixStream::pair()?;
     let support = examine(Sandbox::new(orders, alarm.into()));

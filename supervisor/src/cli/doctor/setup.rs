@@ -51,6 +51,13 @@ pub fn config(places: &Places, view: &Result<Arc<View>, Error>) -> Vec<Check> {
         let detail = format!("{} does not exist, so it allows nothing", path.display());
         checks.push(CONFIG.warning("sandbox", detail, "create it, or remove it from [sandbox]"));
     }
+    for name in config.models.keys().filter(|name| !name.contains('/')) {
+        let fix = format!("write it as [models.\"PROVIDER/{name}\"]");
+        checks.push(CONFIG.warning(&format!("models.{name}"), "it applies to no model", fix));
+    }
+    for file in view.iter().flat_map(|view| view.unread_mcp_files()) {
+        checks.push(CONFIG.warning("mcp", file, "correct it; its servers are missing until then"));
+    }
     for name in env.iter().filter(|name| models::holds_key(name, config)) {
         let detail = format!("{name} holds a provider's key, so no shell gets it");
         checks.push(CONFIG.warning(
@@ -84,6 +91,14 @@ pub fn roles(view: &View) -> Vec<Check> {
             Availability::Blocked => checks.push(ROLES.warning(name, "it is blocked", reason)),
             Availability::Disabled | Availability::Shadowed => {}
         }
+    }
+    for (source, name) in view.stray_overlays() {
+        let detail = format!("no role here has that name, so [roles.{name}] does nothing");
+        checks.push(ROLES.warning(
+            name,
+            detail,
+            format!("check its spelling in the {source} config"),
+        ));
     }
     checks.insert(0, ROLES.ok("usable", usable));
     checks
