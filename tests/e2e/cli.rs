@@ -163,3 +163,14 @@ fn a_run_under_nohup_outlives_a_hangup() {
     gate.open();
     running.finish().exits(0);
 }
+
+#[test]
+fn a_prompt_that_cannot_be_read_is_an_error_in_json_too() {
+    let world = World::new();
+    let run = world.run(&["go"])["runId"].take();
+    for args in [&["run", "--json", "-"][..], &["resume", "--events", text(&run), "-"]] {
+        let mut running = world.start(args);
+        running.stdin.as_mut().unwrap().write_all(b"caf\xe9").unwrap();
+        assert_has(text(&running.finish().exits(2).json()["error"]["message"]), "not UTF-8");
+    }
+}

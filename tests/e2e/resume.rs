@@ -118,6 +118,13 @@ fn a_persons_model_lasts_and_a_branch_has_its_own() {
 }
 
 #[test]
+fn a_pick_that_names_no_model_keeps_the_reason_for_the_old_one() {
+    let world = World::new();
+    let run = world.run(&["go"])["runId"].take();
+    assert_has(&world.brood(&["set-model", text(&run), "inherit"]).exits(0).stdout, "(inherited)");
+}
+
+#[test]
 fn a_model_set_on_a_run_that_never_spoke_is_its_model() {
     let world = World::new();
     world.config("[limits]\nmax_running = 1");

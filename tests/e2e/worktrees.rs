@@ -84,7 +84,7 @@ fn a_parent_is_told_the_branch_and_can_merge_it() {
     let result = world.run(&["--worktree", "top"]);
     assert_has(
         &texts_of(&world.transcript(&result["runId"]), "toolResult")[1],
-        "has 1 new commits. Changed: log.txt.",
+        "has 1 new commit. Changed: log.txt.",
     );
     assert_fields(
         &result,

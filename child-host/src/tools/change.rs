@@ -61,6 +61,9 @@ pub(super) struct Edit {
 fn write(reach: Reach<'_>, arguments: &str) -> Result<ToolOutput, Failure> {
     let Write { path, mut content } = arguments::parse(arguments)?;
     let cannot = Failure::cannot("write", &path);
+    if path.ends_with('/') {
+        return Err(cannot(io::Error::other("it names a directory")));
+    }
     let real = reach.writable(path.as_ref()).map_err(cannot)?;
     let (old, sample) = match load(reach, &real, SAMPLE_BYTES) {
         Ok((old, sample)) => (Some(old), sample),

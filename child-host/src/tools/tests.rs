@@ -141,6 +141,13 @@ fn files_that_are_not_text_are_refused_at_once() {
 }
 
 #[test]
+fn write_makes_no_file_of_a_directorys_path() {
+    let place = Place::new();
+    place.refuses("write", json!({"path": "new/", "content": ""}), "names a directory");
+    assert!(!place.path("new").exists());
+}
+
+#[test]
 fn write_keeps_mode_bom_line_endings_and_symlinks() {
     let place = Place::new();
     place.put("file", "\u{feff}old\r\n");

@@ -129,6 +129,7 @@ impl Run {
 impl fmt::Display for Worktree {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.commits {
+            Some(1) => write!(formatter, "The branch {} has 1 new commit.", self.branch)?,
             Some(commits) => {
                 write!(formatter, "The branch {} has {commits} new commits.", self.branch)?
             }

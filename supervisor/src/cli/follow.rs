@@ -109,7 +109,7 @@ impl Output {
     }
 
     /// A program that reads JSON is told in JSON why there is no result.
-    pub fn or_error(self, outcome: Outcome) -> Outcome {
+    pub fn or_error<T>(self, outcome: Result<T, Error>) -> Result<T, Error> {
         outcome.inspect_err(|error| {
             if self.json || self.events {
                 text::print_json(&json!({ "error": error })).ok();

@@ -33,8 +33,8 @@ pub struct Resume {
 impl Resume {
     pub fn execute(self, places: Places) -> Outcome {
         let Self { run, prompt, from: entry_id, attach, output, flags } = self;
-        let prompt = prompt.map(run::read_prompt).transpose()?;
-        let here = working_directory()?;
+        let prompt = output.or_error(prompt.map(run::read_prompt).transpose())?;
+        let here = output.or_error(working_directory())?;
         let attachments = attach.iter().map(|path| here.join(path)).collect();
         let resume = async move |mut local: Local| {
             let ended = local.client.call(RunGet { run_id: run.into() }).await?;

@@ -50,7 +50,7 @@ impl Run {
     pub fn execute(self, places: Places) -> Outcome {
         let Self { prompt, role, model, thinking, attach, worktree, output_schema, output, flags } =
             self;
-        let prompt = read_prompt(prompt)?;
+        let prompt = output.or_error(read_prompt(prompt))?;
         let delegate = async move |mut local: Local| {
             let cwd = working_directory()?;
             trust::before_run(&local.client, cwd.clone()).await?;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use brood_protocol::api::{
-    Entry, EntryKind, Error, ErrorCode, Run, RunSetModel, RunState, ThinkingChoice,
+    Entry, EntryKind, Error, ErrorCode, ModelSource, Run, RunSetModel, RunState, ThinkingChoice,
 };
 
 use super::find;
@@ -32,7 +32,11 @@ pub async fn set_model(supervisor: &Supervisor, order: RunSetModel) -> Result<Ru
         role: Wish { model: Some(&run.choice.model), thinking: run.choice.thinking },
         ..Wishes::default()
     };
-    let model = supervisor.gateway.bind(&view.config, &wishes).await?;
+    let mut model = supervisor.gateway.bind(&view.config, &wishes).await?;
+    if model.choice.model_source == ModelSource::Role {
+        // The pick named no model, so the run keeps its own, for the reason that it had.
+        model.choice.model_source = run.choice.model_source;
+    }
 
     match supervisor.live_run(&run.run_id) {
         Some(live) if live.record().state != RunState::Stopping => {
