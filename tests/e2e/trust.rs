@@ -178,3 +178,17 @@ fn a_terminal_is_asked() {
     }
     assert!(blocked(&world).is_empty());
 }
+
+#[test]
+fn ctrl_c_at_the_question_ends_the_command_and_trusts_nothing() {
+    let world = World::new();
+    world.write(".brood/roles/local.md", role_file(""));
+    for (args, parting) in [(&["run", "go"][..], "before the run began"), (&["trust"], "^C")] {
+        let mut terminal = world.terminal(args);
+        terminal.shows("[y/N]");
+        terminal.press("\x03");
+        terminal.shows(parting);
+        terminal.exits(130);
+    }
+    assert_eq!(blocked(&world).len(), 1);
+}

@@ -41,6 +41,7 @@ where
     F: Future<Output = Outcome>,
 {
     prepare_process().map_err(internal)?;
+    let is_query = matches!(purpose, Purpose::Query);
     block_on(async {
         let stop_signal = stop_signal()?;
         let tree = Tree::start(places, purpose).await?;
@@ -52,7 +53,13 @@ where
         let work = move || {
             let outcome = block_on(async {
                 let (client, events) = Client::over(stream);
-                command(Local { client, events, socket, interrupted: token }).await
+                let command = command(Local { client, events, socket, interrupted: token.clone() });
+                tokio::select! {
+                    biased;
+                    // It has no run whose end it should print.
+                    () = token.cancelled(), if is_query => Ok(Exit::Interrupted),
+                    outcome = command => outcome,
+                }
             });
             finish.send(outcome).ok();
         };

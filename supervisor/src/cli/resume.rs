@@ -38,7 +38,7 @@ impl Resume {
         let attachments = attach.iter().map(|path| here.join(path)).collect();
         let resume = async move |mut local: Local| {
             let ended = local.client.call(RunGet { run_id: run.into() }).await?;
-            trust::before_run(&local.client, ended.cwd.clone()).await?;
+            trust::before_run(&local, ended.cwd.clone()).await?;
             let session_id = output.open_session(&local, ended.cwd, SessionOpen::default()).await?;
             let resume = RunResume {
                 session_id,

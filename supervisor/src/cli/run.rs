@@ -53,7 +53,7 @@ impl Run {
         let prompt = output.or_error(read_prompt(prompt))?;
         let delegate = async move |mut local: Local| {
             let cwd = working_directory()?;
-            trust::before_run(&local.client, cwd.clone()).await?;
+            trust::before_run(&local, cwd.clone()).await?;
             let session_id = output.open_session(&local, cwd, SessionOpen::default()).await?;
             let spawn = RunSpawn {
                 session_id,

@@ -7,6 +7,7 @@ use brood_protocol::api::{
     Error, ErrorCode, ProjectTrust, TrustEntry, TrustGet, TrustGrant, TrustKind, TrustRevoke,
 };
 use brood_protocol::client::Client;
+use tokio::io::{AsyncBufReadExt, BufReader};
 
 use super::embedded::{Local, supervise};
 use super::{Exit, Outcome, text, working_directory};
@@ -47,7 +48,7 @@ impl Trust {
                     let message = "there is no terminal to ask on; check `brood trust --show`, then pass --yes";
                     return Err(ErrorCode::Untrusted.with(message));
                 }
-                if !self.yes && !agrees(&project) {
+                if !self.yes && !agrees(&project).await {
                     return Ok(Exit::Failure);
                 }
                 project = grant(&client, project).await?;
@@ -73,10 +74,15 @@ impl Trust {
 }
 
 /// Asks about whatever is blocked in a project, if there is someone to ask.
-pub async fn before_run(client: &Client, cwd: PathBuf) -> Result<(), Error> {
+pub async fn before_run(local: &Local, cwd: PathBuf) -> Result<(), Error> {
+    let checked = local.interrupted.run_until_cancelled(check(&local.client, cwd)).await;
+    checked.unwrap_or_else(|| Err(ErrorCode::Stopping.with("interrupted before the run began")))
+}
+
+async fn check(client: &Client, cwd: PathBuf) -> Result<(), Error> {
     let mut project = client.call(TrustGet { cwd: Some(cwd), session_id: None }).await?;
     let count = blocked(&project).filter(|it| !is_broken(it)).count();
-    if count > 0 && has_terminal() && agrees(&project) {
+    if count > 0 && has_terminal() && agrees(&project).await {
         project = grant(client, project).await?;
     } else if count > 0 {
         require_config(&project)?;
@@ -114,12 +120,12 @@ pub async fn grant(client: &Client, project: ProjectTrust) -> Result<ProjectTrus
         .await
 }
 
-fn agrees(project: &ProjectTrust) -> bool {
+async fn agrees(project: &ProjectTrust) -> bool {
     blocked(project).map(describe).for_each(text::tell);
     let root = text::line(&project.root.display().to_string());
     write!(io::stderr(), "Trust {root} with these? [y/N] ").ok();
     let mut answer = String::new();
-    io::stdin().read_line(&mut answer).is_ok()
+    BufReader::new(tokio::io::stdin()).read_line(&mut answer).await.is_ok()
         && matches!(&*answer.trim().to_lowercase(), "y" | "yes")
 }
 

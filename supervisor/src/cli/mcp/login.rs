@@ -38,40 +38,37 @@ pub struct Login {
 impl Login {
     pub fn execute(self, places: Places) -> Outcome {
         let (Named { name, scope }, cwd) = (self.server, Some(working_directory()?));
-        supervise(places, Purpose::Query, async move |Local { client, interrupted, .. }| {
+        supervise(places, Purpose::Query, async move |Local { client, .. }| {
             let deaf = |error| {
                 ErrorCode::McpFailed.with(format!("cannot listen for the browser: {error}"))
             };
-            let login = async {
-                let listener =
-                    TcpListener::bind(("127.0.0.1", self.port.unwrap_or(0))).await.map_err(deaf)?;
-                let origin = format!("http://{}", listener.local_addr().map_err(deaf)?);
-                let redirect_uri = format!("{origin}/callback");
-                let begin = McpLogin {
-                    session_id: None,
-                    cwd,
-                    name: name.clone(),
-                    scope,
-                    redirect_uri,
-                    access: self.access,
-                };
-                let url = client.call(begin).await?.url;
-                text::tell(
-                    "Open this address. If the browser is on another machine, paste here the address that it ends on.",
-                );
-                text::print(text::line(&url))?;
-                let callback_url = tokio::select! {
-                    target = timeout(PATIENCE, visited(listener)) => {
-                        let late = |_| ErrorCode::McpFailed.with("nobody logged in within ten minutes");
-                        origin + &target.map_err(late)?.map_err(deaf)?
-                    }
-                    Some(url) = pasted() => url,
-                };
-                client.call(McpFinishLogin { callback_url }).await?;
-                text::tell(text::line(&format!("Logged in to {name}.")));
-                Ok(Exit::Success)
+            let listener =
+                TcpListener::bind(("127.0.0.1", self.port.unwrap_or(0))).await.map_err(deaf)?;
+            let origin = format!("http://{}", listener.local_addr().map_err(deaf)?);
+            let redirect_uri = format!("{origin}/callback");
+            let begin = McpLogin {
+                session_id: None,
+                cwd,
+                name: name.clone(),
+                scope,
+                redirect_uri,
+                access: self.access,
             };
-            interrupted.run_until_cancelled(login).await.unwrap_or(Ok(Exit::Interrupted))
+            let url = client.call(begin).await?.url;
+            text::tell(
+                "Open this address. If the browser is on another machine, paste here the address that it ends on.",
+            );
+            text::print(text::line(&url))?;
+            let callback_url = tokio::select! {
+                target = timeout(PATIENCE, visited(listener)) => {
+                    let late = |_| ErrorCode::McpFailed.with("nobody logged in within ten minutes");
+                    origin + &target.map_err(late)?.map_err(deaf)?
+                }
+                Some(url) = pasted() => url,
+            };
+            client.call(McpFinishLogin { callback_url }).await?;
+            text::tell(text::line(&format!("Logged in to {name}.")));
+            Ok(Exit::Success)
         })
     }
 }

@@ -22,11 +22,9 @@ pub struct Test {
 impl Test {
     pub fn execute(self, places: Places) -> Outcome {
         let (Named { name, scope }, cwd) = (self.server, Some(working_directory()?));
-        supervise(places, Purpose::Query, async move |Local { client, interrupted, .. }| {
-            let testing = client.call(McpTest { session_id: None, cwd, name: name.clone(), scope });
-            let Some(tested) = interrupted.run_until_cancelled(testing).await.transpose()? else {
-                return Ok(Exit::Interrupted);
-            };
+        supervise(places, Purpose::Query, async move |Local { client, .. }| {
+            let tested =
+                client.call(McpTest { session_id: None, cwd, name: name.clone(), scope }).await?;
             if self.json {
                 return text::print_json(&tested).map(|()| Exit::Success);
             }
