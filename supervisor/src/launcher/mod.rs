@@ -46,8 +46,8 @@ impl Launcher {
     /// Starts a keeper and gives it `orders`, with the descriptors that those call for.
     pub async fn launch(&self, orders: &Orders, mut descriptors: Vec<OwnedFd>) -> io::Result<Kept> {
         for _ in 0..ATTEMPTS {
-            let server =
-                self.service.call(LauncherMessage::Socket).await.map_err(io::Error::other)?;
+            // The actor may learn of its fork server's death with this still in its mailbox.
+            let Ok(server) = self.service.call(LauncherMessage::Socket).await else { continue };
             let (ours, theirs) = socket_pair()?;
             descriptors.insert(0, theirs);
             let request = || fork_server::request_keeper(server.as_fd(), &descriptors);
