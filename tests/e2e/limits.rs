@@ -185,6 +185,8 @@ fn an_endless_list_or_a_flood_of_requests_costs_only_its_server() {
     let server = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/e2e/mcp/server.py");
     for (quirk, turn, words) in [
         ("endless", echo(), "its list is over the limit"),
+        ("blank", echo(), "its list is over the limit"),
+        ("crowded", echo(), "its list is over the limit"),
         ("bulky", call("mcp__s__bulky", json!({})), "its schema is over 128 KiB"),
         ("pushy", call("mcp__s__echo", json!({})), "echo {} from"),
     ] {

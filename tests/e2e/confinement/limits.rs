@@ -64,6 +64,16 @@ fn shared_memory_counts_once() {
 }
 
 #[test]
+fn shared_memory_counts_once_while_its_sharers_end() {
+    on(Kernel::Native, |machine| {
+        machine.config("[limits]\nmax_memory = '64MiB'");
+        // Pool after pool, so that many a look finds workers that are gone a moment later.
+        let pools = "perl -e '$size = 2e7; $text .= q(x) x $size; for (1..60) { fork or select(undef, undef, undef, .02), exit for 1..20; 1 while wait > 0 }'";
+        machine.allows(&[], &[pools]);
+    });
+}
+
+#[test]
 fn an_idle_sandbox_is_not_watched() {
     for kernel in [Kernel::Native, Kernel::Docker] {
         on(kernel, |machine| {

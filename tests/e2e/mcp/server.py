@@ -102,6 +102,10 @@ def answer(method: str, params: Json) -> Json | None:
         case "tools/list" if "endless" in QUIRKS:
             bulky = tool("bulky", description="x" * (4 << 20))
             return {"tools": [bulky], "nextCursor": params.get("cursor", "") + "x"}
+        case "tools/list" if "blank" in QUIRKS:
+            return {"tools": [], "nextCursor": params.get("cursor", "") + "x"}
+        case "tools/list" if "crowded" in QUIRKS:
+            return {"tools": [tool(f"t{number}") for number in range(10_001)]}
         case "tools/list":
             end = int(params.get("cursor", 0)) + PAGE
             more = {"nextCursor": str(end)} if end < len(tools) else {}

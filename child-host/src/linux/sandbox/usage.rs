@@ -96,7 +96,8 @@ impl<'a> Usage<'a> {
         }
         let files = self.files_in_memory();
         // The first is quick, but counts shared pages for each process that has them.
-        let is_over = files + total(resident) > max_memory && files + total(own_share) > max_memory;
+        let is_over =
+            files + total(resident) > max_memory && files + held_by(&processes) > max_memory;
         is_over.then_some(Excess::Memory(max_memory))
     }
 
@@ -147,14 +148,21 @@ fn resident(process: &Process) -> u64 {
     process.resident_pages * page.unsigned_abs()
 }
 
-/// Its share of the memory that no file on disk backs.
-fn own_share(process: &Process) -> u64 {
-    let Ok(sums) = fs::read_to_string(format!("/proc/{}/smaps_rollup", process.pid)) else {
-        return resident(process);
+/// The memory of these processes that no file on disk backs, with each page counted once.
+fn held_by(processes: &[Process]) -> u64 {
+    let shares: Vec<_> = processes.iter().map(|it| (it.pid, own_share(it.pid))).collect();
+    // One that has ended meanwhile left its share to those that were read after it.
+    let still_held = |(pid, share): (Pid, Option<u64>)| {
+        Some(resident(&Process::read(pid)?).min(share.unwrap_or(u64::MAX)))
     };
+    shares.into_iter().filter_map(still_held).sum()
+}
+
+fn own_share(pid: Pid) -> Option<u64> {
+    let sums = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok()?;
     let kilobytes = |line: &str| {
         let amount = line.strip_prefix("Pss_Anon:").or(line.strip_prefix("Pss_Shmem:"))?;
         amount.trim_end_matches("kB").trim().parse::<u64>().ok()
     };
-    sums.lines().filter_map(kilobytes).sum::<u64>() << 10
+    Some(sums.lines().filter_map(kilobytes).sum::<u64>() << 10)
 }
