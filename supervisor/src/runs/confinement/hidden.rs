@@ -1,6 +1,7 @@
 //! What no run may read or change, even inside a directory that it is given.
 
 use std::collections::HashSet;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
@@ -49,18 +50,22 @@ const ROOTS_OWN: &[&str] = &[
     "/etc/ssl/private",
 ];
 
-/// Their real paths, with none inside another. A workspace that is one of them is refused.
-pub fn paths(places: &Places, confinement: &Confinement) -> Result<Vec<PathBuf>, Error> {
-    let Confinement { workspace, write, .. } = confinement;
-    let is_writable = |path: &Path| is_writable(path, workspace, write);
+/// Sets `hidden` to their real paths, with none inside another, and sets `protected`. A workspace
+/// that is hidden is refused.
+pub fn fill_in(places: &Places, confinement: &mut Confinement) -> Result<(), Error> {
+    let Confinement { workspace, write, hidden, protected, .. } = confinement;
+    let is_writable = |path: &Path| {
+        path.starts_with(&*workspace) || write.iter().any(|root| path.starts_with(root))
+    };
     let global = real(&places.global);
     if is_writable(&global) {
         // Only what exists can be masked, and a run must not be the one to make it.
         create_directory(&global)?;
     }
+    let home = places.home.as_deref().map(|home| Directory::list(real(home)));
     let mut paths = vec![real(&places.state), real(&places.sockets)];
-    paths.extend(stores(places, is_writable));
-    paths.extend(in_directory(&global, IN_GLOBAL.iter().copied(), is_writable));
+    paths.extend(stores(home.as_ref(), is_writable));
+    paths.extend(Directory::list(global.clone()).find(IN_GLOBAL.iter().copied(), is_writable));
 
     // These two may hold other things, such as a project beside a test's config.
     let holders = [global, places.scratch.clone()];
@@ -75,62 +80,66 @@ pub fn paths(places: &Places, confinement: &Confinement) -> Result<Vec<PathBuf>,
     paths.extend(holders);
     paths.sort();
     paths.dedup_by(|inner, outer| inner.starts_with(&outer) && !workspace.starts_with(outer));
-    Ok(paths)
+    *hidden = paths;
+    *protected = home.map(|home| users_own(&home, is_writable)).unwrap_or_default();
+    Ok(())
 }
 
 /// The user's own roles, skills and git config, where a run could otherwise change them.
-pub fn protected(
-    places: &Places,
-    Confinement { workspace, write, .. }: &Confinement,
-) -> Vec<PathBuf> {
+fn users_own(home: &Directory, is_writable: impl Fn(&Path) -> bool + Copy) -> Vec<PathBuf> {
     let folders = HOME_FOLDERS
         .iter()
         .map(|(_, folder)| *folder)
         .chain(SHARED_FOLDERS)
         .chain([".gitconfig", ".config/git"]);
-    let paths = places.home.iter().flat_map(|home| {
-        in_directory(&real(home), folders.clone(), |path| is_writable(path, workspace, write))
-    });
-    paths.filter(|path| is_writable(path, workspace, write)).collect()
+    home.find(folders, is_writable).into_iter().filter(|path| is_writable(path)).collect()
 }
 
-fn is_writable(path: &Path, workspace: &Path, write: &[PathBuf]) -> bool {
-    path.starts_with(workspace) || write.iter().any(|root| path.starts_with(root))
+/// One listing rules most names out, at the cost of a few lookups.
+struct Directory {
+    path: PathBuf,
+    listing: io::Result<HashSet<OsString>>,
 }
 
-/// The real paths of those `names` that exist in `directory`, or that a run could make there.
-fn in_directory<'a>(
-    directory: &Path,
-    names: impl IntoIterator<Item = &'a str>,
-    can_make: impl Fn(&Path) -> bool,
-) -> Vec<PathBuf> {
-    // One listing rules most of them out, at the cost of a few lookups.
-    let listing = fs::read_dir(directory)
-        .map(|all| all.flatten().map(|it| it.file_name()).collect::<HashSet<_>>());
-    let may_exist = |name: &str| match &listing {
-        Ok(listing) => Path::new(name).iter().next().is_some_and(|first| listing.contains(first)),
-        Err(error) => error.kind() != io::ErrorKind::NotFound,
-    };
-    let find = |name| {
-        let path = directory.join(name);
-        if may_exist(name) && path.exists() {
-            path.canonicalize().ok()
-        } else {
-            can_make(&path).then_some(path)
-        }
-    };
-    names.into_iter().filter_map(find).collect()
+impl Directory {
+    fn list(path: PathBuf) -> Self {
+        let listing =
+            fs::read_dir(&path).map(|all| all.flatten().map(|it| it.file_name()).collect());
+        Self { path, listing }
+    }
+
+    /// The real paths of those `names` that exist in it, or that a run could make there.
+    fn find<'a>(
+        &self,
+        names: impl IntoIterator<Item = &'a str>,
+        can_make: impl Fn(&Path) -> bool,
+    ) -> Vec<PathBuf> {
+        let may_exist = |name: &str| match &self.listing {
+            Ok(listing) => {
+                Path::new(name).iter().next().is_some_and(|first| listing.contains(first))
+            }
+            Err(error) => error.kind() != io::ErrorKind::NotFound,
+        };
+        let find = |name| {
+            let path = self.path.join(name);
+            if may_exist(name) && path.exists() {
+                path.canonicalize().ok()
+            } else {
+                can_make(&path).then_some(path)
+            }
+        };
+        names.into_iter().filter_map(find).collect()
+    }
 }
 
-fn stores(places: &Places, can_make: impl Fn(&Path) -> bool + Copy) -> Vec<PathBuf> {
+fn stores(home: Option<&Directory>, can_make: impl Fn(&Path) -> bool + Copy) -> Vec<PathBuf> {
     let variable = |name| env::var_os(name).map(PathBuf::from).filter(|it| it.is_absolute());
-    let home = places.home.as_deref().map(real);
-    let configs = home.iter().map(|home| home.join(".config")).chain(variable("XDG_CONFIG_HOME"));
+    let configs =
+        home.iter().map(|home| home.path.join(".config")).chain(variable("XDG_CONFIG_HOME"));
     let mut stores: Vec<_> = configs
-        .flat_map(|config| in_directory(&config, IN_CONFIG.iter().copied(), can_make))
+        .flat_map(|config| Directory::list(config).find(IN_CONFIG.iter().copied(), can_make))
         .collect();
-    stores
-        .extend(home.iter().flat_map(|home| in_directory(home, IN_HOME.iter().copied(), can_make)));
+    stores.extend(home.iter().flat_map(|home| home.find(IN_HOME.iter().copied(), can_make)));
     let moved = MOVED.iter().filter_map(|(name, file)| Some(variable(name)?.join(file)));
     stores.extend(
         moved.filter_map(|path| path.canonicalize().ok().or(can_make(&path).then_some(path))),

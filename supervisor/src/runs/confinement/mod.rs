@@ -71,8 +71,7 @@ pub fn for_writer(
         sockets: real(&sandbox.sockets),
         ..Confinement::default()
     };
-    confinement.hidden = hidden::paths(places, &confinement)?;
-    confinement.protected = hidden::protected(places, &confinement);
+    hidden::fill_in(places, &mut confinement)?;
     let sockets = hidden::real(&places.sockets);
     confinement.sockets.retain(|socket| !socket.starts_with(&sockets) && !socket.is_dir());
     Ok(confinement)
