@@ -68,11 +68,12 @@ impl Actor for ApprovalsActor {
             }
             ApprovalsMessage::List(reply) => drop(reply.send(open().cloned().collect())),
             ApprovalsMessage::Describe(reply) => {
-                let mut node = Node::service("Approvals", format!("{} pending", open().count()));
+                let open = open();
+                let mut node = Node::service("Approvals", format!("{} pending", open.len()));
                 let waiter = |it: &Arc<Pending>| {
                     Node::service(it.id.as_str(), format!("{} for {}", it.request.tool, it.run.id))
                 };
-                node.children.extend(open().map(waiter));
+                node.children.extend(open.map(waiter));
                 describe(node, reply);
             }
         }
