@@ -7,7 +7,9 @@ use brood_protocol::api::{Node, SessionId};
 use parking_lot::Mutex;
 use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort};
 
+use crate::places::Places;
 use crate::service::{Describe, Service, describe};
+use crate::shared_slots::{SharedSlot, SharedSlots};
 
 /// The slots that a run competes for.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -21,6 +23,8 @@ pub enum Pool {
 pub struct Claim {
     pub pool: Pool,
     pub max_running: u32,
+    /// The limits that the user set, each with the name under which supervisors share it.
+    pub across_supervisors: Vec<(String, u32)>,
     /// A run that has worked before goes ahead of new ones, so that begun work finishes first.
     pub returning: bool,
 }
@@ -30,21 +34,30 @@ pub struct Admission {
     pub service: Service<AdmissionMessage>,
     /// Slots outlive the actor that gave them out, so their count does too.
     taken: Arc<Mutex<HashMap<Pool, u32>>>,
+    shared: Arc<Mutex<HashMap<String, SharedSlots>>>,
+    places: Arc<Places>,
 }
 
 impl Admission {
-    pub fn new() -> Self {
-        Self { service: Service::new("Admission"), taken: Arc::default() }
+    pub fn new(places: Places) -> Self {
+        Self {
+            service: Service::new("Admission"),
+            taken: Arc::default(),
+            shared: Arc::default(),
+            places: Arc::new(places),
+        }
     }
 
     /// Waits for a slot. Dropping the future leaves the queue.
     pub async fn admit(&self, claim: Claim) -> Slot {
-        loop {
-            let queue = |reply| AdmissionMessage::Queue(claim.clone(), reply);
-            if let Ok(slot) = self.service.call(queue).await {
-                return slot;
-            }
+        let queue = |reply| AdmissionMessage::Queue(claim.clone(), reply);
+        let mut slot = self.service.call_until_answered(queue).await;
+        for (subject, most) in &claim.across_supervisors {
+            let new = || SharedSlots::new(&self.places, subject);
+            let slots = self.shared.lock().entry(subject.clone()).or_insert_with(new).clone();
+            slot.shared.push(slots.acquire(*most).await);
         }
+        slot
     }
 
     fn take(&self, Claim { pool, max_running, .. }: &Claim) -> Option<Slot> {
@@ -52,7 +65,7 @@ impl Admission {
         let count = taken.entry(pool.clone()).or_default();
         (*count < *max_running).then(|| {
             *count += 1;
-            Slot { pool: pool.clone(), admission: self.clone() }
+            Slot { pool: pool.clone(), shared: Vec::new(), admission: self.clone() }
         })
     }
 }
@@ -60,6 +73,7 @@ impl Admission {
 /// Leave to work, given back on drop.
 pub struct Slot {
     pool: Pool,
+    shared: Vec<SharedSlot>,
     admission: Admission,
 }
 

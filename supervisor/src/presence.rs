@@ -9,7 +9,8 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use brood_protocol::api::{Error, SupervisorId};
-use tempfile::{NamedTempFile, TempPath};
+use parking_lot::Mutex;
+use tempfile::NamedTempFile;
 
 use crate::launcher::Mark;
 use crate::places::{Places, create_directory, unusable};
@@ -18,22 +19,49 @@ const EXTENSION: &str = "lock";
 
 /// This supervisor's own entry, which is withdrawn on drop.
 pub struct Presence {
-    _entry: TempPath,
-    _lock: File,
+    id: SupervisorId,
+    path: PathBuf,
+    socket: PathBuf,
+    lock: Mutex<Option<File>>,
 }
 
 impl Presence {
     pub fn announce(places: &Places, id: &SupervisorId, socket: &Path) -> Result<Self, Error> {
-        let directory = directory(places);
-        create_directory(&directory)?;
+        let path = entry(places, id);
+        let presence = Self { id: id.clone(), path, socket: socket.into(), lock: Mutex::default() };
+        presence.renew().map(|()| presence)
+    }
+
+    pub fn id(&self) -> &SupervisorId {
+        &self.id
+    }
+
+    /// Writes the entry anew, as after the state directory was removed.
+    pub fn renew(&self) -> Result<(), Error> {
+        let directory = self.path.parent().unwrap_or(&self.path);
+        create_directory(directory)?;
         // Locked before it has its name, so that nobody takes it for a dead one's.
-        let announce = || -> io::Result<Self> {
-            let (mut file, entry) = (NamedTempFile::new_in(&directory)?, entry(places, id));
+        let write = || -> io::Result<File> {
+            let mut file = NamedTempFile::new_in(directory)?;
             file.as_file().lock()?;
-            file.write_all(socket.as_os_str().as_bytes())?;
-            Ok(Self { _lock: file.persist(&entry)?, _entry: TempPath::try_from_path(entry)? })
+            file.write_all(self.socket.as_os_str().as_bytes())?;
+            Ok(file.persist(&self.path)?)
         };
-        announce().map_err(unusable(&directory))
+        *self.lock.lock() = Some(write().map_err(unusable(directory))?);
+        Ok(())
+    }
+
+    /// Others may hold this value a little longer than the supervisor serves.
+    pub fn withdraw(&self) {
+        if let Some(_lock) = self.lock.lock().take() {
+            fs::remove_file(&self.path).ok();
+        }
+    }
+}
+
+impl Drop for Presence {
+    fn drop(&mut self) {
+        self.withdraw();
     }
 }
 
@@ -42,33 +70,58 @@ pub fn is_alive(places: &Places, id: &SupervisorId) -> bool {
     is_held(&entry(places, id))
 }
 
-/// Stops the processes and removes the files that dead supervisors left.
-pub fn clean_up_after_the_dead(places: &Places) {
-    live_sockets(places);
+/// The supervisors that have an entry.
+#[derive(Default)]
+pub struct Census {
+    pub live_sockets: Vec<PathBuf>,
+    /// The entry and the socket of each that has died.
+    dead: Vec<(PathBuf, PathBuf)>,
+}
+
+impl Census {
+    pub fn take(places: &Places) -> Self {
+        let entries = fs::read_dir(directory(places)).into_iter().flatten().flatten();
+        let entries = entries.map(|it| it.path());
+        let mut census = Self::default();
+        for entry in entries.filter(|it| it.extension() == Some(EXTENSION.as_ref())) {
+            let Ok(socket) = fs::read(&entry) else { continue };
+            let socket = PathBuf::from(std::ffi::OsString::from_vec(socket));
+            if is_held(&entry) {
+                census.live_sockets.push(socket);
+            } else {
+                census.dead.push((entry, socket));
+            }
+        }
+        census.live_sockets.sort();
+        census
+    }
+
+    pub fn has_dead(&self) -> bool {
+        !self.dead.is_empty()
+    }
+
+    /// Stops the processes and removes the files that the dead left. It may block for a second or two.
+    pub fn clean_up(&self) {
+        let id =
+            |entry: &Path| entry.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let marks: Vec<_> =
+            self.dead.iter().map(|(entry, _)| Mark::of(&id(entry).into())).collect();
+        Mark::stop_all(&marks);
+        for (entry, socket) in &self.dead {
+            // A path that the user chose may be another supervisor's by now.
+            if socket.file_stem() == entry.file_stem() {
+                fs::remove_file(socket).ok();
+            }
+            fs::remove_file(entry).ok();
+        }
+    }
 }
 
 /// The sockets of the live supervisors. What dead ones left is removed on the way.
 pub fn live_sockets(places: &Places) -> Vec<PathBuf> {
-    let entries = fs::read_dir(directory(places)).into_iter().flatten().flatten();
-    let mut sockets = Vec::new();
-    for entry in entries.map(|it| it.path()).filter(|it| it.extension() == Some(EXTENSION.as_ref()))
-    {
-        let Ok(socket) = fs::read(&entry) else { continue };
-        let socket = PathBuf::from(std::ffi::OsString::from_vec(socket));
-        if is_held(&entry) {
-            sockets.push(socket);
-            continue;
-        }
-        let id = entry.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        Mark::of(&id.into()).stop_all();
-        // A path that the user chose may be another supervisor's by now.
-        if socket.file_stem() == entry.file_stem() {
-            fs::remove_file(socket).ok();
-        }
-        fs::remove_file(entry).ok();
-    }
-    sockets.sort();
-    sockets
+    let census = Census::take(places);
+    census.clean_up();
+    census.live_sockets
 }
 
 fn is_held(entry: &Path) -> bool {

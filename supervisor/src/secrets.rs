@@ -3,6 +3,7 @@
 //! A value is text, `$VAR`, text with `${VAR}` or `${VAR:-default}` in it, or `!command`.
 
 use std::borrow::Cow;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use brood_protocol::keeper::{CommandOrders, Environment};
 use parking_lot::RwLock;
 use secrecy::{ExposeSecret, SecretString};
 
+use crate::files::digest;
 use crate::launcher::Launcher;
 
 pub const MASK: &str = "[secret]";
@@ -23,8 +25,14 @@ const MIN_SECRET_BYTES: usize = 8;
 /// A shorter line of a secret, such as `"type": "account",`, may stand in other text too.
 const MIN_LINE_BYTES: usize = 40;
 
-/// Every secret resolved so far.
+/// How many values of a token that is renewed stay masked. Every output is searched for each.
+const KEPT_RENEWALS: usize = 16;
+
+/// Every secret resolved so far, apart from those in [`RENEWABLE`].
 static KNOWN: RwLock<Known> = RwLock::new(Known(Vec::new()));
+
+/// The latest secrets from each source that gives new ones, oldest first.
+static RENEWABLE: RwLock<BTreeMap<String, VecDeque<Known>>> = RwLock::new(BTreeMap::new());
 
 /// Looks up an environment variable.
 pub type Variables = fn(&str) -> Option<String>;
@@ -55,11 +63,9 @@ pub async fn resolve(value: &str, launcher: &Launcher) -> Result<SecretString, U
         None => expand(value, variable)?,
     };
     let secret = text.trim();
-    remember(secret);
     // The token of `Bearer TOKEN` is as secret without its scheme.
-    if let Some((_, token)) = secret.split_once(' ') {
-        remember(token);
-    }
+    let token = secret.split_once(' ').map(|(_, token)| token);
+    remember_renewable(value, [secret].into_iter().chain(token));
     Ok(secret.into())
 }
 
@@ -119,9 +125,26 @@ pub fn remember(secret: &str) {
     KNOWN.write().remember(secret);
 }
 
+/// Has [`mask`] hide `secrets`, until `source` has given many newer ones.
+pub fn remember_renewable<'a>(source: &str, secrets: impl IntoIterator<Item = &'a str>) {
+    let mut latest = Known::default();
+    for secret in secrets {
+        latest.remember(secret);
+    }
+    let mut sources = RENEWABLE.write();
+    let renewals = sources.entry(digest([source])).or_default();
+    renewals.retain(|earlier| !earlier.texts().eq(latest.texts()));
+    renewals.push_back(latest);
+    if renewals.len() > KEPT_RENEWALS {
+        renewals.pop_front();
+    }
+}
+
 /// `text` without any secret resolved so far.
 pub fn mask(text: &str) -> Cow<'_, str> {
-    KNOWN.read().mask(text)
+    let (fixed, renewable) = (KNOWN.read(), RENEWABLE.read());
+    let secrets = fixed.texts().chain(renewable.values().flatten().flat_map(Known::texts));
+    hide(text, places(text, secrets).collect())
 }
 
 /// Kept in order.
@@ -150,8 +173,8 @@ impl Known {
         }
     }
 
-    pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        hide(text, places(text, self.0.iter().map(ExposeSecret::expose_secret)).collect())
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(ExposeSecret::expose_secret)
     }
 }
 
@@ -207,5 +230,16 @@ mod tests {
         remember("and-more-of-another");
         assert_eq!(mask("sk-masked-1-and-more-of-another"), MASK);
         assert!(matches!(mask("plain"), Cow::Borrowed(_)));
+    }
+
+    #[test]
+    fn only_the_latest_renewals_of_a_token_are_kept() {
+        let tokens: Vec<_> = (0..=KEPT_RENEWALS).map(|it| format!("renewed-{it:03}")).collect();
+        for token in &tokens {
+            remember_renewable("a login", [token.as_str()]);
+            remember_renewable("a login", [token.as_str()]);
+        }
+        assert_eq!(mask(&tokens[0]), tokens[0]);
+        assert!(tokens[1..].iter().all(|token| mask(token) == MASK));
     }
 }

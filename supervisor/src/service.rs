@@ -1,12 +1,13 @@
 //! Service actors: one of each in a supervisor, restarted by the root when they fail.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use brood_protocol::api::{Actor, Error, ErrorCode, Node};
 use ractor::{ActorRef, Message, RpcReplyPort, SpawnErr};
 use tokio::sync::{oneshot, watch};
 use tokio_util::task::AbortOnDropHandle;
+
+use crate::panics;
 
 /// The messages of an actor that shows in `status`.
 pub trait Describe: Message {
@@ -17,18 +18,26 @@ pub trait Describe: Message {
 /// The address of a service, which outlives any one actor that provides it.
 pub struct Service<M> {
     name: &'static str,
-    actor: Arc<watch::Sender<Option<ActorRef<M>>>>,
+    state: Arc<watch::Sender<State<M>>>,
+}
+
+enum State<M> {
+    NotStarted,
+    /// The latest actor. If it has failed, another will take its place.
+    Started(ActorRef<M>),
+    /// It failed too often, and the supervisor is stopping.
+    GivenUp,
 }
 
 impl<M> Clone for Service<M> {
     fn clone(&self) -> Self {
-        Self { name: self.name, actor: Arc::clone(&self.actor) }
+        Self { name: self.name, state: Arc::clone(&self.state) }
     }
 }
 
 impl<M: Message> Service<M> {
     pub fn new(name: &'static str) -> Self {
-        Self { name, actor: Arc::new(watch::Sender::new(None)) }
+        Self { name, state: Arc::new(watch::Sender::new(State::NotStarted)) }
     }
 
     pub fn name(&self) -> &'static str {
@@ -37,31 +46,56 @@ impl<M: Message> Service<M> {
 
     /// Makes `actor` the one that provides this service.
     pub fn install(&self, actor: ActorRef<M>) {
-        self.actor.send_replace(Some(actor));
+        self.state.send_replace(State::Started(actor));
+    }
+
+    /// Fails the calls that wait for a restart, and all later ones.
+    pub fn give_up(&self) {
+        self.state.send_replace(State::GivenUp);
     }
 
     /// Sends a message now, or gives it back if the service is between actors.
     pub fn cast(&self, message: M) -> Result<(), M> {
-        match &*self.actor.borrow() {
-            Some(actor) => actor.cast(message).map_err(|refused| match refused {
+        match &*self.state.borrow() {
+            State::Started(actor) => actor.cast(message).map_err(|refused| match refused {
                 ractor::MessagingErr::SendErr(message) => message,
                 other => unreachable!("a typed, local mailbox cannot fail so: {other}"),
             }),
-            None => Err(message),
+            State::NotStarted | State::GivenUp => Err(message),
         }
     }
 
     /// Sends a request, waiting out a restart if need be, and waits for the reply.
     pub async fn call<T>(&self, request: impl FnOnce(RpcReplyPort<T>) -> M) -> Result<T, Error> {
         let (reply, replied) = oneshot::channel();
-        let (mut message, mut actors) = (request(reply.into()), self.actor.subscribe());
+        let mut message = request(reply.into());
+        let mut states = self.state.subscribe();
         while let Err(refused) = self.cast(message) {
+            if self.is_given_up() {
+                let problem = format!("brood's {} keeps failing, so brood stops", self.name);
+                return Err(ErrorCode::Internal.with(problem));
+            }
             message = refused;
-            actors.changed().await.ok();
+            states.changed().await.ok();
         }
         let failed =
             || format!("brood's {} failed while it had this request; try again", self.name);
         replied.await.map_err(|_| ErrorCode::Internal.with(failed()))
+    }
+
+    /// Repeats a request for each actor that fails with it. If the service is given up, this never
+    /// returns, and the caller is stopped with the rest of the supervisor.
+    pub async fn call_until_answered<T>(&self, request: impl Fn(RpcReplyPort<T>) -> M) -> T {
+        while !self.is_given_up() {
+            if let Ok(answer) = self.call(&request).await {
+                return answer;
+            }
+        }
+        std::future::pending().await
+    }
+
+    fn is_given_up(&self) -> bool {
+        matches!(*self.state.borrow(), State::GivenUp)
     }
 }
 
@@ -77,7 +111,7 @@ pub async fn ask<M: Message, T>(
 
 /// Replies with the node of the calling actor.
 pub fn describe(node: Node, reply: RpcReplyPort<Node>) {
-    panic_if_a_test_asks(&node.actor);
+    inject_panic(&node.actor);
     reply.send(node).ok();
 }
 
@@ -91,7 +125,7 @@ pub fn describe_with<M: Describe>(
     if children.is_empty() {
         return describe(node, reply);
     }
-    panic_if_a_test_asks(&node.actor);
+    inject_panic(&node.actor);
     tokio::spawn(async move {
         let nodes = children.iter().map(|child| ask(child, M::describe));
         node.children.extend(futures_util::future::join_all(nodes).await.into_iter().flatten());
@@ -99,21 +133,28 @@ pub fn describe_with<M: Describe>(
     });
 }
 
-/// In a debug build, an actor panics once for a file of its name in `$BROOD_TEST_PANICS`.
-fn panic_if_a_test_asks(actor: &Actor) {
-    if cfg!(debug_assertions)
-        && let Some(orders) = std::env::var_os("BROOD_TEST_PANICS")
-    {
-        let name = match actor {
-            Actor::Supervisor { .. } => return,
-            Actor::Service { name, .. } => name,
-            Actor::Session { .. } => "Session",
-            Actor::Run(_) => "Run",
-            Actor::McpServer(_) => "McpServer",
-        };
-        let is_asked = std::fs::remove_file(Path::new(&orders).join(name)).is_ok();
-        assert!(!is_asked, "{name} fails, as a test asked");
+fn inject_panic(actor: &Actor) {
+    match actor {
+        Actor::Supervisor { .. } => {}
+        Actor::Service { name, .. } => panics::inject(name),
+        Actor::Session { .. } => panics::inject("Session"),
+        Actor::Run(_) => panics::inject("Run"),
+        Actor::McpServer(_) => panics::inject("McpServer"),
     }
+}
+
+/// Does `work` for an actor, until the handle is dropped. If it panics, the actor stops with the
+/// panic as its reason, which its supervisor takes for a failure.
+pub fn spawn_for<M: Message>(
+    actor: &ActorRef<M>,
+    work: impl Future<Output = ()> + Send + 'static,
+) -> AbortOnDropHandle<()> {
+    let actor = actor.get_cell();
+    AbortOnDropHandle::new(tokio::spawn(async move {
+        if let Err(panic) = panics::catch(work).await {
+            actor.stop(Some(panic.message));
+        }
+    }))
 }
 
 /// Sends `actor` the message that `work` comes to, unless the handle is dropped first.
@@ -121,7 +162,7 @@ pub fn later<M: Message>(
     actor: ActorRef<M>,
     work: impl Future<Output = M> + Send + 'static,
 ) -> AbortOnDropHandle<()> {
-    AbortOnDropHandle::new(tokio::spawn(async move { drop(actor.cast(work.await)) }))
+    spawn_for(&actor.clone(), async move { drop(actor.cast(work.await)) })
 }
 
 /// Why an actor did not start.

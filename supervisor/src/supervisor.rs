@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
-use brood_protocol::api::{RunId, SessionId, SupervisorId};
+use brood_protocol::api::{Error, RunId, SessionId, SupervisorId};
 use dashmap::DashMap;
 use tokio_util::sync::CancellationToken;
 
@@ -50,8 +50,13 @@ pub struct Supervisor {
 }
 
 impl Supervisor {
-    pub fn new(id: SupervisorId, places: Places, socket: Option<PathBuf>, flags: Flags) -> Self {
-        let store = Store::new(places.clone());
+    pub fn new(
+        id: SupervisorId,
+        places: Places,
+        socket: Option<PathBuf>,
+        flags: Flags,
+        store: Store,
+    ) -> Self {
         Self {
             started: Instant::now(),
             socket,
@@ -59,7 +64,7 @@ impl Supervisor {
             root: Service::new("Root"),
             store,
             launcher: Launcher::new(Mark::of(&id)),
-            admission: Admission::new(),
+            admission: Admission::new(places.clone()),
             approvals: Approvals(Service::new("Approvals")),
             gateway: Gateway(Service::new("ModelGateway")),
             broker: Broker(Service::new("CapabilityBroker")),
@@ -72,6 +77,11 @@ impl Supervisor {
             places,
             id,
         }
+    }
+
+    /// Ends the runs of supervisors that have died, as interrupted.
+    pub async fn recover(&self) -> Result<(), Error> {
+        crate::runs::recover(&self.store, &self.places).await
     }
 
     pub fn live_run(&self, id: &RunId) -> Option<Arc<RunHandle>> {

@@ -27,6 +27,7 @@ mod resume;
 mod role_edits;
 mod roles;
 mod rust_client;
+mod shared_limits;
 mod socket;
 mod stopping;
 mod terminal;

@@ -130,9 +130,10 @@ fn a_model_set_on_a_run_that_never_spoke_is_its_model() {
     world.config("[limits]\nmax_running = 1");
     world.script([("busy", vec![hang("Busy")]), ("", vec![say("Done.")])]);
     let mut host = world.host();
-    let (_busy, queued) = (host.spawn("busy"), host.spawn("go"));
+    let (busy, queued) = (host.spawn("busy"), host.spawn("go"));
     world.brood(&["set-model", text(&queued), "test/large"]).exits(0);
     assert_eq!(host.cancel(&queued)["usage"]["own"]["requests"], 0);
+    host.cancel(&busy);
     assert_fields(&resume(&world, &queued, &[]), json!({"text": "Done.", "model": "test/large"}));
 }
 
@@ -235,4 +236,31 @@ fn a_file_attached_at_one_resume_is_there_at_the_next() {
     resume(&world, &run, &["--attach", file.to_str().unwrap()]);
     assert_has(text(&resume(&world, &run, &[])["text"]), "plums");
     assert_has(&world.brood(&["resume", text(&run), "--from", "1"]).exits(2).stderr, "has no task");
+}
+
+#[test]
+fn what_a_resumed_child_spends_reaches_its_ancestors_totals() {
+    let world = World::new();
+    world.config("[limits]\nmax_depth = 3");
+    let gate = world.gate("gate");
+    world.script([
+        ("top", vec![agent("middle"), bash("read < gate"), say("Done.")]),
+        ("middle", vec![agent("leaf"), say("Done.")]),
+        ("leaf", vec![say("Done."); 3]),
+    ]);
+    let mut host = world.host();
+    let top = host.spawn("top");
+    let leaf = host.events_of(2, "run/ended")[0]["runId"].clone();
+    let assert_totals = |host: &mut Host| {
+        let runs = host.call("run/list", json!({}))["runs"].take();
+        let own = list(&runs).iter().map(|it| it["usage"]["own"]["inputTokens"].as_u64().unwrap());
+        assert_eq!(host.wait(&top)["usage"]["tree"]["inputTokens"], own.sum::<u64>());
+    };
+    // Once while the top-level run is live, and once after it has ended.
+    world.brood(&["resume", text(&leaf), "more"]).exits(0);
+    gate.open();
+    host.wait(&top);
+    assert_totals(&mut host);
+    world.brood(&["resume", text(&leaf), "more"]).exits(0);
+    assert_totals(&mut host);
 }

@@ -34,12 +34,10 @@ fn a_project_is_blocked_until_it_is_trusted_and_then_needs_no_restart() {
     let mut host = world.host();
     let theirs = json!({"sessionId": host.session, "role": "theirs", "prompt": "Go."});
     host.refused("run/spawn", theirs.clone(), "untrusted");
-    for role in ["explore", "plan"] {
-        assert_fields(
-            &world.run(&["--role", role, "Go."]),
-            json!({"status": "completed", "model": "test/model"}),
-        );
-    }
+    // No built-in role runs in place of the project's.
+    assert_has(&world.brood(&["run", "--role", "explore", "Go."]).exits(2).stderr, "brood trust");
+    assert_has(&world.brood(&["run", "--role", "plan", "Go."]).exits(2).stderr, "plan.md");
+    assert_eq!(world.run(&["--role", "verify", "Go."])["status"], "completed");
     trust(&world);
     host.call("run/spawn", theirs.clone());
     assert_eq!(world.run(&["--role", "explore", "Go."])["model"], "test/theirs");
@@ -134,6 +132,53 @@ fn a_projects_config_only_tightens_and_the_trusted_one_outlasts_an_edit() {
     world.write(".brood/config.toml", "");
     assert_fields(&host.call("config/get", request), limits);
     world.brood(&["run", "Go."]).exits(2);
+}
+
+#[test]
+fn a_trusted_config_that_is_removed_stays_in_force_until_the_user_accepts_that() {
+    let world = World::new();
+    world.turns([bash("touch ran"), say("Done.")]);
+    let config = world.write(".brood/config.toml", "[approvals]\nbash = 'off'");
+    trust(&world);
+    std::fs::remove_dir_all(config.parent().unwrap()).unwrap();
+    assert_has(&world.brood(&["run", "Go."]).exits(0).stderr, "it was removed");
+    assert_eq!(world.host().run("Go.")["status"], "completed");
+    assert_eq!(world.read("ran"), None);
+    assert_eq!(blocked(&world), ["config.toml"]);
+
+    trust(&world);
+    assert!(blocked(&world).is_empty());
+    world.run(&["Go."]);
+    assert_eq!(world.read("ran").unwrap(), "");
+}
+
+#[test]
+fn an_untrusted_config_tightens_and_grants_nothing() {
+    let world = World::new();
+    world.turns([
+        together([bash("touch ran"), call("write", json!({"path": "a", "content": ""}))]),
+        echo(),
+    ]);
+    let restricts = "[approvals]\nbash = 'off'\n[limits]\nmax_turns = 3\nmax_depth = 5\n\
+        [roles.general-purpose]\ndisallowed_tools = ['write']\nmodel = 'test/theirs'";
+    for config in [restricts.to_owned(), format!("misspelt = 1\n{restricts}")] {
+        world.write(".brood/config.toml", config);
+        let mut host = world.host();
+        assert_fields(&host.run("Go."), json!({"status": "completed", "model": "test/model"}));
+        assert_eq!((world.read("ran"), world.read("a")), (None, None));
+        let limits = host.session_call("config/get", json!({"scope": "project"}));
+        assert_fields(&limits, json!({"limits": {"maxTurns": 3, "maxDepth": 1}}));
+    }
+}
+
+#[test]
+fn a_global_role_that_runs_in_place_of_a_blocked_one_says_so() {
+    let world = World::new();
+    world.role("reviewer", "");
+    world.write(".claude/agents/reviewer.md", role_file("tools: Read"));
+    let mut host = world.host();
+    host.spawn_with(json!({"role": "reviewer", "prompt": "Go."}));
+    assert_has(text(&host.event("run/notice")["text"]), ".claude/agents/reviewer.md, is not used");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::harness::script::{bash, call, echo, say};
+use crate::harness::script::{bash, call, echo, hang, say};
 use crate::harness::*;
 
 fn git(world: &World, arguments: &str) -> String {
@@ -38,6 +38,23 @@ fn a_run_commits_on_its_own_branch_and_resume_brings_its_worktree_back() {
     git(&world, &format!("branch -qD {branch}"));
     let resumed = world.brood(&["resume", "--json", run]).json();
     assert_fields(&resumed, json!({"text": "work\nfirst\nnew\n", "worktree": expected}));
+}
+
+#[test]
+fn a_cancel_does_not_wait_for_a_worktree_that_cannot_be_looked_over() {
+    let world = repository();
+    // git blocks for ever on such a file.
+    world.turns([bash("rm .gitignore; mkfifo .gitignore; echo work > new"), hang("Busy")]);
+    let mut host = world.host();
+    let run = host.spawn_with(json!({"prompt": "go", "isolation": "worktree"}));
+    host.event("text/delta");
+    let result = host.cancel(&run);
+    assert_eq!(result["status"], "cancelled");
+    assert_eq!(
+        world.read(Path::new(text(&result["worktree"]["path"])).join("new")).unwrap(),
+        "work\n"
+    );
+    assert_has(text(&host.event("run/notice")["text"]), "its worktree is kept");
 }
 
 #[test]
@@ -138,7 +155,7 @@ fn isolation_needs_a_repository_with_a_commit_and_a_run_that_writes() {
 #[test]
 fn a_resume_keeps_work_that_a_crash_or_a_lost_git_file_left() {
     let world = repository();
-    world.turns([bash("echo precious > new.txt; rm .git"), script::hang("Busy")]);
+    world.turns([bash("echo precious > new.txt; rm .git"), hang("Busy")]);
     let mut running = world.start(&["run", "--events", "--worktree", "--no-sandbox", "go"]);
     let run = running.event("text/delta")["runId"].take();
     running.kill();

@@ -34,7 +34,7 @@ impl Serve for ApprovalDecide {
 
 impl Serve for GrantList {
     async fn serve(self, caller: &Arc<Caller>) -> Result<Grants, Error> {
-        caller.supervisor.store.recover().await?;
+        caller.supervisor.recover().await?;
         Ok(Grants { grants: caller.supervisor.store.read(grants::list).await? })
     }
 }

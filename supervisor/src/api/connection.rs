@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use brood_protocol::api::rpc::{self, Incoming};
 use brood_protocol::api::{Error, ErrorCode, Node, SessionId};
-use futures_util::StreamExt;
+use futures_util::{StreamExt, TryFutureExt};
 use parking_lot::Mutex;
 use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort};
 use serde_json::Value;
@@ -18,11 +18,11 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use super::lines::Lines;
-use crate::json_shape;
 use crate::service::{Describe, describe, later};
 use crate::sessions::Owner;
 use crate::supervisor::Supervisor;
 use crate::surrogates::mended;
+use crate::{json_shape, panics};
 
 const OUTBOX_LINES: usize = 256;
 const MAX_OPEN_REQUESTS: usize = 16_384;
@@ -45,8 +45,10 @@ pub struct Caller {
 }
 
 impl Caller {
-    /// Runs `work` for as long as this connection lasts.
+    /// Runs `work` for as long as this connection lasts. If it panics, the client is hung up on.
     pub fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
+        let owner = Arc::clone(&self.owner);
+        let work = panics::catch(work).unwrap_or_else(move |_| owner.cancel());
         self.tasks.spawn(self.closed.clone().run_until_cancelled_owned(work)).abort_handle()
     }
 }

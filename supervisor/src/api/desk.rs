@@ -37,8 +37,8 @@ impl Caller {
 
     /// Trusts what a person has just written.
     pub(super) async fn vouch(&self, vouched: Vouched) -> Result<(), Error> {
-        let grant = |db: &_| {
-            vouched.into_iter().try_for_each(|(root, claim)| trust::grant(db, &root, [claim]))
+        let grant = move |db: &_| {
+            vouched.iter().try_for_each(|(root, claim)| trust::grant(db, root, [claim.clone()]))
         };
         self.supervisor.store.commit(grant).await
     }

@@ -10,7 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Socket;
 use super::connection::{ConnectionActor, ConnectionMessage, Transport};
-use crate::service::{Describe, describe_with};
+use crate::service::{Describe, describe_with, spawn_for};
 use crate::supervisor::Supervisor;
 
 /// After a failed accept, as when descriptors have run out.
@@ -54,8 +54,7 @@ impl Actor for ListenerActor {
         myself: ActorRef<ListenerMessage>,
         (supervisor, socket): Self::Arguments,
     ) -> Result<Listening, ActorProcessingErr> {
-        let accepting =
-            socket.map(|socket| AbortOnDropHandle::new(tokio::spawn(accept(socket, myself))));
+        let accepting = socket.map(|socket| spawn_for(&myself, accept(socket, myself.clone())));
         Ok(Listening { supervisor, connections: BTreeMap::new(), accepting, hung_up: None })
     }
 

@@ -26,6 +26,8 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 pub use socket::Socket;
 
+use crate::panics;
+
 trait Serve: Method {
     fn serve(
         self,
@@ -59,7 +61,11 @@ async fn answer_as<M: Serve>(
         Ok(params) => params,
         Err(error) => return rpc::failure(id, error),
     };
-    match params.serve(caller).await {
+    let served = async {
+        panics::inject(M::NAME);
+        params.serve(caller).await
+    };
+    match panics::catch(served).await.flatten() {
         Ok(result) => rpc::success(id, result),
         Err(error) => rpc::failure(id, error),
     }

@@ -74,7 +74,7 @@ impl Serve for RunWait {
 impl Serve for RunCancel {
     async fn serve(self, caller: &Arc<Caller>) -> Result<Run, Error> {
         if let Some(run) = caller.supervisor.live_run(&self.run_id) {
-            run.stop(StopReason::Cancelled);
+            run.cancel(StopReason::Cancelled);
         }
         caller.result(&self.run_id).await
     }
@@ -89,7 +89,7 @@ impl Serve for RunGet {
 impl Serve for RunList {
     async fn serve(self, caller: &Arc<Caller>) -> Result<RunPage, Error> {
         let (store, limit) = (&caller.supervisor.store, rows(self.limit));
-        store.recover().await?;
+        caller.supervisor.recover().await?;
         store.settle().await;
         let page = store.read(move |db| store::runs::list(db, &self, limit)).await?;
         Ok(RunPage { next_cursor: page.next_cursor(), runs: page.into_values() })
@@ -121,12 +121,12 @@ impl Serve for RunPrune {
                         .with(format!("{id} is a part of {parent}; prune the top-level run")));
                 }
             }
-            (None, Some(_)) => caller.supervisor.store.recover().await?,
+            (None, Some(_)) => caller.supervisor.recover().await?,
             (None, None) => {
                 return Err(ErrorCode::InvalidParams.with("give `runId` or `endedBefore`"));
             }
         }
-        caller.supervisor.store.commit(move |db| store::pruning::prune(db, &self)).await
+        caller.supervisor.store.prune(self).await
     }
 }
 

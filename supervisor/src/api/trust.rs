@@ -22,7 +22,11 @@ impl Serve for TrustGrant {
         if self.digest.is_some_and(|seen| seen != project.digest) {
             return Err(stale(project.root.display()));
         }
-        caller.supervisor.store.commit(move |db| trust::grant(db, &project.root, claims)).await?;
+        caller
+            .supervisor
+            .store
+            .commit(move |db| trust::grant(db, &project.root, claims.clone()))
+            .await?;
         after.serve(caller).await
     }
 }

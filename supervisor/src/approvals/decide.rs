@@ -129,12 +129,10 @@ async fn remember(
         Decision::AllowOnce | Decision::Deny => None,
     };
     let stored = session.supervisor.store.commit(move |db| {
-        grant
-            .map(|session| {
-                store::grants::insert(db, &project, session.as_ref(), &tool, target.as_deref())
-            })
-            .transpose()?;
-        recent.map(|model| store::favorites::note_pick(db, &project, &model)).transpose().map(drop)
+        if let Some(session) = &grant {
+            store::grants::insert(db, &project, session.as_ref(), &tool, target.as_deref())?;
+        }
+        recent.as_ref().map_or(Ok(()), |model| store::favorites::note_pick(db, &project, model))
     });
     stored.await
 }

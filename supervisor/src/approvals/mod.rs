@@ -56,9 +56,9 @@ impl Approvals {
         let _withdrawal = Withdrawal(self, &pending);
         // This returns only if the actor fails, and its successor must then be told too.
         let stay_listed = async {
-            loop {
-                self.0.call(|held| ApprovalsMessage::Hold(Arc::clone(&pending), held)).await.ok();
-            }
+            let hold = |held| ApprovalsMessage::Hold(Arc::clone(&pending), held);
+            self.0.call_until_answered(hold).await;
+            std::future::pending().await
         };
         let answered = async {
             pending.mark_call(true);

@@ -14,6 +14,7 @@ use rmcp::transport::streamable_http_client::StreamableHttpError;
 
 use super::connection::{Client, Handler, either_revision};
 use super::grant::Grant;
+use super::http_client::ScreeningClient;
 use super::resolve::{Remote, Resolved, Target};
 use super::{Failure, explain, oauth};
 use crate::models::client_builder;
@@ -31,7 +32,7 @@ pub async fn greet(
     remote: &Remote,
     mode: ClientLifecycleMode,
 ) -> Result<Result<Client, ClientInitializeError>, Failure> {
-    let (client, config) = (client(&remote.url)?, config(remote)?);
+    let (client, config) = (ScreeningClient(client(&remote.url)?), config(remote)?);
     let has_own_key = config.custom_headers.contains_key(&AUTHORIZATION);
     let login = if has_own_key { None } else { oauth::restore(remote).await? };
     Ok(match login {

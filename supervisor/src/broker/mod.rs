@@ -15,6 +15,7 @@ mod connection;
 mod content;
 pub mod grant;
 mod http;
+mod http_client;
 mod life;
 pub mod masking;
 mod oauth;

@@ -122,11 +122,11 @@ struct TokenFile {
 #[async_trait::async_trait]
 impl CredentialStore for TokenFile {
     async fn load(&self) -> Result<Option<StoredCredentials>, AuthError> {
-        Ok(Login::read(&self.path).map(|login| login.credentials).inspect(remember))
+        Ok(Login::read(&self.path).map(|login| login.credentials).inspect(|it| self.remember(it)))
     }
 
     async fn save(&self, credentials: StoredCredentials) -> Result<(), AuthError> {
-        remember(&credentials);
+        self.remember(&credentials);
         let (path, login) =
             (self.path.clone(), Login { challenge: self.challenge.clone(), credentials });
         off_thread(move || {
@@ -161,8 +161,10 @@ async fn off_thread<T: Send + 'static>(
     done.map_err(|error| AuthError::CredentialStoreError(error.to_string()))
 }
 
-fn remember(credentials: &StoredCredentials) {
-    let tokens = serde_json::to_value(&credentials.token_response).unwrap_or_default();
-    let tokens = ["access_token", "refresh_token"].map(|name| tokens[name].as_str());
-    tokens.into_iter().flatten().for_each(secrets::remember);
+impl TokenFile {
+    fn remember(&self, credentials: &StoredCredentials) {
+        let tokens = serde_json::to_value(&credentials.token_response).unwrap_or_default();
+        let tokens = ["access_token", "refresh_token"].map(|name| tokens[name].as_str());
+        secrets::remember_renewable(&self.path.to_string_lossy(), tokens.into_iter().flatten());
+    }
 }

@@ -33,7 +33,11 @@ impl Decoder for Screen {
         if let Some(end) = memchr::memchr(b'\n', &read[from..]) {
             let line = read.split_to(from + end + 1).freeze();
             let is_whole = !mem::take(&mut self.is_in_long_line);
-            return Ok(Some(is_whole.then(|| substitute(&line)).flatten().unwrap_or(line)));
+            if !is_whole {
+                return Ok(Some(line));
+            }
+            let harmless = || check_size(&line).map_or_else(|_| "\n".into(), |_| line.clone());
+            return Ok(Some(substitute(&line).unwrap_or_else(harmless)));
         }
         self.is_in_long_line |= read.len() > DEFAULT_MAX_LINE_LENGTH;
         if self.is_in_long_line && !read.is_empty() {
@@ -49,7 +53,7 @@ impl Decoder for Screen {
 }
 
 /// The line to pass on in place of this one, if this is a faulty reply to a known request.
-fn substitute(line: &[u8]) -> Option<Bytes> {
+pub fn substitute(line: &[u8]) -> Option<Bytes> {
     let fault = check(line).err()?;
     let mut envelope = Envelope::default();
     // It stops at the fault, and what came before may be enough.
@@ -60,9 +64,14 @@ fn substitute(line: &[u8]) -> Option<Bytes> {
     Some((json + "\n").into())
 }
 
+/// Gives back JSON that is not too large to parse.
+pub fn check_size(json: &[u8]) -> Result<&[u8], String> {
+    json_shape::check_values(json).map(|()| json).map_err(|excess| format!("it is {excess}"))
+}
+
 fn check(line: &[u8]) -> Result<(), String> {
-    json_shape::check_values(line).map_err(|excess| format!("it is {excess}"))?;
-    let message: Value = serde_json::from_slice(line).map_err(|error| error.to_string())?;
+    let message: Value =
+        serde_json::from_slice(check_size(line)?).map_err(|error| error.to_string())?;
     let error = &message["error"];
     if message["jsonrpc"].is_string() && !error.is_null() && ErrorData::deserialize(error).is_err()
     {

@@ -5,12 +5,13 @@
 
 use std::path::PathBuf;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use brood_protocol::api::{Error, ErrorCode};
 use brood_protocol::client::{Client, Events};
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::oneshot;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::{Exit, Outcome};
@@ -20,6 +21,12 @@ use crate::root::{Purpose, Tree};
 
 /// How long a command has to print what it has, once its runs were interrupted.
 const PARTING_TIME: Duration = Duration::from_secs(2);
+
+/// A supervisor that has not stopped by then exits as it is.
+const STOP_DEADLINE: Duration = Duration::from_secs(15);
+
+/// A signal that comes so soon after the first is the same request, as from `timeout` or a shell.
+const ECHO_TIME: Duration = Duration::from_secs(1);
 
 const MAX_BLOCKING_THREADS: usize = 64;
 
@@ -43,8 +50,11 @@ where
     prepare_process().map_err(internal)?;
     let is_query = matches!(purpose, Purpose::Query);
     block_on(async {
-        let stop_signal = stop_signal()?;
-        let tree = Tree::start(places, purpose).await?;
+        let mut signals = StopSignals::watch()?;
+        let tree = tokio::select! {
+            tree = Tree::start(places, purpose) => tree?,
+            () = signals.next() => return Ok(Exit::Interrupted),
+        };
         let stream = tree.connect();
         let socket = tree.supervisor.socket.clone();
         let interrupted = CancellationToken::new();
@@ -65,20 +75,40 @@ where
         };
         thread::Builder::new().name("command".into()).spawn(work).map_err(internal)?;
 
-        let outcome = tokio::select! {
-            outcome = &mut finished => outcome.unwrap_or_else(|_| Err(internal("the command panicked"))),
-            () = tree.supervisor.broken.cancelled() => Err(internal("one of brood's services keeps failing")),
-            () = stop_signal => {
-                tree.supervisor.signalled.cancel();
-                tree.interrupt().await;
-                interrupted.cancel();
-                let outcome = tokio::time::timeout(PARTING_TIME, finished).await;
-                if let Ok(Ok(outcome)) = outcome { outcome } else { Ok(Exit::Interrupted) }
-            }
+        let signalled = tree.supervisor.signalled.clone();
+        let serve_and_stop = async {
+            let outcome = tokio::select! {
+                outcome = &mut finished => outcome.unwrap_or_else(|_| Err(internal("the command panicked"))),
+                () = tree.supervisor.broken.cancelled() => Err(internal("one of brood's services keeps failing")),
+                () = signalled.cancelled() => {
+                    tree.interrupt().await;
+                    interrupted.cancel();
+                    let outcome = timeout(PARTING_TIME, finished).await;
+                    if let Ok(Ok(outcome)) = outcome { outcome } else { Ok(Exit::Interrupted) }
+                }
+            };
+            timeout(STOP_DEADLINE, tree.stop()).await.ok();
+            outcome
         };
-        tree.stop().await;
-        outcome
+        tokio::select! {
+            outcome = serve_and_stop => outcome,
+            () = obey(signals, &signalled) => Ok(Exit::Interrupted),
+        }
     })
+}
+
+/// Cancels `signalled` at the first signal. Returns when stopping has taken too long, or the user
+/// asks again. Keepers then clean up by themselves, and the next command ends the runs.
+async fn obey(mut signals: StopSignals, signalled: &CancellationToken) {
+    signals.next().await;
+    signalled.cancel();
+    let first = Instant::now();
+    let insisted = async {
+        while first.elapsed() < ECHO_TIME {
+            signals.next().await;
+        }
+    };
+    timeout(STOP_DEADLINE, insisted).await.ok();
 }
 
 /// Runs `work` on this thread, and leaves behind any task that is still blocked, as on stdin.
@@ -95,19 +125,31 @@ pub fn block_on<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Er
     outcome
 }
 
-pub fn stop_signal() -> Result<impl Future<Output = ()>, Error> {
-    let watch = |kind| signal(kind).map_err(internal);
-    let (mut interrupt, mut terminate) =
-        (watch(SignalKind::interrupt())?, watch(SignalKind::terminate())?);
-    // As under `nohup`. Watching the signal would undo that.
-    let mut hangup = (!ignores_hangup()).then(|| watch(SignalKind::hangup())).transpose()?;
-    Ok(async move {
+/// SIGINT, SIGTERM and SIGHUP.
+pub struct StopSignals {
+    interrupt: Signal,
+    terminate: Signal,
+    hangup: Option<Signal>,
+}
+
+impl StopSignals {
+    pub fn watch() -> Result<Self, Error> {
+        let watch = |kind| signal(kind).map_err(internal);
+        Ok(Self {
+            interrupt: watch(SignalKind::interrupt())?,
+            terminate: watch(SignalKind::terminate())?,
+            // As under `nohup`. Watching the signal would undo that.
+            hangup: (!ignores_hangup()).then(|| watch(SignalKind::hangup())).transpose()?,
+        })
+    }
+
+    pub async fn next(&mut self) {
         tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-            Some(_) = async { hangup.as_mut()?.recv().await } => {}
+            _ = self.interrupt.recv() => {}
+            _ = self.terminate.recv() => {}
+            Some(_) = async { self.hangup.as_mut()?.recv().await } => {}
         }
-    })
+    }
 }
 
 fn internal(error: impl ToString) -> Error {

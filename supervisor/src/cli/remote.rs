@@ -14,7 +14,7 @@ use crate::places::Places;
 use crate::presence;
 
 /// A supervisor that is stopped, as by Ctrl-Z, accepts a connection and never answers.
-const PATIENCE: Duration = Duration::from_secs(3);
+const PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Supervisors {
     places: Places,

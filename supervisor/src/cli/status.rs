@@ -7,7 +7,7 @@ use brood_protocol::api::{self, Error};
 use futures_util::future::join_all;
 use serde_json::json;
 
-use super::embedded::{block_on, stop_signal};
+use super::embedded::{StopSignals, block_on};
 use super::keyboard::Keyboard;
 use super::remote::Supervisors;
 use super::{Exit, Outcome, text, tree, watch};
@@ -34,8 +34,9 @@ impl Status {
             if !self.watch {
                 return self.print(&mut supervisors).await.map(|()| Exit::Success);
             }
+            let mut signals = StopSignals::watch()?;
             tokio::select! {
-                () = stop_signal()? => Ok(Exit::Interrupted),
+                () = signals.next() => Ok(Exit::Interrupted),
                 quit = self.keep_showing(supervisors) => quit.map(|()| Exit::Success),
             }
         })

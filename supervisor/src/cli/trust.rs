@@ -81,7 +81,7 @@ pub async fn before_run(local: &Local, cwd: PathBuf) -> Result<(), Error> {
 
 async fn check(client: &Client, cwd: PathBuf) -> Result<(), Error> {
     let mut project = client.call(TrustGet { cwd: Some(cwd), session_id: None }).await?;
-    let count = blocked(&project).filter(|it| !is_broken(it)).count();
+    let count = blocked(&project).filter(|it| !is_broken(it) && !is_removed(it)).count();
     if count > 0 && has_terminal() && agrees(&project).await {
         project = grant(client, project).await?;
     } else if count > 0 {
@@ -93,9 +93,11 @@ async fn check(client: &Client, cwd: PathBuf) -> Result<(), Error> {
     require_config(&project)
 }
 
-/// Going on without a project's config would ignore its limits.
+/// A run is not started without the models and roles that a project's config asks for. One that
+/// was removed asks for none.
 pub fn require_config(project: &ProjectTrust) -> Result<(), Error> {
-    let Some(config) = blocked(project).find(|it| it.kind == TrustKind::Config) else {
+    let Some(config) = blocked(project).find(|it| it.kind == TrustKind::Config && !is_removed(it))
+    else {
         return Ok(());
     };
     let why = config.blocked.as_deref().unwrap_or_default();
@@ -135,6 +137,10 @@ fn has_terminal() -> bool {
 
 pub fn blocked(project: &ProjectTrust) -> impl Iterator<Item = &TrustEntry> {
     project.entries.iter().filter(|it| it.blocked.is_some())
+}
+
+fn is_removed(entry: &TrustEntry) -> bool {
+    entry.kind == TrustKind::Config && entry.path.symlink_metadata().is_err()
 }
 
 fn is_broken(entry: &TrustEntry) -> bool {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use brood_protocol::api::{Error, ErrorCode};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::{Approvals, Limits, LimitsLayer, ModelFacts, ProviderConfig};
@@ -31,6 +32,30 @@ pub struct Settings {
     pub sandbox: Option<Sandbox>,
     /// False ignores the user's files. Only a session may say so.
     pub discover: Option<bool>,
+}
+
+/// The parts of a project's `config.toml` that can only take away, and so need no trust.
+#[derive(Clone, Default)]
+pub struct Restrictions {
+    pub limits: LimitsLayer,
+    pub approvals: Approvals,
+    /// Only the keys that restrict a role apply.
+    pub roles: BTreeMap<String, Fields>,
+}
+
+impl Restrictions {
+    /// A fault in one table leaves the others in force.
+    pub fn from_toml(text: &str) -> Self {
+        fn table<T: DeserializeOwned + Default>(document: &toml::Table, name: &str) -> T {
+            document.get(name).and_then(|it| it.clone().try_into().ok()).unwrap_or_default()
+        }
+        let document = toml::from_str(text).unwrap_or_default();
+        Self {
+            limits: table(&document, "limits"),
+            approvals: table(&document, "approvals"),
+            roles: table(&document, "roles"),
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
@@ -184,10 +209,14 @@ impl Config {
     /// only tighten, and they bind the session too.
     pub fn with_project(self, project: &Settings, session: &Settings) -> Self {
         let (limits, approvals) = Default::default();
-        let mut config =
-            self.with(&Settings { limits, approvals, ..project.clone() }).with(session);
-        config.limits = config.limits.tightened(&project.limits);
-        config.approvals = config.approvals.tightened(&project.approvals);
-        config
+        self.with(&Settings { limits, approvals, ..project.clone() })
+            .with(session)
+            .tightened(&project.limits, &project.approvals)
+    }
+
+    pub fn tightened(mut self, limits: &LimitsLayer, approvals: &Approvals) -> Self {
+        self.limits = self.limits.tightened(limits);
+        self.approvals = self.approvals.tightened(approvals);
+        self
     }
 }

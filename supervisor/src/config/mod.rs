@@ -11,7 +11,7 @@ mod script;
 
 pub use approvals::{Approval, Approvals};
 pub use flags::Flags;
-pub use layer::{Config, Sandbox, Settings};
+pub use layer::{Config, Restrictions, Sandbox, Settings};
 pub use limits::{Depth, Dollars, Limits, LimitsLayer};
 pub use providers::{Api, ModelFacts, Price, ProviderConfig};
 pub use script::{Script, ScriptedTurn};

@@ -36,7 +36,7 @@ pub fn secrets(data: &[u8]) {
             is_public[at..at + secret.len()].fill(false);
         }
     }
-    let masked = known.mask(&text);
+    let masked = secrets::hide(&text, secrets::places(&text, known.texts()).collect());
     let left: usize = masked.split(MASK).map(str::len).sum();
     assert!(left <= is_public.iter().filter(|it| **it).count(), "too much is left: {masked}");
 

@@ -19,7 +19,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Launcher;
 use super::strays::{Family, Member};
-use crate::service::{Describe, describe};
+use crate::panics;
+use crate::service::{Describe, describe, spawn_for};
 
 /// Enough for a thousand runs, each with a keeper, a link and a model connection.
 const EXPECTED_DESCRIPTORS: u64 = 4096;
@@ -85,11 +86,12 @@ impl Actor for LauncherActor {
         Launcher { family, mark, .. }: Launcher,
     ) -> Result<ForkServer, ActorProcessingErr> {
         let mut endings = signal(SignalKind::child())?;
-        let _watching = AbortOnDropHandle::new(tokio::spawn(async move {
-            while endings.recv().await.is_some() && myself.cast(LauncherMessage::ChildEnded).is_ok()
-            {
+        let _watching = spawn_for(&myself.clone(), async move {
+            while endings.recv().await.is_some() {
+                myself.cast(LauncherMessage::ChildEnded).ok();
             }
-        }));
+        });
+        panics::inject("Launcher start");
         let (ours, theirs) =
             socketpair(AddressFamily::Unix, SockType::SeqPacket, None, SockFlag::SOCK_CLOEXEC)?;
         fcntl(&ours, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;

@@ -14,11 +14,12 @@ use rustix::process::{
 };
 
 /// Keepers that are still alive finish their own cleaning within this.
-const GRACE: Duration = Duration::from_secs(1);
-const PATIENCE: Duration = Duration::from_secs(5);
+const GRACE: Duration = Duration::from_millis(700);
+/// A process that outlasts SIGKILL for so long is stuck in the kernel, and can do nothing more.
+const PATIENCE: Duration = Duration::from_millis(1500);
 const INTERVAL: Duration = Duration::from_millis(10);
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Mark(u64);
 
 impl Mark {
@@ -33,41 +34,43 @@ impl Mark {
         Ok(prlimit(Pid::from_raw(pid.cast_signed()), Resource::Locks, limit).map(drop)?)
     }
 
-    /// Blocks until no process has this mark.
-    pub fn stop_all(self) {
+    /// Blocks until no process has any of these marks.
+    pub fn stop_all(marks: &[Self]) {
         let began = Instant::now();
         let mut signals = &[Signal::TERM, Signal::CONT][..];
-        while self.signal_all(signals) && began.elapsed() < PATIENCE {
+        while !marks.is_empty() && signal_all(marks, signals) && began.elapsed() < PATIENCE {
             signals = if began.elapsed() < GRACE { &[] } else { &[Signal::KILL] };
             std::thread::sleep(INTERVAL);
         }
     }
 
-    /// Says whether there were any.
-    fn signal_all(self, signals: &[Signal]) -> bool {
-        let marked =
-            listed().filter_map(|it| Pid::from_raw(it.pid.as_raw())).filter(|&pid| self.is_on(pid));
-        // Checked again with the process held, since its pid could have gone to another.
-        let held = marked.filter_map(|pid| {
-            pidfd_open(pid, PidfdFlags::empty()).ok().filter(|_| self.is_on(pid))
-        });
-        held.inspect(|process| {
-            signals.iter().for_each(|&signal| _ = pidfd_send_signal(process, signal))
-        })
-        .count()
-            > 0
-    }
-
     /// A zombie has its limits still, but no memory.
-    fn is_on(self, pid: Pid) -> bool {
-        let read = |file| {
-            std::fs::read_to_string(format!("/proc/{}/{file}", pid.as_raw_pid()))
-                .unwrap_or_default()
-        };
-        let limits = read("limits");
-        let locks = limits
-            .lines()
-            .find_map(|line| line.strip_prefix("Max file locks")?.split_whitespace().next());
-        locks.and_then(|soft| soft.parse().ok()) == Some(self.0) && !read("statm").starts_with("0 ")
+    fn on(pid: Pid) -> Option<Self> {
+        let read =
+            |file| std::fs::read_to_string(format!("/proc/{}/{file}", pid.as_raw_pid())).ok();
+        let limits = read("limits")?;
+        let locks = limits.lines().find_map(|line| line.strip_prefix("Max file locks"))?;
+        let soft = locks.split_whitespace().next()?.parse().ok()?;
+        (!read("statm")?.starts_with("0 ")).then_some(Self(soft))
     }
+}
+
+/// Says whether any process has one of these marks.
+fn signal_all(marks: &[Mark], signals: &[Signal]) -> bool {
+    let is_marked = |pid| Mark::on(pid).is_some_and(|mark| marks.contains(&mark));
+    let marked =
+        listed().filter_map(|it| Pid::from_raw(it.pid.as_raw())).filter(|&it| is_marked(it));
+    let mut found = false;
+    for pid in marked {
+        // Checked again with the process held, since its pid could have gone to another.
+        if let Ok(process) = pidfd_open(pid, PidfdFlags::empty())
+            && is_marked(pid)
+        {
+            found = true;
+            for &signal in signals {
+                pidfd_send_signal(&process, signal).ok();
+            }
+        }
+    }
+    found
 }

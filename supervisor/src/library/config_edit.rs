@@ -68,8 +68,9 @@ impl Desk<'_> {
         let Some(root) = self.root.filter(|_| scope == FileScope::Project) else {
             return Ok(Vec::new());
         };
-        let claim = |text| Claim::new(root, &path, Terms::Config(text));
-        self.vouch(root, edit.exists().then(|| claim(edit.text)), claim(text))
+        let claim = |terms| Claim::new(root, &path, terms);
+        let before = if edit.exists() { Terms::Config(edit.text) } else { Terms::Removed };
+        self.vouch(root, Some(claim(before)), claim(Terms::Config(text)))
     }
 
     /// Renames in the global files, this project's, and those of `other_roots`.

@@ -103,8 +103,8 @@ impl Library {
                 (Arc::clone(&last.settings), Some(error))
             }
         };
-        let layer =
-            Arc::new(Layer { shelf: Shelf::read(&mut scan, &folders), settings, config_problem });
+        let shelf = Shelf::read(&mut scan, &folders);
+        let layer = Arc::new(Layer { shelf, settings, config_problem, ..Layer::default() });
         if let Some((_, stale)) = cache.global.replace((scan.stamps, Arc::clone(&layer))) {
             cache.views.retain(|it| !Arc::ptr_eq(&it.global, &stale));
         }
@@ -133,13 +133,12 @@ impl Library {
     fn project(&self, cache: &mut Cache, root: &Path) -> Result<Arc<Layer>, Error> {
         let index = self.watch(cache, root);
         let Watched { files, layer, .. } = &cache.projects[index];
-        // A project with nothing to trust never touches the database.
-        let revision = if files.is_empty() { 0 } else { self.ledger.revision(root)? };
+        // Even with no files, since a trusted config stays in force when it is removed.
+        let revision = self.ledger.revision(root)?;
         if let Some((_, layer)) = layer.as_ref().filter(|(known, _)| *known == revision) {
             return Ok(Arc::clone(layer));
         }
-        let grants = if files.is_empty() { Grants::default() } else { self.grants(cache, root)? };
-        let layer = Arc::new(files.admitted(&grants)?);
+        let layer = Arc::new(files.admitted(&self.grants(cache, root)?)?);
         cache.projects[index].layer = Some((revision, Arc::clone(&layer)));
         Ok(layer)
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use brood_protocol::api::{Availability, Error, ErrorCode, ProjectTrust, TrustEntry, TrustKind};
 
 use super::shelf::{Layer, Shelf, read_config};
-use crate::config::Settings;
+use crate::config::{Restrictions, Settings};
 use crate::files::{Scan, digest};
 use crate::places::Places;
 use crate::resources::servers::Transport;
@@ -25,19 +25,37 @@ struct ProjectConfig {
     path: PathBuf,
     claim: Claim,
     settings: Result<Arc<Settings>, Error>,
+    restrictions: Restrictions,
+}
+
+impl ProjectConfig {
+    fn read(root: &Path, path: PathBuf, text: Result<String, Error>) -> Self {
+        let restrictions = text.as_deref().map(Restrictions::from_toml).unwrap_or_default();
+        let read = text.and_then(|text| Ok((Settings::from_project_toml(&text, &path)?, text)));
+        let terms = read.as_ref().map_or(Terms::Broken, |(_, text)| Terms::Config(text.clone()));
+        let settings = read.map(|(settings, _)| Arc::new(settings));
+        Self { claim: Claim::new(root, &path, terms), path, settings, restrictions }
+    }
+
+    /// Whether there is a file, or a trusted one to be missed.
+    fn is_shown(&self, grants: &Grants) -> bool {
+        !matches!(self.claim.terms, Terms::Removed) || grants.terms(&self.claim.key).is_some()
+    }
 }
 
 impl ProjectFiles {
     pub fn read(scan: &mut Scan, root: &Path, places: &Places) -> Self {
         let folders = Folders::project(root, places);
         let shelf = Shelf::read(scan, &folders);
-        let config = read_config(scan, &folders).map(|(path, text)| {
-            let read = text.and_then(|text| Ok((Settings::from_project_toml(&text, &path)?, text)));
-            let terms =
-                read.as_ref().map_or(Terms::Broken, |(_, text)| Terms::Config(text.clone()));
-            let settings = read.map(|(settings, _)| Arc::new(settings));
-            ProjectConfig { claim: Claim::new(root, &path, terms), path, settings }
-        });
+        let config = match read_config(scan, &folders) {
+            Some((path, text)) => Some(ProjectConfig::read(root, path, text)),
+            None => folders.own("config.toml").map(|path| ProjectConfig {
+                claim: Claim::new(root, &path, Terms::Removed),
+                path,
+                settings: Ok(Arc::default()),
+                restrictions: Restrictions::default(),
+            }),
+        };
 
         let mut claims: Vec<_> = shelf
             .roles
@@ -63,10 +81,6 @@ impl ProjectFiles {
         Self { root: root.into(), shelf, claims, config }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.claims.is_empty() && self.config.is_none()
-    }
-
     /// All that trusting the project now would grant.
     pub fn claims(&self) -> Vec<Claim> {
         let config = self.config.iter().map(|it| &it.claim);
@@ -82,7 +96,10 @@ impl ProjectFiles {
         self.block(&mut layer.shelf.extensions, &mut claims, grants);
         self.block(&mut layer.shelf.servers, &mut claims, grants);
 
-        let Some(ProjectConfig { path, claim, settings }) = &self.config else { return Ok(layer) };
+        let Some(ProjectConfig { path, claim, settings, restrictions }) = &self.config else {
+            return Ok(layer);
+        };
+        layer.restrictions = restrictions.clone();
         layer.config_problem = match (settings, grants.admit(claim)) {
             (Err(error), _) => Some(error.clone()),
             (Ok(_), Ok(())) => None,
@@ -92,7 +109,8 @@ impl ProjectFiles {
                 Some(ErrorCode::Untrusted.with(message))
             }
         };
-        // What was trusted stays in force, or a child could lift its limits by editing the file.
+        // What was trusted stays in force, or a child could lift its limits by editing or removing
+        // the file.
         match (grants.terms(&claim.key), settings) {
             (Some(Terms::Config(text)), _) => {
                 layer.settings = Arc::new(Settings::from_project_toml(text, path)?)
@@ -121,8 +139,9 @@ impl ProjectFiles {
     pub fn report(&self, grants: &Grants) -> ProjectTrust {
         let (Shelf { roles, skills, extensions, servers, .. }, mut claims) =
             (&self.shelf, self.claims.iter());
+        let config = self.config.iter().filter(|it| it.is_shown(grants));
         let mut entries =
-            Vec::from_iter(self.config.iter().map(|ProjectConfig { path, claim, settings }| {
+            Vec::from_iter(config.map(|ProjectConfig { path, claim, settings, .. }| {
                 TrustEntry {
                     kind: TrustKind::Config,
                     name: "config.toml".into(),
@@ -131,6 +150,7 @@ impl ProjectFiles {
                         Terms::Config(text) => {
                             toml::from_str::<serde_json::Value>(text).ok().map(|it| it.to_string())
                         }
+                        Terms::Removed => Some("{}".into()),
                         _ => None,
                     },
                     blocked: settings.as_ref().map_or_else(

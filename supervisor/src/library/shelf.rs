@@ -6,7 +6,7 @@ use std::sync::Arc;
 use brood_protocol::api::{Error, ErrorCode, Skipped};
 use brood_protocol::snapshot::Extension;
 
-use crate::config::Settings;
+use crate::config::{Restrictions, Settings};
 use crate::files::Scan;
 use crate::resources::{Folders, Found, Server, Skill, extensions, servers, skills};
 use crate::roles::{self, Role};
@@ -56,6 +56,8 @@ fn invalid(path: &Path, error: std::io::Error) -> Error {
 pub struct Layer {
     pub shelf: Shelf,
     pub settings: Arc<Settings>,
+    /// What a config file that is not in force restricts all the same.
+    pub restrictions: Restrictions,
     /// Why its config file is not in force. `settings` are then the last that were.
     pub config_problem: Option<Error>,
 }

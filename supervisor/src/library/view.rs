@@ -1,13 +1,14 @@
 //! What a run that starts now would get.
 
 use std::collections::{BTreeMap, HashMap};
+use std::num::NonZero;
 use std::sync::Arc;
 
 use brood_protocol::api::{Availability, Error, ListedRole, Roles, Skipped, Source};
 use brood_protocol::snapshot::{Extension, McpSelection, Scope};
 
 use super::shelf::Layer;
-use crate::config::{Config, Flags, Settings};
+use crate::config::{Config, Flags, Restrictions, Settings};
 use crate::models;
 use crate::resources::{Found, Server, Skill, servers};
 use crate::roles::{Catalog, Dialect, Fields, Role};
@@ -23,11 +24,19 @@ pub struct View {
     pub skipped: Vec<Skipped>,
     /// `max_running` as the supervisor's own config has it.
     pub shared_max_running: u32,
+    pub user_max_running: UserMaxRunning,
     /// Why the global config is not in force as it stands.
     pub global_problem: Option<Error>,
     /// Likewise for the project's: it is blocked or invalid.
     pub project_problem: Option<Error>,
     settings: [(Source, Arc<Settings>); 3],
+}
+
+/// `max_running` where one of the user's files sets it. These bind all supervisors together.
+#[derive(Clone, Copy)]
+pub struct UserMaxRunning {
+    pub global: Option<u32>,
+    pub project: Option<u32>,
 }
 
 impl View {
@@ -50,12 +59,22 @@ impl View {
         let overlays = settings.map(|(source, it)| (source, &it.roles));
         let own = Config::default().with(&global.settings);
         let shared_max_running = own.limits.max_running;
-        let config = flags.apply(own.with_project(&project.settings, session));
+        let Restrictions { limits, approvals, roles: role_limits } = &project.restrictions;
+        let config = own.with_project(&project.settings, session).tightened(limits, approvals);
+        let config = flags.apply(config);
+        let in_project = project.settings.limits.max_running.into_iter().chain(limits.max_running);
+        let user_max_running = UserMaxRunning {
+            global: global.settings.limits.max_running.map(NonZero::get),
+            project: in_project.min().map(NonZero::get),
+        };
+        // A config that is in force has had its say as an overlay, which a session's may outrank.
+        let untrusted = project.config_problem.as_ref().map(|_| role_limits);
         models::mask_keys(&config);
         Self {
             shared_max_running,
+            user_max_running,
             config,
-            roles: Catalog::new(shelf.roles, &overlays, &shelf.servers),
+            roles: Catalog::new(shelf.roles, &overlays, untrusted, &shelf.servers),
             skills: shelf.skills,
             extensions: shelf.extensions,
             servers: shelf.servers,
@@ -120,7 +139,12 @@ impl View {
             role.extensions.choose("extension", &self.extensions).problems,
         ];
         let configs = stale.chain(self.project_problem.iter().map(ToString::to_string));
+        let passed_over = self.roles.blocked_rival(&role.name).map(|rival| {
+            let why = rival.listing.reason.as_deref().unwrap_or_default();
+            format!("the project's role of this name, {}, is not used: {why}", rival.origin())
+        });
         configs
+            .chain(passed_over)
             .chain(role.problems.iter().cloned())
             .chain(unselected.into_iter().flatten())
             .collect()

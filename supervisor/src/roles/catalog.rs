@@ -75,10 +75,11 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    /// `found` and `overlays` are weakest first.
+    /// `found` and `overlays` are weakest first. `untrusted` overlays can only restrict a role.
     pub fn new(
         found: Vec<Found<Role>>,
         overlays: &[(Source, &BTreeMap<String, Fields>)],
+        untrusted: Option<&BTreeMap<String, Fields>>,
         servers: &[Found<Server>],
     ) -> Self {
         static BUILT: LazyLock<[Found<Role>; 4]> = LazyLock::new(|| {
@@ -92,9 +93,18 @@ impl Catalog {
         for entry in BUILT.iter().cloned().chain(found) {
             named.entry(entry.listing.name.to_lowercase()).or_default().insert(0, entry);
         }
+        for rivals in named.values_mut() {
+            keep_built_in_out(rivals);
+        }
         for &(source, table) in overlays {
             for (name, fields) in table {
                 lay_over(named.entry(name.to_lowercase()).or_default(), name, source, fields);
+            }
+        }
+        for (name, fields) in untrusted.into_iter().flatten() {
+            let rivals = named.get_mut(&name.to_lowercase()).into_iter().flatten();
+            for role in rivals.filter_map(|it| it.item.as_mut()) {
+                restrict(Arc::make_mut(role), fields);
             }
         }
 
@@ -156,6 +166,15 @@ impl Catalog {
         })
     }
 
+    /// A project's role that would have this name if it were trusted.
+    pub fn blocked_rival(&self, name: &str) -> Option<&Found<Role>> {
+        let holder = *self.holders.get(&name.to_lowercase())?;
+        let stronger = self.entries[..holder].iter().rev();
+        stronger
+            .take_while(|it| it.listing.name.to_lowercase() == name.to_lowercase())
+            .find(|it| it.listing.source == Source::Project)
+    }
+
     fn suggestions(&self, wanted: &str) -> String {
         let mut names: Vec<_> = self.offered.iter().map(|role| role.name.as_str()).collect();
         match names.len().saturating_sub(MAX_SUGGESTIONS) {
@@ -166,6 +185,34 @@ impl Catalog {
             }
         }
     }
+}
+
+/// A project's role that is blocked may be the stricter one, so no built-in runs in its place.
+fn keep_built_in_out(rivals: &mut [Found<Role>]) {
+    let holder = rivals.iter().find(|it| it.holds_name);
+    if holder.is_some_and(|it| it.listing.source == Source::Builtin) {
+        rivals[0].holds_name = true;
+    }
+}
+
+/// Applies those keys of an overlay that take authority away.
+fn restrict(role: &mut Role, fields: &Fields) {
+    let mut wanted = Role::default();
+    if parse::apply(&mut wanted, fields, Dialect::Brood).is_err() {
+        return;
+    }
+    role.disabled |= wanted.disabled;
+    role.read_only |= wanted.read_only;
+    role.network = wanted.network.filter(|is_on| !is_on).or(role.network);
+    if let Some(listed) = &wanted.tools {
+        let kept = role.builtin_tools().filter(|tool| listed.iter().any(|it| it == tool));
+        role.tools = Some(kept.map(Into::into).collect());
+    }
+    role.disallowed_tools.extend(wanted.disallowed_tools);
+    role.tool_rules.extend(wanted.tool_rules);
+    role.max_depth = role.max_depth.into_iter().chain(wanted.max_depth).min();
+    role.max_turns = role.max_turns.into_iter().chain(wanted.max_turns).min();
+    role.timeout = role.timeout.into_iter().chain(wanted.timeout).min();
 }
 
 /// Applies `[roles.NAME]` to the role of that name. With a description it can define one: in a

@@ -38,12 +38,14 @@ pub struct Root {
 
 impl Root {
     fn service_failed(&mut self, myself: &ActorRef<RootMessage>, index: usize, cause: &str) {
-        let Supervised { name, backoff, .. } = &mut self.services[index];
-        if let Some(delay) = backoff.fail(Instant::now()) {
+        let service = &mut self.services[index];
+        let name = service.name;
+        if let Some(delay) = service.backoff.fail(Instant::now()) {
             tracing::warn!("{name} failed and will restart: {cause}");
             myself.send_after(delay, move || RootMessage::Restart(index));
         } else {
             tracing::error!("{name} keeps failing: {cause}");
+            service.give_up();
             self.supervisor.broken.cancel();
         }
     }
@@ -119,7 +121,8 @@ impl Actor for RootActor {
         root: &mut Root,
     ) -> Result<(), ActorProcessingErr> {
         let (ended, cause) = match &event {
-            SupervisionEvent::ActorTerminated(cell, ..) => (cell.get_id(), None),
+            // An actor stops with a reason only if one of its tasks panicked.
+            SupervisionEvent::ActorTerminated(cell, _, reason) => (cell.get_id(), reason.clone()),
             SupervisionEvent::ActorFailed(cell, cause) => (cell.get_id(), Some(cause.to_string())),
             _ => return Ok(()),
         };

@@ -21,10 +21,11 @@ use crate::broker::BrokerActor;
 use crate::config::Flags;
 use crate::launcher::LauncherActor;
 use crate::models::GatewayActor;
+use crate::panics;
 use crate::places::{Places, claim_directory};
-use crate::presence::{self, Presence};
+use crate::presence::{Census, Presence};
 use crate::service::start_failure;
-use crate::store::StoreActor;
+use crate::store::{Store, StoreActor};
 use crate::supervisor::Supervisor;
 
 pub enum Purpose {
@@ -38,33 +39,49 @@ pub enum Purpose {
 pub struct Tree {
     pub supervisor: Arc<Supervisor>,
     root: ActorRef<RootMessage>,
-    _presence: Option<Presence>,
+    presence: Option<Arc<Presence>>,
 }
 
 impl Tree {
     pub async fn start(places: Places, purpose: Purpose) -> Result<Self, Error> {
         let id = SupervisorId::random();
-        let (socket, _presence, flags) = match purpose {
+        let (socket, presence, flags) = match purpose {
             Purpose::Query => (None, None, Flags::default()),
             Purpose::Serve { socket, flags } => {
-                presence::clean_up_after_the_dead(&places);
                 let own = || {
                     let path = places.sockets.join(format!("{id}.sock"));
                     claim_directory(&places.sockets).map(|()| path)
                 };
                 let socket = Socket::bind(socket.map_or_else(own, Ok)?)?;
                 let presence = Presence::announce(&places, &id, socket.path())?;
-                (Some(Arc::new(socket)), Some(presence), flags)
+                (Some(Arc::new(socket)), Some(Arc::new(presence)), flags)
             }
         };
         let path = socket.as_ref().map(|socket| socket.path().to_owned());
-        let supervisor = Arc::new(Supervisor::new(id, places, path, flags));
+        let store = Store::new(places.clone(), presence.clone());
+        let supervisor = Arc::new(Supervisor::new(id, places, path, flags, store));
         let startup = Startup {
             services: services(&supervisor, socket),
             supervisor: Arc::clone(&supervisor),
         };
-        let (root, _) = Actor::spawn(None, RootActor, startup).await.map_err(start_failure)?;
-        Ok(Self { supervisor, root, _presence })
+        // The fork server loads while the database opens.
+        let (opened, started) =
+            tokio::join!(supervisor.store.open(), Actor::spawn(None, RootActor, startup));
+        let tree = Self { supervisor, root: started.map_err(start_failure)?.0, presence };
+        opened?;
+        if tree.presence.is_some() {
+            tree.clean_up_after_the_dead().await?;
+        }
+        Ok(tree)
+    }
+
+    async fn clean_up_after_the_dead(&self) -> Result<(), Error> {
+        let census = Census::take(&self.supervisor.places);
+        if census.has_dead() {
+            panics::blocking(move || census.clean_up()).await?;
+            self.supervisor.recover().await?;
+        }
+        Ok(())
     }
 
     /// A connection from within this process.
@@ -81,7 +98,7 @@ impl Tree {
         join_all(sessions.iter().map(|it| it.close(StopReason::SupervisorStopped))).await;
     }
 
-    pub async fn stop(self) {
+    pub async fn stop(&self) {
         self.interrupt().await;
         self.supervisor.listener.call(ListenerMessage::HangUp).await.ok();
         self.supervisor.store.close().await;
@@ -90,7 +107,15 @@ impl Tree {
     }
 }
 
-/// In the order they start. The fork server is first, so that it loads while the database opens.
+impl Drop for Tree {
+    fn drop(&mut self) {
+        if let Some(presence) = &self.presence {
+            presence.withdraw();
+        }
+    }
+}
+
+/// In the order they start.
 fn services(supervisor: &Arc<Supervisor>, socket: Option<Arc<Socket>>) -> Vec<Supervised> {
     let Supervisor { store, launcher, admission, approvals, gateway, listener, .. } = &**supervisor;
     let listening = (Arc::clone(supervisor), socket);

@@ -24,6 +24,7 @@ pub struct Supervised {
     pub backoff: Backoff,
     start: Box<Start>,
     describe: Box<Ask>,
+    give_up: Box<dyn Fn() + Send + Sync>,
 }
 
 impl Supervised {
@@ -32,6 +33,7 @@ impl Supervised {
         A: Actor<Msg: Describe, Arguments: Clone + Sync>,
     {
         let (name, started, asked) = (service.name(), service.clone(), service.clone());
+        let abandoned = service.clone();
         let start = move |root| {
             let (service, arguments) = (started.clone(), arguments.clone());
             async move {
@@ -56,12 +58,17 @@ impl Supervised {
             backoff: Backoff::default(),
             start: Box::new(start),
             describe: Box::new(describe),
+            give_up: Box::new(move || abandoned.give_up()),
         }
     }
 
     pub async fn start(&mut self, root: ActorCell) -> Result<(), Error> {
         self.actor = Some((self.start)(root).await?);
         Ok(())
+    }
+
+    pub fn give_up(&self) {
+        (self.give_up)();
     }
 
     pub fn describe(&self) -> BoxFuture<'static, Node> {

@@ -10,16 +10,17 @@ use brood_protocol::api::{
 use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort, SupervisionEvent};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::finish::finish;
 use super::lifecycle::{Effect, Input, Lifecycle};
 use super::opening::Opening;
 use super::outcome::Outcome;
 use super::plan::Plan;
 use super::seat::Seat;
 use super::worker::Worker;
-use super::{Adoption, Children, RunHandle, worktree};
+use super::{Adoption, Children, RunHandle};
 use crate::admission::{Claim, Pool, Slot};
 use crate::approvals::{Answer, Request};
-use crate::broker::Tenant;
+use crate::places::Project;
 use crate::service::{Describe, later};
 
 pub struct RunActor;
@@ -218,7 +219,14 @@ impl Live {
         let is_shared = max_running == self.run.view.shared_max_running;
         let pool =
             if is_shared { Pool::Shared } else { Pool::Session(self.run.session.id.clone()) };
-        Claim { pool, max_running, returning: false }
+        let Project { root, .. } = &self.run.session.project;
+        let user_limits = self.run.view.user_max_running;
+        let across_supervisors = [
+            user_limits.project.map(|most| (format!("runs in {}", root.display()), most)),
+            user_limits.global.map(|most| ("runs".to_owned(), most)),
+        ];
+        let across_supervisors = across_supervisors.into_iter().flatten().collect();
+        Claim { pool, max_running, across_supervisors, returning: false }
     }
 
     fn set_timer(&mut self) {
@@ -234,32 +242,9 @@ impl Live {
         }
     }
 
-    /// The actor stops only once the result is stored, so a parent ends after its children.
     fn end(&mut self, outcome: Outcome) {
-        let run = Arc::clone(&self.run);
-        let worker = self.worker.take();
         let children = self.children.ended();
-        tokio::spawn(async move {
-            if let Some(worker) = worker {
-                worker.finish().await;
-            }
-            if run.charter.snapshot.load_mcp {
-                run.session.supervisor.broker.release(Tenant::Run(run.id.clone())).await;
-            }
-            children.await;
-            run.inbox.close();
-            // Boxed, since few runs have one and every run has this task.
-            Box::pin(worktree::close(&run)).await;
-            let mut result = run.record();
-            outcome.conclude(&mut result);
-            let result = run.recorder.end(result).await;
-            run.session.supervisor.runs.remove_if(&run.id, |_, live| Arc::ptr_eq(live, &run));
-            run.result.set(result).ok();
-            if let Some(parent) = &run.parent {
-                parent.inbox.wake();
-            }
-            run.actor().stop(None);
-        });
+        tokio::spawn(finish(Arc::clone(&self.run), self.worker.take(), children, outcome));
     }
 
     fn describe(&self) -> Described {

@@ -47,7 +47,9 @@ impl Children {
     /// Stops them all, and refuses new ones.
     pub fn stop(&mut self, reason: StopReason) {
         self.is_stopping = true;
-        self.live.values().for_each(|run| run.stop(reason));
+        for run in self.live.values() {
+            run.cancel(reason);
+        }
     }
 
     pub fn observe(&mut self, event: &SupervisionEvent) {

@@ -3,10 +3,11 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
-use brood_protocol::api::{Ancestor, EntryKind, EventKind, Run, RunId, Usage};
+use brood_protocol::api::{Ancestor, EntryKind, EventKind, Run, RunId, StopReason, Usage};
 use parking_lot::Mutex;
 use ractor::ActorRef;
 use tokio::sync::SetOnce;
+use tokio_util::sync::CancellationToken;
 
 use super::actor::RunMessage;
 use super::budget::Budget;
@@ -38,6 +39,8 @@ pub struct RunHandle {
     pub(super) record: Mutex<Run>,
     pub(super) actor: OnceLock<ActorRef<RunMessage>>,
     pub(super) result: SetOnce<Run>,
+    /// Someone waits for it to stop, so its last steps must not take long.
+    pub(super) cancelled: CancellationToken,
 }
 
 impl RunHandle {
@@ -69,6 +72,7 @@ impl RunHandle {
             record: Mutex::new(record),
             actor: OnceLock::new(),
             result: SetOnce::new(),
+            cancelled: parent.run().map_or_else(Default::default, |it| it.cancelled.child_token()),
         })
     }
 
@@ -130,6 +134,12 @@ impl RunHandle {
     /// Stops the run and its descendants, without waiting.
     pub fn stop(&self, outcome: impl Into<Outcome>) {
         self.tell(RunMessage::Input(Input::Stop(outcome.into())));
+    }
+
+    /// Stops it for someone who waits until it has.
+    pub fn cancel(&self, reason: StopReason) {
+        self.cancelled.cancel();
+        self.stop(reason);
     }
 
     /// Its result, once that is stored and every process of its tree is gone.

@@ -1,6 +1,7 @@
 //! Holds a stored run, so that it never has two owners.
 
-use brood_protocol::api::{Error, ErrorCode, RunId};
+use brood_protocol::api::{Error, ErrorCode, RunId, SupervisorId};
+use tokio::sync::oneshot;
 
 use crate::store::{self, Store};
 use crate::supervisor::Supervisor;
@@ -8,22 +9,28 @@ use crate::supervisor::Supervisor;
 /// This supervisor's hold on an ended run, given up on drop.
 pub struct Lease {
     run: RunId,
+    owner: SupervisorId,
     store: Option<Store>,
 }
 
 impl Lease {
     pub async fn take(supervisor: &Supervisor, id: &RunId) -> Result<Self, Error> {
-        supervisor.store.recover().await?;
+        supervisor.recover().await?;
+        let (run, owner) = (id.clone(), supervisor.id.clone());
+        let take = move |db: &_| store::runs::take(db, &run, &owner);
         let (run, owner, store) = (id.clone(), supervisor.id.clone(), supervisor.store.clone());
-        // Made inside the change, so that it is given up even if nobody waits for it any more.
-        let taken = supervisor.store.commit(move |db| {
-            Ok(store::runs::take(db, &run, &owner)?.then(|| Self { run, store: Some(store) }))
+        let (give, given) = oneshot::channel();
+        // The lease is made as the change commits, so that it is given up even if nobody waits.
+        supervisor.store.attempt(take, move |is_taken| {
+            let lease = |is_taken: bool| is_taken.then(|| Self { run, owner, store: Some(store) });
+            give.send(is_taken.map(lease)).ok();
         });
+        supervisor.store.hurry();
         let busy = || {
             ErrorCode::RunActive
                 .with(format!("{id} has not ended; wait for it, steer it or cancel it"))
         };
-        taken.await?.ok_or_else(busy)
+        given.await.map_err(|error| ErrorCode::StorageFailed.with(error))??.ok_or_else(busy)
     }
 
     /// The run is live again, and its end will give the hold up.
@@ -35,8 +42,9 @@ impl Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         if let Some(store) = self.store.take() {
-            let run = self.run.clone();
-            store.write(move |db| store::runs::release(db, &run), drop);
+            let (run, owner) = (self.run.clone(), self.owner.clone());
+            let release = move |db: &_| store::runs::release(db, &run, &owner);
+            store.write(&self.run.as_str().into(), release, drop);
         }
     }
 }

@@ -20,6 +20,6 @@ pub async fn find(supervisor: &Supervisor, id: &RunId) -> Result<Run, Error> {
     if run.state == RunState::Ended {
         return Ok(run);
     }
-    supervisor.store.recover().await?;
+    supervisor.recover().await?;
     read().await
 }

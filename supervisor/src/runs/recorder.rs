@@ -1,27 +1,31 @@
 //! Writes one run's events, transcript and record.
 //!
-//! After one write fails, no later one is made, so that what is stored has no gap in it.
+//! What is stored never has a gap. Writes that a full disk postpones stay in order, and after one
+//! that is dropped, only the result is written.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use brood_protocol::api::{Entry, EntryId, EntryKind, Error, ErrorCode, EventKind, Run, RunId};
 use parking_lot::Mutex;
 use rusqlite::Connection;
 use tokio::sync::{SetOnce, oneshot};
+use tokio_util::sync::CancellationToken;
 
 use super::outcome::Outcome;
 use crate::now;
 use crate::sessions::{Journal, Origin};
-use crate::store::{self, Sql};
+use crate::store::{self, Sequence, Sql, WriteFailure};
 use crate::telemetry::RunTrace;
 
 pub struct Recorder {
     run: RunId,
+    sequence: Sequence,
     origin: Origin,
     journal: Arc<Journal>,
     pub trace: RunTrace,
     tip: Mutex<Tip>,
-    failure: Arc<SetOnce<Error>>,
+    failures: Arc<Failures>,
 }
 
 /// Where a transcript grows.
@@ -33,16 +37,48 @@ pub struct Tip {
     pub leaf: Option<EntryId>,
 }
 
+#[derive(Default)]
+struct Failures {
+    first: SetOnce<Error>,
+    has_gap: AtomicBool,
+}
+
+impl Failures {
+    /// Notes the outcome of a write, and gives the first failure so far.
+    fn note<T>(&self, outcome: Result<T, WriteFailure>) -> Result<(), Error> {
+        if let Err(failure) = outcome {
+            self.has_gap.fetch_or(matches!(failure, WriteFailure::Dropped(_)), Ordering::Relaxed);
+            self.first.set(failure.into()).ok();
+        }
+        self.first.get().cloned().map_or(Ok(()), Err)
+    }
+
+    /// `change`, which is left out once there is a gap. It says whether it was made.
+    fn unless_gap<C: Fn(&Connection) -> Sql>(
+        self: &Arc<Self>,
+        change: C,
+    ) -> impl Fn(&Connection) -> Sql<bool> + use<C> {
+        let failures = Arc::clone(self);
+        move |db| {
+            if failures.has_gap.load(Ordering::Relaxed) {
+                return Ok(false);
+            }
+            change(db).map(|()| true)
+        }
+    }
+}
+
 impl Recorder {
     pub fn new(run: &Run, journal: Arc<Journal>, tip: Tip, parent: Option<&Self>) -> Self {
         let origin = Origin { run: Some(run.run_id.clone()), parent: run.parent_run_id.clone() };
         Self {
             run: run.run_id.clone(),
+            sequence: run.run_id.as_str().into(),
             origin,
             journal,
             trace: RunTrace::begin(run, parent.map(|parent| &parent.trace)),
             tip: Mutex::new(tip),
-            failure: Arc::default(),
+            failures: Arc::default(),
         }
     }
 
@@ -59,9 +95,13 @@ impl Recorder {
     pub fn event_with(
         &self,
         event: EventKind,
-        change: impl FnOnce(&Connection) -> Sql + Send + 'static,
+        change: impl Fn(&Connection) -> Sql + Send + 'static,
     ) {
-        self.record(event, &self.failure, change, drop);
+        self.trace.observe(&event);
+        let failures = Arc::clone(&self.failures);
+        let change = self.failures.unless_gap(change);
+        let is_stored = move |outcome| failures.note(outcome).is_ok();
+        self.journal.record(Some(&self.sequence), &self.origin, event, change, is_stored);
     }
 
     /// Adds an entry to the active branch.
@@ -75,74 +115,81 @@ impl Recorder {
         entry
     }
 
-    pub fn write(&self, change: impl FnOnce(&Connection) -> Sql + Send + 'static) {
-        let (before, after) = (Arc::clone(&self.failure), Arc::clone(&self.failure));
-        self.journal.store.write(
-            move |db| if before.initialized() { Ok(()) } else { change(db) },
-            move |outcome| drop(first_failure(&after, outcome)),
-        );
+    pub fn write(&self, change: impl Fn(&Connection) -> Sql + Send + 'static) {
+        let failures = Arc::clone(&self.failures);
+        let done = move |outcome| drop(failures.note(outcome));
+        self.journal.store.write(&self.sequence, self.failures.unless_gap(change), done);
     }
 
     /// Returns when all that was written so far is committed.
     pub async fn commit(&self) -> Result<(), Error> {
-        first_failure(&self.failure, self.journal.store.commit(|_| Ok(())).await)
+        let (done, committed) = oneshot::channel();
+        self.journal.store.write(&self.sequence, |_| Ok(()), |outcome| drop(done.send(outcome)));
+        self.journal.store.hurry();
+        self.failures.note(committed.await.map_err(|error| ErrorCode::StorageFailed.with(error))?)
     }
 
     /// Returns when a write has failed.
     pub async fn failed(&self) -> Error {
-        self.failure.wait().await.clone()
+        self.failures.first.wait().await.clone()
     }
 
-    /// Stores and publishes a result. If it cannot be stored whole, the run has failed.
-    pub async fn end(&self, mut result: Run) -> Run {
-        if let Err(error) = self.store_result(&result, &self.failure).await {
-            Outcome::from(error).conclude(&mut result);
-            if self.store_result(&result, &Arc::default()).await.is_err() {
-                self.stream(EventKind::RunEnded { result: Box::new(result.clone()) });
-            }
-        }
-        result
-    }
+    /// Stores and publishes a result. If the run cannot be stored whole now, it has failed.
+    ///
+    /// `tell` gets the final result after one attempt, and this returns once that is stored.
+    pub async fn end(&self, mut result: Run, tell: impl FnOnce(Run)) {
+        let Err(error) = self.attempt_end(&result).await else { return tell(result) };
+        Outcome::from(error).conclude(&mut result);
 
-    async fn store_result(&self, result: &Run, failure: &Arc<SetOnce<Error>>) -> Result<(), Error> {
-        let (event, row) =
-            (EventKind::RunEnded { result: Box::new(result.clone()) }, result.clone());
-        let (done, stored) = oneshot::channel();
-        self.record(
-            event,
-            failure,
-            move |db| store::runs::end(db, &row),
-            |outcome| drop(done.send(outcome)),
+        let (done, attempted) = oneshot::channel();
+        let stored = CancellationToken::new();
+        let (row, until_stored) = (result.clone(), stored.clone().drop_guard());
+        let change = move |db: &Connection| {
+            // The store drops this closure when it has no more use for it.
+            let _held = &until_stored;
+            store::runs::end(db, &row).map(|()| true)
+        };
+        // Subscribers wait for this event, so they get it even before there is room to store it.
+        let is_published = move |_| {
+            done.send(()).ok();
+            true
+        };
+        self.journal.record(
+            Some(&self.sequence),
+            &self.origin,
+            ended(&result),
+            change,
+            is_published,
         );
+        self.journal.store.hurry();
+        attempted.await.ok();
+        tell(result);
+        stored.cancelled().await;
+    }
+
+    async fn attempt_end(&self, result: &Run) -> Result<(), Error> {
+        let event = ended(result);
+        self.trace.observe(&event);
+        let (row, failures) = (result.clone(), Arc::clone(&self.failures));
+        let change = move |db: &Connection| {
+            if failures.first.initialized() {
+                return Ok(false);
+            }
+            store::runs::end(db, &row).map(|()| true)
+        };
+        let (done, stored) = oneshot::channel();
+        let failures = Arc::clone(&self.failures);
+        self.journal.record(None, &self.origin, event, change, move |outcome| {
+            let outcome = failures.note(outcome);
+            let is_stored = outcome.is_ok();
+            done.send(outcome).ok();
+            is_stored
+        });
         self.journal.store.hurry();
         stored.await.map_err(|error| ErrorCode::StorageFailed.with(error))?
     }
-
-    fn record(
-        &self,
-        event: EventKind,
-        failure: &Arc<SetOnce<Error>>,
-        change: impl FnOnce(&Connection) -> Sql + Send + 'static,
-        done: impl FnOnce(Result<(), Error>) + Send + 'static,
-    ) {
-        self.trace.observe(&event);
-        let (before, after) = (Arc::clone(failure), Arc::clone(failure));
-        let change = move |db: &Connection| {
-            if before.initialized() { Ok(false) } else { change(db).map(|()| true) }
-        };
-        self.journal.record(&self.origin, event, change, move |outcome| {
-            let outcome = first_failure(&after, outcome);
-            let is_stored = outcome.is_ok();
-            done(outcome);
-            is_stored
-        });
-    }
 }
 
-/// Notes the outcome of a write, and gives the first failure so far.
-fn first_failure(failure: &SetOnce<Error>, outcome: Result<(), Error>) -> Result<(), Error> {
-    if let Err(error) = outcome {
-        failure.set(error).ok();
-    }
-    failure.get().cloned().map_or(Ok(()), Err)
+fn ended(result: &Run) -> EventKind {
+    EventKind::RunEnded { result: Box::new(result.clone()) }
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use brood_protocol::Content;
-use brood_protocol::api::{Entry, EntryKind, Error, ErrorCode, Run, RunResume, RunState};
+use brood_protocol::api::{Entry, EntryId, EntryKind, Error, ErrorCode, Run, RunResume, RunState};
 use serde_json::json;
 
 use super::attachments::Attachments;
@@ -26,11 +26,17 @@ pub async fn resume(parent: Parent<'_>, order: RunResume) -> Result<Arc<RunHandl
     check_standing(parent, &find(supervisor, &id).await?)?;
     let lease = Lease::take(supervisor, &id).await?;
     let stored = supervisor.store.read(move |db| store::runs::load(db, &id)).await?;
-    let store::runs::Stored { record, mut charter, entries, children } = stored;
+    let store::runs::Stored { record, mut charter, entries, last_entry: last, children } = stored;
 
-    let last = entries.last().map_or(0, |entry| entry.id);
     let leaf = order.entry_id.map_or(last, |entry| history::with_first_pick(&entries, entry));
     let mut entries = history::branch(entries, leaf);
+    if let Some(lost) = missing_entry(&entries, leaf).filter(|lost| *lost <= last) {
+        let message = format!(
+            "entry {lost} of {} cannot be read; `--from` can resume it from an earlier one",
+            order.run_id
+        );
+        return Err(ErrorCode::StorageFailed.with(message));
+    }
     let no_entry = || {
         ErrorCode::InvalidParams
             .with(format!("{} has no entry {leaf}; see `brood logs`", order.run_id))
@@ -97,6 +103,11 @@ pub async fn resume(parent: Parent<'_>, order: RunResume) -> Result<Arc<RunHandl
     parent
         .adopt(Plan { run, request, past: Some((lease, entries)), additions, notices: Vec::new() })
         .await
+}
+
+/// The entry at which the way from `leaf` up to the root breaks off, if it does.
+fn missing_entry(branch: &[Entry], leaf: EntryId) -> Option<EntryId> {
+    branch.first().map_or(Some(leaf).filter(|leaf| *leaf > 0), |first| first.parent_id)
 }
 
 fn check_standing(parent: Parent<'_>, run: &Run) -> Result<(), Error> {

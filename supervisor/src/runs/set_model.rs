@@ -39,7 +39,7 @@ pub async fn set_model(supervisor: &Supervisor, order: RunSetModel) -> Result<Ru
     }
 
     match supervisor.live_run(&run.run_id) {
-        Some(live) if live.record().state != RunState::Stopping => {
+        Some(live) if !matches!(live.record().state, RunState::Stopping | RunState::Ended) => {
             live.set_model(Arc::new(model));
             return live.recorder.commit().await.map(|()| live.record());
         }
@@ -70,7 +70,7 @@ pub async fn set_model(supervisor: &Supervisor, order: RunSetModel) -> Result<Ru
             &serde_json::to_string(&entry).expect("an entry serializes"),
         )?;
         let run = Run {
-            choice,
+            choice: choice.clone(),
             ..store::runs::get(db, &id)?.ok_or(rusqlite::Error::QueryReturnedNoRows)?
         };
         store::runs::save(db, &run).map(|()| run)

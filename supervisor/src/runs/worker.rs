@@ -22,6 +22,9 @@ use crate::places::claim_directory;
 /// How long a keeper may take to say why its child's link closed.
 const CAUSE_PATIENCE: Duration = Duration::from_secs(1);
 
+/// How long a stop waits for a launch, as when the fork server is suspended or keeps failing.
+const LAUNCH_PATIENCE: Duration = Duration::from_secs(1);
+
 /// Doubled for each further restart of a child that crashed.
 const FIRST_RESTART_DELAY: Duration = Duration::from_millis(100);
 
@@ -66,8 +69,16 @@ async fn work(run: Arc<RunHandle>, entries: Vec<Entry>, seat: Seat, stop: Cancel
         }
     }
     for restarts in 0.. {
-        // A launch is brief, and is not cut short: only its result can say when its keeper is gone.
-        let (mut link, mut kept) = match launch(&run).await {
+        // A stop lets a launch finish, since only its result can say when its keeper is gone.
+        let stuck = async {
+            stop.cancelled().await;
+            sleep(LAUNCH_PATIENCE).await;
+        };
+        let launched = tokio::select! {
+            launched = launch(&run) => launched,
+            () = stuck => return,
+        };
+        let (mut link, mut kept) = match launched {
             Ok(launched) => launched,
             Err(error) => return run.stop(error),
         };

@@ -11,6 +11,7 @@ use crate::broker::Tenant;
 use crate::runs::{Adoption, Children};
 use crate::service::{Describe, later};
 use crate::store;
+use crate::supervisor::Supervisor;
 
 pub struct SessionActor;
 
@@ -99,18 +100,15 @@ impl Drop for Open {
     fn drop(&mut self) {
         let (session, runs) = (Arc::clone(&self.session), self.runs.ended());
         tokio::spawn(async move {
+            let _closed = session.closed.clone().drop_guard();
+            let Supervisor { broker, store, sessions, .. } = &*session.supervisor;
             runs.await;
-            session.supervisor.broker.release(Tenant::Session(session.id.clone())).await;
+            broker.release(Tenant::Session(session.id.clone())).await;
             let (id, last_seq) = (session.id.clone(), session.journal.close());
-            let closed = session
-                .supervisor
-                .store
-                .commit(move |db| store::sessions::close(db, &id, last_seq));
-            if let Err(error) = closed.await {
-                tracing::warn!("{error}");
-            }
-            session.supervisor.sessions.remove(&session.id);
-            session.closed.cancel();
+            let close = move |db: &_| store::sessions::close(db, &id, last_seq);
+            store.write(&session.id.as_str().into(), close, drop);
+            store.settle().await;
+            sessions.remove(&session.id);
         });
     }
 }

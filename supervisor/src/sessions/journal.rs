@@ -3,14 +3,14 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use brood_protocol::api::{EVENT_METHOD, Error, Event, EventKind, RunId, SessionId, rpc};
+use brood_protocol::api::{EVENT_METHOD, Event, EventKind, RunId, SessionId, rpc};
 use parking_lot::Mutex;
 use rusqlite::Connection;
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::sync::mpsc;
 
 use crate::now;
-use crate::store::{self, Sql, Store};
+use crate::store::{self, Sequence, Sql, Store, WriteFailure};
 
 /// A subscriber that falls this far behind is dropped, and catches up from the database.
 const BACKLOG: usize = 16_384;
@@ -79,13 +79,14 @@ impl Journal {
     }
 
     /// Stores an event together with `change`, and then publishes it. It is not stored if `change`
-    /// gives false, nor published if `done` does.
+    /// gives false, nor published if `done` does. With no `sequence`, it is attempted only once.
     pub fn record(
         self: &Arc<Self>,
+        sequence: Option<&Sequence>,
         origin: &Origin,
         kind: EventKind,
-        change: impl FnOnce(&Connection) -> Sql<bool> + Send + 'static,
-        done: impl FnOnce(Result<(), Error>) -> bool + Send + 'static,
+        change: impl Fn(&Connection) -> Sql<bool> + Send + 'static,
+        done: impl FnOnce(Result<(), WriteFailure>) -> bool + Send + 'static,
     ) {
         let seq = {
             let mut state = self.state.lock();
@@ -94,25 +95,26 @@ impl Journal {
             state.last_seq
         };
         let json: Arc<RawValue> = event(&self.session, seq, origin, kind).into();
-        let (journal, session, stored) =
-            (Arc::clone(self), self.session.clone(), Arc::clone(&json));
-        self.store.write(
-            move |db| {
-                if change(db)? {
-                    store::events::insert(db, &session, seq, stored.get())
-                } else {
-                    Ok(())
-                }
-            },
-            move |outcome| {
-                let held =
-                    if done(outcome) { Held::Ready { json, is_delta: false } } else { Held::Void };
-                let mut state = journal.state.lock();
-                let place = seq - state.published() - 1;
-                state.held[place as usize] = held;
-                state.release();
-            },
-        );
+        let (session, stored) = (self.session.clone(), Arc::clone(&json));
+        let insert = move |db: &Connection| {
+            if change(db)? {
+                store::events::insert(db, &session, seq, stored.get())?;
+            }
+            Ok(())
+        };
+        let journal = Arc::clone(self);
+        let publish = move |outcome| {
+            // Locked first, since whoever `done` wakes may close the journal.
+            let mut state = journal.state.lock();
+            let place = seq - state.published() - 1;
+            state.held[place as usize] =
+                if done(outcome) { Held::Ready { json, is_delta: false } } else { Held::Void };
+            state.release();
+        };
+        match sequence {
+            Some(sequence) => self.store.write(sequence, insert, publish),
+            None => self.store.attempt(insert, publish),
+        }
     }
 
     /// Gives the `seq` that is published so far, and all that follows it. `None` once closed.

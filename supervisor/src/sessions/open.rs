@@ -18,6 +18,17 @@ pub async fn open(
     owner: &Owner,
     params: SessionOpen,
 ) -> Result<SessionId, Error> {
+    // A task of its own, so that a caller that leaves cannot strand a session that is stored as open.
+    let (supervisor, owner) = (Arc::clone(supervisor), Arc::clone(owner));
+    let opening = tokio::spawn(async move { open_to_the_end(&supervisor, &owner, params).await });
+    opening.await.map_err(|error| ErrorCode::Internal.with(error))?
+}
+
+async fn open_to_the_end(
+    supervisor: &Arc<Supervisor>,
+    owner: &Owner,
+    params: SessionOpen,
+) -> Result<SessionId, Error> {
     let SessionOpen { cwd, model, thinking, read_only, detached, settings, session_id } = params;
     let project = Project::around(&cwd)?;
     let settings = Arc::new(Settings::from_json(settings, &project.cwd)?);
@@ -62,8 +73,16 @@ pub async fn open(
         actor: OnceLock::new(),
         closed: CancellationToken::new(),
     });
-    supervisor.root.call(|reply| RootMessage::Adopt(session, reply)).await??;
-    Ok(id)
+    let adopted = supervisor.root.call(|reply| RootMessage::Adopt(session, reply)).await.flatten();
+    if adopted.is_err() {
+        let (key, by) = (id.clone(), supervisor.id.clone());
+        supervisor.store.write(
+            &id.as_str().into(),
+            move |db| sessions::release(db, &key, &by),
+            drop,
+        );
+    }
+    adopted.map(|()| id)
 }
 
 async fn take_over(
@@ -88,7 +107,7 @@ async fn claim(
     id: SessionId,
     terms: Terms,
 ) -> Result<(Terms, u64), Error> {
-    supervisor.store.recover().await?;
+    supervisor.recover().await?;
     let by = supervisor.id.clone();
     let claim = supervisor.store.commit(move |db| {
         Ok(match sessions::get(db, &id)? {
@@ -97,7 +116,7 @@ async fn claim(
                 Err(ErrorCode::NotOwner.with(format!("{id} is open elsewhere; see `brood status`")))
             }
             Some(stored) => {
-                let terms = terms.or(stored.terms);
+                let terms = terms.clone().or(stored.terms);
                 sessions::open(db, &id, &terms, &by)?;
                 Ok((terms, stored.last_seq))
             }

@@ -36,7 +36,7 @@ impl Subscription {
         let (published, live) = match &journal {
             Some(journal) => journal.attach(wants_deltas),
             None => {
-                store.recover().await?;
+                supervisor.recover().await?;
                 let id = session.clone();
                 let unknown =
                     || ErrorCode::UnknownSession.with(format!("there is no session {session}"));

@@ -3,7 +3,7 @@
 use brood_protocol::api::{Entry, EntryId, RunId};
 use rusqlite::{Connection, params};
 
-use super::{Json, Page, Sql};
+use super::{Page, Sql, readable};
 
 pub fn insert(db: &Connection, run: &RunId, id: EntryId, entry: &str) -> Sql {
     let mut insert = db.prepare_cached("INSERT INTO entries VALUES (?, ?, ?)")?;
@@ -17,7 +17,7 @@ pub fn after(db: &Connection, run: &RunId, after: EntryId, limit: usize) -> Sql<
 
 pub fn all(db: &Connection, run: &RunId) -> Sql<Vec<Entry>> {
     let mut query = db.prepare_cached("SELECT entry FROM entries WHERE run_id = ? ORDER BY id")?;
-    query.query_map([run.as_str()], |row| row.get(0).map(|Json(entry)| entry))?.collect()
+    readable(query.query([run.as_str()])?)
 }
 
 pub fn last_id(db: &Connection, run: &RunId) -> Sql<EntryId> {

@@ -3,91 +3,137 @@
 //! Each table's SQL is in the file of its name, as plain functions of a connection.
 
 mod actor;
+mod carry_over;
+mod database;
 pub mod entries;
 pub mod events;
 pub mod favorites;
 pub mod grants;
 pub mod pruning;
-mod recovery;
+mod queue;
+pub mod recovery;
+mod rows;
 pub mod runs;
-mod schema;
 pub mod sessions;
 pub mod trust;
+mod writer;
 
 use std::sync::Arc;
 
-use actor::Write;
 pub use actor::{StoreActor, StoreMessage};
-use brood_protocol::api::{Error, ErrorCode};
+use brood_protocol::api::Error;
+use database::{Reader, failure};
 use parking_lot::Mutex;
+pub use queue::WriteFailure;
+use queue::{Queue, Write};
+pub use rows::Page;
+use rows::{Json, readable, signed};
 use rusqlite::Connection;
-use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
+use writer::Writer;
 
+use crate::panics;
 use crate::places::Places;
+use crate::presence::Presence;
 use crate::service::Service;
 
-/// A page of rows stops growing at this many bytes.
-const PAGE_BYTES: usize = 4 << 20;
-
 pub type Sql<T = ()> = rusqlite::Result<T>;
+
+/// Names writes that must be stored in order: those of one run, or of one session.
+pub type Sequence = Arc<str>;
 
 #[derive(Clone)]
 pub struct Store {
     pub service: Service<StoreMessage>,
-    places: Arc<Places>,
-    /// Opened on first use. In WAL mode it never waits for a writer.
-    reader: Arc<Mutex<Option<Connection>>>,
+    shared: Arc<Shared>,
+}
+
+/// It outlives any one actor, so that a restart loses no write.
+struct Shared {
+    places: Places,
+    queue: Queue,
+    writer: Mutex<Writer>,
+    /// Whether another process has kept the writer waiting for a second or more.
+    is_locked_out: watch::Sender<bool>,
+    reader: Reader,
     /// Keeps reads in order, and on one thread at a time.
-    read_queue: Arc<tokio::sync::Mutex<()>>,
+    read_queue: tokio::sync::Mutex<()>,
+    /// Trust is read on the runtime's thread, so it must never wait behind a long read.
+    trust_reader: Reader,
 }
 
 impl Store {
-    pub fn new(places: Places) -> Self {
-        Self {
-            service: Service::new("Store"),
-            places: Arc::new(places),
-            reader: Arc::default(),
-            read_queue: Arc::default(),
-        }
+    /// `presence` is that of the supervisor whose runs it stores, if there is one.
+    pub fn new(places: Places, presence: Option<Arc<Presence>>) -> Self {
+        let is_locked_out = watch::Sender::new(false);
+        let shared = Shared {
+            writer: Mutex::new(Writer::new(places.clone(), presence, is_locked_out.clone())),
+            places,
+            queue: Queue::default(),
+            is_locked_out,
+            reader: Reader::default(),
+            read_queue: tokio::sync::Mutex::default(),
+            trust_reader: Reader::default(),
+        };
+        Self { service: Service::new("Store"), shared: Arc::new(shared) }
     }
 
-    /// Queues a change. Changes are committed in order, and `done` is told exactly once.
-    pub fn write(
+    /// Creates or upgrades the database, and fails if this brood cannot use it.
+    pub async fn open(&self) -> Result<(), Error> {
+        let shared = Arc::clone(&self.shared);
+        panics::blocking(move || shared.writer.lock().open()).await?
+    }
+
+    /// Queues a change that must not be lost. If the disk is full, it is kept and stored later, with
+    /// all that follows it in its `sequence`. `done` is told how the first attempt went.
+    pub fn write<T: Send + 'static>(
         &self,
-        change: impl FnOnce(&Connection) -> Sql + Send + 'static,
-        done: impl FnOnce(Result<(), Error>) + Send + 'static,
+        sequence: &Sequence,
+        change: impl Fn(&Connection) -> Sql<T> + Send + 'static,
+        done: impl FnOnce(Result<T, WriteFailure>) + Send + 'static,
     ) {
-        self.service.cast(StoreMessage::Write(Write::new(change, done))).ok();
+        self.shared.queue.push(Write::new(Some(Arc::clone(sequence)), change, done));
+    }
+
+    /// Queues a change that is dropped if it cannot be stored now.
+    pub fn attempt<T: Send + 'static>(
+        &self,
+        change: impl Fn(&Connection) -> Sql<T> + Send + 'static,
+        done: impl FnOnce(Result<T, WriteFailure>) + Send + 'static,
+    ) {
+        self.shared.queue.push(Write::new(None, change, done));
     }
 
     /// Says that someone waits for what has been queued.
     pub fn hurry(&self) {
-        self.service.cast(StoreMessage::Hurry).ok();
+        self.shared.queue.hurry();
     }
 
-    /// Makes a change, and gives its value once it is committed.
+    /// Attempts a change, and gives its value once it is committed.
     pub async fn commit<T: Send + 'static>(
         &self,
-        change: impl FnOnce(&Connection) -> Sql<T> + Send + 'static,
+        change: impl Fn(&Connection) -> Sql<T> + Send + 'static,
     ) -> Result<T, Error> {
-        let ((give, given), (done, committed)) = (oneshot::channel(), oneshot::channel());
-        self.write(
-            move |db| change(db).map(|value| drop(give.send(value))),
-            move |outcome| drop(done.send(outcome)),
-        );
+        let (done, committed) = oneshot::channel();
+        self.attempt(change, |outcome| drop(done.send(outcome)));
         self.hurry();
-        committed.await.map_err(|error| self.failure(error))??;
-        given.await.map_err(|error| self.failure(error))
+        Ok(committed.await.map_err(|error| failure(&self.shared.places, error))??)
     }
 
-    /// Returns once a read would see all that was queued before.
+    /// Returns once a read would see all that was queued before, or that cannot be had for now.
     pub async fn settle(&self) {
-        if self.service.call(StoreMessage::IsBusy).await == Ok(true) {
-            self.commit(|_| Ok(())).await.ok();
+        if self.shared.queue.is_busy() {
+            tokio::select! {
+                biased;
+                _ = self.commit(|_| Ok(())) => {}
+                () = self.locked_out() => {}
+            }
         }
+    }
+
+    /// Returns if another process holds the write lock, and has for a while.
+    pub async fn locked_out(&self) {
+        self.shared.is_locked_out.subscribe().wait_for(|is_locked_out| *is_locked_out).await.ok();
     }
 
     /// Reads what has been committed.
@@ -95,94 +141,39 @@ impl Store {
         &self,
         query: impl FnOnce(&Connection) -> Sql<T> + Send + 'static,
     ) -> Result<T, Error> {
-        let (store, _turn) = (self.clone(), self.read_queue.lock().await);
-        let read = tokio::task::spawn_blocking(move || store.read_now(query));
-        read.await.map_err(|error| self.failure(error))?
-    }
-
-    /// Reads on this thread, for a query so small that changing threads would cost more.
-    fn read_now<T>(&self, query: impl FnOnce(&Connection) -> Sql<T>) -> Result<T, Error> {
-        let mut reader = self.reader.lock();
-        let db = reader.take().map_or_else(|| schema::open(&self.places), Ok)?;
-        query(reader.insert(db)).map_err(|error| self.failure(error))
-    }
-
-    /// Ends the runs of supervisors that have died, as interrupted.
-    pub async fn recover(&self) -> Result<(), Error> {
-        let places = Arc::clone(&self.places);
-        let dead = self.read(move |db| recovery::dead_owners(db, &places)).await?;
-        if dead.is_empty() {
-            return Ok(());
-        }
-        self.commit(move |db| dead.iter().try_for_each(|owner| recovery::interrupt(db, owner)))
-            .await
+        let _turn = self.shared.read_queue.lock().await;
+        let shared = Arc::clone(&self.shared);
+        panics::blocking(move || {
+            // A writer that is busy has just made the same check.
+            if let Some(mut writer) = shared.writer.try_lock() {
+                writer.follow_replacement().ok();
+            }
+            shared.reader.read(&shared.places, query)
+        })
+        .await?
     }
 
     /// Commits what is queued and closes the database, which makes it durable.
     pub async fn close(&self) {
-        self.settle().await;
-        self.reader.lock().take();
-        self.service.call(StoreMessage::Close).await.ok();
-    }
-
-    fn failure(&self, error: impl ToString) -> Error {
-        failure(&self.places, error)
-    }
-}
-
-fn failure(places: &Places, error: impl ToString) -> Error {
-    let (file, error) = (places.database(), error.to_string());
-    ErrorCode::StorageFailed.with(format!("cannot use the database {}: {error}", file.display()))
-}
-
-/// A column that holds JSON.
-struct Json<T>(T);
-
-impl<T: Serialize> ToSql for Json<T> {
-    fn to_sql(&self, column: Assign) -> Sql {
-        let text = serde_json::to_string(&self.0);
-        text.map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?
-            .into_sql(column)
-    }
-}
-
-impl<T: DeserializeOwned> FromSql for Json<T> {
-    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        serde_json::from_str(value.as_str()?).map(Self).map_err(FromSqlError::other)
-    }
-}
-
-/// Rows in order, and whether there are more after them.
-pub struct Page<T> {
-    /// Each with its key, which is the cursor for the rows that follow it.
-    pub rows: Vec<(u64, T)>,
-    pub more: bool,
-}
-
-impl<T: DeserializeOwned> Page<T> {
-    /// Takes a page from rows of a key and JSON.
-    fn of(mut found: rusqlite::Rows<'_>, limit: usize) -> Sql<Self> {
-        let (mut rows, mut bytes) = (Vec::new(), 0);
-        while let Some(row) = found.next()? {
-            if rows.len() >= limit || bytes >= PAGE_BYTES {
-                return Ok(Self { rows, more: true });
-            }
-            bytes += row.get_ref(1)?.as_bytes()?.len();
-            rows.push((row.get::<_, i64>(0)?.cast_unsigned(), row.get::<_, Json<T>>(1)?.0));
+        let shared = Arc::clone(&self.shared);
+        let closing = panics::blocking(move || {
+            shared.reader.close();
+            shared.trust_reader.close();
+            shared.flush();
+            shared.writer.lock().close();
+        });
+        tokio::select! {
+            _ = closing => {}
+            () = self.locked_out() => {}
         }
-        Ok(Self { rows, more: false })
-    }
-
-    pub fn next_cursor(&self) -> Option<u64> {
-        self.rows.last().filter(|_| self.more).map(|&(key, _)| key)
-    }
-
-    pub fn into_values(self) -> Vec<T> {
-        self.rows.into_iter().map(|(_, value)| value).collect()
     }
 }
 
-/// A number as SQLite holds it.
-fn signed(number: u64) -> i64 {
-    number.try_into().unwrap_or(i64::MAX)
+impl Shared {
+    /// Commits what is queued. It blocks for as long as another process holds the write lock.
+    fn flush(&self) {
+        let mut writer = self.writer.lock();
+        writer.commit(self.queue.take());
+        self.queue.finish(writer.has_backlog());
+    }
 }

@@ -1,70 +1,82 @@
 //! Removes old runs. Nothing else ever does.
+//!
+//! It goes in short transactions, since every supervisor's writes wait behind each one.
 
 use std::collections::BTreeSet;
 
-use brood_protocol::api::{Pruned, Run, RunId, RunPrune};
+use brood_protocol::api::{Error, Pruned, Run, RunId, RunPrune, SessionId, Timestamp};
 use rusqlite::Connection;
 
-use super::{Json, Sql, runs};
+use super::{Sql, Store, readable, runs};
 
-/// A tree goes whole or not at all, and stays while any of it is live or has a worktree on disk.
-pub fn prune(db: &Connection, order: &RunPrune) -> Sql<Pruned> {
-    let (mut pruned, mut sessions) = (Pruned::default(), BTreeSet::new());
-    for top in candidates(db, order)? {
+const TREES_PER_COMMIT: usize = 200;
+const PAGES_PER_COMMIT: usize = 4096;
+
+impl Store {
+    /// A tree goes whole or not at all, and stays while any of it is live or has a worktree on disk.
+    pub async fn prune(&self, order: RunPrune) -> Result<Pruned, Error> {
+        let ended_before = order.ended_before;
+        let tops = match order.run_id {
+            Some(id) => vec![id],
+            None => self.read(move |db| old_tops(db, ended_before)).await?,
+        };
+        let mut pruned = Pruned::default();
+        let mut sessions = BTreeSet::new();
+        for tops in tops.chunks(TREES_PER_COMMIT).map(<[_]>::to_vec) {
+            let removal = self.commit(move |db| remove_trees(db, &tops, ended_before)).await?;
+            pruned.removed += removal.pruned.removed;
+            pruned.kept.extend(removal.pruned.kept);
+            sessions.extend(removal.sessions);
+        }
+        for sessions in Vec::from_iter(sessions).chunks(TREES_PER_COMMIT).map(<[_]>::to_vec) {
+            self.commit(move |db| sessions.iter().try_for_each(|id| tidy_session(db, id))).await?;
+        }
+        while self.commit(give_space_back).await? == PAGES_PER_COMMIT {}
+        Ok(pruned)
+    }
+}
+
+#[derive(Default)]
+struct Removal {
+    pruned: Pruned,
+    /// Those that the removed runs were ever in.
+    sessions: Vec<SessionId>,
+}
+
+fn old_tops(db: &Connection, ended_before: Option<Timestamp>) -> Sql<Vec<RunId>> {
+    let mut query =
+        db.prepare("SELECT record FROM runs WHERE parent_id IS NULL AND owner IS NULL")?;
+    let tops: Vec<Run> = readable(query.query([])?)?;
+    Ok(tops.into_iter().filter(|it| !is_recent(it, ended_before)).map(|it| it.run_id).collect())
+}
+
+fn is_recent(run: &Run, ended_before: Option<Timestamp>) -> bool {
+    ended_before.zip(run.ended_at).is_some_and(|(before, ended)| ended >= before)
+}
+
+fn remove_trees(db: &Connection, tops: &[RunId], ended_before: Option<Timestamp>) -> Sql<Removal> {
+    let mut removal = Removal::default();
+    for top in tops {
         let tree = tree(db, top)?;
-        let is_recent =
-            |run: &Run| order.ended_before.is_some_and(|before| run.ended_at >= Some(before));
-        if tree.iter().any(is_recent) {
+        if tree.iter().any(|run| is_recent(run, ended_before)) {
             continue;
         }
-        let has_checkout =
-            |run: &Run| run.worktree.iter().flat_map(|it| &it.path).any(|path| path.exists());
-        let mut is_owned =
-            db.prepare_cached("SELECT 1 FROM runs WHERE id = ? AND owner IS NOT NULL")?;
-        if tree
-            .iter()
-            .any(|run| has_checkout(run) || is_owned.exists([run.run_id.as_str()]).unwrap_or(true))
-        {
-            pruned.kept.push(tree[0].run_id.clone());
+        if tree.iter().any(|run| is_in_use(db, run)) {
+            removal.pruned.kept.push(top.clone());
             continue;
         }
         for run in tree {
-            remove(db, &run.run_id)?;
-            sessions.insert(run.session_id);
-            pruned.removed += 1;
+            removal.sessions.extend(remove(db, &run.run_id)?);
+            removal.sessions.push(run.session_id);
+            removal.pruned.removed += 1;
         }
     }
-    let sql = "DELETE FROM earlier_sessions WHERE run_number NOT IN (SELECT number FROM runs) RETURNING session_id";
-    for earlier in db.prepare(sql)?.query_map([], |row| row.get::<_, String>(0))? {
-        sessions.insert(earlier?.into());
-    }
-    for session in sessions {
-        let sql = "DELETE FROM events WHERE session_id = ? AND event ->> 'runId' NOT IN (SELECT id FROM runs)";
-        db.prepare_cached(sql)?.execute([session.as_str()])?;
-    }
-    // Its `last_seq` goes with a session, so one that has any run or event left stays.
-    db.execute_batch(
-        "DELETE FROM sessions WHERE owner IS NULL AND last_seq > 0
-             AND NOT EXISTS (SELECT 1 FROM events WHERE session_id = sessions.id);
-         DELETE FROM grants WHERE session_id != '' AND session_id NOT IN (SELECT id FROM sessions);",
-    )?;
-    let mut vacuum = db.prepare("PRAGMA incremental_vacuum")?;
-    vacuum.query_map([], |_| Ok(()))?.collect::<Sql>().map(|()| pruned)
+    Ok(removal)
 }
 
-fn candidates(db: &Connection, order: &RunPrune) -> Sql<Vec<Run>> {
-    match &order.run_id {
-        Some(id) => runs::get(db, id).map(Vec::from_iter),
-        None => {
-            let mut query =
-                db.prepare("SELECT record FROM runs WHERE parent_id IS NULL AND owner IS NULL")?;
-            query.query_map([], |row| row.get(0).map(|Json(run)| run))?.collect()
-        }
-    }
-}
-
-fn tree(db: &Connection, top: Run) -> Sql<Vec<Run>> {
-    let (mut tree, mut visited) = (vec![top], 0);
+fn tree(db: &Connection, top: &RunId) -> Sql<Vec<Run>> {
+    let mut tree = Vec::from_iter(runs::get(db, top)?);
+    let mut visited = 0;
     while let Some(run) = tree.get(visited) {
         tree.extend(runs::children(db, &run.run_id)?);
         visited += 1;
@@ -72,13 +84,50 @@ fn tree(db: &Connection, top: Run) -> Sql<Vec<Run>> {
     Ok(tree)
 }
 
-fn remove(db: &Connection, run: &RunId) -> Sql {
-    let statements = [
+fn is_in_use(db: &Connection, run: &Run) -> bool {
+    let has_checkout = run.worktree.iter().flat_map(|it| &it.path).any(|path| path.exists());
+    let is_owned = db
+        .prepare_cached("SELECT 1 FROM runs WHERE id = ? AND owner IS NOT NULL")
+        .and_then(|mut query| query.exists([run.run_id.as_str()]));
+    has_checkout || is_owned.unwrap_or(true)
+}
+
+/// Gives the sessions that the run was in before its last.
+fn remove(db: &Connection, run: &RunId) -> Sql<Vec<SessionId>> {
+    let sql =
+        "DELETE FROM earlier_sessions WHERE run_number = (SELECT number FROM runs WHERE id = ?)
+               RETURNING session_id";
+    let earlier = db
+        .prepare_cached(sql)?
+        .query_map([run.as_str()], |row| row.get::<_, String>(0).map(SessionId::from))?
+        .collect();
+    for sql in [
         "DELETE FROM charters WHERE run_number = (SELECT number FROM runs WHERE id = ?)",
         "DELETE FROM entries WHERE run_id = ?",
         "DELETE FROM runs WHERE id = ?",
-    ];
-    statements
-        .into_iter()
-        .try_for_each(|sql| db.prepare_cached(sql)?.execute([run.as_str()]).map(drop))
+    ] {
+        db.prepare_cached(sql)?.execute([run.as_str()])?;
+    }
+    earlier
+}
+
+/// A session's `last_seq` goes with it, so one that has any event left stays.
+fn tidy_session(db: &Connection, session: &SessionId) -> Sql {
+    for sql in [
+        "DELETE FROM events WHERE session_id = ?1
+             AND iif(json_valid(event), event ->> 'runId', '') NOT IN (SELECT id FROM runs)",
+        "DELETE FROM sessions WHERE id = ?1 AND owner IS NULL AND last_seq > 0
+             AND NOT EXISTS (SELECT 1 FROM events WHERE session_id = ?1)",
+        "DELETE FROM grants WHERE session_id = ?1
+             AND NOT EXISTS (SELECT 1 FROM sessions WHERE id = ?1)",
+    ] {
+        db.prepare_cached(sql)?.execute([session.as_str()])?;
+    }
+    Ok(())
+}
+
+/// Gives the number of pages that it freed.
+fn give_space_back(db: &Connection) -> Sql<usize> {
+    let mut vacuum = db.prepare(&format!("PRAGMA incremental_vacuum({PAGES_PER_COMMIT})"))?;
+    vacuum.query_map([], |_| Ok(()))?.try_fold(0, |pages, freed| freed.map(|()| pages + 1))
 }

@@ -1,51 +1,43 @@
-//! Ends what a dead supervisor left unfinished.
+//! The rows that a dead supervisor left unfinished.
 
 use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 
 use brood_protocol::api::{Event, EventKind, Run, RunState, StopReason, SupervisorId};
-use rusqlite::{Connection, TransactionBehavior};
+use rusqlite::Connection;
 
 use super::{Sql, events, runs, sessions};
-use crate::launcher::Mark;
-use crate::places::Places;
-use crate::{now, presence};
+use crate::now;
 
 /// Subscribers may have seen deltas numbered past the last stored event. Numbering goes on from far
 /// enough ahead that none of them misses an event by asking for those `after` one.
 const UNSTORED_SEQS: u64 = 1_000_000_000;
 
-pub fn recover(db: &mut Connection, places: &Places) -> Sql {
-    for owner in dead_owners(db, places)? {
-        let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        interrupt(&transaction, &owner)?;
-        transaction.commit()?;
-    }
-    Ok(())
-}
-
-/// By the time this returns, their processes are gone too.
-pub fn dead_owners(db: &Connection, places: &Places) -> Sql<Vec<SupervisorId>> {
+/// The supervisors that hold a session or a run, dead or alive.
+pub fn owners(db: &Connection) -> Sql<Vec<SupervisorId>> {
     let sql = "SELECT owner FROM sessions WHERE owner IS NOT NULL
                UNION SELECT owner FROM runs WHERE owner IS NOT NULL";
     let mut query = db.prepare_cached(sql)?;
-    let owners = query.query_map([], |row| row.get::<_, String>(0).map(SupervisorId::from))?;
-    let mut owners = owners.collect::<Sql<Vec<_>>>()?;
-    owners.retain(|owner| !presence::is_alive(places, owner));
-    owners.iter().for_each(|owner| Mark::of(owner).stop_all());
-    Ok(owners)
+    query.query_map([], |row| row.get::<_, String>(0).map(SupervisorId::from))?.collect()
 }
 
+pub fn scratch_directories(db: &Connection, owner: &SupervisorId) -> Sql<Vec<PathBuf>> {
+    let sql = "SELECT charter ->> '$.snapshot.confinement.scratch'
+               FROM runs JOIN charters ON run_number = number WHERE owner = ? AND json_valid(charter)";
+    let mut query = db.prepare(sql)?;
+    let directories = query.query_map([owner.as_str()], |row| row.get::<_, String>(0))?;
+    Ok(directories.flatten().map(PathBuf::from).collect())
+}
+
+/// Ends a dead supervisor's runs as interrupted, and closes its sessions.
 pub fn interrupt(db: &Connection, owner: &SupervisorId) -> Sql {
     let held: HashSet<_> = sessions::owned_by(db, owner)?.into_iter().collect();
     let mut last_seqs = HashMap::new();
     for run in runs::owned_by(db, owner)? {
         // It was only held, as for a resume that had not begun.
         if run.state == RunState::Ended {
-            runs::release(db, &run.run_id)?;
             continue;
         }
-        // A keeper that was killed could not remove it.
-        std::fs::remove_dir_all(runs::scratch(db, &run.run_id)?).ok();
         let run = interrupted(db, run)?;
         runs::end(db, &run)?;
         // Only a session that the dead supervisor held is safe to add events to.
@@ -68,6 +60,8 @@ pub fn interrupt(db: &Connection, owner: &SupervisorId) -> Sql {
         let json = serde_json::to_string(&event).expect("an event serializes");
         events::insert(db, &event.session_id, seq, &json)?;
     }
+    // Also those whose rows cannot be read, or every later command would try again.
+    db.execute("UPDATE runs SET owner = NULL WHERE owner = ?", [owner.as_str()])?;
     for session in held {
         sessions::close(db, &session, events::last_seq(db, &session)?)?;
     }
@@ -76,10 +70,8 @@ pub fn interrupt(db: &Connection, owner: &SupervisorId) -> Sql {
 
 fn interrupted(db: &Connection, mut run: Run) -> Sql<Run> {
     // A run's row is not rewritten for each request that a descendant makes.
-    run.usage.tree = run.usage.own;
-    for child in runs::children(db, &run.run_id)? {
-        run.usage.tree += child.usage.tree;
-    }
+    run.usage.tree = runs::usage_below(db, &run.run_id)?;
+    run.usage.tree += run.usage.own;
     let reason = StopReason::SupervisorStopped;
     (run.state, run.ended_at) = (RunState::Ended, Some(now()));
     (run.status, run.stop_reason) = (Some(reason.status()), Some(reason));

@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use brood_protocol::api::{Entry, Run, RunId, RunList, SupervisorId};
+use brood_protocol::api::{Entry, EntryId, Run, RunId, RunList, SupervisorId, Usage};
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::{Json, Page, Sql, signed};
+use super::{Json, Page, Sql, readable, signed};
 use crate::runs::Charter;
 
 pub fn insert(db: &Connection, run: &Run, charter: &Charter, owner: &SupervisorId) -> Sql {
@@ -27,7 +27,35 @@ pub fn save(db: &Connection, run: &Run) -> Sql {
 /// Stores a result, and gives the run up.
 pub fn end(db: &Connection, run: &Run) -> Sql {
     let mut update = db.prepare_cached("UPDATE runs SET record = ?, owner = NULL WHERE id = ?")?;
-    update.execute(params![Json(run), run.run_id.as_str()]).map(drop)
+    update.execute(params![Json(run), run.run_id.as_str()])?;
+    if run.resumed_at.is_some() {
+        recount_ancestors(db, run.parent_run_id.clone())?;
+    }
+    Ok(())
+}
+
+/// Brings what a resumed run spent into the totals of its ended ancestors. A live one does that
+/// itself, as it ends.
+fn recount_ancestors(db: &Connection, mut next: Option<RunId>) -> Sql {
+    let mut ended = db.prepare_cached("SELECT record FROM runs WHERE id = ? AND owner IS NULL")?;
+    while let Some(id) = next
+        && let Some(mut ancestor) = readable::<Run>(ended.query([id.as_str()])?)?.pop()
+    {
+        ancestor.usage.tree = usage_below(db, &id)?;
+        ancestor.usage.tree += ancestor.usage.own;
+        save(db, &ancestor)?;
+        next = ancestor.parent_run_id;
+    }
+    Ok(())
+}
+
+/// What all the descendants of a run have spent.
+pub fn usage_below(db: &Connection, id: &RunId) -> Sql<Usage> {
+    let mut total = Usage::default();
+    for child in children(db, id)? {
+        total += child.usage.tree;
+    }
+    Ok(total)
 }
 
 /// Stores a run that is resumed, perhaps in another session.
@@ -54,15 +82,19 @@ pub fn take(db: &Connection, id: &RunId, owner: &SupervisorId) -> Sql<bool> {
     Ok(update.execute([owner.as_str(), id.as_str()])? > 0)
 }
 
-pub fn release(db: &Connection, id: &RunId) -> Sql {
-    db.prepare_cached("UPDATE runs SET owner = NULL WHERE id = ?")?.execute([id.as_str()]).map(drop)
+pub fn release(db: &Connection, id: &RunId, owner: &SupervisorId) -> Sql {
+    let mut update =
+        db.prepare_cached("UPDATE runs SET owner = NULL WHERE id = ? AND owner = ?")?;
+    update.execute([id.as_str(), owner.as_str()]).map(drop)
 }
 
 /// All that a resume needs.
 pub struct Stored {
     pub record: Run,
     pub charter: Charter,
+    /// Those that can be read.
     pub entries: Vec<Entry>,
+    pub last_entry: EntryId,
     pub children: Vec<Run>,
 }
 
@@ -74,6 +106,7 @@ pub fn load(db: &Connection, id: &RunId) -> Sql<Stored> {
         record,
         charter,
         entries: super::entries::all(db, id)?,
+        last_entry: super::entries::last_id(db, id)?,
         children: children(db, id)?,
     })
 }
@@ -105,15 +138,10 @@ pub fn list(db: &Connection, filter: &RunList, limit: usize) -> Sql<Page<Run>> {
 /// The unfinished runs of a supervisor, children before their parents.
 pub(super) fn owned_by(db: &Connection, owner: &SupervisorId) -> Sql<Vec<Run>> {
     let mut query = db.prepare("SELECT record FROM runs WHERE owner = ? ORDER BY number DESC")?;
-    query.query_map([owner.as_str()], |row| row.get(0).map(|Json(run)| run))?.collect()
+    readable(query.query([owner.as_str()])?)
 }
 
 pub(super) fn children(db: &Connection, parent: &RunId) -> Sql<Vec<Run>> {
     let mut query = db.prepare_cached("SELECT record FROM runs WHERE parent_id = ?")?;
-    query.query_map([parent.as_str()], |row| row.get(0).map(|Json(run)| run))?.collect()
-}
-
-pub(super) fn scratch(db: &Connection, id: &RunId) -> Sql<String> {
-    let sql = "SELECT charter ->> '$.snapshot.confinement.scratch' FROM runs JOIN charters ON run_number = number WHERE id = ?";
-    db.prepare_cached(sql)?.query_one([id.as_str()], |row| row.get(0))
+    readable(query.query([parent.as_str()])?)
 }

@@ -33,6 +33,12 @@ pub fn close(db: &Connection, id: &SessionId, last_seq: u64) -> Sql {
     update.execute(params![signed(last_seq), id.as_str()]).map(drop)
 }
 
+/// Gives up a session that was opened and never used.
+pub fn release(db: &Connection, id: &SessionId, owner: &SupervisorId) -> Sql {
+    let sql = "UPDATE sessions SET owner = NULL WHERE id = ? AND owner = ?";
+    db.prepare_cached(sql)?.execute([id.as_str(), owner.as_str()]).map(drop)
+}
+
 pub(super) fn owned_by(db: &Connection, owner: &SupervisorId) -> Sql<Vec<SessionId>> {
     let mut query = db.prepare("SELECT id FROM sessions WHERE owner = ?")?;
     query.query_map([owner.as_str()], |row| row.get::<_, String>(0).map(SessionId::from))?.collect()

@@ -3,20 +3,28 @@
 use std::path::{Path, PathBuf};
 
 use brood_protocol::api::Error;
-use rusqlite::types::FromSql;
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::{Json, Sql, Store};
+use super::{Json, Sql, Store, readable};
 use crate::trust::{Claim, Grants, Ledger};
 
 impl Ledger for Store {
     fn revision(&self, root: &Path) -> Result<i64, Error> {
         let sql = "SELECT revision FROM trust WHERE root = ?";
-        Ok(self.read_now(|db| column(db, sql, root))?.unwrap_or_default())
+        let revision =
+            |db: &Connection| db.prepare_cached(sql)?.query_one([root.to_str()], |row| row.get(0));
+        Ok(self.read_trust(|db| revision(db).optional())?.unwrap_or_default())
     }
 
     fn grants(&self, root: &Path) -> Result<Grants, Error> {
-        self.read_now(|db| grants(db, root))
+        self.read_trust(|db| grants(db, root))
+    }
+}
+
+impl Store {
+    /// Reads on this thread, since these queries are so small that changing threads would cost more.
+    fn read_trust<T>(&self, query: impl FnOnce(&Connection) -> Sql<T>) -> Result<T, Error> {
+        self.shared.trust_reader.read(&self.shared.places, query)
     }
 }
 
@@ -36,11 +44,8 @@ pub fn roots(db: &Connection) -> Sql<Vec<PathBuf>> {
     query.query_map([], |row| row.get::<_, String>(0).map(PathBuf::from))?.collect()
 }
 
+/// A project whose row cannot be read is not trusted, and trusting it again replaces the row.
 fn grants(db: &Connection, root: &Path) -> Sql<Grants> {
-    let stored = column(db, "SELECT grants FROM trust WHERE root = ?", root)?;
-    Ok(stored.map(|Json(grants)| grants).unwrap_or_default())
-}
-
-fn column<T: FromSql>(db: &Connection, sql: &str, root: &Path) -> Sql<Option<T>> {
-    db.prepare_cached(sql)?.query_one([root.to_str()], |row| row.get(0)).optional()
+    let mut query = db.prepare_cached("SELECT grants FROM trust WHERE root = ?")?;
+    Ok(readable(query.query([root.to_str()])?)?.pop().unwrap_or_default())
 }

@@ -40,6 +40,8 @@ pub enum Terms {
     Config(String),
     /// A file that could not be read. It is granted nothing but its name.
     Broken,
+    /// There is no config file. Granting this forgets the one that was trusted.
+    Removed,
 }
 
 impl Claim {
@@ -71,6 +73,10 @@ impl Grants {
         match (&claim.terms, self.terms(&claim.key)) {
             // It sets nothing, so there is nothing to agree to.
             (Terms::Config(text), None) if meaning(text).is_some_and(|it| it.is_empty()) => Ok(()),
+            (Terms::Removed, None) => Ok(()),
+            (Terms::Removed, Some(_)) => {
+                Err("it was removed, and the version that was trusted stays in force".into())
+            }
             (_, None) if !self.trusts_project() => Err("its project is not trusted".into()),
             (_, None) => Err("it is new since the project was trusted".into()),
             (Terms::Role(new), Some(Terms::Role(old))) => new
@@ -87,8 +93,10 @@ impl Grants {
     /// Earlier grants for other entries stay, so that a switch of branch and back asks nothing.
     pub fn add(&mut self, claims: impl IntoIterator<Item = Claim>) {
         for Claim { key, terms } in claims {
-            if !matches!(terms, Terms::Broken) || !self.0.contains_key(&key) {
-                self.0.insert(key, terms);
+            match terms {
+                Terms::Removed => drop(self.0.remove(&key)),
+                Terms::Broken if self.0.contains_key(&key) => {}
+                terms => drop(self.0.insert(key, terms)),
             }
         }
     }

@@ -84,7 +84,18 @@ fn without_disk_runs_fail_clearly_and_status_still_answers() {
     assert_has(&refusal, "brood.db");
     assert_fields(&host.live_runs()[0], json!({"runId": staying, "state": "running"}));
     assert_has(&world.brood(&["status"]).exits(0).stdout, text(&staying));
-    assert_eq!(host.cancel(&staying)["text"], "Busy");
+    let result = host.cancel(&staying);
+    assert_eq!(result["text"], "Busy");
+    assert_eq!(host.wait(&staying), result);
     limit(sidecar.pid(), Resource::Fsize, None);
     assert_eq!(host.run("again")["text"], "Done.");
+
+    // What could not be written then is stored now.
+    host.call("run/list", json!({}));
+    let stored = world.brood(&["runs", "--json"]).json();
+    assert_eq!(list(&stored["runs"]).last(), Some(&result));
+    assert_eq!(host.transcript(&staying).last().unwrap()["type"], "assistant");
+    world.turns([say("Resumed."), say("Resumed.")]);
+    host.session_call("run/resume", json!({"runId": staying, "prompt": "go on"}));
+    assert_eq!(host.wait(&staying)["text"], "Resumed.");
 }

@@ -3,6 +3,7 @@
 mod exhaustion;
 mod panics;
 mod soak;
+mod storage;
 
 fn descriptors(pid: u32) -> usize {
     std::fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count()

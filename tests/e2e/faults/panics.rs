@@ -103,3 +103,36 @@ fn a_killed_fork_server_grants_nothing_and_costs_no_run() {
     assert_eq!(busy.host.live_runs()[0]["waitingFor"], "approval of bash");
     busy.assert_recovered();
 }
+
+#[test]
+fn a_task_that_panics_still_answers_whoever_waits_for_it() {
+    let mut busy = Busy::new();
+    let order = |busy: &Busy, place: &str| busy.world.write(busy.world.root.join(place), "");
+    order(&busy, "status");
+    assert_has(&busy.host.refused("status", json!({}), "internal"), "as a test asked");
+
+    order(&busy, "write");
+    let mut other = Connection::to(&busy.host.socket);
+    other.refused("session/open", json!({"cwd": busy.world.project}), "internal");
+
+    order(&busy, "finish");
+    assert_eq!(busy.host.connection.cancel(&busy.working)["error"]["code"], "internal");
+    assert_eq!(busy.host.connection.wait(&busy.queued)["text"], "Done.");
+    busy.host.connection.cancel(&busy.asking);
+    busy.assert_recovered();
+}
+
+#[test]
+fn a_service_that_keeps_failing_stops_the_supervisor_and_its_runs() {
+    let mut busy = Busy::new();
+    std::fs::create_dir(busy.world.root.join("Launcher start")).unwrap();
+    busy.panic("Launcher");
+    // This frees the slot, so that a launch waits for the service.
+    busy.host.connection.send("run/cancel", json!({"runId": busy.working}));
+    Processes::from(busy.host.process.pid()).assert_ending();
+    assert_has(&busy.host.process.finish().exits(1).stderr, "keeps failing");
+
+    std::fs::remove_dir(busy.world.root.join("Launcher start")).unwrap();
+    let runs = busy.world.brood(&["runs", "--json"]).json();
+    assert!(list(&runs["runs"]).iter().all(|run| run["state"] == "ended"), "{runs:#}");
+}

@@ -1,6 +1,7 @@
 //! The capability broker, with real servers that misbehave on request.
 
 mod authority;
+mod http;
 mod lifecycle;
 mod people;
 mod scripts;

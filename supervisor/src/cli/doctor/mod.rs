@@ -67,7 +67,7 @@ impl Area {
 impl Doctor {
     pub fn execute(self, places: Places) -> Outcome {
         let project = Project::around(&std::env::current_dir().map_err(unusable(".".as_ref()))?)?;
-        let view = Library::new(places.clone(), Flags::default(), Store::new(places.clone()))
+        let view = Library::new(places.clone(), Flags::default(), Store::new(places.clone(), None))
             .view(&project, &Default::default());
         let config = view.as_ref().map(|view| view.config.clone()).unwrap_or_default();
 

@@ -15,6 +15,7 @@ use errand::Errand;
 use tokio_util::sync::CancellationToken;
 
 use super::{RunHandle, instructions};
+use crate::panics;
 use crate::places::{Places, create_directory};
 
 /// The most paths that a result lists.
@@ -63,7 +64,7 @@ pub async fn open(run: &RunHandle, stop: &CancellationToken) -> Result<(), Error
         run.record.lock().worktree = earlier;
         return Ok(());
     }
-    remove_files(own).await;
+    remove_files(own, stop).await;
     create_directory(&path)?;
     let mut source = own.clone();
     match &run.parent {
@@ -107,7 +108,7 @@ pub async fn open(run: &RunHandle, stop: &CancellationToken) -> Result<(), Error
     });
     let made = made.await;
     if made.is_err() {
-        remove_files(own).await;
+        remove_files(own, stop).await;
     }
     let made = made?;
     run.record.lock().worktree = Some(Worktree { path: Some(path), ..earlier.unwrap_or(made) });
@@ -115,8 +116,9 @@ pub async fn open(run: &RunHandle, stop: &CancellationToken) -> Result<(), Error
     Ok(())
 }
 
-/// Notes what the run did, and removes the checkout if that is proven to lose nothing.
-pub async fn close(run: &RunHandle) {
+/// Notes what the run did, and removes the checkout if that is proven to lose nothing. If
+/// `give_up` is cancelled first, the checkout is kept.
+pub async fn close(run: &RunHandle, give_up: &CancellationToken) {
     let Some(worktree) = run.record.lock().worktree.clone().filter(|it| it.path.is_some()) else {
         return;
     };
@@ -124,8 +126,7 @@ pub async fn close(run: &RunHandle) {
     let looking = Confinement { read_only: true, cwd: own.workspace.clone(), ..own.clone() };
     let variables =
         [("BRANCH", worktree.branch.clone().into()), ("BASE", worktree.base.clone().into())];
-    let never = CancellationToken::new();
-    let looked = Errand::on(run, looking, variables, &never, async |errand| {
+    let looked = Errand::on(run, looking, variables, give_up, async |errand| {
         let changed = format!(
             "{{ git diff --name-only --no-renames \"$BASE\"; git ls-files -o --exclude-standard; }} {LIST}"
         );
@@ -146,7 +147,7 @@ pub async fn close(run: &RunHandle) {
     match looked.await {
         Ok((seen, false)) => run.record.lock().worktree = Some(seen),
         Ok((seen, true)) => {
-            remove_files(own).await;
+            remove_files(own, give_up).await;
             run.record.lock().worktree = Some(Worktree { path: None, ..seen });
         }
         Err(error) => run
@@ -181,16 +182,26 @@ fn is_kept(Confinement { workspace, git, .. }: &Confinement) -> Result<bool, Err
 }
 
 /// It is renamed first, so that a crash cannot leave what looks like a checkout with files deleted.
-async fn remove_files(confinement: &Confinement) {
+/// `give_up` ends only the wait for those files to go.
+async fn remove_files(confinement: &Confinement, give_up: &CancellationToken) {
     let (workspace, git) = (confinement.workspace.clone(), confinement.git.clone());
-    let remove = move || {
-        let doomed = workspace.with_extension("removed");
-        fs::remove_dir_all(&doomed).ok();
-        fs::rename(workspace, &doomed).ok();
+    let trash = workspace.with_file_name(".removed");
+    let doomed = trash.join(fastrand::u64(..).to_string());
+    let unlink = move || {
+        if workspace.exists() && fs::create_dir_all(doomed.with_file_name("")).is_ok() {
+            fs::rename(workspace, doomed).ok();
+        }
         // A run could have made `.git/worktrees` a symlink to somewhere else.
-        git.filter(|git| git.own.canonicalize().is_ok_and(|real| real == git.own))
-            .map(|git| fs::remove_dir_all(git.own));
-        fs::remove_dir_all(doomed).ok();
+        if let Some(git) = git.filter(|git| git.own.canonicalize().is_ok_and(|it| it == git.own)) {
+            fs::remove_dir_all(git.own).ok();
+        }
     };
-    tokio::task::spawn_blocking(remove).await.ok();
+    panics::blocking(unlink).await.ok();
+    // With whatever an earlier supervisor had no time to delete.
+    let empty_trash = move || {
+        for entry in fs::read_dir(trash).into_iter().flatten().flatten() {
+            fs::remove_dir_all(entry.path()).ok();
+        }
+    };
+    give_up.run_until_cancelled(tokio::task::spawn_blocking(empty_trash)).await;
 }

@@ -69,7 +69,8 @@ impl Guard {
         if self.servers.links.is_empty() {
             return;
         }
-        let Ok(view) = self.run.session.view() else { return };
+        // With no config to go by, the broker refuses each call and gives the model the reason.
+        let view = self.run.session.view().unwrap_or_else(|_| Arc::clone(&self.run.view));
         let changes =
             join_all(self.servers.links.iter().map(|link| Box::pin(link.refresh(self, &view))))
                 .await;

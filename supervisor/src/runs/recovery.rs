@@ -1,0 +1,40 @@
+//! Ends what dead supervisors left unfinished.
+
+use brood_protocol::api::Error;
+
+use crate::launcher::Mark;
+use crate::places::Places;
+use crate::store::{self, Sequence, Store};
+use crate::{panics, presence};
+
+/// Stops the processes of supervisors that have died, and ends their runs as interrupted.
+pub async fn recover(store: &Store, places: &Places) -> Result<(), Error> {
+    let places = places.clone();
+    let dead = store.read(move |db| {
+        let mut owners = store::recovery::owners(db)?;
+        owners.retain(|owner| !presence::is_alive(&places, owner));
+        let scratch = owners.iter().map(|owner| store::recovery::scratch_directories(db, owner));
+        let scratch = scratch.collect::<Result<Vec<_>, _>>()?.concat();
+        Ok((owners, scratch))
+    });
+    let (owners, scratch) = dead.await?;
+    if owners.is_empty() {
+        return Ok(());
+    }
+    let marks: Vec<_> = owners.iter().map(Mark::of).collect();
+    panics::blocking(move || {
+        Mark::stop_all(&marks);
+        // A keeper that was killed could not remove its own.
+        for directory in scratch {
+            std::fs::remove_dir_all(directory).ok();
+        }
+    })
+    .await?;
+    for owner in owners {
+        let sequence = Sequence::from(owner.as_str());
+        store.write(&sequence, move |db| store::recovery::interrupt(db, &owner), drop);
+    }
+    // Old runs can be read from a full or locked database, so that must not fail the caller.
+    store.settle().await;
+    Ok(())
+}
