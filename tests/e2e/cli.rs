@@ -1,6 +1,7 @@
 //! The commands, as a person or a script uses them.
 
 use std::io::Write;
+use std::process::Stdio;
 
 use crate::harness::script::{agent, call, echo, hang, say};
 use crate::harness::*;
@@ -16,6 +17,44 @@ fn the_answer_goes_to_stdout_and_progress_to_stderr() {
     assert_eq!(finished.stdout, "From stdin: plum.txt\n");
     assert_has(&finished.stderr, "ls {}");
     assert_has(&finished.stderr, "completed in");
+}
+
+/// Runs a command with `input` on its stdin.
+fn piping(world: &World, args: &[&str], input: &[u8]) -> Finished {
+    let mut running = Running::with_stdin(world.command(args), Stdio::piped());
+    // A command that refuses its input does not read the rest.
+    running.stdin.as_mut().unwrap().write_all(input).ok();
+    running.finish()
+}
+
+#[test]
+fn piped_input_follows_the_prompt() {
+    let world = World::new();
+    world.turns([say("One."), say("Two."), say("Three."), say("Four.")]);
+    let run = piping(&world, &["run", "--json", "Review"], b"+ a\r\n").json()["runId"].take();
+    piping(&world, &["resume", text(&run), "And"], b"+ b\n").exits(0);
+    piping(&world, &["resume", text(&run)], b"+ c\n").exits(0);
+    piping(&world, &["resume", text(&run), "Alone"], b"\n").exits(0);
+    let prompts = texts_of(&world.transcript(&run), "user");
+    assert_eq!(prompts, ["Review\n\n+ a\r\n", "And\n\n+ b\n", "+ c\n", "Alone"]);
+}
+
+#[test]
+fn piped_input_that_is_too_large_or_not_text_starts_no_run() {
+    let world = World::new();
+    let large = vec![b'a'; 33 << 20];
+    for (input, reason) in [(&large[..], "limit of 32 MiB"), (b"a\0b", "not UTF-8 text")] {
+        assert_has(&piping(&world, &["run", "Review"], input).exits(2).stderr, reason);
+    }
+}
+
+#[test]
+fn a_stdin_that_stays_silent_is_given_up() {
+    let world = World::new();
+    world.turns([say("{{prompt}}\n")]);
+    let mut running = Running::with_stdin(world.command(&["run", "Review"]), Stdio::piped());
+    assert_eq!(running.line(), "Review\n");
+    assert_has(&running.finish().exits(0).stderr, "</dev/null");
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod demo;
 mod doctor;
 mod embedded;
 mod follow;
+mod input;
 mod keyboard;
 mod logs;
 mod mcp;

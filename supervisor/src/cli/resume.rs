@@ -6,7 +6,8 @@ use brood_protocol::api::{EntryId, RunGet, RunResume, SessionOpen};
 
 use super::embedded::{Local, supervise};
 use super::follow::Output;
-use super::{Outcome, run, trust, working_directory};
+use super::input::read_prompt_and_input;
+use super::{Outcome, trust, working_directory};
 use crate::config::Flags;
 use crate::places::Places;
 use crate::root::Purpose;
@@ -16,7 +17,7 @@ use crate::root::Purpose;
 #[command(after_help = "Example:\n  brood resume run_0a1b2c3d4e5f 'Now add tests'")]
 pub struct Resume {
     run: String,
-    /// What to do next, or `-` to read it from stdin. Without it, the run carries on
+    /// What to do next, or `-` to read it from stdin. Piped input is added to it. With neither, the run carries on
     prompt: Option<String>,
     /// Start a branch after this entry of `brood logs`
     #[arg(long, value_name = "ENTRY")]
@@ -33,7 +34,7 @@ pub struct Resume {
 impl Resume {
     pub fn execute(self, places: Places) -> Outcome {
         let Self { run, prompt, from: entry_id, attach, output, flags } = self;
-        let prompt = output.or_error(prompt.map(run::read_prompt).transpose())?;
+        let prompt = output.or_error(read_prompt_and_input(prompt))?;
         let here = output.or_error(working_directory())?;
         let attachments = attach.iter().map(|path| here.join(path)).collect();
         let resume = async move |mut local: Local| {

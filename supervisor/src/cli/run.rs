@@ -1,16 +1,15 @@
 //! `brood run`.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::PathBuf;
 
-use brood_protocol::api::{
-    Error, ErrorCode, Isolation, MAX_LINE_BYTES, ModelPick, RunSpawn, SessionOpen, Thinking,
-};
+use brood_protocol::api::{Isolation, ModelPick, RunSpawn, SessionOpen, Thinking};
 use serde_json::Value;
 
 use super::embedded::{Local, supervise};
 use super::follow::Output;
+use super::input::{read_prompt_and_input, read_text};
 use super::{Outcome, trust, working_directory};
 use crate::config::Flags;
 use crate::places::Places;
@@ -18,9 +17,11 @@ use crate::root::Purpose;
 
 /// Delegate one task, and print the answer
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  brood run --role explore 'Where is the config parsed?'")]
+#[command(
+    after_help = "Example:\n  brood run --role explore 'Where is the config parsed?'\n  git diff | brood run 'Review this'"
+)]
 pub struct Run {
-    /// The task, or `-` to read it from stdin
+    /// The task, or `-` to read it from stdin. Piped input is added to it
     prompt: String,
     /// The role to delegate to [default: general-purpose]
     #[arg(long)]
@@ -50,7 +51,7 @@ impl Run {
     pub fn execute(self, places: Places) -> Outcome {
         let Self { prompt, role, model, thinking, attach, worktree, output_schema, output, flags } =
             self;
-        let prompt = output.or_error(read_prompt(prompt))?;
+        let prompt = output.or_error(read_prompt_and_input(Some(prompt)))?.unwrap_or_default();
         let delegate = async move |mut local: Local| {
             let cwd = working_directory()?;
             trust::before_run(&local, cwd.clone()).await?;
@@ -72,26 +73,6 @@ impl Run {
         };
         output.or_error(supervise(places, Purpose::Serve { socket: None, flags }, delegate))
     }
-}
-
-pub fn read_prompt(argument: String) -> Result<String, Error> {
-    if argument != "-" {
-        return Ok(argument);
-    }
-    read_text(io::stdin()).map_err(|error| {
-        ErrorCode::InvalidParams.with(format!("cannot read the prompt from stdin: {error}"))
-    })
-}
-
-/// All of a file or a pipe, if that could fit in a request.
-fn read_text(source: impl Read) -> io::Result<String> {
-    let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(source);
-    let mut bytes = Vec::new();
-    if decoded.take(MAX_LINE_BYTES as u64).read_to_end(&mut bytes)? == MAX_LINE_BYTES {
-        let limit = MAX_LINE_BYTES >> 20;
-        return Err(io::Error::other(format!("it is over the limit of {limit} MiB")));
-    }
-    String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8 text"))
 }
 
 pub fn thinking(level: &str) -> Result<Thinking, serde_json::Error> {

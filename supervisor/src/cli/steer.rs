@@ -3,7 +3,7 @@
 use brood_protocol::api::RunSteer;
 
 use super::embedded::{Local, supervise};
-use super::{Exit, Outcome, remote, run, text};
+use super::{Exit, Outcome, input, remote, text};
 use crate::places::Places;
 use crate::root::Purpose;
 
@@ -18,7 +18,7 @@ pub struct Steer {
 
 impl Steer {
     pub fn execute(self, places: Places) -> Outcome {
-        let steer = RunSteer { run_id: self.run.into(), message: run::read_prompt(self.text)? };
+        let steer = RunSteer { run_id: self.run.into(), message: input::read_prompt(self.text)? };
         supervise(places.clone(), Purpose::Query, async move |Local { client, .. }| {
             remote::call_owner(&places, &client, steer).await?;
             text::print(

@@ -176,13 +176,16 @@ pub struct Running {
 }
 
 impl Running {
-    pub fn start(mut command: Command) -> Self {
-        let mut child = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap();
+    /// Its stdin is an open pipe, except where `run` or `resume` would wait for that to speak.
+    pub fn start(command: Command) -> Self {
+        let has = |word: &str| command.get_args().any(|it| it == word);
+        let would_wait = (has("run") || has("resume")) && !has("-");
+        Self::with_stdin(command, if would_wait { Stdio::null() } else { Stdio::piped() })
+    }
+
+    pub fn with_stdin(mut command: Command, stdin: Stdio) -> Self {
+        let mut child =
+            command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let (mut out, mut err) =
             (BufReader::new(child.stdout.take().unwrap()), child.stderr.take().unwrap());
         let (lines, stdout) = mpsc::channel();

@@ -13,7 +13,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::embedded::{Local, supervise};
-use super::run::read_prompt;
+use super::input::read_prompt;
 use super::{Exit, Outcome, text, working_directory};
 use crate::places::Places;
 use crate::roles::Fields;
