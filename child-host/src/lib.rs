@@ -4,6 +4,7 @@
 
 mod agent;
 mod calls;
+pub mod git;
 mod js;
 mod link;
 pub mod linux;

@@ -12,6 +12,7 @@ mod console;
 mod files;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+mod git_root;
 mod json_shape;
 mod launcher;
 mod library;

@@ -8,6 +8,8 @@ use std::{env, io};
 use brood_protocol::api::{Error, ErrorCode};
 use nix::unistd::geteuid;
 
+use crate::git_root;
+
 /// A socket's path must fit in 108 bytes, and this leaves room for its name.
 const MAX_SOCKET_DIRECTORY_BYTES: usize = 72;
 
@@ -67,7 +69,7 @@ impl Places {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Project {
     pub cwd: PathBuf,
-    /// The git root, else `cwd`.
+    /// The root of the user's repository around `cwd`, else `cwd`.
     pub root: PathBuf,
 }
 
@@ -82,7 +84,7 @@ impl Project {
         if !cwd.is_dir() {
             return Err(invalid("not a directory"));
         }
-        let root = cwd.ancestors().find(|it| it.join(".git").exists()).unwrap_or(&cwd).to_owned();
+        let root = git_root::find(&cwd).unwrap_or(&cwd).to_owned();
         Ok(Self { cwd, root })
     }
 }

@@ -35,4 +35,5 @@ mod tools;
 mod traces;
 mod trust;
 mod user_files;
+mod workspaces;
 mod worktrees;

@@ -7,12 +7,15 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use brood_protocol::ToolOutput;
+use brood_protocol::snapshot::Confinement;
 use globset::{GlobBuilder, GlobMatcher};
+use ignore::gitignore::Gitignore;
 use ignore::{DirEntry, WalkBuilder, WalkState};
 use parking_lot::Mutex;
 
 use super::Failure;
 use crate::Reach;
+use crate::git::DotGit;
 
 const DEFAULT_LINES: usize = 500;
 const MAX_LINES: usize = 100_000;
@@ -95,12 +98,35 @@ impl<'a> Walk<'a> {
         let hidden: Vec<_> = self.reach.0.hidden.iter().filter(below).cloned().collect();
         let mut builder = WalkBuilder::new(&self.root);
         builder.hidden(false).git_global(false).current_dir(&self.reach.0.cwd);
-        // Outside a repository, a .gitignore still says what is not worth searching.
-        builder.require_git(self.root.ancestors().any(|above| above.join(".git").exists()));
+        let around = self.directories_around();
+        let is_checkout = |directory: &&Path| DotGit::of(directory) != DotGit::Absent;
+        let in_repository = around.iter().any(is_checkout);
+        // Outside a repository, a .gitignore still says what is not worth searching. The walker
+        // would then obey each one up to `/`, so those above the root are read here.
+        builder.require_git(in_repository).parents(in_repository);
+        let above = around.iter().skip(1).filter(|_| !in_repository);
+        let files = above.flat_map(|it| [".ignore", ".gitignore"].map(|name| it.join(name)));
+        let rules: Vec<_> =
+            files.filter(|it| it.is_file()).map(|it| Gitignore::new(it).0).collect();
         builder.filter_entry(move |entry| {
-            entry.file_name() != ".git" && !hidden.iter().any(|path| path == entry.path())
+            let is_directory = entry.file_type().is_some_and(|kind| kind.is_dir());
+            let mut verdicts = rules.iter().map(|it| it.matched(entry.path(), is_directory));
+            entry.file_name() != ".git"
+                && !hidden.iter().any(|path| path == entry.path())
+                && !verdicts.find(|it| !it.is_none()).is_some_and(|it| it.is_ignore())
         });
         builder
+    }
+
+    /// The root and the directories above it that the run was given, nearest first.
+    fn directories_around(&self) -> Vec<&Path> {
+        let Confinement { workspace, read, write, .. } = self.reach.0;
+        let is_given = |path: &&Path| {
+            read.iter().chain(write).chain([workspace]).any(|it| path.starts_with(it))
+        };
+        let in_workspace = self.root.starts_with(workspace);
+        let around = self.root.ancestors().take_while(is_given);
+        around.take_while(|it| !in_workspace || it.starts_with(workspace)).collect()
     }
 
     fn visit(
