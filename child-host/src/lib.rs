@@ -15,6 +15,7 @@ mod settings;
 mod tools;
 
 pub use patterns::PathPatterns;
+pub use protected::changed_since as protected_changes_since;
 pub use reach::Reach;
 pub use settings::read_settings;
 #[cfg(any(test, fuzzing))]

@@ -1,12 +1,15 @@
 //! Files in a workspace that git or an agent will later run unconfined.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::fs;
+use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use brood_protocol::snapshot::Confinement;
 
+use crate::git::Config;
+use crate::linux::files::{self, Stamp};
 use crate::read_settings;
 
 pub const IN_PROJECT: &[&str] = &[
@@ -32,6 +35,9 @@ const IN_GIT_DIRECTORY: &[&str] = &["commondir", "config", "config.worktree", "h
 
 /// The most entries of one tree that are looked at, nearest first.
 const MAX_ENTRIES: usize = 10_000;
+
+/// The most changes that are named one by one.
+const MAX_LISTED: usize = 1000;
 
 /// They need not exist, and may be symlinks.
 pub fn paths(confinement: &Confinement) -> Vec<PathBuf> {
@@ -67,10 +73,8 @@ pub fn paths(confinement: &Confinement) -> Vec<PathBuf> {
 
 /// The directory that `core.hooksPath` names.
 fn moved_hooks(config: &Path) -> Option<PathBuf> {
-    let config = read_settings(config)?;
-    let mut settings = config.lines().filter_map(|line| line.split_once('='));
-    let (_, path) = settings.rfind(|(key, _)| key.trim().eq_ignore_ascii_case("hookspath"))?;
-    let path = Path::new(path.trim().trim_matches('"'));
+    let config = Config::read([config.into()], None);
+    let path = Path::new(config.last("core.hookspath")?);
     // The workspace itself cannot be protected.
     path.file_name().map(|_| path.into())
 }
@@ -79,35 +83,20 @@ fn entries(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
-/// How the protected files were at one moment. No process can set a change time back.
-pub struct Fingerprints(BTreeMap<PathBuf, (u64, u64, i64, i64)>);
+/// How the protected files were at one moment.
+pub struct Fingerprints(BTreeMap<PathBuf, (u64, Stamp)>);
 
 impl Fingerprints {
     pub fn take(confinement: &Confinement) -> Self {
+        let mut files = BTreeMap::new();
         // A credential store that does not exist yet cannot be masked.
         let unmade = confinement.hidden.iter().filter(|it| it.starts_with(&confinement.workspace));
-        let mut files = BTreeMap::new();
         for path in unmade.filter(|it| it.exists()) {
             files.insert(path.clone(), Default::default());
         }
-        for root in paths(confinement) {
-            let mut pending = VecDeque::from([root]);
-            for visited in 0..MAX_ENTRIES {
-                let Some(path) = pending.pop_front() else { break };
-                let Ok(own) = path.symlink_metadata() else { continue };
-                let target = if own.is_symlink() { path.metadata().ok() } else { None };
-                let file = target.as_ref().unwrap_or(&own);
-                // Agents keep whole checkouts in their directories.
-                if file.is_dir() && (visited == 0 || !is_checkout(&path)) {
-                    pending.extend(entries(&path));
-                }
-                if !file.is_dir() {
-                    files.insert(path, (own.ino(), file.size(), file.ctime(), file.ctime_nsec()));
-                } else if own.is_symlink() {
-                    files.insert(path, (own.ino(), 0, own.ctime(), own.ctime_nsec()));
-                }
-            }
-        }
+        visit(confinement, |path, own, file| {
+            files.insert(path, (own.ino(), Stamp::of(file)));
+        });
         Self(files)
     }
 
@@ -116,8 +105,70 @@ impl Fingerprints {
         let now = Self::take(confinement);
         let all: BTreeSet<_> = self.0.keys().chain(now.0.keys()).collect();
         let changed = all.into_iter().filter(|path| self.0.get(*path) != now.0.get(*path));
-        changed.filter(|path| !is_plain_worktree_link(path)).cloned().collect()
+        list(changed.cloned().collect(), confinement)
     }
+}
+
+/// The files that were made or changed after `time`, for when the fingerprints are lost.
+pub fn changed_since(confinement: &Confinement, time: SystemTime) -> Vec<PathBuf> {
+    let mut changed = Vec::new();
+    visit(confinement, |path, own, file| {
+        if files::changed_at(own).max(files::changed_at(file)) > time {
+            changed.push(path);
+        }
+    });
+    list(changed, confinement)
+}
+
+/// Gives each protected file with its own metadata, and that of its target if it is a symlink.
+///
+/// A directory stands for what cannot be seen in it, because it is unreadable or too large.
+fn visit(confinement: &Confinement, mut found: impl FnMut(PathBuf, &Metadata, &Metadata)) {
+    for root in paths(confinement) {
+        let (mut pending, mut room) = (VecDeque::from([root.clone()]), MAX_ENTRIES);
+        while let Some(path) = pending.pop_front() {
+            let Ok(own) = path.symlink_metadata() else { continue };
+            let target = if own.is_symlink() { path.metadata().ok() } else { None };
+            let file = target.as_ref().unwrap_or(&own);
+            if !file.is_dir() {
+                found(path, &own, file);
+                continue;
+            }
+            // Agents keep whole checkouts in their directories.
+            let inside = if path != root && is_checkout(&path) {
+                Some(Vec::new())
+            } else {
+                entries_within(&path, room)
+            };
+            if inside.is_none() || own.is_symlink() {
+                found(path, &own, if inside.is_none() { file } else { &own });
+            }
+            room -= inside.as_ref().map_or(0, Vec::len);
+            pending.extend(inside.into_iter().flatten());
+        }
+    }
+}
+
+/// A directory's entries, unless they are more than `room` or cannot be examined.
+fn entries_within(directory: &Path, room: usize) -> Option<Vec<PathBuf>> {
+    let listing = fs::read_dir(directory.join(".")).ok()?.flatten().take(room + 1);
+    let inside: Vec<_> = listing.map(|entry| directory.join(entry.file_name())).collect();
+    (inside.len() <= room).then_some(inside)
+}
+
+/// Changes as a report can carry them: as text, and past [`MAX_LISTED`] as their protected roots.
+fn list(mut changed: Vec<PathBuf>, confinement: &Confinement) -> Vec<PathBuf> {
+    changed.retain(|path| !is_plain_worktree_link(path));
+    // Settings lie near the top, and must not be crowded out by a deep tree.
+    changed.sort_by_cached_key(|path| path.components().count());
+    if changed.len() > MAX_LISTED {
+        let roots: BTreeSet<_> = paths(confinement).into_iter().collect();
+        for path in &mut changed[MAX_LISTED..] {
+            *path = path.ancestors().find(|it| roots.contains(*it)).unwrap_or(path).into();
+        }
+    }
+    let as_text: BTreeSet<_> = changed.iter().map(|path| path.to_string_lossy()).collect();
+    as_text.into_iter().map(|path| PathBuf::from(&*path)).collect()
 }
 
 fn is_checkout(directory: &Path) -> bool {

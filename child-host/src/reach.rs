@@ -1,11 +1,12 @@
 //! Which paths a run's file tools may touch.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use brood_protocol::refusal::Refusal;
 use brood_protocol::snapshot::Confinement;
+use nix::fcntl::OFlag;
 
 use crate::linux::files;
 use crate::protected;
@@ -27,11 +28,7 @@ impl Reach<'_> {
     /// Opens a regular file for reading, and gives its real path.
     pub fn open(&self, path: &Path) -> io::Result<(File, PathBuf)> {
         let real = self.readable(path)?;
-        // Opening a device can act on it, so the first look is from outside.
-        regular(&fs::symlink_metadata(&real)?)?;
-        let file = files::open_to_read(&real)?;
-        regular(&file.metadata()?)?;
-        Ok((file, real))
+        Ok((files::open_regular(&real, OFlag::O_RDONLY)?, real))
     }
 
     /// The real path, which need not exist or be within reach.
@@ -121,14 +118,6 @@ pub(crate) fn nearest<'r>(
 
 fn denied(reason: String) -> io::Error {
     io::Error::new(ErrorKind::PermissionDenied, reason)
-}
-
-fn regular(metadata: &fs::Metadata) -> io::Result<()> {
-    match metadata.file_type() {
-        kind if kind.is_file() => Ok(()),
-        kind if kind.is_dir() => Err(io::Error::new(ErrorKind::IsADirectory, "it is a directory")),
-        _ => Err(io::Error::new(ErrorKind::InvalidInput, "it is not a regular file")),
-    }
 }
 
 /// Resolves symlinks and `..` in an absolute path whose end need not exist.

@@ -7,6 +7,7 @@
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +29,8 @@ pub enum Orders {
     Run(Box<RunOrders>),
     /// An unconfined program. It comes with three descriptors: stdin, stdout and stderr.
     Command(CommandOrders),
+    /// Nothing but a trial of the sandbox that such a run would get.
+    Probe(Box<RunOrders>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -42,6 +45,21 @@ pub struct RunOrders {
     pub has_shell: bool,
     /// Use no more of Landlock than this version has.
     pub max_landlock_abi: Option<u8>,
+    pub files: FileHistory,
+}
+
+/// What a run knew of its files before this process. `write` refuses a file that changed later.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct FileHistory {
+    pub began: SystemTime,
+    /// Each path as the model gave it, and when the model last knew that file's content.
+    pub seen: Vec<(String, SystemTime)>,
+}
+
+impl FileHistory {
+    pub fn beginning_now() -> Self {
+        Self { began: SystemTime::now(), seen: Vec::new() }
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -66,10 +84,27 @@ pub enum Report {
     Exited(Exit),
     /// The run went past a limit. Its host is frozen, and waits to be stopped.
     Exceeded(Excess),
-    /// These protected files changed while the run had a shell.
+    /// The run's commands now hold this many bytes.
+    Memory(u64),
+    /// The answer to [`Orders::Probe`].
+    Probed(Support),
+    /// These protected files changed while the run had a shell. Each path is UTF-8.
     ProtectedChanges(Vec<PathBuf>),
     /// Nothing is left below the keeper. If this never comes, the keeper was killed.
     Clean,
+}
+
+/// How a shell is confined on this machine.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Support {
+    pub landlock_abi: u8,
+    /// Or why there are none.
+    pub namespaces: Result<(), String>,
+    /// Landlock itself covers these.
+    pub signals: bool,
+    pub unix_sockets: bool,
+    /// False where another program already answers for this one's system calls.
+    pub broker: bool,
 }
 
 /// What a run's commands took too much of, with the limit.
@@ -77,7 +112,6 @@ pub enum Report {
 pub enum Excess {
     Memory(u64),
     Processes(u32),
-    Output(u64),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -14,3 +14,6 @@ pub mod refusal;
 pub mod snapshot;
 
 pub use content::{Content, ToolCall, ToolOutput, ToolSpec};
+
+/// What a model is shown in place of a key or another secret.
+pub const SECRET_MASK: &str = "[secret]";

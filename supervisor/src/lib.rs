@@ -33,6 +33,7 @@ mod store;
 mod supervisor;
 mod surrogates;
 mod telemetry;
+mod total_memory;
 mod trust;
 
 use std::time::{SystemTime, UNIX_EPOCH};

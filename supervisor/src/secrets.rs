@@ -14,7 +14,7 @@ use secrecy::{ExposeSecret, SecretString};
 use crate::files::digest;
 use crate::launcher::Launcher;
 
-pub const MASK: &str = "[secret]";
+pub const MASK: &str = brood_protocol::SECRET_MASK;
 
 /// Long enough to unlock a password manager.
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);

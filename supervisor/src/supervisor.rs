@@ -22,6 +22,7 @@ use crate::runs::RunHandle;
 use crate::service::Service;
 use crate::sessions::Session;
 use crate::store::Store;
+use crate::total_memory::TotalMemory;
 
 pub struct Supervisor {
     pub id: SupervisorId,
@@ -43,6 +44,7 @@ pub struct Supervisor {
     pub sessions: DashMap<SessionId, Arc<Session>>,
     pub runs: DashMap<RunId, Arc<RunHandle>>,
     pub logins: Logins,
+    pub memory: TotalMemory,
     /// Cancelled when a service has failed too often to be started again.
     pub broken: CancellationToken,
     /// Cancelled when the user wants everything stopped now.
@@ -72,6 +74,7 @@ impl Supervisor {
             sessions: DashMap::new(),
             runs: DashMap::new(),
             logins: Logins::default(),
+            memory: TotalMemory::default(),
             broken: CancellationToken::new(),
             signalled: CancellationToken::new(),
             places,

@@ -14,6 +14,7 @@ mod crashes;
 mod delegation;
 mod extensions;
 mod faults;
+mod file_changes;
 mod harness;
 mod hosts;
 mod limits;

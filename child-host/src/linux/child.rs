@@ -13,18 +13,18 @@ use nix::unistd::{Pid, getppid};
 
 use super::landlock::{Access, Landlock};
 use super::shell::Shell;
-use super::sys;
+use super::{files, sys};
 use crate::agent;
 use crate::tools::Toolbox;
 
 /// File tools run on this many threads at most.
 const TOOL_THREADS: usize = 4;
 
-/// A child host's whole life. Its descriptors are the link, the way to its shell, and the alarm.
+/// A child host's whole life. Its descriptors are the link and the way to its shell.
 pub fn host(keeper: Pid, orders: &RunOrders, descriptors: Vec<OwnedFd>) -> i32 {
-    let Ok([link, commands, alarm]) = <[_; 3]>::try_from(descriptors) else { return 1 };
+    let Ok([link, commands]) = <[_; 2]>::try_from(descriptors) else { return 1 };
     let link = UnixStream::from(link);
-    let Err(error) = serve(keeper, orders, &link, Shell::new(commands, alarm)) else { return 0 };
+    let Err(error) = serve(keeper, orders, &link, Shell::new(commands)) else { return 0 };
     write_frame(&link, &FromChild::Failed(error.to_string())).ok();
     1
 }
@@ -43,7 +43,10 @@ fn serve(keeper: Pid, orders: &RunOrders, link: &UnixStream, shell: Shell) -> io
     let ToChild::Snapshot(mut snapshot) = read_frame(link).map_err(io::Error::other)? else {
         return Err(io::Error::other("the link's first frame is not a snapshot"));
     };
-    let toolbox = Toolbox::new(&snapshot, shell);
+    if snapshot.builtin_tools.iter().any(|tool| tool == "write") {
+        files::advance_clock(&orders.confinement.scratch).ok();
+    }
+    let toolbox = Toolbox::new(&snapshot, &orders.files, shell);
     let extensions = std::mem::take(&mut snapshot.extensions);
     drop(snapshot);
 

@@ -1,21 +1,21 @@
-//! Opens and replaces files by their real paths.
+//! Opens files by their real paths.
 //!
 //! No symlink is followed here, so a path that was resolved and checked cannot be turned to
 //! somewhere else before it is used.
 
 use std::ffi::OsStr;
-use std::fs::{File, Metadata};
-use std::io::{self, Write};
-use std::os::fd::{AsFd, OwnedFd};
+use std::fs::{self, File, Metadata};
+use std::io::{self, ErrorKind};
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, fchown};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 use nix::dir::{Dir, Type};
 use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat, openat2, renameat};
+use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 use nix::sys::stat::{Mode, mkdirat};
-use nix::unistd::{AccessFlags, UnlinkatFlags, eaccess, unlinkat};
 
 fn open(real: &Path, flags: OFlag) -> nix::Result<OwnedFd> {
     let how = OpenHow::new().flags(flags | OFlag::O_CLOEXEC);
@@ -32,6 +32,23 @@ pub fn open_to_read(real: &Path) -> io::Result<File> {
     Ok(open(real, OFlag::O_RDONLY | OFlag::O_NONBLOCK | OFlag::O_NOCTTY)?.into())
 }
 
+/// Opens a regular file, and refuses any other kind.
+pub fn open_regular(real: &Path, access: OFlag) -> io::Result<File> {
+    // Opening a device can act on it, so the first look is from outside.
+    check_regular(&fs::symlink_metadata(real)?)?;
+    let file = File::from(open(real, access | OFlag::O_NONBLOCK | OFlag::O_NOCTTY)?);
+    check_regular(&file.metadata()?)?;
+    Ok(file)
+}
+
+fn check_regular(metadata: &Metadata) -> io::Result<()> {
+    match metadata.file_type() {
+        kind if kind.is_file() => Ok(()),
+        kind if kind.is_dir() => Err(io::Error::new(ErrorKind::IsADirectory, "it is a directory")),
+        _ => Err(io::Error::new(ErrorKind::InvalidInput, "it is not a regular file")),
+    }
+}
+
 /// The names in a directory, each with whether it is a directory.
 pub fn list(real: &Path) -> io::Result<impl Iterator<Item = io::Result<(Vec<u8>, bool)>>> {
     let entries = Dir::from_fd(open(real, OFlag::O_RDONLY | OFlag::O_DIRECTORY)?)?.into_iter();
@@ -46,34 +63,12 @@ pub fn list(real: &Path) -> io::Result<impl Iterator<Item = io::Result<(Vec<u8>,
     Ok(named.filter(|entry| !matches!(entry, Ok((name, _)) if name == b"." || name == b"..")))
 }
 
-/// Gives the file this content in one step, with the mode and owner of `old`.
-pub fn replace(real: &Path, content: &[u8], old: Option<&Metadata>) -> io::Result<()> {
-    let (parent, name) = split(real)?;
-    if old.is_some() {
-        // A rename asks only for the directory, and so would overwrite a read-only file.
-        eaccess(real, AccessFlags::W_OK)?;
-    }
-    let directory = make_directory(parent)?;
-    let (mut file, draft) = create_draft(&directory, if old.is_some() { 0o600 } else { 0o666 })?;
-    let mut publish = || {
-        file.write_all(content)?;
-        if let Some(old) = old {
-            // Only root may give a file away. The mode comes second, as this clears set-id bits.
-            fchown(&file, Some(old.uid()), Some(old.gid())).ok();
-            file.set_permissions(old.permissions())?;
-        }
-        Ok(renameat(&directory, draft.as_str(), &directory, name)?)
-    };
-    publish().inspect_err(|_| {
-        unlinkat(&directory, draft.as_str(), UnlinkatFlags::NoRemoveDir).ok();
-    })
-}
-
-fn split(real: &Path) -> io::Result<(&Path, &OsStr)> {
+pub fn split(real: &Path) -> io::Result<(&Path, &OsStr)> {
     Ok(real.parent().zip(real.file_name()).ok_or(Errno::EISDIR)?)
 }
 
-fn make_directory(real: &Path) -> io::Result<OwnedFd> {
+/// Opens a directory, after making it and those above it if they are missing.
+pub fn make_directory(real: &Path) -> io::Result<OwnedFd> {
     let flags = OFlag::O_PATH | OFlag::O_DIRECTORY;
     match open(real, flags) {
         Err(Errno::ENOENT) => {
@@ -87,14 +82,31 @@ fn make_directory(real: &Path) -> io::Result<OwnedFd> {
     }
 }
 
-fn create_draft(directory: impl AsFd, mode: u32) -> io::Result<(File, String)> {
-    let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
-    let mut attempt = 0;
-    loop {
-        let name = format!(".brood-draft-{attempt}");
-        match openat(&directory, name.as_str(), flags, Mode::from_bits_truncate(mode)) {
-            Err(Errno::EEXIST) => attempt += 1,
-            created => return Ok((created?.into(), name)),
-        }
+/// Differs after any change to a file, unless that came within one tick of the file system's clock.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Stamp {
+    inode: u64,
+    size: u64,
+    changed: (i64, i64),
+}
+
+impl Stamp {
+    pub fn of(metadata: &Metadata) -> Self {
+        let changed = (metadata.ctime(), metadata.ctime_nsec());
+        Self { inode: metadata.ino(), size: metadata.size(), changed }
     }
+}
+
+/// When a file was last changed or moved. No process can set this time back.
+pub fn changed_at(metadata: &Metadata) -> SystemTime {
+    let seconds = metadata.ctime().try_into().unwrap_or(0);
+    SystemTime::UNIX_EPOCH + Duration::new(seconds, metadata.ctime_nsec() as u32)
+}
+
+/// Has every later change to any file carry a time after the present.
+///
+/// File times come from a clock that lags by some milliseconds. From Linux 6.13 on, it catches up
+/// when a file is changed right after its times were read.
+pub fn advance_clock(own_directory: &Path) -> io::Result<()> {
+    fs::set_permissions(own_directory, own_directory.metadata()?.permissions())
 }

@@ -6,6 +6,8 @@
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
 
 use brood_protocol::keeper::Report;
 use brood_protocol::link::write_frame;
@@ -17,6 +19,21 @@ use super::{keeper, sys};
 /// The only argument of a `brood` that is to be a fork server.
 pub const ARGUMENT: &str = "__fork-server";
 
+/// Starts a fork server, and gives it with the packet socket for requests. Closing that ends it.
+pub fn start() -> io::Result<(Child, OwnedFd)> {
+    let (ours, theirs) = sys::packet_pair()?;
+    // This path is the running binary even after an upgrade has replaced its file.
+    let process = Command::new("/proc/self/exe")
+        .arg0("brood")
+        .arg(ARGUMENT)
+        .env_clear()
+        .stdin(theirs)
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()?;
+    Ok((process, ours))
+}
+
 /// Asks the fork server on `socket` for a keeper. `descriptors` begins with the keeper's socket.
 pub fn request_keeper(socket: BorrowedFd<'_>, descriptors: &[OwnedFd]) -> io::Result<()> {
     sys::send_descriptors(socket, descriptors)
@@ -25,7 +42,7 @@ pub fn request_keeper(socket: BorrowedFd<'_>, descriptors: &[OwnedFd]) -> io::Re
 /// Serves requests from the packet socket on stdin until the supervisor is gone.
 pub fn serve() -> io::Result<()> {
     // The supervisor's launcher may have leaked descriptors into it.
-    sys::close_all_but(Vec::new());
+    sys::close_inherited()?;
     setsid()?;
     chdir("/")?;
     prctl::set_name(c"brood-forks")?;

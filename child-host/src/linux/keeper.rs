@@ -23,7 +23,7 @@ use nix::sys::wait::waitpid;
 use nix::unistd::{Pid, getpid, setsid};
 
 use super::reaper::Reaper;
-use super::sandbox::Sandbox;
+use super::sandbox::{self, Measured, Sandbox};
 use super::scratch::Scratch;
 use super::{child, sys};
 
@@ -37,6 +37,10 @@ pub fn keep(mut descriptors: Vec<OwnedFd>) -> i32 {
     let kept = Keeper::new(&control).and_then(|keeper| {
         match read_frame(&control).map_err(io::Error::other)? {
             Orders::Run(orders) => keeper.keep_run(&orders, descriptors),
+            Orders::Probe(orders) => {
+                report(&control, Report::Probed(sandbox::probe(&orders)?));
+                Ok(())
+            }
             Orders::Command(orders) => keeper.keep_command(orders, descriptors),
         }
     });
@@ -67,7 +71,7 @@ impl<'a> Keeper<'a> {
     fn keep_run(&self, orders: &RunOrders, mut descriptors: Vec<OwnedFd>) -> io::Result<()> {
         let _scratch = Scratch::create(&orders.confinement.scratch)?;
         let ((commands, to_shell), (alarms, alarm)) = (sys::packet_pair()?, UnixStream::pair()?);
-        descriptors.extend([to_shell, alarm.try_clone()?.into()]);
+        descriptors.push(to_shell);
         let mut sandbox = Sandbox::new(orders, alarm.into());
         let kept = match sandbox.check() {
             Ok(()) => self.host(orders, descriptors).map(|host| {
@@ -90,7 +94,11 @@ impl<'a> Keeper<'a> {
         self.reaper.stop_all();
         let changes = before.map(|before| before.changes(&orders.confinement));
         if let Some(changes) = changes.filter(|changes| !changes.is_empty()) {
-            report(self.control, Report::ProtectedChanges(changes));
+            let sent = write_frame(self.control, &Report::ProtectedChanges(changes));
+            // A keeper that never says `Clean` has the supervisor look for changes itself.
+            if sent.is_err() {
+                self.control.shutdown(Shutdown::Write).ok();
+            }
         }
         kept
     }
@@ -121,11 +129,16 @@ impl<'a> Keeper<'a> {
                 return None;
             }
             if alarmed {
-                // Frozen, the host can neither go on nor be taken for one that crashed.
-                kill(host, Signal::SIGSTOP).ok();
-                report(self.control, Report::Exceeded(read_frame(alarms).ok()?));
-                alarms.shutdown(Shutdown::Write).ok();
-                break;
+                match read_frame(alarms).ok()? {
+                    Measured::Memory(bytes) => report(self.control, Report::Memory(bytes)),
+                    Measured::Excess(excess) => {
+                        // Frozen, the host can neither go on nor be taken for one that crashed.
+                        kill(host, Signal::SIGSTOP).ok();
+                        report(self.control, Report::Exceeded(excess));
+                        alarms.shutdown(Shutdown::Write).ok();
+                        break;
+                    }
+                }
             }
             if asked {
                 match sys::receive_descriptors(commands.as_fd()) {

@@ -17,6 +17,7 @@ mod keeper;
 mod landlock;
 pub mod processes;
 mod reaper;
+pub(crate) mod replace;
 pub mod sandbox;
 mod scratch;
 pub(crate) mod shell;

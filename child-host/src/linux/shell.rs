@@ -3,11 +3,10 @@
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::sync::Arc;
 use std::time::Duration;
 
-use brood_protocol::keeper::{Excess, Exit};
-use brood_protocol::link::{Codec, write_frame};
+use brood_protocol::keeper::Exit;
+use brood_protocol::link::Codec;
 use futures_util::{SinkExt, StreamExt};
 use nix::fcntl::{FcntlArg, fcntl};
 use serde::{Deserialize, Serialize};
@@ -24,44 +23,28 @@ const STOP_PATIENCE: Duration = Duration::from_secs(5);
 const CHUNK_BYTES: usize = 64 << 10;
 
 /// The most that one command may print, with what it leaves in the background.
-const MAX_OUTPUT_BYTES: u64 = 256 << 20;
+pub const MAX_OUTPUT_BYTES: usize = 256 << 20;
 
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Outcome {
     Exited(Exit),
     /// It was stopped, with all that it had started.
     Stopped,
+    /// The same, because it printed more than [`MAX_OUTPUT_BYTES`].
+    Flooded,
     Failed(String),
 }
 
 pub struct Shell {
     keeper: OwnedFd,
-    alarm: Arc<UnixStream>,
-}
-
-/// Counts one command's output.
-struct Meter {
-    bytes: u64,
-    alarm: Arc<UnixStream>,
-}
-
-impl Meter {
-    /// Past the limit this never returns, and the keeper stops the run.
-    async fn count(&mut self, bytes: usize) {
-        self.bytes += bytes as u64;
-        if self.bytes > MAX_OUTPUT_BYTES {
-            write_frame(&*self.alarm, &Excess::Output(MAX_OUTPUT_BYTES)).ok();
-            std::future::pending().await
-        }
-    }
 }
 
 impl Shell {
-    pub fn new(keeper: OwnedFd, alarm: OwnedFd) -> Self {
-        Self { keeper, alarm: Arc::new(alarm.into()) }
+    pub fn new(keeper: OwnedFd) -> Self {
+        Self { keeper }
     }
 
-    /// Runs a command and hands its output to `take`. It is stopped after `limit`.
+    /// Runs a command and hands its output to `take`. It is stopped after `limit`, or a flood.
     pub async fn run(
         &self,
         command: &str,
@@ -78,9 +61,9 @@ impl Shell {
         socket.send(command).await.ok();
 
         let mut chunk = Vec::with_capacity(CHUNK_BYTES);
-        let mut meter = Meter { bytes: 0, alarm: Arc::clone(&self.alarm) };
+        let mut printed = 0;
         let (mut open, mut answer, mut expiry) = (true, None, std::pin::pin!(sleep(limit)));
-        while answer.is_none() {
+        while answer.is_none() && printed <= MAX_OUTPUT_BYTES {
             chunk.clear();
             tokio::select! {
                 biased;
@@ -89,7 +72,7 @@ impl Shell {
                 read = output.read_buf(&mut chunk), if open => {
                     open = read? > 0;
                     take(&chunk);
-                    meter.count(chunk.len()).await;
+                    printed += chunk.len();
                 }
             }
         }
@@ -103,17 +86,21 @@ impl Shell {
         chunk.resize(fcntl(&output, FcntlArg::F_GETPIPE_SZ)?.unsigned_abs() as usize, 0);
         let length = nix::unistd::read(&output, &mut chunk).unwrap_or(0);
         take(&chunk[..length]);
-        // Closing the pipe would kill a background process at its next write.
+        // Closing the pipe kills a background process at its next write, which only a flood earns.
+        let is_flood = printed > MAX_OUTPUT_BYTES;
         tokio::spawn(async move {
-            while let Ok(length @ 1..) = output.read(&mut chunk).await {
-                meter.count(length).await;
+            while printed <= MAX_OUTPUT_BYTES
+                && let Ok(length @ 1..) = output.read(&mut chunk).await
+            {
+                printed += length;
             }
         });
 
         match answer {
+            Some(Some(Ok(Outcome::Stopped))) if is_flood => Ok(Outcome::Flooded),
             Some(Some(Ok(outcome))) => Ok(outcome),
             Some(_) => Ok(Outcome::Failed("the shell was killed".into())),
-            None => Ok(Outcome::Failed("it timed out, and could not be stopped".into())),
+            None => Ok(Outcome::Failed("it could not be stopped".into())),
         }
     }
 }

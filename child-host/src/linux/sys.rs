@@ -1,8 +1,10 @@
 //! The unsafe system calls, each behind a safe function.
 #![allow(unsafe_code)]
 
+use std::fs;
 use std::io::{self, IoSlice, IoSliceMut};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::Command;
@@ -20,23 +22,32 @@ use nix::unistd::{ForkResult, Pid};
 
 const MAX_DESCRIPTORS: usize = 4;
 
-/// Runs `body` in a copy of this process, which must have only one thread.
+/// Runs `body` in a copy of this process. A process with several threads is refused.
 ///
 /// The copy keeps `descriptors` and no others, and never returns to the caller.
 pub fn fork(descriptors: Vec<OwnedFd>, body: impl FnOnce(Vec<OwnedFd>) -> i32) -> io::Result<Pid> {
+    // This directory has a link for each thread, beside its own two.
+    if fs::metadata("/proc/self/task")?.nlink() > 3 {
+        return Err(io::Error::other("a process with several threads cannot fork"));
+    }
     let explain = |errno| match errno {
         Errno::EAGAIN => {
             io::Error::other("the user's or the machine's limit on processes is reached")
         }
         other => other.into(),
     };
-    // SAFETY: of brood's forked processes only a child host starts threads, and it never forks. So
-    // the copy inherits no lock that is held.
+    // SAFETY: this is the only thread, so the copy inherits no lock that another holds.
     match unsafe { nix::unistd::fork() }.map_err(explain)? {
         ForkResult::Parent { child } => Ok(child),
         ForkResult::Child => {
-            close_all_but(descriptors.iter().map(AsRawFd::as_raw_fd).collect());
-            let code = catch_unwind(AssertUnwindSafe(|| body(descriptors))).unwrap_or(101);
+            let kept = descriptors.iter().map(AsRawFd::as_raw_fd).collect();
+            // SAFETY: the owners of the other descriptors are in the callers' frames, to which the
+            // copy never returns.
+            let code = match unsafe { close_all_but(kept) } {
+                Ok(()) => catch_unwind(AssertUnwindSafe(|| body(descriptors))).unwrap_or(101),
+                // It must not run with its parent's sockets.
+                Err(_) => 1,
+            };
             // SAFETY: ends the process. No destructor runs for the descriptors closed above.
             unsafe { libc::_exit(code) }
         }
@@ -44,17 +55,49 @@ pub fn fork(descriptors: Vec<OwnedFd>, body: impl FnOnce(Vec<OwnedFd>) -> i32) -
 }
 
 /// Closes every descriptor above stderr that is not in `kept`.
-pub fn close_all_but(mut kept: Vec<RawFd>) {
+///
+/// # Safety
+///
+/// Nothing that owns a closed descriptor may be used or dropped afterwards.
+unsafe fn close_all_but(mut kept: Vec<RawFd>) -> io::Result<()> {
     kept.sort_unstable();
     let mut first = libc::STDERR_FILENO + 1;
-    for end in kept.into_iter().chain([RawFd::MAX]) {
-        if first < end {
-            // SAFETY: this runs as a process begins, and nothing that owns a closed descriptor is
-            // used or dropped afterwards.
-            unsafe { libc::syscall(libc::SYS_close_range, first, end - 1, 0) };
+    for &end in kept.iter().chain(&[RawFd::MAX]) {
+        // SAFETY: the caller has given these descriptors up.
+        if first < end && unsafe { libc::syscall(libc::SYS_close_range, first, end - 1, 0) } != 0 {
+            // Some containers' seccomp filters refuse the call.
+            for descriptor in open_descriptors()?.into_iter().filter(|it| !kept.contains(it)) {
+                // SAFETY: the same.
+                unsafe { libc::close(descriptor) };
+            }
+            break;
         }
         first = end.saturating_add(1);
     }
+    Ok(())
+}
+
+/// Closes the descriptors above stderr that the program which started this one leaked into it.
+pub fn close_inherited() -> io::Result<()> {
+    for descriptor in open_descriptors()? {
+        // SAFETY: all that brood opens is close-on-exec, so nothing here owns one that is not.
+        unsafe {
+            if libc::fcntl(descriptor, libc::F_GETFD) == 0 {
+                libc::close(descriptor);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Those above stderr. One of them was the listing's own, and is closed again.
+fn open_descriptors() -> io::Result<Vec<RawFd>> {
+    let mut descriptors = Vec::new();
+    for entry in fs::read_dir("/proc/self/fd")? {
+        let number = entry?.file_name().to_str().and_then(|name| name.parse::<RawFd>().ok());
+        descriptors.extend(number.filter(|&number| number > libc::STDERR_FILENO));
+    }
+    Ok(descriptors)
 }
 
 /// Whether the kernel reaps this process's children for it.
@@ -136,4 +179,13 @@ pub fn landlock_abi() -> u8 {
     // SAFETY: with this flag the kernel reads no memory.
     let abi = unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, VERSION) };
     abi.try_into().unwrap_or(0)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_process_with_threads_is_not_forked() {
+        let forked = std::thread::spawn(|| super::fork(Vec::new(), |_| 0)).join().unwrap();
+        assert!(forked.unwrap_err().to_string().contains("several threads"));
+    }
 }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::output::Spool;
 use super::{Action, Builtin, Failure, arguments, hints};
-use crate::linux::shell::{Outcome, Shell};
+use crate::linux::shell::{MAX_OUTPUT_BYTES, Outcome, Shell};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 
@@ -53,6 +53,9 @@ pub async fn run(
     let mut spool = Spool::new(&confinement.scratch);
     let outcome = shell.run(&command, timeout, |bytes| spool.push(bytes)).await;
     let outcome = outcome.map_err(Failure::cannot("run", "the command"))?;
+    if outcome == Outcome::Flooded {
+        spool.discard_file();
+    }
     let mut text = spool.finish();
     let succeeded = outcome == Outcome::Exited(Exit::Code(0));
     for hint in hints::explain(&text, succeeded, confinement) {
@@ -66,6 +69,10 @@ pub async fn run(
         Outcome::Exited(exit) => exit.to_string(),
         Outcome::Stopped => {
             format!("timed out after {timeout:?} and was killed. `timeout_s` can give it longer")
+        }
+        Outcome::Flooded => {
+            let limit = MAX_OUTPUT_BYTES >> 20;
+            format!("printed over {limit} MiB of output and was killed. Have it print less")
         }
         Outcome::Failed(reason) => format!("failed: {reason}"),
     };

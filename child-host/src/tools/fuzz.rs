@@ -2,7 +2,8 @@
 
 use memchr::memmem;
 
-use super::change::Edit;
+use super::edit::Edit;
+use super::text;
 
 /// Given `old_text`, `new_text` and a file, with `%` between: but for line ends, an edit is a plain
 /// replacement, and one that is not of all matches is made only if there is one place for it.
@@ -14,12 +15,16 @@ pub fn edit(data: &[u8]) {
         Edit { path: String::new(), old_text, new_text, replace_all }.apply(file).ok()
     };
     let (all, one) = (apply(true), apply(false));
-    if old.is_empty() || file.starts_with(b"\xff\xfe") || file.starts_with(b"\xfe\xff") {
+    if old.is_empty() || text::check_changeable(file, new).is_err() {
         return assert!(all.is_none() && one.is_none());
     }
     let [text, old] = [file, old.as_bytes()].map(|it| replace(it, b"\r\n", b"\n"));
     let places = text.windows(old.len()).filter(|it| *it == old).count();
-    assert_eq!((all.is_some(), one.is_some()), (places > 0, places == 1));
+    if str::from_utf8(file).is_ok() {
+        assert_eq!((all.is_some(), one.is_some()), (places > 0, places == 1));
+    } else {
+        assert!(all.is_none() || old.is_ascii() && new.is_ascii());
+    }
     assert!(one.is_none() || one == all);
     let Some((edited, _)) = all else { return };
     let expected = replace(&text, &old, new.as_bytes());

@@ -5,8 +5,7 @@ use std::io;
 use brood_protocol::ToolOutput;
 use serde::Deserialize;
 
-use super::{Action, Builtin, Failure, arguments};
-use crate::Reach;
+use super::{Action, Builtin, Failure, Files, arguments};
 use crate::linux::files;
 
 const MAX_ENTRIES: usize = 200_000;
@@ -27,7 +26,7 @@ pub(super) struct Arguments {
     path: String,
 }
 
-fn ls(reach: Reach<'_>, arguments: &str) -> Result<ToolOutput, Failure> {
+fn ls(Files { reach, .. }: Files<'_>, arguments: &str) -> Result<ToolOutput, Failure> {
     let Arguments { path } = arguments::parse(arguments)?;
     let list = || files::list(&reach.readable(path.as_ref())?)?.take(MAX_ENTRIES + 1).collect();
     let entries: io::Result<Vec<_>> = list();

@@ -3,42 +3,43 @@
 mod arguments;
 mod bash;
 mod change;
+mod edit;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod hints;
+mod line_endings;
 mod ls;
+mod near_miss;
 mod output;
 mod read;
 mod search;
+mod seen;
 #[cfg(test)]
 mod tests;
+mod text;
 mod walk;
+mod write;
 
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use arguments::parse as parse_arguments;
+use brood_protocol::keeper::FileHistory;
 use brood_protocol::snapshot::{Confinement, Snapshot};
 use brood_protocol::{ToolOutput, ToolSpec};
 pub use read::{MAX_MESSAGE_IMAGE_BYTES, image, image_type};
 use tokio::sync::RwLock;
 
+use self::seen::Seen;
 use crate::Reach;
 use crate::linux::shell::Shell;
 
 /// A file tool can be held up for good, as by a dead mount or a `.gitignore` that is a FIFO.
 const FILE_TOOL_TIMEOUT: Duration = Duration::from_secs(120);
 
-static BUILTINS: [&Builtin; 7] = [
-    &read::READ,
-    &change::WRITE,
-    &change::EDIT,
-    &search::GREP,
-    &search::FIND,
-    &ls::LS,
-    &bash::BASH,
-];
+static BUILTINS: [&Builtin; 7] =
+    [&read::READ, &write::WRITE, &edit::EDIT, &search::GREP, &search::FIND, &ls::LS, &bash::BASH];
 
 struct Builtin {
     name: &'static str,
@@ -54,7 +55,14 @@ enum Action {
     Shell,
 }
 
-type FileTool = fn(Reach<'_>, &str) -> Result<ToolOutput, Failure>;
+type FileTool = fn(Files<'_>, &str) -> Result<ToolOutput, Failure>;
+
+/// What a file tool works with.
+#[derive(Clone, Copy)]
+struct Files<'a> {
+    reach: Reach<'a>,
+    seen: &'a Seen,
+}
 
 /// Why a call failed, in words that a model can act on.
 #[derive(Debug)]
@@ -70,16 +78,19 @@ pub struct Toolbox {
     builtins: Vec<&'static Builtin>,
     confinement: Arc<Confinement>,
     shell: Shell,
-    /// A script can begin two edits of one file at once, and neither may be lost.
+    seen: Arc<Seen>,
+    /// Keeps a script's file calls in the order in which it made them.
     files: RwLock<()>,
 }
 
 impl Toolbox {
-    pub fn new(snapshot: &Snapshot, shell: Shell) -> Self {
+    pub fn new(snapshot: &Snapshot, history: &FileHistory, shell: Shell) -> Self {
+        let confinement = Arc::new(snapshot.full_confinement());
         let selected = |tool: &&Builtin| snapshot.builtin_tools.iter().any(|it| it == tool.name);
         Self {
             builtins: BUILTINS.into_iter().filter(selected).collect(),
-            confinement: Arc::new(snapshot.full_confinement()),
+            seen: Arc::new(Seen::new(history, Reach(&confinement))),
+            confinement,
             shell,
             files: RwLock::default(),
         }
@@ -130,7 +141,10 @@ impl Toolbox {
 
     async fn on_files(&self, tool: FileTool, arguments: &str) -> Result<ToolOutput, Failure> {
         let (confinement, arguments) = (Arc::clone(&self.confinement), arguments.to_owned());
-        let call = tokio::task::spawn_blocking(move || tool(Reach(&confinement), &arguments));
+        let seen = Arc::clone(&self.seen);
+        let call = tokio::task::spawn_blocking(move || {
+            tool(Files { reach: Reach(&confinement), seen: &seen }, &arguments)
+        });
         match tokio::time::timeout(FILE_TOOL_TIMEOUT, call).await {
             Ok(Ok(output)) => output,
             Ok(Err(panic)) => Err(Failure(format!("The tool failed: {panic}."))),

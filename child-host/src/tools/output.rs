@@ -1,6 +1,6 @@
 //! Keeps an output short enough for a model, and the whole of it in a file.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
@@ -50,6 +50,14 @@ impl<'a> Spool<'a> {
         };
         self.file = Some(file.and_then(|mut file| file.0.write_all(unsaved).map(|()| file)));
         self.kept.drain(END_BYTES..self.kept.len() - END_BYTES);
+    }
+
+    /// Keeps only the two ends, so that one flood after another cannot fill the disk.
+    pub fn discard_file(&mut self) {
+        if let Some(Ok((_, path))) = &self.file {
+            fs::remove_file(path).ok();
+            self.file = Some(Err(io::Error::other("they are too many")));
+        }
     }
 
     pub fn finish(self) -> String {

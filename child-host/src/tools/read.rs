@@ -9,13 +9,17 @@ use brood_protocol::{Content, ToolOutput};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Deserialize;
 
-use super::{Action, Builtin, Failure, arguments, output};
-use crate::Reach;
+use super::seen::Version;
+use super::text::is_binary;
+use super::{Action, Builtin, Failure, Files, arguments, output};
 
 const DEFAULT_LINES: usize = 2000;
 
 /// A page says how to go on, so it must never be long enough to be cut.
 const PAGE_BYTES: usize = output::MAX_BYTES - 256;
+
+/// A file that is binary this near its start is refused, whichever page is asked for.
+const SAMPLE_BYTES: u64 = 64 << 10;
 
 /// How far into a file a page may begin.
 const MAX_SKIPPED_BYTES: u64 = 4 << 30;
@@ -62,10 +66,17 @@ pub fn image_type(start: &[u8]) -> Option<&'static str> {
     }
 }
 
-fn read(reach: Reach<'_>, arguments: &str) -> Result<ToolOutput, Failure> {
+fn read(files: Files<'_>, arguments: &str) -> Result<ToolOutput, Failure> {
     let arguments: Arguments = arguments::parse(arguments)?;
-    let shown = reach.open(arguments.path.as_ref()).and_then(|(file, _)| show(file, &arguments));
-    shown.map_err(Failure::cannot("read", &arguments.path))
+    let read = || {
+        let (file, real) = files.reach.open(arguments.path.as_ref())?;
+        // Taken first, so that a change during the read counts as unseen.
+        let version = Version::of(&file)?;
+        let output = show(file, &arguments)?;
+        files.seen.record(real, version);
+        Ok(output)
+    };
+    read().map_err(Failure::cannot("read", &arguments.path))
 }
 
 fn show(file: File, arguments: &Arguments) -> io::Result<ToolOutput> {
@@ -73,12 +84,18 @@ fn show(file: File, arguments: &Arguments) -> io::Result<ToolOutput> {
     if let Some(media_type) = image_type(file.fill_buf()?) {
         return image(file, media_type);
     }
-    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
-    let mut text = BufReader::new(text);
-    if text.fill_buf()?.contains(&0) {
+    let mut text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
+    let mut sample = Vec::new();
+    text.by_ref().take(SAMPLE_BYTES).read_to_end(&mut sample)?;
+    check_text(&sample)?;
+    page(BufReader::new(sample.chain(text)), arguments).map(ToolOutput::text)
+}
+
+fn check_text(bytes: &[u8]) -> io::Result<()> {
+    if is_binary(bytes) {
         return Err(io::Error::other("it is a binary file, and not an image that models take"));
     }
-    page(text, arguments).map(ToolOutput::text)
+    Ok(())
 }
 
 /// An image as models take it.
@@ -97,7 +114,8 @@ fn page(mut text: impl BufRead, arguments: &Arguments) -> io::Result<String> {
     let limit = if arguments.limit == 0 { DEFAULT_LINES } else { arguments.limit };
     skip(&mut text, first, column)?;
 
-    let (mut page, mut line) = (String::new(), Vec::new());
+    let (mut page, mut line, mut is_utf8) = (String::new(), Vec::new(), true);
+    let mut rest = String::new();
     for number in first.. {
         line.clear();
         if text.by_ref().take(PAGE_BYTES as u64).read_until(b'\n', &mut line)? == 0 {
@@ -105,17 +123,28 @@ fn page(mut text: impl BufRead, arguments: &Arguments) -> io::Result<String> {
         }
         let content = line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n")).unwrap_or(&line);
         let shown = format!("{number}\t{}\n", String::from_utf8_lossy(content));
-        if number - first < limit && page.len() + shown.len() <= PAGE_BYTES {
+        let fits = number - first < limit && page.len() + shown.len() <= PAGE_BYTES;
+        if !fits && !page.is_empty() {
+            rest = format!("[The file goes on. Continue with offset={number}.]");
+            break;
+        }
+        check_text(content)?;
+        if fits {
+            is_utf8 &= str::from_utf8(content).is_ok();
             page += &shown;
-        } else if page.is_empty() {
-            let (part, used) = start_of(content);
-            let next = format!("offset={number} and column={}", column + used);
-            return Ok(format!("{number}\t{part}\n[The line goes on. Continue with {next}.]"));
         } else {
-            return Ok(format!("{page}[The file goes on. Continue with offset={number}.]"));
+            let part = start_of(content);
+            is_utf8 &= str::from_utf8(part).is_ok();
+            page = format!("{number}\t{}\n", String::from_utf8_lossy(part));
+            let next = format!("offset={number} and column={}", column + part.len());
+            rest = format!("[The line goes on. Continue with {next}.]");
+            break;
         }
     }
-    Ok(if page.is_empty() { "[The file is empty.]".into() } else { page })
+    if !is_utf8 {
+        page += "[The file is not UTF-8. \u{fffd} stands for bytes in another encoding.]\n";
+    }
+    Ok(if page.is_empty() { "[The file is empty.]".into() } else { page + &rest })
 }
 
 /// Moves to a line and column, in bounded memory and time.
@@ -138,11 +167,11 @@ fn skip(text: impl BufRead, line: usize, column: usize) -> io::Result<()> {
     }
 }
 
-/// As much of a line as fits a page, and how many of its bytes that is.
-fn start_of(line: &[u8]) -> (String, usize) {
+/// As much of a line as fits a page.
+fn start_of(line: &[u8]) -> &[u8] {
     // A byte that is not UTF-8 is shown as three.
     let end = line.len().min(PAGE_BYTES / 3);
     let starts_character = |&end: &usize| line.get(end).is_none_or(|byte| byte & 0xc0 != 0x80);
     let end = (end.saturating_sub(3)..=end).rfind(starts_character).unwrap_or(end);
-    (String::from_utf8_lossy(&line[..end]).into(), end)
+    &line[..end]
 }

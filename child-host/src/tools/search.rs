@@ -11,9 +11,9 @@ use ignore::DirEntry;
 use serde::Deserialize;
 
 use super::walk::{Glob, Walk};
-use super::{Action, Builtin, Failure, arguments};
+use super::{Action, Builtin, Failure, Files, arguments, text};
+use crate::PathPatterns;
 use crate::linux::files;
-use crate::{PathPatterns, Reach};
 
 const SHOWN_LINE_BYTES: usize = 400;
 const MAX_SEARCHED_LINE_BYTES: usize = 64 << 20;
@@ -77,7 +77,7 @@ pub(super) struct Find {
     limit: usize,
 }
 
-fn find(reach: Reach<'_>, arguments: &str) -> Result<ToolOutput, Failure> {
+fn find(Files { reach, .. }: Files<'_>, arguments: &str) -> Result<ToolOutput, Failure> {
     let Find { pattern, path, limit } = arguments::parse(arguments)?;
     let walk = Walk::new(reach, &path, Glob::new("pattern", &pattern)?, limit)?;
     Ok(walk.collect(|| {
@@ -90,7 +90,7 @@ fn find(reach: Reach<'_>, arguments: &str) -> Result<ToolOutput, Failure> {
     }))
 }
 
-fn grep(reach: Reach<'_>, arguments: &str) -> Result<ToolOutput, Failure> {
+fn grep(Files { reach, .. }: Files<'_>, arguments: &str) -> Result<ToolOutput, Failure> {
     let grep: Grep = arguments::parse(arguments)?;
     let matcher = RegexMatcherBuilder::new()
         .case_insensitive(grep.ignore_case)
@@ -116,11 +116,23 @@ fn grep(reach: Reach<'_>, arguments: &str) -> Result<ToolOutput, Failure> {
             .after_context(grep.context.min(limit))
             .build();
         move |entry: &DirEntry, shown: &Path| {
-            let mut hits = Hits { matcher: &matcher, shown, files_only, limit, lines: Vec::new() };
+            let mut hits = Hits {
+                matcher: &matcher,
+                shown,
+                files_only,
+                limit,
+                lines: Vec::new(),
+                is_binary: false,
+            };
             if entry.file_type().is_some_and(|kind| kind.is_file()) && is_searched(entry.path()) {
                 searcher.search_file(&matcher, &files::open_to_read(entry.path())?, &mut hits)?;
             }
-            Ok(hits.lines)
+            match (hits.is_binary, entry.depth()) {
+                (false, _) => Ok(hits.lines),
+                // The call named this very file, so "no matches" alone would mislead.
+                (true, 0) => Err(io::Error::other("it is a binary file")),
+                (true, _) => Ok(Vec::new()),
+            }
         }
     }))
 }
@@ -132,12 +144,14 @@ struct Hits<'a> {
     files_only: bool,
     limit: usize,
     lines: Vec<String>,
+    is_binary: bool,
 }
 
 impl Hits<'_> {
     /// Says whether more lines are wanted. One past the limit shows that there are more.
     fn push(&mut self, mark: char, number: Option<u64>, line: &[u8]) -> bool {
         let line = line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n")).unwrap_or(line);
+        self.is_binary |= text::is_binary(line);
         let mut start = 0;
         if line.len() > SHOWN_LINE_BYTES
             && let Ok(Some(found)) = self.matcher.find(line)
@@ -167,6 +181,11 @@ impl Sink for Hits<'_> {
             return Ok(false);
         }
         Ok(self.push(':', hit.line_number(), hit.bytes()))
+    }
+
+    fn binary_data(&mut self, _: &Searcher, _: u64) -> io::Result<bool> {
+        self.is_binary = true;
+        Ok(false)
     }
 
     fn context(&mut self, _: &Searcher, line: &SinkContext<'_>) -> io::Result<bool> {

@@ -2,6 +2,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::SystemTime;
 
 use nix::fcntl::{AT_FDCWD, RenameFlags, renameat2};
 use proptest::prelude::*;
@@ -10,9 +11,12 @@ use serde_json::{Value, json};
 
 use super::*;
 
+mod changes;
+
 /// A workspace with a scratch directory and a secret beside it.
 struct Place {
     confinement: Confinement,
+    seen: Seen,
     _root: tempfile::TempDir,
 }
 
@@ -25,7 +29,11 @@ impl Place {
         });
         fs::write(outside.join("file"), "secret").unwrap();
         let cwd = workspace.clone();
-        Self { confinement: Confinement { cwd, workspace, scratch, ..<_>::default() }, _root: root }
+        let confinement = Confinement { cwd, workspace, scratch, ..<_>::default() };
+        // What a test puts here counts as being there before the run.
+        let began = SystemTime::now() + Duration::from_secs(3600);
+        let seen = Seen::new(&FileHistory { began, seen: Vec::new() }, Reach(&confinement));
+        Self { confinement, seen, _root: root }
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -44,7 +52,10 @@ impl Place {
     fn call(&self, tool: &str, arguments: Value) -> Result<String, String> {
         let tool = BUILTINS.iter().find(|builtin| builtin.name == tool).unwrap();
         let (Action::Look(tool) | Action::Change(tool)) = tool.action else { panic!() };
-        let output = tool(Reach(&self.confinement), &arguments.to_string());
+        let output = tool(
+            Files { reach: Reach(&self.confinement), seen: &self.seen },
+            &arguments.to_string(),
+        );
         output.map(|output| output.to_text()).map_err(|failure| failure.0)
     }
 
@@ -83,8 +94,8 @@ fn each_schema_describes_its_arguments() {
         );
     }
     check::<read::Arguments>(&read::READ);
-    check::<change::Write>(&change::WRITE);
-    check::<change::Edit>(&change::EDIT);
+    check::<write::Write>(&write::WRITE);
+    check::<edit::Edit>(&edit::EDIT);
     check::<search::Grep>(&search::GREP);
     check::<search::Find>(&search::FIND);
     check::<ls::Arguments>(&ls::LS);
@@ -168,7 +179,11 @@ fn edit_explains_no_match_and_several() {
     place.refuses("edit", edit("one"), "2 times, first on lines 1, 3");
     place.refuses("edit", edit("aa"), "2 times");
     place.refuses("edit", edit("  two"), "line 2 differs from it only in whitespace");
-    place.refuses("edit", edit("two\nthree"), "first line is at line 2");
+    place.refuses(
+        "edit",
+        edit("two\nthree"),
+        "at line 3: the file has `o` where `old_text` has `t`",
+    );
     assert_eq!(place.get("file"), b"one\n\ttwo\none\naaa");
 }
 
@@ -187,6 +202,36 @@ fn searches_are_ordered_and_skip_what_is_ignored_or_hidden() {
     assert_eq!(place.call("find", json!({"pattern": "*.rs"})).unwrap(), "a/z.rs\nb.rs");
     let found = place.call("find", json!({"pattern": "*.rs", "limit": 1})).unwrap();
     assert!(found.starts_with("a/z.rs\n[These are the first 1."), "{found}");
+}
+
+#[test]
+fn only_ignore_files_within_the_workspace_count() {
+    let place = Place::new();
+    place.put("../.git/HEAD", "");
+    place.put("../.gitignore", "*");
+    place.put(".gitignore", "/src/built");
+    place.put("src/main.rs", "");
+    place.put("src/built/main.rs", "");
+    for path in [".", "src"] {
+        let found = place.call("find", json!({"pattern": "*.rs", "path": path}));
+        assert_eq!(found.unwrap(), "src/main.rs");
+    }
+}
+
+#[test]
+fn binary_content_is_never_shown_as_text() {
+    let place = Place::new();
+    place.put("late", ["needle\n", &"text\n".repeat(40_000), "needle\0\n"].concat());
+    place.put("packed", b"needle\x1f\x8b\x01\xfe\x02");
+    place.refuses("read", json!({"path": "late", "offset": 40_000}), "binary");
+    place.refuses("read", json!({"path": "packed"}), "binary");
+    assert_eq!(place.call("grep", json!({"pattern": "needle"})).unwrap(), "[No matches.]");
+    let named = place.call("grep", json!({"pattern": "needle", "path": "packed"})).unwrap();
+    assert!(named.ends_with("packed: it is a binary file]"), "{named}");
+
+    place.put("log", b"\x1b[1mcaf\xe9\x1b[0m\x0c\n");
+    let shown = place.call("read", json!({"path": "log"})).unwrap();
+    assert!(shown.starts_with("1\t\x1b[1mcaf\u{fffd}") && shown.contains("not UTF-8"), "{shown}");
 }
 
 #[test]
@@ -237,13 +282,13 @@ proptest! {
     ) {
         let saved = |text: &str| {
             let text = if crlf { text.replace('\n', "\r\n") } else { text.into() };
-            [b"\xef\xbb\xbf\xe9", text.as_bytes()].concat()
+            [b"\xef\xbb\xbf\xe9 ", text.as_bytes()].concat()
         };
         fuzz::edit(&[format!("{old}%{new}%").into_bytes(), saved(&text)].concat());
         let place = Place::new();
         place.put("file", saved(&text));
         let edit = json!({"path": "file", "old_text": old, "new_text": new, "replace_all": true});
-        prop_assert_eq!(place.call("edit", edit).is_ok(), text.contains(&old));
+        prop_assert_eq!(place.call("edit", edit).is_ok(), text.contains(&old) && old != new);
         prop_assert_eq!(place.get("file"), saved(&text.replace(&old, &new)));
     }
 

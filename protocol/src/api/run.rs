@@ -175,7 +175,9 @@ pub enum StopReason {
     MaxTokens,
     MaxCost,
     MaxMemory,
+    MaxTotalMemory,
     MaxProcesses,
+    /// Only in runs that an earlier version stored. A flood of output now fails its call.
     MaxOutput,
     Timeout,
     /// See the result's `error`.
@@ -196,6 +198,7 @@ impl StopReason {
             | Self::MaxTokens
             | Self::MaxCost
             | Self::MaxMemory
+            | Self::MaxTotalMemory
             | Self::MaxProcesses
             | Self::MaxOutput
             | Self::Timeout

@@ -90,6 +90,7 @@ export const en = {
   "stop.max_tokens": "It reached its limit of tokens.",
   "stop.max_cost": "It reached its limit of cost.",
   "stop.max_memory": "It reached its limit of memory.",
+  "stop.max_total_memory": "All runs together reached the limit of memory, and it held the most.",
   "stop.max_processes": "It reached its limit of processes.",
   "stop.max_output": "It reached its limit of output.",
   "stop.timeout": "It ran out of time.",

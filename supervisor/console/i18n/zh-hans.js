@@ -89,6 +89,7 @@ export const zhHans = {
   "stop.max_tokens": "已达词元上限。",
   "stop.max_cost": "已达费用上限。",
   "stop.max_memory": "已达内存上限。",
+  "stop.max_total_memory": "所有运行合计已达内存上限，此运行占用最多。",
   "stop.max_processes": "已达进程数上限。",
   "stop.max_output": "已达输出上限。",
   "stop.timeout": "已超时。",

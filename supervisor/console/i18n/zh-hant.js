@@ -89,6 +89,7 @@ export const zhHant = {
   "stop.max_tokens": "已達詞元上限。",
   "stop.max_cost": "已達費用上限。",
   "stop.max_memory": "已達記憶體上限。",
+  "stop.max_total_memory": "所有執行合計已達記憶體上限，此執行佔用最多。",
   "stop.max_processes": "已達程序數上限。",
   "stop.max_output": "已達輸出上限。",
   "stop.timeout": "已逾時。",

@@ -6,6 +6,8 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
+use crate::total_memory;
+
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Limits {
@@ -19,6 +21,8 @@ pub struct Limits {
     pub max_cost: Option<f64>,
     /// By default, half the machine's.
     pub max_memory: Option<u64>,
+    /// By default, three quarters of the machine's or of its cgroup's.
+    pub max_total_memory: Option<u64>,
     pub max_processes: u32,
 }
 
@@ -33,6 +37,7 @@ impl Default for Limits {
             timeout: Duration::from_secs(3600),
             max_cost: None,
             max_memory: None,
+            max_total_memory: None,
             max_processes: 4096,
         }
     }
@@ -58,6 +63,8 @@ pub struct LimitsLayer {
     pub max_cost: Option<Dollars>,
     #[serde(alias = "maxMemory")]
     pub max_memory: Option<ByteSize>,
+    #[serde(alias = "maxTotalMemory")]
+    pub max_total_memory: Option<ByteSize>,
     #[serde(alias = "maxProcesses")]
     pub max_processes: Option<NonZero<u32>>,
 }
@@ -74,6 +81,7 @@ impl Limits {
             timeout: layer.timeout.unwrap_or(self.timeout),
             max_cost: layer.max_cost.map(|cost| cost.0).or(self.max_cost),
             max_memory: layer.max_memory.map(|size| size.0).or(self.max_memory),
+            max_total_memory: layer.max_total_memory.map(|size| size.0).or(self.max_total_memory),
             max_processes: layer.max_processes.map_or(self.max_processes, NonZero::get),
         }
     }
@@ -92,6 +100,9 @@ impl Limits {
             max_memory: other
                 .max_memory
                 .map(|it| it.min(self.max_memory.unwrap_or_else(half_of_memory))),
+            max_total_memory: other.max_total_memory.map(|it| {
+                it.min(self.max_total_memory.unwrap_or_else(total_memory::default_limit))
+            }),
             max_processes: self.max_processes.min(other.max_processes),
         }
     }

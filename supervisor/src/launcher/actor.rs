@@ -1,8 +1,7 @@
 //! The actor that owns the fork server.
 
 use std::io;
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::process::Child;
 use std::sync::Arc;
 
 use brood_child_host::linux::fork_server;
@@ -10,7 +9,6 @@ use brood_protocol::api::Node;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::sys::prctl;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::sys::socket::{AddressFamily, SockFlag, SockType, socketpair};
 use nix::unistd::Pid;
 use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort};
 use tokio::net::UnixDatagram;
@@ -92,19 +90,9 @@ impl Actor for LauncherActor {
             }
         });
         panics::inject("Launcher start");
-        let (ours, theirs) =
-            socketpair(AddressFamily::Unix, SockType::SeqPacket, None, SockFlag::SOCK_CLOEXEC)?;
-        fcntl(&ours, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
-        // This path is the running binary even after an upgrade has replaced its file.
-        let process = Command::new("/proc/self/exe")
-            .arg0("brood")
-            .arg(fork_server::ARGUMENT)
-            .env_clear()
-            .stdin(theirs)
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn()
+        let (process, ours) = fork_server::start()
             .map_err(|error| format!("cannot start the fork server: {error}"))?;
+        fcntl(&ours, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         if let Err(error) = mark.put_on(process.id()) {
             tracing::warn!("processes that outlive their keepers will not be found: {error}");
         }

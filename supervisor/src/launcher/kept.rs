@@ -65,7 +65,7 @@ impl Kept {
     pub async fn end(&mut self) -> Option<Report> {
         loop {
             match self.report().await {
-                Some(Report::Started { .. }) => {}
+                Some(Report::Started { .. } | Report::Memory(_)) => {}
                 last => return last,
             }
         }

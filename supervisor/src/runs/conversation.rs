@@ -87,6 +87,10 @@ impl Conversation {
         self.turns.extend(self.calls.close());
     }
 
+    pub fn entries(&self) -> &[Entry] {
+        self.turns.entries()
+    }
+
     pub fn is_answered(&self) -> bool {
         self.turns.is_answered()
     }

@@ -20,6 +20,17 @@ impl Outcome {
         Self { reason, error: Some(ErrorCode::LimitExceeded.with(message)) }
     }
 
+    /// The commands of all runs passed `limit` together, and this run's were the largest.
+    pub fn over_total_memory(limit: u64) -> Self {
+        let message = format!(
+            "all runs' commands together passed max_total_memory = {}, which `[limits]` sets, and \
+             this run's held the most",
+            ByteSize(limit)
+        );
+        let error = Some(ErrorCode::LimitExceeded.with(message));
+        Self { reason: StopReason::MaxTotalMemory, error }
+    }
+
     pub fn has_code(&self, code: ErrorCode) -> bool {
         self.error.as_ref().is_some_and(|error| error.code == code)
     }
@@ -54,13 +65,6 @@ impl From<Excess> for Outcome {
             }
             Excess::Processes(count) => {
                 Self::limit(StopReason::MaxProcesses, "max_processes", count)
-            }
-            Excess::Output(bytes) => {
-                let message = format!("its commands printed more than {}", ByteSize(bytes));
-                Self {
-                    reason: StopReason::MaxOutput,
-                    error: Some(ErrorCode::LimitExceeded.with(message)),
-                }
             }
         }
     }

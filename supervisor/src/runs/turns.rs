@@ -50,6 +50,10 @@ impl Turns {
     }
 
     /// Whether the model has given its final answer.
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
     pub fn is_answered(&self) -> bool {
         self.is_answered
     }

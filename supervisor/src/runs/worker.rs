@@ -2,15 +2,17 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, SystemTime};
 
 use brood_protocol::api::{Entry, Error, ErrorCode, EventKind, StopReason};
-use brood_protocol::keeper::{Orders, Report};
+use brood_protocol::keeper::{FileHistory, Orders, Report, RunOrders};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::actor::RunMessage;
+use super::confinement::file_history;
 use super::conversation::{Conversation, Ending};
 use super::lifecycle::Input;
 use super::outcome::Outcome;
@@ -68,14 +70,17 @@ async fn work(run: Arc<RunHandle>, entries: Vec<Entry>, seat: Seat, stop: Cancel
             return run.stop(error);
         }
     }
+    let began = file_history::beginning(&run.record.lock());
     for restarts in 0.. {
+        let files = file_history::of(began, conversation.entries());
+        let launched_at = SystemTime::now();
         // A stop lets a launch finish, since only its result can say when its keeper is gone.
         let stuck = async {
             stop.cancelled().await;
             sleep(LAUNCH_PATIENCE).await;
         };
         let launched = tokio::select! {
-            launched = launch(&run) => launched,
+            launched = launch(&run, files) => launched,
             () = stuck => return,
         };
         let (mut link, mut kept) = match launched {
@@ -111,7 +116,7 @@ async fn work(run: Arc<RunHandle>, entries: Vec<Entry>, seat: Seat, stop: Cancel
         // Its transcript is stored while its processes end, which leaves only the result to wait for.
         run.session.supervisor.store.hurry();
         // The link stays open, so that a child is killed before it has any failure to handle.
-        release(&run, kept).await;
+        release(&run, kept, launched_at).await;
 
         let Some(cause) = crash else { return };
         let delay = FIRST_RESTART_DELAY.saturating_mul(1 << restarts.min(8));
@@ -125,12 +130,22 @@ async fn work(run: Arc<RunHandle>, entries: Vec<Entry>, seat: Seat, stop: Cancel
 }
 
 /// Returns when the keeper and everything below it is gone.
-async fn release(run: &RunHandle, kept: Kept) {
-    let reports = kept.stop().await;
+async fn release(run: &RunHandle, kept: Kept, launched_at: SystemTime) {
+    let mut reports = kept.stop().await;
     if !reports.contains(&Report::Clean) {
         // A keeper that was killed could not remove it.
         let scratch = run.charter.snapshot.confinement.scratch.clone();
         tokio::task::spawn_blocking(|| std::fs::remove_dir_all(scratch)).await.ok();
+        // Nor could it report on the protected files.
+        let confinement = run.charter.snapshot.confinement.clone();
+        if run.has_run_commands.load(Ordering::Relaxed)
+            && !confinement.read_only
+            && !confinement.unsandboxed
+        {
+            let look = move || brood_child_host::protected_changes_since(&confinement, launched_at);
+            let changes = tokio::task::spawn_blocking(look).await.ok();
+            reports.extend(changes.filter(|it| !it.is_empty()).map(Report::ProtectedChanges));
+        }
     }
     for report in reports {
         if let Report::ProtectedChanges(paths) = report {
@@ -139,13 +154,16 @@ async fn release(run: &RunHandle, kept: Kept) {
     }
 }
 
-async fn launch(run: &RunHandle) -> Result<(tokio::net::UnixStream, Kept), Error> {
+async fn launch(
+    run: &RunHandle,
+    files: FileHistory,
+) -> Result<(tokio::net::UnixStream, Kept), Error> {
     let failed = |error| ErrorCode::ChildFailed.with(format!("cannot start its process: {error}"));
     let supervisor = &run.session.supervisor;
     claim_directory(&supervisor.places.scratch)?;
     let (link, theirs) = socket_pair().map_err(failed)?;
-    let orders =
-        Orders::Run(Box::new(confinement::orders(&run.charter.snapshot, &run.view.config)));
+    let orders = confinement::orders(&run.charter.snapshot, &run.view.config);
+    let orders = Orders::Run(Box::new(RunOrders { files, ..orders }));
     Ok((link, supervisor.launcher.launch(&orders, vec![theirs]).await.map_err(failed)?))
 }
 
@@ -169,8 +187,14 @@ async fn attend(
 
 /// Returns when the keeper says that the child is no more.
 async fn death(run: &RunHandle, kept: &mut Kept) -> Outcome {
+    let memory = run.session.supervisor.memory.share(run.view.config.limits.max_total_memory);
     loop {
-        match kept.report().await {
+        let report = tokio::select! {
+            report = kept.report() => report,
+            () = memory.exceeded() => return Outcome::over_total_memory(memory.limit()),
+        };
+        match report {
+            Some(Report::Memory(bytes)) => memory.set(bytes),
             Some(Report::Started { pid }) => run.tell(RunMessage::Spawned(pid)),
             Some(Report::Exited(exit)) => return failure(exit),
             Some(Report::Failed(reason)) => return failure(format!("could not start: {reason}")),
@@ -179,7 +203,7 @@ async fn death(run: &RunHandle, kept: &mut Kept) -> Outcome {
             }
             Some(Report::Exceeded(excess)) => return excess.into(),
             Some(Report::ProtectedChanges(paths)) => note_changes(run, paths),
-            Some(Report::Keeping { .. } | Report::Clean) => {}
+            Some(Report::Keeping { .. } | Report::Probed(_) | Report::Clean) => {}
             None => return failure("lost its keeper, which was killed"),
         }
     }

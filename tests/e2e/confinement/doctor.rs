@@ -113,3 +113,14 @@ fn an_interrupted_doctor_leaves_nothing() {
     doctor.finish();
     assert_eq!(scratch.read_dir().unwrap().count(), 0);
 }
+
+#[test]
+fn doctor_tries_the_sandbox_while_telemetry_has_threads() {
+    on(Kernel::Native, |machine| {
+        let collector = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let endpoint = format!("http://{}", collector.local_addr().unwrap());
+        machine.env.push(("OTEL_EXPORTER_OTLP_ENDPOINT", endpoint));
+        machine.env.push(("OTEL_EXPORTER_OTLP_TIMEOUT", "1".into()));
+        assert_eq!(machine.check("sandbox")["status"], "ok");
+    });
+}

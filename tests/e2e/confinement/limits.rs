@@ -48,9 +48,82 @@ fn a_run_that_forks_quickly_leaves_nothing() {
 }
 
 #[test]
-fn a_run_that_floods_its_output_is_stopped_alone() {
-    let flood = bash("head -c 260M /dev/zero");
-    on(Kernel::Native, |machine| is_stopped_alone(machine, vec![flood.clone()], "max_output"));
+fn a_command_that_floods_its_output_fails_and_the_run_goes_on() {
+    on(Kernel::Native, |machine| {
+        let flood = bash("flock held yes retrying");
+        let seen = machine.sees(&[], together([flood, bash("flock -n held ls -A $TMPDIR")]));
+        assert!(seen.starts_with("retrying\n") && seen.len() < 32 << 10);
+        assert_has(&seen, "printed over 256 MiB of output and was killed");
+        assert!(seen.ends_with("[The command succeeded, with no output.]"), "it left its output");
+    });
+}
+
+#[test]
+fn a_background_process_that_floods_its_output_is_ended() {
+    on(Kernel::Native, |machine| {
+        let (_go, _ended) = (machine.gate("go"), machine.gate("ended"));
+        let start = bash("(read < go; yes; echo $? > ended) &");
+        let seen = machine.sees(&[], together([start, bash("echo > go; head -1 ended")]));
+        assert!(seen.ends_with("141\n"), "{seen}");
+    });
+}
+
+/// A command that puts `mebibytes` in a memfd, and then runs `rest`.
+fn memfd(mebibytes: u32, rest: &str) -> Value {
+    let fill = format!(
+        "f = os.memfd_create('x'); [os.write(f, bytes(1 << 20)) for _ in range({mebibytes})]"
+    );
+    bash(&format!("python3 -c \"import mmap, os, time; {fill}; {rest}\""))
+}
+
+#[test]
+fn a_memfd_counts_as_memory() {
+    everywhere(|machine| {
+        is_stopped_alone(machine, vec![memfd(30, "time.sleep(100)")], "max_memory")
+    });
+}
+
+#[test]
+fn a_memfd_counts_once_however_it_is_shared() {
+    on(Kernel::Native, |machine| {
+        machine.config("[limits]\nmax_memory = '64MiB'");
+        let share = "m = mmap.mmap(f, 0); m.find(b'x'); os.fork(); time.sleep(.4); print('held')";
+        assert_has(&machine.sees(&[], memfd(40, share)), "held");
+    });
+}
+
+#[test]
+fn a_detached_system_v_segment_counts_as_memory() {
+    on(Kernel::Native, |machine| {
+        let fill = "perl -e '$id = shmget 0, 4e7, 0600; shmwrite $id, q(x), $_ * 1e6, 1e6 for 0..39; sleep 100'";
+        if machine.has_namespaces() {
+            is_stopped_alone(machine, vec![bash(fill)], "max_memory");
+        } else {
+            machine.refuses(&[], &["perl -e 'defined shmget 0, 4e7, 0600 or die'"]);
+        }
+    });
+}
+
+#[test]
+fn the_largest_run_is_stopped_when_all_together_hold_too_much() {
+    on(Kernel::Native, |machine| {
+        machine.config("[limits]\nmax_total_memory = '80MiB'");
+        let (arrived, go) = (machine.gate("arrived"), machine.gate("go"));
+        let wait = "os.system('echo > arrived; read _ < go')";
+        machine.script([
+            ("large", vec![memfd(60, "os.system('echo > arrived'); time.sleep(100)")]),
+            ("small", vec![memfd(25, wait), say("Done.")]),
+        ]);
+        let mut host = machine.host();
+        let large = host.spawn("large");
+        arrived.wait();
+        let small = host.spawn("small");
+        let result = host.wait(&large);
+        assert_fields(&result, json!({ "status": "failed", "stopReason": "max_total_memory" }));
+        assert_has(text(&result["error"]["message"]), "max_total_memory = 80.0 MiB");
+        go.open();
+        assert_fields(&host.wait(&small), json!({ "status": "completed" }));
+    });
 }
 
 #[test]

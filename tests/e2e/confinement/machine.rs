@@ -25,6 +25,8 @@ pub enum Kernel {
     /// Ubuntu 24.04: ABI 4, and namespaces in which nothing can be mounted.
     Ubuntu,
     NoLandlock,
+    /// A container whose filter is older than `close_range`.
+    NoCloseRange,
 }
 
 pub struct Machine {
@@ -58,6 +60,7 @@ fn imitate(kernel: Kernel, as_nobody: bool, test: &(impl Fn(&mut Machine) + Sync
             Kernel::Native | Kernel::Older => {}
             Kernel::Docker => refuse(&[libc::SYS_unshare], libc::EPERM),
             Kernel::Ubuntu => refuse(&[libc::SYS_mount], libc::EACCES),
+            Kernel::NoCloseRange => refuse(&[libc::SYS_close_range], libc::EPERM),
             Kernel::NoLandlock => refuse(&[libc::SYS_landlock_create_ruleset], libc::ENOSYS),
         }
         if as_nobody {

@@ -3,7 +3,9 @@ use std::os::unix::fs::OpenOptionsExt;
 use nix::fcntl::OFlag;
 use nix::libc;
 
-use super::machine::everywhere;
+use parking_lot::Mutex;
+
+use super::machine::{Kernel, everywhere, on};
 use crate::harness::script::*;
 use crate::harness::*;
 
@@ -100,4 +102,23 @@ fn a_sandbox_that_has_died_is_made_again() {
         go.open();
         assert_eq!(host.wait(&run)["text"], "again\n");
     });
+}
+
+#[test]
+fn a_forked_process_keeps_none_of_its_parents_descriptors_without_close_range() {
+    let counts = Mutex::new(Vec::new());
+    for kernel in [Kernel::Native, Kernel::NoCloseRange] {
+        on(kernel, |machine| {
+            machine.turns([hang("Waiting")]);
+            let mut host = machine.host();
+            let run = host.spawn("go");
+            host.event("text/delta");
+            // The child host cannot be looked into, but is forked in the same way.
+            let keeper = Processes::from(host.process.pid()).named("brood-keeper")[0];
+            counts.lock().push(std::fs::read_dir(format!("/proc/{keeper}/fd")).unwrap().count());
+            host.cancel(&run);
+        });
+    }
+    let counts = counts.into_inner();
+    assert_eq!(counts[0], counts[1]);
 }

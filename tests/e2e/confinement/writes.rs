@@ -1,4 +1,6 @@
-use super::machine::{Machine, everywhere};
+use nix::sys::signal::Signal;
+
+use super::machine::{Kernel, Machine, as_ordinary_user, everywhere, on};
 use crate::harness::script::*;
 use crate::harness::*;
 
@@ -163,5 +165,42 @@ fn a_forged_git_file_opens_no_other_repository() {
     everywhere(|machine| {
         machine.prepare("git init -q ~/other; echo \"gitdir: $HOME/other/.git\" > .git");
         machine.refuses(&[], &["cat ~/other/.git/HEAD", "touch ~/other/.git/objects/x"]);
+    });
+}
+
+#[test]
+fn no_name_mode_or_number_of_files_hides_a_protected_change() {
+    as_ordinary_user(|machine| {
+        let changes = |command: &str| {
+            let plant = "mkdir .claude; echo {} > .claude/settings.json";
+            machine.turns([bash(&format!("{plant}; {command}")), echo()]);
+            let changes = machine.run(&["go"])["protectedChanges"].take();
+            machine.prepare("chmod 700 .claude; rm -r .claude");
+            let project = format!("{}/", machine.project.display());
+            list(&changes).iter().map(|it| text(it).replace(&project, "")).collect::<Vec<_>>()
+        };
+        assert_eq!(
+            changes(r"touch .claude/$'\xff'"),
+            [".claude/settings.json", ".claude/\u{fffd}"]
+        );
+        assert_eq!(changes("chmod 100 .claude"), [".claude"]);
+        assert_eq!(changes("touch .claude/{1..10001}"), [".claude"]);
+        let crowded = changes("mkdir .claude/a; touch .claude/a/{1..2000}");
+        assert_eq!((crowded.len(), &*crowded[0]), (1001, ".claude"));
+        assert_eq!(crowded[1000], ".claude/settings.json");
+    });
+}
+
+#[test]
+fn protected_changes_are_reported_when_the_keeper_is_killed() {
+    on(Kernel::Native, |machine| {
+        machine.write(".mcp.json", "{}");
+        machine.turns([bash("mkdir .claude; echo {} > .claude/settings.json"), hang("Waiting")]);
+        let mut host = machine.host();
+        let run = host.spawn("go");
+        host.event("text/delta");
+        signal(Processes::from(host.process.pid()).named("brood-keeper")[0], Signal::SIGKILL);
+        let planted = machine.project.join(".claude/settings.json");
+        assert_eq!(host.wait(&run)["protectedChanges"], json!([planted]));
     });
 }

@@ -3,6 +3,7 @@
 //!
 //! A caller can change its memory once it has been read. So a call that names a path is carried
 //! out here, on what was checked, and only one that is decided by its numbers is let through.
+//! A caller is read by its pid, so nothing is done until it is known to be waiting still.
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
@@ -115,6 +116,7 @@ impl<'a> Broker<'a> {
     fn change_metadata(&self, call: &Call) -> io::Result<()> {
         let (first, path) = (call.int(0), |index| call.path(index));
         let at = |flags| call.locate(first, &path(1)?, call.int(flags));
+        let times = || call.times(2).map(Change::Times);
         let by_descriptor = || call.locate(first, "".as_ref(), libc::AT_EMPTY_PATH);
         #[cfg(target_arch = "x86_64")]
         let by_path = |flags| call.locate(libc::AT_FDCWD, &path(0)?, flags);
@@ -124,8 +126,8 @@ impl<'a> Broker<'a> {
             SYS_FCHMODAT2 => (at(3)?, Change::Mode(2)),
             libc::SYS_fchown => (by_descriptor()?, Change::Owner(1)),
             libc::SYS_fchownat => (at(4)?, Change::Owner(2)),
-            libc::SYS_utimensat if call.0.data.args[1] == 0 => (by_descriptor()?, Change::Times),
-            libc::SYS_utimensat => (at(3)?, Change::Times),
+            libc::SYS_utimensat if call.0.data.args[1] == 0 => (by_descriptor()?, times()?),
+            libc::SYS_utimensat => (at(3)?, times()?),
             #[cfg(target_arch = "x86_64")]
             libc::SYS_chmod => (by_path(0)?, Change::Mode(1)),
             #[cfg(target_arch = "x86_64")]
@@ -134,6 +136,7 @@ impl<'a> Broker<'a> {
             libc::SYS_lchown => (by_path(libc::AT_SYMLINK_NOFOLLOW)?, Change::Owner(1)),
             _ => return Err(Errno::EPERM.into()),
         };
+        sys::check_waiting(self.as_fd(), call.0.id)?;
         let file = self.if_writable(file)?;
         let (handle, word) = (handle(&file), |index| call.int(index).cast_unsigned());
         match change {
@@ -141,16 +144,13 @@ impl<'a> Broker<'a> {
                 fs::set_permissions(handle, fs::Permissions::from_mode(word(index)))
             }
             Change::Owner(index) => chown(handle, Some(word(index)), Some(word(index + 1))),
-            Change::Times => {
-                let [accessed, modified] = call.times(2)?;
-                Ok(utimensat(
-                    AT_FDCWD,
-                    &handle,
-                    &accessed,
-                    &modified,
-                    UtimensatFlags::FollowSymlink,
-                )?)
-            }
+            Change::Times([accessed, modified]) => Ok(utimensat(
+                AT_FDCWD,
+                &handle,
+                &accessed,
+                &modified,
+                UtimensatFlags::FollowSymlink,
+            )?),
         }
     }
 
@@ -186,6 +186,7 @@ impl<'a> Broker<'a> {
         let Some(path) = address.strip_prefix(&(libc::AF_UNIX as u16).to_ne_bytes()) else {
             return Ok(Answer::Proceed);
         };
+        sys::check_waiting(self.as_fd(), call.0.id)?;
         let real = up_to_nul(path).canonicalize().ok().filter(|real| self.sockets.contains(real));
         let address = UnixAddr::new(&real.ok_or(Errno::EACCES)?)?;
         let connection =
@@ -216,11 +217,11 @@ impl<'a> Broker<'a> {
     }
 }
 
-/// With the index of its first argument.
 enum Change {
+    /// With the index of its first argument.
     Mode(usize),
     Owner(usize),
-    Times,
+    Times([TimeSpec; 2]),
 }
 
 /// A path that leads to exactly this file, even if it is a symlink.

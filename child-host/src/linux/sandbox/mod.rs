@@ -7,6 +7,7 @@ mod broker;
 mod commands;
 mod filter;
 mod grants;
+mod memory;
 mod namespaces;
 mod packages;
 mod probe;
@@ -19,7 +20,7 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 
-use brood_protocol::keeper::RunOrders;
+use brood_protocol::keeper::{Excess, RunOrders};
 use brood_protocol::link::read_frame;
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
@@ -28,7 +29,7 @@ use super::landlock::Landlock;
 use super::processes::Process;
 use super::sys::{fork, packet_pair, send_descriptors};
 use crate::protected::Fingerprints;
-pub use probe::{Support, probe};
+pub(super) use probe::probe;
 pub use toolchains::TOOLCHAIN_VARIABLES;
 
 /// How a shell is kept from what Landlock does not cover.
@@ -48,10 +49,18 @@ enum Made {
     Failed(String),
 }
 
+/// What a warden tells its keeper.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Measured {
+    /// The bytes that the commands hold now.
+    Memory(u64),
+    Excess(Excess),
+}
+
 /// The keeper's handle.
 pub(super) struct Sandbox<'a> {
     orders: &'a RunOrders,
-    /// Takes an `Excess` to the keeper.
+    /// Takes what is [`Measured`] to the keeper.
     alarm: OwnedFd,
     requests: Option<OwnedFd>,
     /// From before the first command.

@@ -91,6 +91,15 @@ pub fn receive_call(listener: BorrowedFd<'_>) -> nix::Result<libc::seccomp_notif
     Ok(call)
 }
 
+/// Fails if the caller no longer waits. Its pid may then have been another process's when read.
+pub fn check_waiting(listener: BorrowedFd<'_>, id: u64) -> nix::Result<()> {
+    // SAFETY: this request reads one id.
+    Errno::result(unsafe {
+        libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &id)
+    })
+    .map(drop)
+}
+
 pub enum Answer {
     /// The kernel carries the call out.
     Proceed,

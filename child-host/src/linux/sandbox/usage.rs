@@ -7,11 +7,11 @@ use std::{fs, io};
 use brood_protocol::keeper::{Excess, RunOrders};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{Signal, killpg};
-use nix::sys::statvfs::statvfs;
 use nix::sys::sysinfo::sysinfo;
-use nix::unistd::{Pid, SysconfVar, getpgid, getpgrp, getpid, sysconf};
+use nix::unistd::{Pid, getpgid, getpgrp, getpid};
 
-use super::{namespaces, sys};
+use super::memory::Memory;
+use super::{Measured, sys};
 use crate::linux::processes::{self, Listed, Process, Table};
 
 const INTERVAL: Duration = Duration::from_millis(100);
@@ -21,6 +21,12 @@ const SURGE: usize = 64;
 
 /// How many more threads a run may have than processes.
 const SPARE_THREADS: u64 = 8192;
+
+/// A smaller change in memory is not reported.
+const MEMORY_STEP: u64 = 1 << 20;
+
+/// Writing to a page that was shared takes memory, and does not show in the quick figure.
+const LOOKS_PER_WEIGHING: u32 = 10;
 
 const NICENESS: i32 = 10;
 
@@ -48,6 +54,17 @@ pub struct Usage<'a> {
     /// A process never moves from one of these to the other, and so is placed once.
     own: HashSet<Listed>,
     strangers: HashSet<Listed>,
+    weighed: Weighed,
+}
+
+/// The last time that memory was measured exactly.
+#[derive(Default)]
+struct Weighed {
+    /// The quick figure at that time.
+    at_most: u64,
+    looks_ago: u32,
+    /// The last figure that the keeper was told.
+    reported: u64,
 }
 
 impl<'a> Usage<'a> {
@@ -58,6 +75,7 @@ impl<'a> Usage<'a> {
             next_look: None,
             own: HashSet::new(),
             strangers: HashSet::new(),
+            weighed: Weighed::default(),
         }
     }
 
@@ -71,14 +89,14 @@ impl<'a> Usage<'a> {
     }
 
     /// Measures, if it is time to.
-    pub fn look(&mut self) -> Option<Excess> {
+    pub fn look(&mut self) -> Option<Measured> {
         self.next_look.take_if(|due| *due <= Instant::now())?;
         let before = self.own.len();
         self.count();
-        let (max_processes, max_memory) = (self.orders.max_processes, max_memory(self.orders));
+        let max_processes = self.orders.max_processes;
         // The shell's process, and a command's watcher, are brood's.
         if self.own.len().saturating_sub(2) > max_processes as usize {
-            return Some(Excess::Processes(max_processes));
+            return Some(Measured::Excess(Excess::Processes(max_processes)));
         }
         if self.own.len() > before + SURGE {
             // Reading each of them would give them time to multiply.
@@ -90,15 +108,33 @@ impl<'a> Usage<'a> {
             self.wake();
         }
         let processes: Vec<_> = self.own.iter().filter_map(|it| Process::read(it.pid)).collect();
-        let total = |measure: fn(&Process) -> u64| processes.iter().map(measure).sum::<u64>();
-        if total(|it| it.threads) > u64::from(max_processes) + SPARE_THREADS {
-            return Some(Excess::Processes(max_processes));
+        let threads: u64 = processes.iter().map(|it| it.threads).sum();
+        if threads > u64::from(max_processes) + SPARE_THREADS {
+            return Some(Measured::Excess(Excess::Processes(max_processes)));
         }
-        let files = self.files_in_memory();
-        // The first is quick, but counts shared pages for each process that has them.
-        let is_over =
-            files + total(resident) > max_memory && files + held_by(&processes) > max_memory;
-        is_over.then_some(Excess::Memory(max_memory))
+        self.weigh(&Memory::of(&processes, self.orders, self.has_namespaces))
+    }
+
+    /// Gives the memory that the commands hold, if that is too much or is news.
+    fn weigh(&mut self, memory: &Memory<'_>) -> Option<Measured> {
+        let (limit, at_most) = (max_memory(self.orders), memory.at_most());
+        let Weighed { at_most: before, looks_ago, reported } = &mut self.weighed;
+        *looks_ago += 1;
+        // The exact figure walks every page table, so it is taken only when it may have moved.
+        let has_moved = at_most.abs_diff(*before) > MEMORY_STEP.max(*before / 64);
+        if at_most <= limit && !has_moved && *looks_ago < LOOKS_PER_WEIGHING {
+            return None;
+        }
+        (*before, *looks_ago) = (at_most, 0);
+        let held = memory.held();
+        if held > limit {
+            return Some(Measured::Excess(Excess::Memory(limit)));
+        }
+        if held.abs_diff(*reported) <= MEMORY_STEP {
+            return None;
+        }
+        *reported = held;
+        Some(Measured::Memory(held))
     }
 
     /// Kills by groups, which also reaches what was forked since the last look.
@@ -132,37 +168,4 @@ impl<'a> Usage<'a> {
         place(&mut self.own, warden);
         place(&mut self.strangers, Pid::from_raw(0));
     }
-
-    fn files_in_memory(&self) -> u64 {
-        let private = namespaces::TEMPORARY.iter().filter(|_| self.has_namespaces);
-        let mounts = private.filter_map(|path| statvfs(*path).ok());
-        // A directory that the run was granted in place of one of these has another size.
-        let size = namespaces::temporary_bytes(self.orders);
-        let own = mounts.filter(|it| it.blocks() == size.div_ceil(it.fragment_size()));
-        own.map(|it| (it.blocks() - it.blocks_free()) * it.fragment_size()).sum()
-    }
-}
-
-fn resident(process: &Process) -> u64 {
-    let page = sysconf(SysconfVar::PAGE_SIZE).ok().flatten().unwrap_or(4096);
-    process.resident_pages * page.unsigned_abs()
-}
-
-/// The memory of these processes that no file on disk backs, with each page counted once.
-fn held_by(processes: &[Process]) -> u64 {
-    let shares: Vec<_> = processes.iter().map(|it| (it.pid, own_share(it.pid))).collect();
-    // One that has ended meanwhile left its share to those that were read after it.
-    let still_held = |(pid, share): (Pid, Option<u64>)| {
-        Some(resident(&Process::read(pid)?).min(share.unwrap_or(u64::MAX)))
-    };
-    shares.into_iter().filter_map(still_held).sum()
-}
-
-fn own_share(pid: Pid) -> Option<u64> {
-    let sums = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok()?;
-    let kilobytes = |line: &str| {
-        let amount = line.strip_prefix("Pss_Anon:").or(line.strip_prefix("Pss_Shmem:"))?;
-        amount.trim_end_matches("kB").trim().parse::<u64>().ok()
-    };
-    Some(sums.lines().filter_map(kilobytes).sum::<u64>() << 10)
 }

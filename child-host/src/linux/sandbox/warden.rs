@@ -20,7 +20,7 @@ use super::commands::{self, Setting};
 use super::filter::Filter;
 use super::grants::Grants;
 use super::usage::{self, Usage};
-use super::{Isolation, Made, namespaces, packages};
+use super::{Isolation, Made, Measured, namespaces, packages};
 use crate::linux::landlock::Landlock;
 use crate::linux::reaper::Reaper;
 use crate::linux::sys::{
@@ -48,9 +48,9 @@ pub fn guard(orders: &RunOrders, isolation: Isolation, descriptors: Vec<OwnedFd>
         let listener = receive_descriptors(shell.as_fd())?.and_then(|mut sent| sent.pop());
         let broker = listener.map(|listener| Broker::new(listener, proc, &orders.confinement));
         let mut usage = Usage::new(orders, isolation == Isolation::Namespaces);
-        if let Some(excess) = watch(&reaper, &shell, broker.as_ref(), &mut usage)? {
-            let mut alarm = File::from(alarm);
-            write_frame(&alarm, &excess).map_err(io::Error::other)?;
+        let mut alarm = File::from(alarm);
+        if let Some(excess) = watch(&reaper, &shell, broker.as_ref(), &mut usage, &alarm)? {
+            write_frame(&alarm, &Measured::Excess(excess)).map_err(io::Error::other)?;
             // The keeper hangs up once the host can no longer take this for a command's own end.
             io::copy(&mut alarm, &mut io::sink())?;
             kill(pid, Signal::SIGKILL)?;
@@ -59,6 +59,7 @@ pub fn guard(orders: &RunOrders, isolation: Isolation, descriptors: Vec<OwnedFd>
         waitpid(pid, None)?;
         // Without namespaces a command can kill the shell's process, and must not go on unwatched.
         reaper.kill_all();
+        write_frame(&alarm, &Measured::Memory(0)).ok();
         io::Result::Ok(())
     };
     guard().is_err().into()
@@ -70,6 +71,7 @@ fn watch(
     shell: &OwnedFd,
     broker: Option<&Broker>,
     usage: &mut Usage,
+    keeper: &File,
 ) -> io::Result<Option<Excess>> {
     loop {
         let sources = [shell.as_fd(), broker.map_or(shell.as_fd(), AsFd::as_fd)];
@@ -83,8 +85,10 @@ fn watch(
         } else if asked && let Some(broker) = broker {
             broker.answer();
         }
-        if let Some(excess) = usage.look() {
-            return Ok(Some(excess));
+        match usage.look() {
+            Some(Measured::Excess(excess)) => return Ok(Some(excess)),
+            Some(memory) => write_frame(keeper, &memory).map_err(io::Error::other)?,
+            None => {}
         }
     }
 }

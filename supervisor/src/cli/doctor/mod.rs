@@ -1,5 +1,6 @@
 //! `brood doctor`.
 
+mod probe;
 mod sandbox;
 mod setup;
 
@@ -71,7 +72,6 @@ impl Doctor {
             .view(&project, &Default::default());
         let config = view.as_ref().map(|view| view.config.clone()).unwrap_or_default();
 
-        // First, since it forks, and so needs this process to have one thread.
         let mut checks = sandbox::check(&places, &config, &project);
         checks.extend(setup::config(&places, &view));
         checks.extend(view.iter().flat_map(|view| setup::roles(view)));

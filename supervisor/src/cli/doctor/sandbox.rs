@@ -3,10 +3,11 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
-use brood_child_host::linux::sandbox::{Support, probe};
 use brood_protocol::api::Error;
+use brood_protocol::keeper::Support;
 use brood_protocol::snapshot::Snapshot;
 
+use super::probe::probe;
 use super::{Area, Check};
 use crate::config::Config;
 use crate::places::{Places, Project, claim_directory};
@@ -34,7 +35,7 @@ fn support(places: &Places, config: &Config, project: &Project) -> Result<Suppor
     // So that no cache is made for a project that may never see a run.
     confinement.cache.clone_from(&confinement.scratch);
     let snapshot = Snapshot { confinement, ..Snapshot::default() };
-    probe(&confinement::orders(&snapshot, config)).map_err(confinement::unavailable)
+    probe(confinement::orders(&snapshot, config)).map_err(confinement::unavailable)
 }
 
 fn ownership(project: &Project) -> Option<Check> {

@@ -1,16 +1,17 @@
 //! What a run may touch, and the orders that have its keeper enforce that.
 
 pub mod environment;
+pub(super) mod file_history;
 pub(super) mod git;
 mod hidden;
 
 use std::fmt::Display;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
 use brood_protocol::api::{Error, ErrorCode, RunId};
-use brood_protocol::keeper::{Environment, RunOrders};
+use brood_protocol::keeper::{Environment, FileHistory, RunOrders};
 use brood_protocol::snapshot::{Confinement, Network, Snapshot};
+use ring::digest::{SHA256, digest};
 
 use super::RunHandle;
 use crate::config::{Config, Sandbox};
@@ -86,15 +87,22 @@ pub fn tighten(frozen: &mut Confinement, present: Confinement) {
     frozen.write.retain(|path| present.write.iter().any(|root| path.starts_with(root)));
     frozen.sockets.retain(|socket| present.sockets.contains(socket));
     frozen.protected = present.protected;
+    // What was its repository may no longer count as one.
+    if present.workspace.starts_with(&frozen.workspace)
+        && frozen.cwd.starts_with(&present.workspace)
+    {
+        frozen.git = frozen.git.take().filter(|_| present.workspace == frozen.workspace);
+        frozen.workspace = present.workspace;
+    }
     // These say where things are on this machine now.
     (frozen.scratch, frozen.cache, frozen.hidden) =
         (present.scratch, present.cache, present.hidden);
 }
 
+/// The name of a lasting directory, so it must be the same in every build.
 fn cache_name(project: &Path) -> String {
-    let mut hasher = DefaultHasher::new();
-    project.hash(&mut hasher);
-    format!("{:016x}", hasher.finish())
+    let hash = digest(&SHA256, project.as_os_str().as_encoded_bytes());
+    hash.as_ref()[..8].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 pub fn orders(snapshot: &Snapshot, config: &Config) -> RunOrders {
@@ -111,6 +119,7 @@ pub fn orders(snapshot: &Snapshot, config: &Config) -> RunOrders {
         max_processes: config.limits.max_processes,
         has_shell,
         max_landlock_abi: secrets::variable("BROOD_LANDLOCK_ABI").and_then(|it| it.parse().ok()),
+        files: FileHistory::beginning_now(),
     }
 }
 
@@ -120,4 +129,12 @@ pub fn unavailable(reason: impl Display) -> Error {
         "a shell cannot be confined here: {reason}. If this machine is a sandbox already, start \
          brood with --no-sandbox; otherwise use a role without `bash`"
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_projects_cache_has_the_same_name_in_every_build() {
+        assert_eq!(super::cache_name("/home/me/app".as_ref()), "fd865ce82eb8c9db");
+    }
 }

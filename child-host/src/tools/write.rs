@@ -1,0 +1,76 @@
+//! `write`: a whole file, saved the way that the file it replaces was.
+
+use std::io;
+
+use brood_protocol::{SECRET_MASK, ToolOutput};
+use memchr::memmem;
+use serde::Deserialize;
+
+use super::change::{Changed, Current, change};
+use super::line_endings::{self, Ending};
+use super::text::{self, BOM};
+use super::{Action, Builtin, Failure, Files, arguments};
+
+pub static WRITE: Builtin = Builtin {
+    name: "write",
+    description: "Creates or overwrites a file, and any missing directories above it.",
+    schema: r#"{"type":"object","properties":{
+        "path":{"type":"string"},
+        "content":{"type":"string"}
+    },"required":["path","content"]}"#,
+    action: Action::Change(write),
+};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Write {
+    path: String,
+    content: String,
+}
+
+fn write(files: Files<'_>, arguments: &str) -> Result<ToolOutput, Failure> {
+    let Write { path, content } = arguments::parse(arguments)?;
+    let cannot = Failure::cannot("write", &path);
+    if path.ends_with('/') {
+        return Err(cannot(io::Error::other("it names a directory")));
+    }
+    let decide = |current: Option<Current<'_>>| {
+        let Some(Current { content: old, seen }) = current else {
+            return Ok(content.clone().into_bytes());
+        };
+        let new = in_style_of(old, &content).map_err(io::Error::other)?;
+        if new != old {
+            seen?;
+        }
+        Ok(new)
+    };
+    let Changed { bytes, note } = change(files, &path, decide).map_err(cannot)?;
+    Ok(ToolOutput::text(format!("Wrote {bytes} bytes to {path}.{note}")))
+}
+
+/// `content` with the byte order mark and line endings of `old`, unless something would be lost.
+fn in_style_of(old: &[u8], content: &str) -> Result<Vec<u8>, String> {
+    text::check_changeable(old, content)?;
+    if let Some(line) = text::first_foreign_line(old) {
+        return Err(format!(
+            "line {line} is not UTF-8, so its encoding would be lost. Use `edit`, or a command \
+             that keeps its encoding"
+        ));
+    }
+    if content.matches(SECRET_MASK).count() > memmem::find_iter(old, SECRET_MASK).count() {
+        return Err(format!(
+            "{SECRET_MASK} is what you are shown in place of a secret, and would replace the real \
+             one. Use `edit` on the text around it"
+        ));
+    }
+    let (bom, old, content) = match old.strip_prefix(BOM.as_bytes()) {
+        Some(old) => (BOM, old, content.strip_prefix(BOM).unwrap_or(content)),
+        None => ("", old, content),
+    };
+    // Where the file has no CRLF to restore, any that the model wrote are meant.
+    let body = match memmem::find(old, b"\r\n") {
+        Some(_) => &line_endings::restore(old, content.as_bytes(), Ending::CrLf),
+        None => content.as_bytes(),
+    };
+    Ok([bom.as_bytes(), body].concat())
+}
