@@ -173,11 +173,18 @@ fn a_file_that_cannot_be_made_anew_keeps_its_owner_and_mode() {
 #[test]
 fn a_change_that_cannot_be_written_leaves_the_file_whole() {
     let world = World::new();
-    let files = ["plain", "linked"].map(|name| world.write(name, "old"));
+    let files = ["plain", "linked", "closed/file"].map(|name| world.write(name, "old"));
+    // No draft can be made there, so the file itself is half written, and then put back.
+    let closed = world.project.join("closed");
+    fs::set_permissions(&closed, fs::Permissions::from_mode(0o555)).unwrap();
     fs::hard_link(&files[1], world.project.join("twin")).unwrap();
     let (arrived, go) = (world.gate("arrived"), world.gate("go"));
     let long = "x".repeat(10_000);
-    let changes = together([write("plain", &long), edit("linked", "old", &long)]);
+    let changes = together([
+        write("plain", &long),
+        edit("linked", "old", &long),
+        write("closed/file", &long),
+    ]);
     world.turns([bash("echo > arrived; read < go"), changes, echo()]);
     // A limit on the size of files stands for a full disk.
     let mut command = world.program("sh");
@@ -193,7 +200,8 @@ fn a_change_that_cannot_be_written_leaves_the_file_whole() {
         world.program("prlimit").args(["--fsize=100", "--pid", &child]).status().unwrap().success()
     );
     go.open();
-    assert_eq!(running.finish().exits(0).stdout.matches("File too large").count(), 2);
-    assert_eq!(["plain", "twin"].map(|name| world.read(name).unwrap()), ["old", "old"]);
-    assert_eq!(fs::read_dir(&world.project).unwrap().count(), 5, "a draft is left");
+    assert_eq!(running.finish().exits(0).stdout.matches("File too large").count(), 3);
+    assert_eq!(files.map(|file| world.read(file).unwrap()), ["old"; 3]);
+    assert_eq!(fs::read_dir(&world.project).unwrap().count(), 6, "a draft is left");
+    fs::set_permissions(&closed, fs::Permissions::from_mode(0o755)).unwrap();
 }

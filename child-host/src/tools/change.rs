@@ -5,6 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, Instant};
 
 use super::Files;
+use super::seen::{Extent, Unseen};
 use crate::linux::replace::{self, LockedFile};
 
 pub const MAX_FILE_BYTES: usize = 64 << 20;
@@ -17,8 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(20);
 /// A file as it is, under its lock.
 pub struct Current<'a> {
     pub content: &'a [u8],
-    /// Fails if the file holds a change that this run has not seen.
-    pub seen: io::Result<()>,
+    pub unseen: Option<Unseen>,
 }
 
 pub struct Changed {
@@ -33,42 +33,44 @@ pub struct Changed {
 pub fn change(
     files: Files<'_>,
     path: &str,
+    extent: Extent,
     mut decide: impl FnMut(Option<Current<'_>>) -> io::Result<Vec<u8>>,
 ) -> io::Result<Changed> {
     let real = files.reach.writable(path.as_ref())?;
     let deadline = Instant::now() + PATIENCE;
     while Instant::now() < deadline {
-        let (new, links, is_seen, outcome) = match LockedFile::open(&real, deadline)? {
+        let (new, links) = match LockedFile::open(&real, deadline)? {
             None => {
                 let new = decide(None)?;
-                let outcome = replace::create(&real, &new)?;
-                (new, 1, true, outcome)
+                let Ok(()) = replace::create(&real, &new)? else { continue };
+                files.seen.record_change(&real, &new, extent);
+                (new, 1)
             }
             Some(locked) => {
-                let old = read_all(&locked)?;
+                let (old, links) = (read_all(&locked)?, locked.metadata.nlink());
                 // Nobody else works in a run's scratch directory.
-                let seen = if real.starts_with(&files.reach.0.scratch) {
-                    Ok(())
-                } else {
-                    files.seen.check(&real, &locked.metadata, &old)
-                };
-                let (is_seen, links) = (seen.is_ok(), locked.metadata.nlink());
-                let new = decide(Some(Current { content: &old, seen }))?;
-                let outcome = if new == old { Ok(()) } else { locked.replace(&old, &new)? };
-                (new, links, is_seen, outcome)
+                let is_private = real.starts_with(&files.reach.0.scratch);
+                let unseen =
+                    files.seen.unseen(&real, &locked.metadata, &old).filter(|_| !is_private);
+                let new = decide(Some(Current { content: &old, unseen }))?;
+                if new != old {
+                    let Ok(()) = locked.replace(&old, &new)? else { continue };
+                }
+                // An edit keeps another writer's change, but does not show it to the model.
+                if matches!(
+                    (extent, unseen),
+                    (Extent::Whole, _) | (_, None | Some(Unseen::From(_)))
+                ) {
+                    files.seen.record_change(&real, &new, extent);
+                }
+                (new, links)
             }
         };
-        if outcome.is_ok() {
-            // An edit keeps another writer's change, but does not show it to the model.
-            if is_seen {
-                files.seen.record_written(&real, &new);
-            }
-            let note = match links {
-                0 | 1 => String::new(),
-                _ => format!(" The file has {links} hard links, and all show the change."),
-            };
-            return Ok(Changed { bytes: new.len(), note });
-        }
+        let note = match links {
+            0 | 1 => String::new(),
+            _ => format!(" The file has {links} hard links, and all show the change."),
+        };
+        return Ok(Changed { bytes: new.len(), note });
     }
     Err(io::Error::other("another program keeps changing it"))
 }

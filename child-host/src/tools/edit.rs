@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use super::change::{Changed, Current, MAX_FILE_BYTES, TOO_LARGE, change};
 use super::line_endings::{self, Ending, Unified};
+use super::seen::Extent;
 use super::text::{self, line_of};
 use super::{Action, Builtin, Failure, Files, arguments, near_miss};
 
@@ -48,7 +49,7 @@ fn edit(files: Files<'_>, arguments: &str) -> Result<ToolOutput, Failure> {
         count = matches;
         Ok(new)
     };
-    let changed = change(files, &edit.path, decide);
+    let changed = change(files, &edit.path, Extent::Part, decide);
     let Changed { note, .. } = changed.map_err(Failure::cannot("edit", &edit.path))?;
     let plural = if count == 1 { "" } else { "es" };
     Ok(ToolOutput::text(format!("Replaced {count} match{plural} in {}.{note}", edit.path)))

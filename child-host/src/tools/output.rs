@@ -12,6 +12,8 @@ pub const MAX_BYTES: usize = 48 << 10;
 /// How much of each end a cut output keeps.
 const END_BYTES: usize = 15 << 10;
 
+pub const MIDDLE_IS_CUT: &str = "[The middle is cut.";
+
 pub fn fit(mut output: ToolOutput, scratch: &Path) -> ToolOutput {
     let length: usize = output.content.iter().filter_map(Content::as_text).map(str::len).sum();
     if length > MAX_BYTES {
@@ -72,7 +74,7 @@ impl<'a> Spool<'a> {
             Ok((_, path)) => format!("are in {}", path.display()),
             Err(error) => format!("could not be saved: {error}"),
         };
-        format!("{head}\n\n[The middle is cut. All {} bytes {whole} ]\n\n{tail}", self.length)
+        format!("{head}\n\n{MIDDLE_IS_CUT} All {} bytes {whole} ]\n\n{tail}", self.length)
     }
 }
 

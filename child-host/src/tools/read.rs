@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
+use std::ops::Range;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -9,7 +10,7 @@ use brood_protocol::{Content, ToolOutput};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Deserialize;
 
-use super::seen::Version;
+use super::seen::{Position, Version, WHOLE_FILE};
 use super::text::is_binary;
 use super::{Action, Builtin, Failure, Files, arguments, output};
 
@@ -29,6 +30,9 @@ const MAX_IMAGE_BYTES: u64 = 3840 << 10;
 
 /// As base64, in all the results of one turn, or all the attachments of one run.
 pub const MAX_MESSAGE_IMAGE_BYTES: usize = 64 << 20;
+
+pub const FILE_GOES_ON: &str = "[The file goes on.";
+pub const LINE_GOES_ON: &str = "[The line goes on.";
 
 pub static READ: Builtin = Builtin {
     name: "read",
@@ -72,23 +76,25 @@ fn read(files: Files<'_>, arguments: &str) -> Result<ToolOutput, Failure> {
         let (file, real) = files.reach.open(arguments.path.as_ref())?;
         // Taken first, so that a change during the read counts as unseen.
         let version = Version::of(&file)?;
-        let output = show(file, &arguments)?;
-        files.seen.record(real, version);
+        let (output, part) = show(file, &arguments)?;
+        files.seen.record_read(real, version, part);
         Ok(output)
     };
     read().map_err(Failure::cannot("read", &arguments.path))
 }
 
-fn show(file: File, arguments: &Arguments) -> io::Result<ToolOutput> {
+/// What the model is shown, and which part of the file that is.
+fn show(file: File, arguments: &Arguments) -> io::Result<(ToolOutput, Range<Position>)> {
     let mut file = BufReader::new(file);
     if let Some(media_type) = image_type(file.fill_buf()?) {
-        return image(file, media_type);
+        return Ok((image(file, media_type)?, WHOLE_FILE));
     }
     let mut text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
     let mut sample = Vec::new();
     text.by_ref().take(SAMPLE_BYTES).read_to_end(&mut sample)?;
     check_text(&sample)?;
-    page(BufReader::new(sample.chain(text)), arguments).map(ToolOutput::text)
+    let (page, part) = page(BufReader::new(sample.chain(text)), arguments)?;
+    Ok((ToolOutput::text(page), part))
 }
 
 fn check_text(bytes: &[u8]) -> io::Result<()> {
@@ -109,13 +115,13 @@ pub fn image(file: impl Read, media_type: &str) -> io::Result<ToolOutput> {
     Ok(ToolOutput { content, is_error: false })
 }
 
-fn page(mut text: impl BufRead, arguments: &Arguments) -> io::Result<String> {
+fn page(mut text: impl BufRead, arguments: &Arguments) -> io::Result<(String, Range<Position>)> {
     let (first, column) = (arguments.offset.max(1), arguments.column.max(1));
     let limit = if arguments.limit == 0 { DEFAULT_LINES } else { arguments.limit };
     skip(&mut text, first, column)?;
 
     let (mut page, mut line, mut is_utf8) = (String::new(), Vec::new(), true);
-    let mut rest = String::new();
+    let mut next = None;
     for number in first.. {
         line.clear();
         if text.by_ref().take(PAGE_BYTES as u64).read_until(b'\n', &mut line)? == 0 {
@@ -125,7 +131,7 @@ fn page(mut text: impl BufRead, arguments: &Arguments) -> io::Result<String> {
         let shown = format!("{number}\t{}\n", String::from_utf8_lossy(content));
         let fits = number - first < limit && page.len() + shown.len() <= PAGE_BYTES;
         if !fits && !page.is_empty() {
-            rest = format!("[The file goes on. Continue with offset={number}.]");
+            next = Some((number, 1));
             break;
         }
         check_text(content)?;
@@ -136,15 +142,22 @@ fn page(mut text: impl BufRead, arguments: &Arguments) -> io::Result<String> {
             let part = start_of(content);
             is_utf8 &= str::from_utf8(part).is_ok();
             page = format!("{number}\t{}\n", String::from_utf8_lossy(part));
-            let next = format!("offset={number} and column={}", column + part.len());
-            rest = format!("[The line goes on. Continue with {next}.]");
+            next = Some((number, column + part.len()));
             break;
         }
     }
     if !is_utf8 {
         page += "[The file is not UTF-8. \u{fffd} stands for bytes in another encoding.]\n";
     }
-    Ok(if page.is_empty() { "[The file is empty.]".into() } else { page + &rest })
+    page += &match next {
+        None if page.is_empty() => "[The file is empty.]".into(),
+        None => String::new(),
+        Some((line, 1)) => format!("{FILE_GOES_ON} Continue with offset={line}.]"),
+        Some((line, column)) => {
+            format!("{LINE_GOES_ON} Continue with offset={line} and column={column}.]")
+        }
+    };
+    Ok((page, (first, column)..next.unwrap_or(WHOLE_FILE.end)))
 }
 
 /// Moves to a line and column, in bounded memory and time.

@@ -1,4 +1,4 @@
-//! What a run has seen of each file, so that `write` never overwrites a change that it has not.
+//! What a run has seen of each file, so that `write` never drops text that it has not.
 //!
 //! A change by the run's own shell counts as unseen: nothing tells it from the user's saving the
 //! file while a command runs, and the model has not seen what a formatter made of it either.
@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use std::fs::{File, Metadata};
 use std::hash::{DefaultHasher, Hasher};
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -38,6 +39,13 @@ impl Version {
         Ok(Self::hash(&content[..length]))
     }
 
+    fn matches(self, metadata: &Metadata, content: &[u8]) -> bool {
+        match self {
+            Self::Hash(_) => self == Self::hash(content),
+            Self::Stamp(stamp) => stamp == Stamp::of(metadata),
+        }
+    }
+
     fn hash(content: &[u8]) -> Self {
         let mut hasher = DefaultHasher::new();
         hasher.write(content);
@@ -45,9 +53,14 @@ impl Version {
     }
 }
 
-#[derive(Clone, Copy)]
+/// A line and a column, both from 1.
+pub type Position = (usize, usize);
+
+pub const WHOLE_FILE: Range<Position> = (1, 1)..(usize::MAX, 1);
+
 enum Sight {
-    Version(Version),
+    /// With the parts of it that the model knows, in the order of their starts.
+    Version(Version, Vec<Range<Position>>),
     /// An earlier process of this run saw it, as it was at this time.
     At(SystemTime),
 }
@@ -69,36 +82,71 @@ impl Seen {
         Self { began: history.began, files }
     }
 
-    pub fn record(&self, real: PathBuf, version: Version) {
-        self.files.lock().insert(real, Sight::Version(version));
-    }
-
-    /// The run has just given the file this content.
-    pub fn record_written(&self, real: &Path, content: &[u8]) {
-        if content.len() as u64 <= MAX_HASHED_BYTES {
-            self.record(real.into(), Version::hash(content));
-        } else if let Ok(metadata) = real.symlink_metadata() {
-            self.record(real.into(), Version::Stamp(Stamp::of(&metadata)));
+    /// The model was shown this part of the file.
+    pub fn record_read(&self, real: PathBuf, version: Version, part: Range<Position>) {
+        let mut files = self.files.lock();
+        match files.get_mut(&real) {
+            Some(Sight::Version(known, parts)) if *known == version => {
+                parts.insert(parts.partition_point(|it| it.start <= part.start), part);
+            }
+            _ => drop(files.insert(real, Sight::Version(version, vec![part]))),
         }
     }
 
-    /// Fails if the file, which now has this metadata and content, holds an unseen change.
-    pub fn check(&self, real: &Path, metadata: &Metadata, content: &[u8]) -> io::Result<()> {
-        let sight = self.files.lock().get(real).copied();
-        let is_seen = match sight {
-            Some(Sight::Version(Version::Stamp(stamp))) => stamp == Stamp::of(metadata),
-            Some(Sight::Version(hash)) => hash == Version::hash(content),
-            Some(Sight::At(time)) => files::changed_at(metadata) <= time,
-            // An empty file, as from `touch`, has nothing to lose.
-            None => content.is_empty() || files::changed_at(metadata) <= self.began,
+    /// The run has just given the file this content. After an edit, it knows no more of it than before.
+    pub fn record_change(&self, real: &Path, content: &[u8], extent: Extent) {
+        let version = if content.len() as u64 <= MAX_HASHED_BYTES {
+            Version::hash(content)
+        } else {
+            let Ok(metadata) = real.symlink_metadata() else { return };
+            Version::Stamp(Stamp::of(&metadata))
         };
-        if is_seen {
-            return Ok(());
+        let mut files = self.files.lock();
+        match (files.get_mut(real), extent) {
+            (Some(Sight::Version(known, _)), Extent::Part) => *known = version,
+            _ => drop(files.insert(real.into(), Sight::Version(version, vec![WHOLE_FILE]))),
         }
-        let since = if sight.is_some() { "you last saw it" } else { "this run began" };
-        Err(io::Error::other(format!(
-            "it has changed since {since}, by a command, another run or a person. Read it again, \
-             and keep what has changed"
-        )))
+    }
+
+    /// What the model does not know of the file, which now has this metadata and content.
+    pub fn unseen(&self, real: &Path, metadata: &Metadata, content: &[u8]) -> Option<Unseen> {
+        match self.files.lock().get(real) {
+            Some(Sight::Version(version, parts)) if version.matches(metadata, content) => {
+                let reach = |reached: Position, part: &Range<Position>| {
+                    if part.start <= reached { reached.max(part.end) } else { reached }
+                };
+                let reached = parts.iter().fold(WHOLE_FILE.start, reach);
+                (reached < WHOLE_FILE.end).then_some(Unseen::From(reached))
+            }
+            Some(Sight::At(time)) if files::changed_at(metadata) <= *time => None,
+            Some(_) => Some(Unseen::ChangeSinceSight),
+            // An empty file, as from `touch`, has nothing to lose.
+            None if content.is_empty() || files::changed_at(metadata) <= self.began => None,
+            None => Some(Unseen::ChangeSinceStart),
+        }
     }
 }
+
+/// How much of a file a change gives anew.
+#[derive(Clone, Copy)]
+pub enum Extent {
+    Whole,
+    Part,
+}
+
+/// What replacing a whole file would lose.
+#[derive(Debug, Clone, Copy, thiserror::Error)]
+pub enum Unseen {
+    #[error("it has changed since you last saw it, {READ_AGAIN}")]
+    ChangeSinceSight,
+    #[error("it has changed since this run began, {READ_AGAIN}")]
+    ChangeSinceStart,
+    #[error(
+        "you have read only part of it, and the rest would be lost. Use `edit`, or read on with \
+         offset={} and column={}", .0.0, .0.1
+    )]
+    From(Position),
+}
+
+const READ_AGAIN: &str =
+    "by a command, another run or a person. Read it again, and keep what has changed";

@@ -8,8 +8,17 @@ use serde::Deserialize;
 
 use super::change::{Changed, Current, change};
 use super::line_endings::{self, Ending};
+use super::seen::Extent;
 use super::text::{self, BOM};
-use super::{Action, Builtin, Failure, Files, arguments};
+use super::{Action, Builtin, Failure, Files, arguments, output, read};
+
+/// What a model is shown in place of a file's own text, and what each stands for.
+const PLACEHOLDERS: [(&str, &str); 4] = [
+    (SECRET_MASK, "a secret"),
+    (read::FILE_GOES_ON, "the rest of the file"),
+    (read::LINE_GOES_ON, "the rest of a line"),
+    (output::MIDDLE_IS_CUT, "the middle of an output"),
+];
 
 pub static WRITE: Builtin = Builtin {
     name: "write",
@@ -35,16 +44,16 @@ fn write(files: Files<'_>, arguments: &str) -> Result<ToolOutput, Failure> {
         return Err(cannot(io::Error::other("it names a directory")));
     }
     let decide = |current: Option<Current<'_>>| {
-        let Some(Current { content: old, seen }) = current else {
+        let Some(Current { content: old, unseen }) = current else {
             return Ok(content.clone().into_bytes());
         };
         let new = in_style_of(old, &content).map_err(io::Error::other)?;
-        if new != old {
-            seen?;
+        match unseen {
+            Some(unseen) if new != old => Err(io::Error::other(unseen)),
+            _ => Ok(new),
         }
-        Ok(new)
     };
-    let Changed { bytes, note } = change(files, &path, decide).map_err(cannot)?;
+    let Changed { bytes, note } = change(files, &path, Extent::Whole, decide).map_err(cannot)?;
     Ok(ToolOutput::text(format!("Wrote {bytes} bytes to {path}.{note}")))
 }
 
@@ -57,12 +66,7 @@ fn in_style_of(old: &[u8], content: &str) -> Result<Vec<u8>, String> {
              that keeps its encoding"
         ));
     }
-    if content.matches(SECRET_MASK).count() > memmem::find_iter(old, SECRET_MASK).count() {
-        return Err(format!(
-            "{SECRET_MASK} is what you are shown in place of a secret, and would replace the real \
-             one. Use `edit` on the text around it"
-        ));
-    }
+    check_not_copied_from_view(old, content)?;
     let (bom, old, content) = match old.strip_prefix(BOM.as_bytes()) {
         Some(old) => (BOM, old, content.strip_prefix(BOM).unwrap_or(content)),
         None => ("", old, content),
@@ -73,4 +77,28 @@ fn in_style_of(old: &[u8], content: &str) -> Result<Vec<u8>, String> {
         None => content.as_bytes(),
     };
     Ok([bom.as_bytes(), body].concat())
+}
+
+/// Refuses content with marks that a tool added when it showed the file.
+fn check_not_copied_from_view(old: &[u8], content: &str) -> Result<(), String> {
+    for (mark, meaning) in PLACEHOLDERS {
+        if content.matches(mark).count() > memmem::find_iter(old, mark).count() {
+            return Err(format!(
+                "`{mark}` is what you are shown in place of {meaning}, which would be lost. Use \
+                 `edit` on the text around it"
+            ));
+        }
+    }
+    let is_numbered = |(line, number): (&str, usize)| line.starts_with(&format!("{number}\t"));
+    // Lines of `old` with numbers before them, and not a new table whose first column counts.
+    let first_line =
+        old.strip_prefix(BOM.as_bytes()).unwrap_or(old).split(|it| b"\r\n".contains(it)).next();
+    let repeats_first = content.lines().next().and_then(|it| it.strip_prefix("1\t"));
+    if !old.is_empty()
+        && repeats_first.map(str::as_bytes) == first_line
+        && content.lines().zip(1..).all(is_numbered)
+    {
+        return Err("each line begins with read's line number. Leave those out".into());
+    }
+    Ok(())
 }

@@ -43,7 +43,7 @@ fn writers_lose_no_edit_by_whichever_path_they_come() {
 #[test]
 fn write_needs_a_read_after_anothers_change_even_once_the_run_has_edited() {
     // The second is known by its metadata.
-    for padding in [String::new(), "\n".repeat(2 << 20)] {
+    for padding in [String::new(), format!("{:999}\n", "").repeat(1100)] {
         let place = Place::new();
         place.call("write", write("file", &format!("one{padding}"))).unwrap();
         place.call("edit", edit("file", "one", "two")).unwrap();
@@ -56,9 +56,38 @@ fn write_needs_a_read_after_anothers_change_even_once_the_run_has_edited() {
         assert_eq!(place.get("file"), format!("four theirs{padding}").as_bytes());
 
         place.call("read", json!({"path": "file"})).unwrap();
+        for offset in (2..=padding.len() / 1000).step_by(40) {
+            place.call("read", json!({"path": "file", "offset": offset})).unwrap();
+        }
         place.call("write", write("file", "five")).unwrap();
         assert_eq!(place.get("file"), b"five");
     }
+}
+
+#[test]
+fn write_needs_all_of_a_file_that_was_read_in_part() {
+    let place = Place::new();
+    place.put("file", format!("first\n{}", "line\n".repeat(5000)));
+    let read = |offset| place.call("read", json!({"path": "file", "offset": offset})).unwrap();
+    read(1);
+    place.refuses("write", write("file", "new"), "only part of it");
+    place.call("edit", edit("file", "first", "start")).unwrap();
+    read(4001);
+    place.refuses("write", write("file", "new"), "offset=2001");
+    read(2001);
+    read(2001);
+    place.call("write", write("file", "new")).unwrap();
+}
+
+#[test]
+fn write_refuses_the_marks_of_a_view() {
+    let place = Place::new();
+    place.put("file", "one\r\ntwo\r\n");
+    let view = place.call("read", json!({"path": "file"})).unwrap();
+    place.refuses("write", write("file", &view.replace("two", "2")), "read's line number");
+    let cut = "one\n[The file goes on. Continue with offset=2.]";
+    place.refuses("write", write("file", cut), "the rest of the file");
+    place.call("write", write("file", "1\ta table\n2\tthat counts\n")).unwrap();
 }
 
 #[test]
