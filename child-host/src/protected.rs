@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use brood_protocol::snapshot::Confinement;
 
@@ -38,6 +38,9 @@ const MAX_ENTRIES: usize = 10_000;
 
 /// The most changes that are named one by one.
 const MAX_LISTED: usize = 1000;
+
+/// The most that a file's time can be behind the clock: one tick of the kernel.
+const FILE_CLOCK_LAG: Duration = Duration::from_millis(10);
 
 /// They need not exist, and may be symlinks.
 pub fn paths(confinement: &Confinement) -> Vec<PathBuf> {
@@ -111,7 +114,7 @@ impl Fingerprints {
 
 /// The files that were made or changed after `time`, for when the fingerprints are lost.
 pub fn changed_since(confinement: &Confinement, time: SystemTime) -> Vec<PathBuf> {
-    let mut changed = Vec::new();
+    let (mut changed, time) = (Vec::new(), time - FILE_CLOCK_LAG);
     visit(confinement, |path, own, file| {
         if files::changed_at(own).max(files::changed_at(file)) > time {
             changed.push(path);

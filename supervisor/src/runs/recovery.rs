@@ -2,6 +2,7 @@
 
 use brood_protocol::api::Error;
 
+use super::confinement::unreported::{self, Suspect};
 use crate::launcher::Mark;
 use crate::places::Places;
 use crate::store::{self, Sequence, Store};
@@ -15,21 +16,26 @@ pub async fn recover(store: &Store, places: &Places) -> Result<(), Error> {
         owners.retain(|owner| !presence::is_alive(&places, owner));
         let scratch = owners.iter().map(|owner| store::recovery::scratch_directories(db, owner));
         let scratch = scratch.collect::<Result<Vec<_>, _>>()?.concat();
-        Ok((owners, scratch))
+        let suspects = unreported::suspects(db, &owners)?;
+        Ok((owners, scratch, suspects))
     });
-    let (owners, scratch) = dead.await?;
+    let (owners, scratch, suspects) = dead.await?;
     if owners.is_empty() {
         return Ok(());
     }
     let marks: Vec<_> = owners.iter().map(Mark::of).collect();
-    panics::blocking(move || {
+    let findings: Vec<_> = panics::blocking(move || {
         Mark::stop_all(&marks);
         // A keeper that was killed could not remove its own.
         for directory in scratch {
             std::fs::remove_dir_all(directory).ok();
         }
+        suspects.into_iter().filter_map(Suspect::examine).collect()
     })
     .await?;
+    for finding in findings {
+        store.write(&Sequence::from(finding.run.as_str()), move |db| finding.save(db), drop);
+    }
     for owner in owners {
         let sequence = Sequence::from(owner.as_str());
         store.write(&sequence, move |db| store::recovery::interrupt(db, &owner), drop);

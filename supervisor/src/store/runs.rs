@@ -136,7 +136,7 @@ pub fn list(db: &Connection, filter: &RunList, limit: usize) -> Sql<Page<Run>> {
 }
 
 /// The unfinished runs of a supervisor, children before their parents.
-pub(super) fn owned_by(db: &Connection, owner: &SupervisorId) -> Sql<Vec<Run>> {
+pub fn owned_by(db: &Connection, owner: &SupervisorId) -> Sql<Vec<Run>> {
     let mut query = db.prepare("SELECT record FROM runs WHERE owner = ? ORDER BY number DESC")?;
     readable(query.query([owner.as_str()])?)
 }

@@ -204,3 +204,21 @@ fn protected_changes_are_reported_when_the_keeper_is_killed() {
         assert_eq!(host.wait(&run)["protectedChanges"], json!([planted]));
     });
 }
+
+#[test]
+fn protected_changes_are_reported_when_the_supervisor_is_killed() {
+    on(Kernel::Native, |machine| {
+        machine.write(".mcp.json", "{}");
+        machine.role("lead", "tools: agent");
+        let plant = bash("mkdir .claude; echo {} > .claude/settings.json");
+        machine.script([("lead", vec![agent("work")]), ("work", vec![plant, hang("Waiting")])]);
+        let mut running =
+            machine.start(&["run", "--events", "--max-depth=2", "--role=lead", "lead"]);
+        running.event("text/delta");
+        running.kill();
+        let runs = machine.brood(&["runs", "--json"]).json();
+        let changes: Vec<_> =
+            list(&runs["runs"]).iter().map(|run| &run["protectedChanges"]).collect();
+        assert_eq!(changes, [&json!([machine.project.join(".claude/settings.json")]); 2]);
+    });
+}

@@ -4,6 +4,7 @@ pub mod environment;
 pub(super) mod file_history;
 pub(super) mod git;
 mod hidden;
+pub(super) mod unreported;
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
