@@ -111,7 +111,7 @@ fn the_largest_run_is_stopped_when_all_together_hold_too_much() {
         let (arrived, go) = (machine.gate("arrived"), machine.gate("go"));
         let wait = "os.system('echo > arrived; read _ < go')";
         machine.script([
-            ("large", vec![memfd(60, "os.system('echo > arrived'); time.sleep(100)")]),
+            ("large", vec![memfd(55, "os.system('echo > arrived'); time.sleep(100)")]),
             ("small", vec![memfd(25, wait), say("Done.")]),
         ]);
         let mut host = machine.host();

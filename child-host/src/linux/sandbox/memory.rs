@@ -37,7 +37,7 @@ impl<'a> Memory<'a> {
         let shares: Vec<_> = self.processes.iter().map(|it| (it.pid, self.share(it.pid))).collect();
         // One that has ended meanwhile left its share to those that were read after it.
         let still_held = |(pid, share): (Pid, Option<u64>)| {
-            Some(resident(&Process::read(pid)?).min(share.unwrap_or(u64::MAX)))
+            Some(resident(&Process::read(pid)?).min(share.or_else(|| unbacked(pid))?))
         };
         self.in_files() + shares.into_iter().filter_map(still_held).sum::<u64>()
     }
@@ -50,26 +50,27 @@ impl<'a> Memory<'a> {
     fn share(&self, pid: Pid) -> Option<u64> {
         let sums = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok()?;
         let sum = |name| sums.lines().find_map(|line| field(line, name)).unwrap_or(0);
-        let shared = match sum("Pss_Shmem:") {
-            0 => 0,
-            shared => shared.saturating_sub(self.mapped_memfds(pid)),
-        };
+        let mut shared = sum("Pss_Shmem:");
+        if shared > 0 && !self.memfds.is_empty() {
+            shared = shared.min(self.shared_beside_memfds(pid));
+        }
         Some(sum("Pss_Anon:") + shared)
     }
 
-    fn mapped_memfds(&self, pid: Pid) -> u64 {
-        if self.memfds.is_empty() {
-            return 0;
-        }
+    /// Its share of the shared mappings that are not of `memfds`.
+    fn shared_beside_memfds(&self, pid: Pid) -> u64 {
         let maps = fs::read(format!("/proc/{pid}/smaps")).unwrap_or_default();
-        let (mut bytes, mut is_counted) = (0, false);
+        let (mut bytes, mut counts) = (0, false);
         for line in String::from_utf8_lossy(&maps).lines() {
-            if let Some((before, _)) = line.split_once(" /memfd:") {
-                let inode = before.split_whitespace().nth(4).and_then(|it| it.parse().ok());
-                is_counted = inode.is_some_and(|inode| self.memfds.contains_key(&inode));
-            } else if let Some(share) = field(line, "Pss:") {
-                bytes += if is_counted { share } else { 0 };
-                is_counted = false;
+            if let Some(share) = field(line, "Pss:") {
+                bytes += if counts { share } else { 0 };
+            } else if let [range, access, _, _, inode, name @ ..] =
+                &line.split_whitespace().take(6).collect::<Vec<_>>()[..]
+                && !range.ends_with(':')
+            {
+                let is_memfd = name.first().is_some_and(|name| name.starts_with("/memfd:"))
+                    && inode.parse().is_ok_and(|inode| self.memfds.contains_key(&inode));
+                counts = access.ends_with('s') && !is_memfd;
             }
         }
         bytes
@@ -84,6 +85,13 @@ fn field(line: &str, name: &str) -> Option<u64> {
 fn resident(process: &Process) -> u64 {
     let page = sysconf(SysconfVar::PAGE_SIZE).ok().flatten().unwrap_or(4096);
     process.resident_pages * page.unsigned_abs()
+}
+
+/// For a process that forbids tracing, as the shell's own do: its resident pages without its code.
+fn unbacked(pid: Pid) -> Option<u64> {
+    let status = fs::read(format!("/proc/{pid}/status")).ok()?;
+    let bytes = |line: &str| field(line, "RssAnon:").or_else(|| field(line, "RssShmem:"));
+    Some(String::from_utf8_lossy(&status).lines().filter_map(bytes).sum())
 }
 
 /// The inode and the bytes of each. What is written to a memfd is in no process's resident set.
