@@ -5,6 +5,7 @@
 mod admission;
 mod api;
 mod approvals;
+mod backoff;
 mod broker;
 pub mod cli;
 mod config;

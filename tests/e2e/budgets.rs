@@ -130,3 +130,46 @@ fn a_text_only_parent_hands_an_image_to_a_role_that_sees() {
     );
     assert_has(&bodies[0], "this model takes only text");
 }
+
+#[test]
+fn a_run_reports_while_its_tokens_and_dollars_still_cover_that() {
+    for (limit, reason) in [("max_tokens = 50000", "max_tokens"), ("max_cost = 50", "max_cost")] {
+        let price = "[models.'real/m']\nprice = { input = 1000, output = 1000 }";
+        let (world, server) = served(API, &format!("{price}\n[limits]\n{limit}"), []);
+        world.write("a.txt", "a line of plums\n".repeat(100));
+        server.respond(|request| {
+            let events = match request.body["tool_choice"] == "none" {
+                true => wire::saying(API, "I got this far."),
+                false => wire::calling(API, "read", &json!({"path": "a.txt"})),
+            };
+            // With no usage in it, each request is charged by its size.
+            let finish = wire::finishing(API, false).remove(0);
+            wire::Answer::events(&[events, vec![finish]].concat())
+        });
+        let result = world.run(&["go"]);
+        assert_fields(&result, json!({"stopReason": reason, "text": "I got this far."}));
+        let spent =
+            ["inputTokens", "outputTokens"].map(|it| result["usage"]["own"][it].as_u64().unwrap());
+        assert!((35_000..=50_000).contains(&spent.iter().sum::<u64>()), "{spent:?}");
+    }
+}
+
+#[test]
+fn a_run_reports_before_its_time_is_up() {
+    let world = World::new();
+    world.config("[limits]\ntimeout = '8s'");
+    let mut slow = call("ls", json!({}));
+    slow["delay"] = "4s".into();
+    world.turns([slow, say("I got this far.")]);
+    assert_fields(&world.run(&["go"]), json!({"stopReason": "timeout", "text": "I got this far."}));
+}
+
+#[test]
+fn a_model_that_repeats_a_failing_call_is_told_so_and_then_stopped() {
+    let world = World::new();
+    world.turns(vec![call("read", json!({"path": "nope.txt"})); 20]);
+    let result = world.run(&["go"]);
+    assert_fields(&result, json!({"status": "failed", "usage": {"own": {"requests": 8}}}));
+    assert_has(text(&result["error"]["message"]), "the same failing `read` call 8 times");
+    assert_has(&texts_of(&world.transcript(&result["runId"]), "user")[1], "failed 3 times");
+}

@@ -195,8 +195,9 @@ fn a_reply_that_is_cut_is_never_completed_and_keeps_its_text() {
         let world = World::new();
         let at_limit =
             Answer::events(&[saying(api, "The first half"), finishing(api, true)].concat());
-        let server = model_server([Answer::events(&saying(api, "The first half")), at_limit]);
-        world.config(&server.provider("real", api));
+        let broken = Answer::events(&saying(api, "The first half"));
+        let server = model_server([broken].into_iter().chain(vec![at_limit; 5]));
+        world.config(&format!("{}max_retries = 0", server.provider("real", api)));
         for reason in ["error", "max_output_tokens"] {
             let finished = world.brood(&["run", "--json", "--model", "real/m", "go"]).exits(1);
             assert_fields(

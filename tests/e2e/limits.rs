@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
-use crate::harness::script::{bash, call, echo, together};
+use crate::harness::script::{bash, call, echo, say, together};
 use crate::harness::*;
 
 /// Runs a shell line, in which `brood` may take half a gibibyte.
@@ -184,9 +184,9 @@ fn an_endless_list_or_a_flood_of_requests_costs_only_its_server() {
     world.role("r", "load_mcp: true\nmcp_servers: [{scope: global, name: s}]");
     let server = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/e2e/mcp/server.py");
     for (quirk, turn, words) in [
-        ("endless", echo(), "its list is over the limit"),
-        ("blank", echo(), "its list is over the limit"),
-        ("crowded", echo(), "its list is over the limit"),
+        ("endless", say("Done."), "its list is over the limit"),
+        ("blank", say("Done."), "its list is over the limit"),
+        ("crowded", say("Done."), "its list is over the limit"),
         ("bulky", call("mcp__s__bulky", json!({})), "its schema is over 128 KiB"),
         ("pushy", call("mcp__s__echo", json!({})), "echo {} from"),
     ] {

@@ -1,68 +1,7 @@
-//! Conversations and results that are too long, and answers that must have a shape.
+//! Results that are too long, and answers that must have a shape.
 
 use crate::harness::script::{agent, call, echo, say};
-use crate::harness::wire::{Answer, answer};
 use crate::harness::*;
-
-const API: &str = "openai-chat";
-
-#[test]
-fn a_conversation_near_its_window_is_compacted_and_its_transcript_kept() {
-    let world = World::new();
-    world.write("long.txt", "a line of plums\n".repeat(200));
-    let read = calls(API, "read", json!({"path": "long.txt"}));
-    let server = model_server([
-        read,
-        answer(API, "Notes one."),
-        answer(API, "Notes two."),
-        answer(API, "Done."),
-        answer(API, "Again."),
-    ]);
-    world.config(&format!(
-        "[models.'real/m']\ncontext_window = 1800\n{}",
-        server.provider("real", API)
-    ));
-    let result = world.run(&["--model", "real/m", "Count the fruit"]);
-    assert_fields(&result, json!({"text": "Done.", "usage": {"own": {"requests": 4}}}));
-    world.brood(&["resume", text(&result["runId"])]).exits(0);
-
-    let bodies: Vec<_> = server.seen().iter().map(|it| it.body.to_string()).collect();
-    assert_has(&bodies[2], "Notes one.");
-    assert!(bodies[1..3].concat().matches("plums").count() >= 199);
-    for body in &bodies[3..] {
-        assert!(
-            body.contains("Count the fruit")
-                && body.contains("Notes two.")
-                && !body.contains("plums"),
-            "{body}"
-        );
-    }
-    assert_eq!(
-        texts_of(&world.transcript(&result["runId"]), "toolResult")[0].matches("plums").count(),
-        200
-    );
-}
-
-#[test]
-fn a_request_refused_as_too_long_is_compacted_once() {
-    let too_long = || {
-        Answer::json(
-            400,
-            &json!({"error": {"code": "context_length_exceeded", "message": "maximum context length exceeded"}}),
-        )
-    };
-    for (last, expected) in [
-        (answer(API, "Done."), json!({"status": "completed", "text": "Done."})),
-        (too_long(), json!({"status": "failed", "error": {"code": "context_overflow"}})),
-    ] {
-        let world = World::new();
-        let server =
-            model_server([calls(API, "ls", json!({})), too_long(), answer(API, "Notes."), last]);
-        world.config(&server.provider("real", API));
-        assert_fields(&world.run(&["--model", "real/m", "go"]), expected);
-        assert_eq!(server.seen().len(), 4);
-    }
-}
 
 #[test]
 fn a_very_long_result_is_cut_for_the_parent_who_can_read_the_rest() {

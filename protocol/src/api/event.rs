@@ -38,7 +38,8 @@ wire! {
         TextDelta { text: String },
         #[serde(rename = "thinking/delta")]
         ThinkingDelta { text: String },
-        /// A model request failed and will be sent again. Its deltas so far are void.
+        /// A model request failed or its reply was unusable, and the model is asked again. The
+        /// request's deltas so far are void.
         #[serde(rename = "model/retry")]
         ModelRetry { attempt: u32, delay_ms: u64, reason: String },
         /// What one model request used.

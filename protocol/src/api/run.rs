@@ -110,6 +110,11 @@ wire! {
 }
 
 impl Run {
+    /// Whether it ended with no answer, and without anyone having asked it to stop.
+    pub fn is_cut_short(&self) -> bool {
+        matches!(self.status, Some(RunStatus::Failed | RunStatus::Interrupted))
+    }
+
     /// Why it ended, in words.
     pub fn ending(&self) -> String {
         let plain = match self.stop_reason {

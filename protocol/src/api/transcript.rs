@@ -24,7 +24,12 @@ wire! {
         User { content: Vec<Content> },
         Assistant(Reply),
         /// What the model is sent in place of all between the first message and this entry.
-        Compaction { content: Vec<Content> },
+        Compaction {
+            content: Vec<Content>,
+            /// The entries from this one on are not in the summary, and are sent after it.
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            first_kept: Option<EntryId>,
+        },
         ToolResult {
             call_id: String,
             tool: String,
@@ -62,7 +67,7 @@ impl EntryKind {
     /// What it tells the model. A reply has blocks instead.
     pub fn content(&self) -> &[Content] {
         match self {
-            Self::User { content } | Self::Compaction { content } => content,
+            Self::User { content } | Self::Compaction { content, .. } => content,
             Self::ToolResult { output, .. } => &output.content,
             Self::Model(_) | Self::Assistant(_) => &[],
         }
@@ -77,6 +82,26 @@ impl Reply {
             BlockKind::Reasoning { .. } | BlockKind::ToolCall(_) => None,
         });
         said.collect()
+    }
+
+    /// Its text without what the Responses API marks as commentary on the way to an answer.
+    pub fn answer(&self) -> String {
+        let is_commentary =
+            |block: &Block| block.echo.as_ref().is_some_and(|echo| echo["phase"] == "commentary");
+        let said = self.blocks.iter().filter_map(|block| match &block.kind {
+            BlockKind::Text { text } if !is_commentary(block) => Some(text.as_str()),
+            BlockKind::Text { .. } | BlockKind::Reasoning { .. } | BlockKind::ToolCall(_) => None,
+        });
+        said.collect()
+    }
+
+    /// Whether it says or calls anything. Other replies are left out of later requests.
+    pub fn is_visible(&self) -> bool {
+        self.blocks.iter().any(|block| match &block.kind {
+            BlockKind::Text { text } => !text.trim().is_empty(),
+            BlockKind::Reasoning { .. } => false,
+            BlockKind::ToolCall(_) => true,
+        })
     }
 
     pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {

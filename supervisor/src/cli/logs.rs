@@ -60,7 +60,7 @@ pub fn show(entry: &Entry) -> String {
     let (heading, parts): (String, Vec<String>) = match &entry.kind {
         EntryKind::Model(choice) => (format!("model {}", tree::model(choice)), vec![]),
         EntryKind::User { content } => ("user".into(), content.iter().map(part).collect()),
-        EntryKind::Compaction { content } => {
+        EntryKind::Compaction { content, .. } => {
             ("compaction".into(), content.iter().map(part).collect())
         }
         EntryKind::Assistant(reply) => {

@@ -63,6 +63,7 @@ impl Progress {
             EventKind::ToolStarted { tool, arguments, .. } if !self.is_live() => {
                 format!("{} {}", text::brief(tool, 64), text::brief(arguments, 100))
             }
+            EventKind::ModelRetry { delay_ms: 0, reason, .. } => format!("asks again: {reason}"),
             EventKind::ModelRetry { delay_ms, reason, .. } => {
                 format!("retries in {}: {reason}", text::age(Duration::from_millis(*delay_ms)))
             }
@@ -161,6 +162,13 @@ pub fn ending(result: &Run) -> String {
     }
     if !result.undelivered_steers.is_empty() {
         summary = format!("{summary}; undelivered: {:?}", result.undelivered_steers);
+    }
+    if result.is_cut_short() {
+        summary = format!(
+            "{}. To go on, run `brood resume {}`",
+            summary.trim_end_matches('.'),
+            result.run_id
+        );
     }
     result.worktree.iter().fold(summary, |summary, worktree| format!("{summary}. {worktree}"))
 }

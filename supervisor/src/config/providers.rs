@@ -41,6 +41,9 @@ pub struct ProviderConfig {
     pub max_requests: Option<NonZero<u32>>,
     #[serde(alias = "maxRetries")]
     pub max_retries: Option<u32>,
+    /// How long an outage or a rate limit is waited out.
+    #[serde(default, alias = "outageTimeout", with = "humantime_serde")]
+    pub outage_timeout: Option<Duration>,
     /// How long a stream may carry nothing but keep-alives.
     #[serde(default, alias = "idleTimeout", with = "humantime_serde")]
     pub idle_timeout: Option<Duration>,

@@ -17,6 +17,7 @@ use crate::config::{Api, ModelFacts, Price};
 pub type Catalog = BTreeMap<String, ModelFacts>;
 
 const CONTEXT_WINDOW: &[&str] = &[
+    "/loaded_context_length",
     "/context_length",
     "/context_window",
     "/max_context_length",
@@ -24,6 +25,7 @@ const CONTEXT_WINDOW: &[&str] = &[
     "/max_input_tokens",
     "/inputTokenLimit",
     "/meta/n_ctx",
+    "/capabilities/limits/max_prompt_tokens",
 ];
 const MAX_OUTPUT_TOKENS: &[&str] = &[
     "/top_provider/max_completion_tokens",
@@ -43,6 +45,20 @@ pub fn page_url(mut url: Url, api: Api, cursor: Option<&str>) -> Url {
         url.query_pairs_mut().append_pair(key, value);
     }
     url
+}
+
+/// Ollama chooses a window when it loads a model, and tells it only in its list of loaded ones.
+pub fn loaded_models_url(provider: &str, base_url: &Url) -> Option<Url> {
+    let is_ollama = provider == "ollama" || base_url.port() == Some(11434);
+    let root = base_url.path().trim_end_matches('/').trim_end_matches("/v1");
+    base_url.join(&format!("{root}/api/ps")).ok().filter(|_| is_ollama)
+}
+
+/// The window of `id`. A server with one model, such as llama.cpp, serves it under any id.
+pub fn window(catalog: &Catalog, id: &str) -> Option<u32> {
+    let only = || catalog.values().next().filter(|_| catalog.len() == 1);
+    let facts = catalog.get(id).or_else(|| catalog.get(&format!("{id}:latest"))).or_else(only);
+    facts?.context_window.map(Into::into)
 }
 
 /// Adds a page's models to `catalog`, and gives the cursor of the next page.

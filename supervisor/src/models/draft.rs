@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::Progress;
 use super::failure::Failure;
+use super::think_tags::{self, Splitter};
 use crate::config::Price;
 
 const MAX_REPLY_BYTES: usize = 8 << 20;
@@ -24,6 +25,7 @@ pub struct Draft<'a> {
     written_bytes: usize,
     echoed_bytes: usize,
     reported: Usage,
+    splitter: Splitter,
 }
 
 impl<'a> Draft<'a> {
@@ -44,6 +46,7 @@ impl<'a> Draft<'a> {
             written_bytes,
             echoed_bytes,
             reported,
+            splitter: Splitter::default(),
         }
     }
 
@@ -68,17 +71,16 @@ impl<'a> Draft<'a> {
 
     /// Forgets a request that came to nothing, except for what the provider charged for it.
     pub fn discard(&mut self) {
-        if self.reported.budgeted_tokens() > 0 {
+        if self.reported.budgeted_tokens() > 0 || self.written_bytes > 0 {
             self.tell(Progress::Wasted(self.reply.usage));
         }
         self.reply.blocks.clear();
-        (self.reply.usage, self.reported) = Default::default();
-        self.echoed_bytes = 0;
+        (self.reply.usage, self.reported, self.splitter) = Default::default();
+        (self.written_bytes, self.echoed_bytes) = (0, 0);
     }
 
-    /// Whether the model has written anything. If so, a retry would repeat it.
-    pub fn has_content(&self) -> bool {
-        self.written_bytes > 0
+    pub fn reply(&self) -> &Reply {
+        self.reply
     }
 
     /// Grows whenever the model gets further, and not with a keep-alive.
@@ -130,17 +132,19 @@ impl<'a> Draft<'a> {
         if more.is_empty() {
             return;
         }
-        let (text, progress) = match &mut self.reply.blocks[slot].kind {
-            BlockKind::Text { text } => (text, Some(Progress::Text(more))),
-            BlockKind::Reasoning { text } => (text, Some(Progress::Thinking(more))),
-            BlockKind::ToolCall(call) => (&mut call.arguments, None),
-        };
-        text.push_str(more);
+        match &mut self.reply.blocks[slot].kind {
+            BlockKind::Text { text } => {
+                text.push_str(more);
+                self.splitter.push(more, self.progress);
+            }
+            BlockKind::Reasoning { text } => {
+                text.push_str(more);
+                (self.progress)(Progress::Thinking(more));
+            }
+            BlockKind::ToolCall(call) => call.arguments.push_str(more),
+        }
         self.written_bytes += more.len();
         self.charge();
-        if let Some(progress) = progress {
-            self.tell(progress);
-        }
     }
 
     /// Adds what the deltas left out of `whole`. Some servers send no deltas at all.
@@ -188,9 +192,11 @@ impl<'a> Draft<'a> {
         self.reported
     }
 
-    /// Closes a whole reply. A call for which nothing was written has no arguments.
-    pub fn close(&mut self) {
-        for block in &mut self.reply.blocks {
+    /// Ends the reply. If it is whole, a call for which nothing was written has no arguments.
+    pub fn close(self, is_whole: bool) {
+        self.splitter.finish(self.progress);
+        think_tags::separate(self.reply);
+        for block in self.reply.blocks.iter_mut().filter(|_| is_whole) {
             if let BlockKind::ToolCall(call) = &mut block.kind
                 && call.arguments.trim().is_empty()
             {

@@ -7,6 +7,8 @@ use serde_json::{Value, json};
 
 use super::dialects::{Anthropic, Chat, Dialect, Flow, Gemini, Prompt, Responses};
 use super::draft::Draft;
+use super::history::Audience;
+use super::omissions::Omissions;
 use super::{Progress, Request, history};
 use crate::config::ModelFacts;
 
@@ -16,9 +18,11 @@ pub const DIALECTS: [&dyn Dialect; 4] = [&Chat, &Responses, &Anthropic, &Gemini]
 pub fn with_prompt<T>(kinds: &[EntryKind], then: impl FnOnce(&Prompt<'_>) -> T) -> T {
     let entry = |kind: &EntryKind| Entry { id: 1, parent_id: None, at: 0, kind: kind.clone() };
     let entries = &kinds.iter().map(entry).collect::<Vec<_>>();
+    let audience =
+        Audience { model: MODEL, accepts_images: true, omissions: &Omissions::default() };
     then(&Prompt {
         request: &Request { system: "", tools: &[], entries, metadata: None, may_call_tools: true },
-        messages: &history::messages(entries, MODEL, true),
+        messages: &history::messages(entries, &audience),
         id: "m",
         host: "",
         facts: &ModelFacts::default(),
@@ -79,13 +83,15 @@ pub fn stream(data: &[u8]) {
             }
         }
     }
-    draft.close();
+    // Tags around reasoning are neither told nor kept.
+    let may_have_tags = draft.reply().text().contains(['<', '[', '◁']);
+    draft.close(true);
 
     let written = reply.blocks.iter().map(|block| match &block.kind {
         BlockKind::Text { text } | BlockKind::Reasoning { text } => text.len(),
         BlockKind::ToolCall(_) => 0,
     });
-    assert_eq!(written.sum::<usize>(), told);
+    assert!(may_have_tags || written.sum::<usize>() == told);
     let mut ids = HashSet::new();
     assert!(reply.calls().all(|call| !call.id.trim().is_empty() && ids.insert(&call.id)));
     assert!(reply.usage.cost.is_none_or(|cost| cost >= 0.0));

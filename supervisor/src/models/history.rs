@@ -10,9 +10,14 @@ use brood_protocol::{Content, ToolCall};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::omissions::Omissions;
+use super::think_tags;
+
 const NO_IMAGE_INPUT: &str = "[An image is left out here, because this model takes only text. \
     Hand it to a role whose model takes images. If this one does, the user can say so with \
     `input = [\"text\", \"image\"]` under [models] in brood's config.]";
+const REFUSED_IMAGE: &str = "[An image is left out here, because the server refused a request that \
+    held it. It may be too large or damaged. A smaller or converted copy may pass.]";
 const NO_RESULT: &str = "This call was interrupted, and its outcome is unknown.";
 const NO_OUTPUT: &str = "(no output)";
 const NO_PROMPT: &str = "Continue.";
@@ -75,13 +80,22 @@ pub struct Call<'a> {
     stored_id: &'a str,
 }
 
-/// The conversation of `entries`, for `model` to continue.
-pub fn messages<'a>(entries: &'a [Entry], model: &str, accepts_images: bool) -> Vec<Message<'a>> {
-    let parts = |content: &'a [Content]| {
-        content.iter().filter_map(move |content| match content {
+/// Who is to continue a conversation.
+pub struct Audience<'a> {
+    pub model: &'a str,
+    pub accepts_images: bool,
+    pub omissions: &'a Omissions,
+}
+
+pub fn messages<'a>(entries: &'a [Entry], audience: &Audience<'_>) -> Vec<Message<'a>> {
+    let &Audience { model, accepts_images, omissions } = audience;
+    let parts = |entry: &'a Entry| {
+        let is_refused = entry.id <= omissions.images_until;
+        entry.kind.content().iter().filter_map(move |content| match content {
             Content::Text(text) if text.trim().is_empty() => None,
             Content::Text(text) => Some(Part::Text(text)),
             Content::Image { .. } if !accepts_images => Some(Part::Text(NO_IMAGE_INPUT)),
+            Content::Image { .. } if is_refused => Some(Part::Text(REFUSED_IMAGE)),
             Content::Image { media_type, data } => Some(Part::Image(Image { media_type, data })),
         })
     };
@@ -89,23 +103,24 @@ pub fn messages<'a>(entries: &'a [Entry], model: &str, accepts_images: bool) -> 
     for entry in entries {
         match &entry.kind {
             EntryKind::Model(_) => {}
-            EntryKind::User { content } | EntryKind::Compaction { content } => {
-                user.parts.extend(parts(content))
+            EntryKind::User { .. } | EntryKind::Compaction { .. } => {
+                user.parts.extend(parts(entry))
             }
             EntryKind::ToolResult { call_id, output, .. } => {
                 match user.results.iter_mut().find(|it| it.call.stored_id == call_id) {
                     Some(result) => {
                         result.is_error = output.is_error;
-                        result.parts = parts(&output.content).collect();
+                        result.parts = parts(entry).collect();
                         if result.parts.is_empty() {
                             result.parts.push(Part::Text(NO_OUTPUT));
                         }
                     }
-                    None => user.parts.extend(parts(&output.content)),
+                    None => user.parts.extend(parts(entry)),
                 }
             }
             EntryKind::Assistant(reply) => {
-                let said = said(reply, reply.model == model, &mut foreign_calls);
+                let is_own = reply.model == model && entry.id > omissions.reasoning_until;
+                let said = said(reply, is_own, &mut foreign_calls);
                 if said.iter().any(Said::is_visible) {
                     let next = User::awaiting(&said);
                     messages.push(std::mem::replace(&mut user, next).into_message());
@@ -124,6 +139,7 @@ fn said<'a>(reply: &'a Reply, own: bool, foreign_calls: &mut u32) -> Vec<Said<'a
         match &block.kind {
             BlockKind::Text { text } if text.trim().is_empty() && echo.is_none() => None,
             BlockKind::Text { text } => Some(Said::Text { text, echo }),
+            BlockKind::Reasoning { .. } if echo.is_some_and(|it| it == think_tags::ECHO) => None,
             BlockKind::Reasoning { text } => own.then_some(Said::Reasoning { text, echo }),
             BlockKind::ToolCall(ToolCall { id: stored_id, name, arguments }) => {
                 // Each provider has its own rule for ids. Nine letters and digits pass them all.

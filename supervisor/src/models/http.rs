@@ -12,12 +12,14 @@ use tokio::time::{Instant, timeout, timeout_at};
 use super::Finish;
 use super::dialects::{Flow, Reader};
 use super::draft::Draft;
-use super::failure::{Failure, seconds};
+use super::failure::{Failure, Kind};
 use crate::json_shape;
 
 const MAX_EVENT_BYTES: usize = 32 << 20;
 const MAX_ERROR_BYTES: usize = 64 << 10;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+/// A dead HTTP/2 connection would otherwise take each retry too.
+const PING_INTERVAL: Duration = Duration::from_secs(60);
 /// How long what follows a whole reply is waited for: its usage, and the end of the body.
 const TRAILER_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -25,7 +27,8 @@ const TRAILER_TIMEOUT: Duration = Duration::from_secs(5);
 const UNSEEN_REASONING_FACTOR: u32 = 6;
 
 pub fn client(url: &Url) -> Result<Client, Failure> {
-    client_builder(url).build().map_err(|error| Failure::fatal(root_cause(&error.without_url())))
+    let builder = client_builder(url).http2_keep_alive_interval(PING_INTERVAL);
+    builder.build().map_err(|error| Failure::fatal(root_cause(&error.without_url())))
 }
 
 pub fn install_tls() {
@@ -59,7 +62,8 @@ pub fn client_builder(url: &Url) -> ClientBuilder {
 pub async fn send(request: RequestBuilder) -> Result<Response, Failure> {
     let response = request.send().await.map_err(|error| {
         let origin = error.url().map(|url| url.origin().ascii_serialization()).unwrap_or_default();
-        Failure::transient(format!("no answer from {origin}: {}", root_cause(&error.without_url())))
+        let kind = if error.is_connect() { Kind::Unreachable } else { Kind::Interrupted };
+        Failure::new(kind, format!("no answer from {origin}: {}", root_cause(&error.without_url())))
     })?;
     if response.status().is_success() { Ok(response) } else { Err(refusal(response).await) }
 }
@@ -74,7 +78,12 @@ async fn refusal(mut response: Response) -> Failure {
         ));
     }
     let body = text(&mut response, MAX_ERROR_BYTES).await.unwrap_or_default();
-    let failure = Failure::of_response(status.as_u16(), &body);
+    let mut failure = Failure::of_response(status.as_u16(), &body);
+    if failure.kind == Kind::Unavailable
+        && header(response.headers(), "x-should-retry") == Some("false")
+    {
+        failure.kind = Kind::Fatal;
+    }
     Failure { retry_after: retry_after(response.headers()).or(failure.retry_after), ..failure }
 }
 
@@ -89,6 +98,10 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
         let date = || httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok();
         seconds(value).or_else(date)
     })
+}
+
+fn seconds(text: &str) -> Option<Duration> {
+    Duration::try_from_secs_f64(text.trim().parse().ok()?).ok()
 }
 
 pub async fn text(response: &mut Response, max_bytes: usize) -> Result<String, Failure> {
@@ -109,13 +122,7 @@ pub async fn stream(
     draft: &mut Draft<'_>,
     idle_timeout: Duration,
 ) -> Result<Finish, Failure> {
-    let stalled = || {
-        let limit = humantime::format_duration(idle_timeout);
-        Failure::fatal(format!(
-            "timed out after {limit} with nothing from the model; if it is only slow, raise the provider's `idle_timeout`"
-        ))
-    };
-    let mut deadline = Instant::now() + idle_timeout;
+    let deadline = Instant::now() + idle_timeout;
     let opened = async {
         let response = send(request).await?;
         let media_type = header(response.headers(), CONTENT_TYPE.as_str()).unwrap_or_default();
@@ -126,8 +133,21 @@ pub async fn stream(
         }
         Ok(response)
     };
-    let mut body = timeout_at(deadline, opened).await.map_err(|_| stalled())??.bytes_stream();
+    let response = timeout_at(deadline, opened).await.map_err(|_| stalled(idle_timeout))??;
+    // Azure reports a rate limit inside the stream, and its delay in the headers.
+    let asked = retry_after(response.headers());
+    let read = read_events(response, reader, draft, deadline, idle_timeout).await;
+    read.map_err(|failure| Failure { retry_after: failure.retry_after.or(asked), ..failure })
+}
 
+async fn read_events(
+    response: Response,
+    reader: &mut dyn Reader,
+    draft: &mut Draft<'_>,
+    mut deadline: Instant,
+    idle_timeout: Duration,
+) -> Result<Finish, Failure> {
+    let mut body = response.bytes_stream();
     let unparsed = AtomicUsize::new(0);
     let mut events = SseByteStream::new((&mut body).map(|chunk| {
         let chunk = chunk.map_err(|error| cut(&error.without_url()))?;
@@ -144,10 +164,10 @@ pub async fn stream(
                 break error.downcast().map_or_else(|other| cut(&*other), |failure| *failure);
             }
             Ok(Some(Err(error))) => {
-                break Failure::fatal(format!("its stream is malformed: {error}"));
+                break Failure::interrupted(format!("its stream is malformed: {error}"));
             }
             Ok(None) => break ended_early(),
-            Err(_) => break stalled(),
+            Err(_) => break stalled(idle_timeout),
         };
         unparsed.store(0, Ordering::Relaxed);
         let extent = draft.extent();
@@ -177,7 +197,7 @@ pub async fn stream(
                 deadline = now + idle_timeout * UNSEEN_REASONING_FACTOR
             }
             _ if draft.extent() > extent => deadline = now + idle_timeout,
-            _ if now >= deadline => break stalled(),
+            _ if now >= deadline => break stalled(idle_timeout),
             _ => {}
         }
     };
@@ -190,12 +210,20 @@ pub async fn stream(
     Ok(finish)
 }
 
+fn stalled(idle_timeout: Duration) -> Failure {
+    let limit = humantime::format_duration(idle_timeout);
+    Failure::interrupted(format!(
+        "timed out after {limit} with nothing from the model; if it is only slow, raise the \
+         provider's `idle_timeout`"
+    ))
+}
+
 fn ended_early() -> Failure {
-    Failure::transient("its stream ended before the reply did")
+    Failure::interrupted("its stream ended before the reply did")
 }
 
 fn cut(error: &dyn std::error::Error) -> Failure {
-    Failure::transient(format!("its stream was cut: {}", root_cause(error)))
+    Failure::interrupted(format!("its stream was cut: {}", root_cause(error)))
 }
 
 fn too_long(max_bytes: usize) -> Failure {

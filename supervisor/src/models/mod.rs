@@ -8,6 +8,7 @@ mod catalog;
 mod dialects;
 mod draft;
 mod endpoint;
+mod exchange;
 mod failure;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
@@ -17,25 +18,32 @@ mod http;
 mod known;
 mod list;
 mod model;
+mod omissions;
 mod pace;
 mod provider;
 mod resolve;
+mod retries;
 pub mod schema;
 mod scripted;
 #[cfg(test)]
 mod tests;
+pub mod think_tags;
+pub mod window;
+mod wording;
 
 use std::time::Duration;
 
 use brood_protocol::ToolSpec;
-use brood_protocol::api::{Entry, Usage};
+use brood_protocol::api::{Entry, Error, Usage};
 use serde_json::{Map, Value};
 
 pub use endpoint::{holds_key, mask_keys};
+pub use failure::Kind as FailureKind;
 pub use gateway::{Gateway, GatewayActor};
 pub use http::client_builder;
 pub use http::install_tls;
 pub use model::Model;
+use omissions::Optional;
 pub use resolve::{Wish, Wishes, check};
 
 /// What a model is asked in one turn.
@@ -52,17 +60,30 @@ pub struct Request<'a> {
 /// How a turn is going.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Progress<'a> {
-    /// It waits for a request slot, or for the provider's cooldown.
+    /// It waits for a request slot.
     Queued,
+    /// It waits for the provider to be available again.
+    Cooling,
     Sent,
     Text(&'a str),
     Thinking(&'a str),
     /// A request failed, and its usage is no part of the reply.
     Wasted(Usage),
+    /// The request will be sent again, and all that was told of its reply is void.
     Retry {
         attempt: u32,
         delay: Duration,
         reason: &'a str,
+    },
+    /// The provider has become unavailable, and is waited for this long at most.
+    Outage {
+        left: Duration,
+    },
+    /// The server refused this, and takes requests without it.
+    Omitted(Optional),
+    /// The server read only as much of the prompt as fits this many tokens, and did not say so.
+    PromptCut {
+        window: u32,
     },
 }
 
@@ -72,5 +93,14 @@ pub enum Finish {
     /// It gave its answer, or its tool calls.
     Done,
     OutputLimit,
+    /// The prompt and the reply together filled the context window.
+    WindowFull,
     Refusal,
+}
+
+/// Why a turn brought no reply.
+#[derive(Debug, Clone, PartialEq)]
+pub struct TurnError {
+    pub kind: FailureKind,
+    pub error: Error,
 }

@@ -1,43 +1,40 @@
-//! A bound model, and one turn of it with its retries.
+//! A model that is bound to one run, and what that run has learned of it.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use brood_protocol::Content;
-use brood_protocol::api::{Entry, Error, ErrorCode, ModelChoice, Reply, Usage};
-use bytes::Bytes;
-use reqwest::header::CONTENT_TYPE;
-use reqwest::{Method, Url};
+use brood_protocol::api::{Error, ErrorCode, ModelChoice, Reply};
+use parking_lot::Mutex;
+use reqwest::Url;
+use tokio::sync::OnceCell;
 
-use super::dialects::{Anthropic, Chat, Dialect, Gemini, Prompt, Responses};
+use super::dialects::{Anthropic, Chat, Dialect, Gemini, Responses};
 use super::draft::Draft;
+use super::exchange::Exchange;
 use super::failure::{Failure, Kind};
-use super::pace::MAX_RETRY_AFTER;
+use super::omissions::Omissions;
 use super::provider::Provider;
 use super::scripted::Scripts;
-use super::{Finish, Progress, Request, history, http};
+use super::{Finish, Progress, Request, TurnError, window};
 use crate::config::{Api, Config, ModelFacts};
 
-const DEFAULT_MAX_RETRIES: u32 = 5;
-const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
-const MAX_IDLE_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
-/// An image costs about as many tokens as this much text, whatever its own size.
-const IMAGE_AS_TEXT_BYTES: usize = 6000;
+/// A run does not wait longer than this to learn its window.
+const WINDOW_LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// How Claude refuses thinking from before a change of tools, also through a proxy.
-const STALE_THINKING: &str = "bound to a different conversation";
-
-#[derive(Clone)]
 pub struct Model {
     pub choice: ModelChoice,
     pub facts: ModelFacts,
     /// Only a limit that the user set is sent. A catalog's may leave no room for the prompt.
-    output_limit: Option<u32>,
-    provider: Arc<Provider>,
+    pub(super) output_limit: Option<u32>,
+    pub(super) provider: Arc<Provider>,
+    pub(super) omissions: Mutex<Omissions>,
     backend: Backend,
+    /// The window that the server's own list gives, once that has been asked for.
+    listed_window: OnceCell<Option<u32>>,
+    /// The window that the server has held a request to.
+    enforced_window: Mutex<Option<u32>>,
 }
 
-#[derive(Clone)]
 enum Backend {
     Server(&'static dyn Dialect, Url),
     Scripted(Arc<Scripts>),
@@ -65,12 +62,45 @@ impl Model {
         };
         let own_facts = config.models.get(&choice.model);
         let output_limit = own_facts.and_then(|facts| facts.max_output_tokens).map(Into::into);
-        Ok(Self { choice, facts, output_limit, provider, backend })
+        Ok(Self {
+            choice,
+            facts,
+            output_limit,
+            provider,
+            omissions: Mutex::default(),
+            backend,
+            listed_window: OnceCell::new(),
+            enforced_window: Mutex::default(),
+        })
+    }
+
+    /// Its id at its provider.
+    pub(super) fn id(&self) -> &str {
+        id(&self.choice)
     }
 
     /// Whether it is known to take images.
     pub fn accepts_images(&self) -> bool {
         self.facts.accepts_images()
+    }
+
+    /// Its context window, as far as that is known by now.
+    pub fn window(&self) -> Option<u32> {
+        let stated = self.facts.context_window.map(u32::from);
+        let stated = stated.or_else(|| *self.listed_window.get()?);
+        stated.into_iter().chain(*self.enforced_window.lock()).min()
+    }
+
+    /// Its context window. If that is not known, the server is asked, once.
+    pub async fn look_up_window(&self) -> Option<u32> {
+        if self.window().is_none() {
+            let listed = || async {
+                let lookup = Box::pin(self.provider.window(self.id()));
+                tokio::time::timeout(WINDOW_LOOKUP_TIMEOUT, lookup).await.ok().flatten()
+            };
+            self.listed_window.get_or_init(listed).await;
+        }
+        self.window()
     }
 
     /// One turn, retries included. Dropping the future cancels it, and `reply` then holds what
@@ -80,138 +110,76 @@ impl Model {
         request: &Request<'_>,
         reply: &mut Reply,
         progress: &mut (dyn FnMut(Progress<'_>) + Send),
-    ) -> Result<Finish, Error> {
+    ) -> Result<Finish, TurnError> {
         *reply = Reply { model: self.choice.model.clone(), ..Reply::default() };
         let mut draft = Draft::new(reply, progress, request.entries, self.facts.price);
         let finish = match &self.backend {
             Backend::Server(dialect, url) => {
-                match self.ask(*dialect, url, request, &self.choice.model, &mut draft).await {
-                    // As a stranger to its own history, it is sent no reasoning.
-                    Err(error) if error.message.contains(STALE_THINKING) => {
-                        self.ask(*dialect, url, request, "", &mut draft).await?
-                    }
-                    asked => asked?,
+                let exchange = Exchange::new(self, *dialect, url, request).await;
+                match exchange.complete(&mut draft).await {
+                    Ok(finish) => self.check_window(finish, request, &mut draft, url).await,
+                    Err(error) => Err(error),
                 }
             }
             Backend::Scripted(scripts) => {
                 let _slot = self.provider.admit(|| draft.tell(Progress::Queued)).await;
-                scripts.play(request, &mut draft).await.map_err(|failure| self.error(&failure))?
+                scripts.play(request, &mut draft).await.map_err(|failure| self.error(&failure))
             }
         };
-        if finish == Finish::Done {
-            draft.close();
+        draft.close(finish == Ok(Finish::Done));
+        if let Err(TurnError { kind: Kind::Overflow { window: Some(window) }, .. }) = finish {
+            *self.enforced_window.lock() = Some(window);
         }
-        Ok(finish)
+        finish
     }
 
-    async fn ask(
+    /// Finds out from a reply's usage what the server did not say: that the window was too small.
+    async fn check_window(
         &self,
-        dialect: &dyn Dialect,
-        url: &Url,
+        finish: Finish,
         request: &Request<'_>,
-        reader: &str,
         draft: &mut Draft<'_>,
-    ) -> Result<Finish, Error> {
-        let images = image_sizes(request.entries);
-        let sends_images = !images.is_empty() && self.sees().await;
-        let prompt = Prompt {
-            request,
-            messages: &history::messages(request.entries, reader, sends_images),
-            id: id(&self.choice),
-            host: url.host_str().unwrap_or_default(),
-            facts: &self.facts,
-            thinking: self.choice.thinking,
-            output_limit: self.output_limit,
-        };
-        let body = Bytes::from(dialect.body(&prompt).map_err(|it| ErrorCode::Internal.with(it))?);
-        let images = images.into_iter().filter(|_| sends_images);
-        let weight =
-            images.fold(body.len(), |sum, size| sum.saturating_sub(size) + IMAGE_AS_TEXT_BYTES);
-
-        let (provider, config) = (&self.provider, &self.provider.endpoint.config);
-        let max_retries = config.max_retries.unwrap_or(DEFAULT_MAX_RETRIES);
-        let idle_timeout =
-            config.idle_timeout.unwrap_or(DEFAULT_IDLE_TIMEOUT).min(MAX_IDLE_TIMEOUT);
-        let (mut attempt, mut renewed) = (0, false);
-        loop {
-            let _slot = provider.admit(|| draft.tell(Progress::Queued)).await;
-            let headers = provider.authenticate().await?;
-            let post = provider.request(Method::POST, url.clone()).map_err(|it| self.error(&it))?;
-            let post = post.header(CONTENT_TYPE, "application/json").headers(headers.clone());
-            let post = dialect
-                .header(&prompt)
-                .into_iter()
-                .fold(post, |post, (name, value)| post.header(name, value));
-            draft.begin(weight);
-            let mut reader = dialect.reader(&prompt);
-            let failure = match http::stream(
-                post.body(body.clone()),
-                &mut *reader,
-                draft,
-                idle_timeout,
-            )
-            .await
-            {
-                Ok(Finish::Done)
-                    if self.hides_a_full_context(draft.reported(), prompt.host).await =>
-                {
-                    return Ok(Finish::OutputLimit);
-                }
-                Ok(finish) => return Ok(finish),
-                Err(failure) if draft.has_content() => return Err(self.error(&failure)),
-                Err(failure) => failure,
-            };
-            draft.discard();
-            match failure.kind {
-                Kind::Unauthenticated if !renewed && provider.expire(&headers).await => {
-                    renewed = true
-                }
-                Kind::Transient if failure.retry_after <= Some(MAX_RETRY_AFTER) => {
-                    attempt += 1;
-                    let delay = provider.cool_down(attempt, failure.retry_after);
-                    if attempt > max_retries {
-                        let message = format!("{failure} (on try {attempt})");
-                        return Err(self.error(&Failure { message, ..failure }));
-                    }
-                    draft.tell(Progress::Retry { attempt, delay, reason: &failure.message });
-                }
-                _ => return Err(self.error(&failure)),
-            }
+        url: &Url,
+    ) -> Result<Finish, TurnError> {
+        let reported = draft.reported();
+        if let Some(window) = window::of_cut_prompt(request, &reported, self.window()) {
+            draft.tell(Progress::PromptCut { window });
+            let message = format!("its server silently cut the prompt to fit {window} tokens");
+            return Err(self.error(&Failure::new(Kind::Overflow { window: Some(window) }, message)));
         }
+        // llama.cpp's Responses endpoint says "completed" of a reply that filled its context. That
+        // is always a multiple of 256 tokens, so only such a total is worth a look at the catalog.
+        let total = window::total(&reported);
+        let may_hide_a_cut = self.provider.endpoint.api == Api::OpenaiResponses
+            && url.host_str() != Some("api.openai.com")
+            && total > 0
+            && total.is_multiple_of(256);
+        let is_full = match finish {
+            Finish::Done if may_hide_a_cut => {
+                self.look_up_window().await.map(u64::from) == Some(total)
+            }
+            Finish::OutputLimit => {
+                let window = self.look_up_window().await;
+                window::is_filled_by(draft.reply(), request.entries, window)
+            }
+            Finish::Done | Finish::WindowFull | Finish::Refusal => false,
+        };
+        Ok(if is_full { Finish::WindowFull } else { finish })
     }
 
     /// Whether it takes images. If nothing says, that is worth a look at the catalog.
-    async fn sees(&self) -> bool {
+    pub(super) async fn sees(&self) -> bool {
         if self.facts.input.is_some() {
             return self.accepts_images();
         }
         let catalog = self.provider.catalog(false).await;
-        catalog.is_ok_and(|it| it.get(id(&self.choice)).is_some_and(ModelFacts::accepts_images))
+        catalog.is_ok_and(|it| it.get(self.id()).is_some_and(ModelFacts::accepts_images))
     }
 
-    /// llama.cpp's Responses endpoint says "completed" of a reply that filled its context. That is
-    /// always a multiple of 256 tokens, so only such a total is worth a look at the catalog.
-    async fn hides_a_full_context(&self, usage: Usage, host: &str) -> bool {
-        let total = usage.budgeted_tokens().saturating_add(usage.cache_read_tokens);
-        let may_hide =
-            self.provider.endpoint.api == Api::OpenaiResponses && host != "api.openai.com";
-        if !may_hide || total == 0 || !total.is_multiple_of(256) {
-            return false;
-        }
-        let is_full = |facts: &ModelFacts| {
-            facts.context_window.is_some_and(|it| u64::from(it.get()) == total)
-        };
-        // It serves its one model under any id.
-        is_full(&self.facts)
-            || self.provider.catalog(false).await.is_ok_and(|it| {
-                it.get(id(&self.choice)).map_or_else(|| it.values().any(is_full), is_full)
-            })
-    }
-
-    fn error(&self, failure: &Failure) -> Error {
+    pub(super) fn error(&self, failure: &Failure) -> TurnError {
         let (model, provider) = (&self.choice.model, &self.provider.endpoint.name);
         let (code, fix) = match (failure.kind, failure.retry_after) {
-            (Kind::Overflow, _) => (ErrorCode::ContextOverflow, String::new()),
+            (Kind::Overflow { .. }, _) => (ErrorCode::ContextOverflow, String::new()),
             (Kind::Unauthenticated, _) => {
                 (ErrorCode::Unauthenticated, format!("; check the key of provider `{provider}`"))
             }
@@ -221,25 +189,21 @@ impl Model {
                     "; check the id with `brood models {provider}`, and the provider's `base_url`"
                 ),
             ),
+            (Kind::Unreachable, _) => (
+                ErrorCode::ProviderError,
+                format!("; check the network, and the `base_url` of provider `{provider}`"),
+            ),
             (_, Some(wait)) => {
                 (ErrorCode::ProviderError, format!("; it asks for a wait of {}s", wait.as_secs()))
             }
-            (Kind::Transient | Kind::Fatal, None) => (ErrorCode::ProviderError, String::new()),
+            (Kind::Unavailable | Kind::Interrupted | Kind::BadCall | Kind::Fatal, None) => {
+                (ErrorCode::ProviderError, String::new())
+            }
         };
-        code.with(format!("{model}: {failure}{fix}"))
+        TurnError { kind: failure.kind, error: code.with(format!("{model}: {failure}{fix}")) }
     }
 }
 
-/// The model's id at its provider.
 fn id(choice: &ModelChoice) -> &str {
     choice.model.split_once('/').map_or(&choice.model, |(_, id)| id)
-}
-
-fn image_sizes(entries: &[Entry]) -> Vec<usize> {
-    let contents = entries.iter().flat_map(|entry| entry.kind.content());
-    let sizes = contents.filter_map(|content| match content {
-        Content::Image { data, .. } => Some(data.len()),
-        Content::Text(_) => None,
-    });
-    sizes.collect()
 }

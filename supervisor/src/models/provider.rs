@@ -1,5 +1,6 @@
 //! What all requests to one provider share: connections, keys, slots, a cooldown and a catalog.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -41,6 +42,7 @@ pub struct Provider {
     max_requests: usize,
     slots: Semaphore,
     cooldown: Mutex<Cooldown>,
+    has_answered: AtomicBool,
     catalog: tokio::sync::Mutex<Option<Fetched>>,
     scripts: Mutex<Option<(Stamps, Arc<Scripts>)>>,
 }
@@ -62,6 +64,7 @@ impl Provider {
             max_requests,
             slots: Semaphore::new(max_requests),
             cooldown: Mutex::default(),
+            has_answered: AtomicBool::new(false),
             catalog: Default::default(),
             scripts: Mutex::default(),
         }
@@ -167,9 +170,40 @@ impl Provider {
         self.cooldown.lock().remaining(Instant::now())
     }
 
-    /// Holds every request back after a failure, and says for how long.
-    pub fn cool_down(&self, attempt: u32, asked: Option<Duration>) -> Duration {
-        self.cooldown.lock().extend(Instant::now(), attempt, asked)
+    pub fn is_cooling(&self) -> bool {
+        self.cooling().is_some()
+    }
+
+    /// Holds every request back for `wait`.
+    pub fn cool_down(&self, wait: Duration) {
+        self.cooldown.lock().extend(Instant::now(), wait);
+    }
+
+    /// Whether a request has ever reached it, which shows that its address is right.
+    pub fn has_answered(&self) -> bool {
+        self.has_answered.load(Ordering::Relaxed)
+    }
+
+    pub fn note_answer(&self) {
+        self.has_answered.store(true, Ordering::Relaxed);
+    }
+
+    /// The context window with which it says that it serves the model `id`.
+    pub async fn window(&self, id: &str) -> Option<u32> {
+        let base_url = self.endpoint.base_url.as_ref()?;
+        if let Some(url) = catalog::loaded_models_url(&self.endpoint.name, base_url) {
+            let request = self.request(Method::GET, url).ok()?;
+            let mut response =
+                http::send(request.headers(self.authenticate().await.ok()?)).await.ok()?;
+            let mut loaded = Catalog::new();
+            catalog::read_page(
+                &http::text(&mut response, MAX_CATALOG_BYTES).await.ok()?,
+                &mut loaded,
+            )
+            .ok()?;
+            return catalog::window(&loaded, id);
+        }
+        catalog::window(&*self.catalog(false).await.ok()?, id)
     }
 
     /// Its live catalog, fetched if there is no recent one or `refresh` is set.

@@ -1,6 +1,7 @@
 //! The gateway against loopback servers, on all four APIs.
 
 #[path = "../../../tests/e2e/harness/wire.rs"]
+#[expect(dead_code, reason = "the end-to-end tests use the rest")]
 mod wire;
 
 use crate::config::{Config, Settings};
@@ -56,7 +57,7 @@ async fn turn(model: &Model, history: &[EntryKind]) -> Turn {
     let request = Request { system: "Help.", tools, entries, metadata: None, may_call_tools: true };
     let (mut reply, mut progress) = (Reply::default(), Vec::new());
     let mut note = |step: Progress<'_>| progress.push(format!("{step:?}"));
-    let finish = model.turn(&request, &mut reply, &mut note).await;
+    let finish = model.turn(&request, &mut reply, &mut note).await.map_err(|it| it.error);
     Turn { finish, reply, progress }
 }
 
@@ -117,8 +118,12 @@ async fn a_model_without_image_input_gets_a_note() {
 async fn a_cut_stream_or_a_limit_is_never_done_and_keeps_its_text() {
     for api in APIS {
         let limited = [saying(api, "Half"), finishing(api, true)].concat();
-        let (wire, model) =
-            serve(api, "", [Answer::events(&saying(api, "Half")), Answer::events(&limited)]).await;
+        let (wire, model) = serve(
+            api,
+            "max_retries = 0",
+            [Answer::events(&saying(api, "Half")), Answer::events(&limited)],
+        )
+        .await;
         let cut = turn(&model, &[]).await;
         assert_eq!(
             (cut.finish.unwrap_err().code, &*cut.reply.text()),
@@ -138,7 +143,7 @@ async fn a_completed_response_that_reached_a_limit_is_not_done() {
         serve(api, "[models.'p/m']\nmax_output_tokens = 6", [answer(api, "Half")]).await;
     assert_eq!(turn(&model, &[]).await.finish, Ok(Finish::OutputLimit));
 
-    for (context, finish) in [(256, Finish::OutputLimit), (512, Finish::Done)] {
+    for (context, finish) in [(256, Finish::WindowFull), (512, Finish::Done)] {
         let usage = json!({"input_tokens": 14, "output_tokens": 242});
         let completed =
             Answer::events(&[json!({"type": "response.completed", "response": {"usage": usage}})]);
@@ -171,7 +176,7 @@ async fn one_refusal_holds_back_the_providers_other_requests() {
     let request =
         Request { system: "", tools: &[], entries: &[], metadata: None, may_call_tools: true };
     let (mut reply, mut queued) = (Reply::default(), Vec::new());
-    let mut note = |step: Progress<'_>| queued.push(step == Progress::Queued);
+    let mut note = |step: Progress<'_>| queued.push(step == Progress::Cooling);
     assert!(
         futures_util::FutureExt::now_or_never(model.turn(&request, &mut reply, &mut note))
             .is_none()
@@ -190,7 +195,8 @@ async fn endless_streams_end() {
         ("x".repeat(1 << 16), "1h", "in one piece"),
     ] {
         let endless = Answer::Endless(String::new(), again);
-        let (_, model) = serve(CHAT, &format!("idle_timeout = '{idle}'"), [endless]).await;
+        let (_, model) =
+            serve(CHAT, &format!("max_retries = 0\nidle_timeout = '{idle}'"), [endless]).await;
         let error = turn(&model, &[]).await.finish.unwrap_err();
         assert!(error.message.contains(reason), "{error}");
     }

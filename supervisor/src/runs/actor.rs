@@ -10,6 +10,7 @@ use brood_protocol::api::{
 use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort, SupervisionEvent};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::deadline::Deadline;
 use super::finish::finish;
 use super::lifecycle::{Effect, Input, Lifecycle};
 use super::opening::Opening;
@@ -231,6 +232,8 @@ impl Live {
 
     fn set_timer(&mut self) {
         let deadline = self.lifecycle.deadline();
+        let timeout = self.lifecycle.timeout();
+        *self.run.deadline.lock() = deadline.map(|at| Deadline { at, timeout });
         if deadline != self.timer.as_ref().map(|(deadline, _)| *deadline) {
             self.timer = deadline.map(|deadline| {
                 let tick = async move {

@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::actor::RunMessage;
 use super::budget::Budget;
+use super::deadline::Deadline;
 use super::inbox::Inbox;
 use super::lifecycle::Input;
 use super::outcome::Outcome;
@@ -35,6 +36,8 @@ pub struct RunHandle {
     pub has_run_commands: AtomicBool,
     pub(super) inbox: Inbox,
     pub(super) budget: Arc<Budget>,
+    /// When its time is up, while its clock runs.
+    pub(super) deadline: Mutex<Option<Deadline>>,
     pub(super) model: Mutex<Arc<Model>>,
     pub(super) record: Mutex<Run>,
     pub(super) actor: OnceLock<ActorRef<RunMessage>>,
@@ -67,6 +70,7 @@ impl RunHandle {
             has_run_commands: AtomicBool::new(false),
             inbox: Inbox::new(),
             budget: parent.budget(&view),
+            deadline: Mutex::default(),
             view,
             model: Mutex::new(Arc::new(model)),
             record: Mutex::new(record),

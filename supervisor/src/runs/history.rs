@@ -1,6 +1,8 @@
 //! Reading a transcript, which is a tree of entries.
 
-use brood_protocol::api::{Entry, EntryId, EntryKind, ModelChoice};
+use std::collections::{HashMap, HashSet};
+
+use brood_protocol::api::{Entry, EntryId, EntryKind, ModelChoice, Reply};
 use brood_protocol::{ToolCall, ToolOutput};
 
 /// The entries from the root down to `leaf`. A parent always has a lower id than its children.
@@ -38,7 +40,7 @@ pub fn model(branch: &[Entry]) -> Option<&ModelChoice> {
 
 /// The calls of a branch's last reply that have no result.
 pub fn open_calls(branch: &[Entry]) -> Vec<ToolCall> {
-    let mut closed = std::collections::HashSet::new();
+    let mut closed = HashSet::new();
     for entry in branch.iter().rev() {
         match &entry.kind {
             EntryKind::ToolResult { call_id, .. } => drop(closed.insert(call_id)),
@@ -49,6 +51,25 @@ pub fn open_calls(branch: &[Entry]) -> Vec<ToolCall> {
         }
     }
     Vec::new()
+}
+
+pub fn last_reply(branch: &[Entry]) -> Option<&Reply> {
+    branch.iter().rev().find_map(|entry| match &entry.kind {
+        EntryKind::Assistant(reply) => Some(reply),
+        _ => None,
+    })
+}
+
+/// The calls of a branch's last reply that have a result, each with that.
+pub fn last_results(branch: &[Entry]) -> impl Iterator<Item = (&ToolCall, &ToolOutput)> {
+    let since = branch.iter().rev().take_while(|it| !matches!(it.kind, EntryKind::Assistant(_)));
+    let results = since.filter_map(|entry| match &entry.kind {
+        EntryKind::ToolResult { call_id, output, .. } => Some((call_id, output)),
+        _ => None,
+    });
+    let results: HashMap<_, _> = results.collect();
+    let calls = last_reply(branch).into_iter().flat_map(Reply::calls);
+    calls.filter_map(move |call| Some((call, *results.get(&call.id)?)))
 }
 
 /// The result of a call that a stop or a crash cut short. Such a call is never run again.

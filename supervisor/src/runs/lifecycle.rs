@@ -94,6 +94,10 @@ impl Lifecycle {
         }
     }
 
+    pub fn timeout(&self) -> Duration {
+        self.timeout
+    }
+
     /// When it next needs an [`Input::Tick`].
     pub fn deadline(&self) -> Option<Instant> {
         let allowed = match self.phase {

@@ -2,35 +2,40 @@
 
 use std::mem;
 use std::sync::Arc;
+use std::time::Instant;
 
-use brood_protocol::api::{
-    Block, BlockKind, Entry, EntryKind, ErrorCode, EventKind, Reply, StopReason,
-};
-use brood_protocol::{Content, ToolCall, ToolSpec};
+use brood_protocol::api::{BlockKind, Entry, EntryKind, ErrorCode, EventKind, Reply, StopReason};
+use brood_protocol::{ToolCall, ToolSpec};
 
-use super::compaction::{self, Split};
+use super::budget::{Forecast, Reserve};
+use super::context::Context;
+use super::deadline::Pace;
 use super::outcome::Outcome;
+use super::repeats::{self, Repeat, Repeats};
+use super::replies::{self, Flaw, Verdict};
 use super::seat::Seat;
-use super::waits::Wait;
-use super::{RunHandle, history, output};
-use crate::models::{Finish, Progress, Request};
+use super::{RunHandle, asking, history, output};
+use crate::models::{FailureKind, Request, think_tags};
 
-const LAST_TURN: &str = "You have reached your turn limit, and can call no more tools. Report now: \
-    what you did, what you found, and what is left to do.";
-
-/// A model that refuses a piece this small as too long cannot be helped by compaction.
-const MIN_PIECE_BYTES: usize = 512;
+const LAST_TURN: &str = "You have reached a limit on your turns, tokens, cost or time, and can call \
+    no more tools. Report now: what you did, what you found, and what is left to do.";
 
 pub struct Turns {
     run: Arc<RunHandle>,
     seat: Arc<Seat>,
-    /// What the model is sent of the transcript's active branch.
-    entries: Vec<Entry>,
-    /// In place of the snapshot's, when extensions have added skills.
-    system_prompt: Option<String>,
+    context: Context,
     /// What has arrived of the reply in flight.
     draft: Reply,
+    /// The start of an answer that the output limit cut.
+    begun: String,
+    reserve: Reserve,
+    repeats: Repeats,
+    pace: Pace,
+    /// When the calls that are under way were handed out.
+    called_at: Option<Instant>,
     taken: u32,
+    /// Flawed replies in a row.
+    flaws: u32,
     repairs: u32,
     is_answered: bool,
 }
@@ -38,100 +43,204 @@ pub struct Turns {
 impl Turns {
     pub fn new(run: Arc<RunHandle>, seat: Arc<Seat>, entries: Vec<Entry>) -> Self {
         Self {
+            begun: replies::begun(&entries),
+            context: Context::new(Arc::clone(&run), entries),
+            reserve: Reserve::new(Arc::clone(&run.budget)),
             run,
             seat,
-            entries,
-            system_prompt: None,
             draft: Reply::default(),
+            repeats: Repeats::default(),
+            pace: Pace::default(),
+            called_at: None,
             taken: 0,
+            flaws: 0,
             repairs: 0,
             is_answered: false,
         }
     }
 
-    /// Whether the model has given its final answer.
     pub fn entries(&self) -> &[Entry] {
-        &self.entries
+        &self.context.entries
     }
 
+    /// Whether the model has given its final answer.
     pub fn is_answered(&self) -> bool {
         self.is_answered
     }
 
     pub fn set_system_prompt(&mut self, prompt: Option<String>) {
-        self.system_prompt = prompt;
+        self.context.system_prompt = prompt;
     }
 
     pub fn extend(&mut self, stored: Vec<Entry>) {
-        self.entries.extend(stored);
+        self.context.entries.extend(stored);
     }
 
     /// The next calls to make. There are none once the model has given its final answer.
     pub async fn next_calls(&mut self, tools: &[ToolSpec]) -> Result<Vec<ToolCall>, Outcome> {
+        if let Some(called_at) = self.called_at.take() {
+            self.pace.calls = called_at.elapsed();
+            self.check_repeats()?;
+        }
         // Only calls whose approval was withdrawn are left open, and they are asked for again.
-        let mut calls = history::open_calls(&self.entries);
+        let mut calls = history::open_calls(&self.context.entries);
         while calls.is_empty() && !self.is_answered {
             self.seat.occupy().await;
             // A steer that no request will carry stays undelivered.
             self.run.budget.check()?;
-            self.run.collect_mail().iter().for_each(|message| self.say(message));
-            self.get_reply(tools).await?;
-            calls = self.draft.calls().cloned().collect();
-            let answer = calls.is_empty().then(|| self.draft.text());
-            self.store_draft();
-            if let Some(answer) = answer {
-                self.accept_if_final(&answer).await?;
+            self.run.collect_mail().iter().for_each(|message| self.context.say(message));
+            if let Err(limit) = self.check_limits(tools) {
+                self.get_report(tools).await;
+                return Err(limit);
             }
+            calls = self.take_turn(tools).await?;
         }
+        self.called_at = Some(Instant::now());
         Ok(calls)
     }
 
     /// Stores what a reply that will not be acted on had said. Its calls may be incomplete.
     pub fn store_partial(&mut self) {
-        let text = self.draft.text();
-        if self.draft.usage.requests > 0 || !text.is_empty() {
-            let said =
-                (!text.is_empty()).then_some(Block { kind: BlockKind::Text { text }, echo: None });
-            self.draft.blocks = said.into_iter().collect();
+        think_tags::separate(&mut self.draft);
+        self.draft
+            .blocks
+            .retain(|it| matches!(&it.kind, BlockKind::Text { text } if !text.is_empty()));
+        if self.draft.usage.requests > 0 || !self.draft.blocks.is_empty() {
             self.store_draft();
         }
     }
 
-    /// Gets one whole reply into the draft.
-    async fn get_reply(&mut self, tools: &[ToolSpec]) -> Result<(), Outcome> {
+    fn check_repeats(&mut self) -> Result<(), Outcome> {
+        match self.repeats.observe(history::last_results(&self.context.entries)) {
+            None => {}
+            Some(Repeat::Warn { tool, times }) => {
+                let warning = format!(
+                    "The same `{tool}` call has now failed {times} times in the same way. Try \
+                     something else, or say what blocks you. At {} times you will be stopped.",
+                    repeats::STOP_AT
+                );
+                self.context.say(&warning);
+            }
+            Some(Repeat::Stop { tool }) => {
+                let message =
+                    format!("it made the same failing `{tool}` call {} times", repeats::STOP_AT);
+                return Err(ErrorCode::LimitExceeded.with(message).into());
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives the limit that leaves room for a report, and for no turn before it.
+    fn check_limits(&mut self, tools: &[ToolSpec]) -> Result<(), Outcome> {
         let configured = self.run.view.config.limits.max_turns;
         let max_turns = self.run.charter.max_turns.map_or(configured, |own| own.min(configured));
-        if self.taken < max_turns {
-            self.taken += 1;
-            return self.ask_to_fit(tools, true).await;
+        if self.taken >= max_turns {
+            return Err(Outcome::limit(StopReason::MaxTurns, "max_turns", max_turns));
         }
-        self.say(LAST_TURN);
-        // The limit is why it ends, however this report goes.
-        self.ask_to_fit(tools, false).await.ok();
-        Err(Outcome::limit(StopReason::MaxTurns, "max_turns", max_turns))
+        let last = history::last_reply(&self.context.entries).map(|reply| reply.usage);
+        let (tokens, price) = (self.context.request(tools).tokens(), self.run.model().facts.price);
+        let funds = self.reserve.renew(Forecast::new(tokens, last.unwrap_or_default(), price));
+        // Before its first turn, a run has nothing to report.
+        if self.taken == 0 {
+            return Ok(());
+        }
+        funds?;
+        let near = (0..).zip(self.run.lineage()).find_map(|(levels_up, run)| {
+            run.deadline.lock().filter(|it| it.is_near(Instant::now(), self.pace, levels_up))
+        });
+        near.map_or(Ok(()), |deadline| {
+            let timeout = humantime::format_duration(deadline.timeout);
+            Err(Outcome::limit(StopReason::Timeout, "timeout", timeout))
+        })
+    }
+
+    /// Leaves a report in the draft, if the model gives one. A limit ends the run either way.
+    async fn get_report(&mut self, tools: &[ToolSpec]) {
+        self.begun.clear();
+        self.context.say(LAST_TURN);
+        if let Ok(Verdict::Flawed(Flaw::CallAsText)) = self.ask(tools, false).await {
+            self.draft.blocks.clear();
+        }
+    }
+
+    async fn take_turn(&mut self, tools: &[ToolSpec]) -> Result<Vec<ToolCall>, Outcome> {
+        self.taken += 1;
+        match self.ask(tools, true).await? {
+            Verdict::Calls => {
+                let calls = self.draft.calls().cloned().collect();
+                (self.flaws, self.begun) = Default::default();
+                self.store_draft();
+                return Ok(calls);
+            }
+            Verdict::Answer => {
+                let answer = self.store_draft();
+                (self.flaws, self.begun) = Default::default();
+                self.accept_if_final(answer).await?;
+            }
+            // A model that only waits for its children may well have nothing to say.
+            Verdict::Flawed(Flaw::Empty) if self.run.expects_mail() => {
+                self.store_draft();
+                self.wait_for_mail().await;
+            }
+            Verdict::Flawed(flaw) => self.ask_again(flaw, tools).await?,
+            Verdict::Refusal => {
+                let message = format!("{} refused to reply", self.draft.model);
+                let error = Some(ErrorCode::ProviderError.with(message));
+                return Err(Outcome { reason: StopReason::Refusal, error });
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    /// Tells the model what was wrong with the draft, unless it has had its tries.
+    async fn ask_again(&mut self, flaw: Flaw, tools: &[ToolSpec]) -> Result<(), Outcome> {
+        self.flaws += 1;
+        let (model, is_last) = (self.draft.model.clone(), self.flaws > replies::MAX_REASKS);
+        if flaw == Flaw::CutText {
+            self.begun = self.store_draft();
+        } else {
+            if !is_last {
+                self.void_deltas(flaw.reason());
+            }
+            // A model imitates what it finds in its history, so the text and the calls go.
+            self.draft.blocks.retain(|block| matches!(block.kind, BlockKind::Reasoning { .. }));
+            self.store_draft();
+        }
+        if is_last {
+            // A resume has no start to join to, and must not send the very same request.
+            self.context.say(&if flaw == Flaw::CutText {
+                Flaw::Cut.advice()
+            } else {
+                flaw.advice()
+            });
+            return Err(flaw.outcome(&model));
+        }
+        self.context.say(&flaw.advice());
+        if flaw == Flaw::WindowFull {
+            self.context.shrink(tools).await?;
+        }
+        Ok(())
     }
 
     /// An answer is final only if no child or steer is outstanding, and it has the shape asked for.
-    async fn accept_if_final(&mut self, answer: &str) -> Result<(), Outcome> {
+    async fn accept_if_final(&mut self, answer: String) -> Result<(), Outcome> {
         if self.run.expects_mail() {
-            self.seat.vacate();
-            let _wait = self.run.waits.begin("its background children");
-            self.run.wait_for_mail().await;
+            self.wait_for_mail().await;
             return Ok(());
         }
         let parsed =
-            self.run.charter.output_schema.as_ref().map(|schema| output::parse(schema, answer));
+            self.run.charter.output_schema.as_ref().map(|schema| output::parse(schema, &answer));
         match parsed.transpose() {
             Ok(output) => {
                 self.run.inbox.close();
                 let mut record = self.run.record.lock();
-                record.text = answer.into();
+                record.text = answer;
                 record.output = output;
                 self.is_answered = true;
             }
             Err(problem) if self.repairs < output::MAX_REPAIRS => {
                 self.repairs += 1;
-                self.say(&format!(
+                self.context.say(&format!(
                     "That does not fit the schema: {problem}. Reply with the corrected JSON alone."
                 ));
             }
@@ -146,140 +255,67 @@ impl Turns {
         Ok(())
     }
 
-    async fn ask_to_fit(
-        &mut self,
-        tools: &[ToolSpec],
-        may_call_tools: bool,
-    ) -> Result<(), Outcome> {
-        let window = self.run.model().facts.context_window.map(u32::from);
-        if window.is_some_and(|window| compaction::is_due(&self.entries, window)) {
-            self.compact(window).await?;
-        }
+    async fn wait_for_mail(&self) {
+        self.seat.vacate();
+        let _wait = self.run.waits.begin("its background children");
+        self.run.wait_for_mail().await;
+    }
+
+    /// Gets one reply into the draft, with a conversation that fits the window.
+    async fn ask(&mut self, tools: &[ToolSpec], may_call_tools: bool) -> Result<Verdict, Outcome> {
+        self.context.fit(tools).await?;
         loop {
-            let charter = &self.run.charter;
-            let system = self.system_prompt.as_ref().unwrap_or(&charter.snapshot.system_prompt);
-            let metadata = charter.metadata.as_ref();
-            let request =
-                Request { system, tools, entries: &self.entries, metadata, may_call_tools };
-            match ask(&self.run, &request, &mut self.draft, true).await {
-                Err(outcome) if is_overflow(&outcome) && self.compact(window).await? => {}
-                asked => return asked,
-            }
-        }
-    }
-
-    /// Gives false if there is nothing to compact.
-    async fn compact(&mut self, window: Option<u32>) -> Result<bool, Outcome> {
-        let Some(split) = Split::of(&self.entries) else { return Ok(false) };
-        let mut notes = String::new();
-        let mut rest = split.past.as_str();
-        let mut piece_bytes =
-            window.map_or(rest.len() / 2, compaction::piece_bytes).max(MIN_PIECE_BYTES);
-        while !rest.is_empty() {
-            let (piece, after) = rest.split_at(rest.floor_char_boundary(piece_bytes));
-            match summarise(&self.run, &notes, piece).await {
-                Ok(merged) => (notes, rest) = (merged, after),
-                Err(outcome) if is_overflow(&outcome) && piece.len() / 2 >= MIN_PIECE_BYTES => {
-                    piece_bytes = piece.len() / 2
+            self.run.budget.check()?;
+            let window = self.run.model().window();
+            let request = Request { may_call_tools, ..self.context.request(tools) };
+            let asked = asking::ask(&self.run, &request, &mut self.draft, true).await;
+            self.pace.reply = asked.took;
+            let failed = match asked.finish {
+                Ok(finish) => {
+                    let wants_json = self.run.charter.output_schema.is_some();
+                    return Ok(replies::judge(&self.draft, finish, tools, wants_json));
                 }
-                Err(outcome) => return Err(outcome),
+                Err(failed) => failed,
+            };
+            match failed.kind {
+                FailureKind::BadCall => {
+                    return Ok(Verdict::Flawed(Flaw::BadCall(failed.error.message)));
+                }
+                FailureKind::Overflow { .. } => {
+                    let draft = mem::take(&mut self.draft);
+                    if !draft.blocks.is_empty() {
+                        self.void_deltas(failed.error.message.clone());
+                        self.run.charge(draft.model, draft.usage);
+                    }
+                    // A window that is new to the model lowers its output limit, which may do.
+                    let has_learned = window.is_none() && self.run.model().window().is_some();
+                    if !self.context.shrink(tools).await? && !has_learned {
+                        return Err(failed.error.into());
+                    }
+                }
+                _ => return Err(failed.error.into()),
             }
         }
-        self.entries.push(self.run.recorder.append(split.into_entry(&notes)));
-        compaction::drop_compacted(&mut self.entries);
-        self.run.recorder.event(EventKind::Compacted {});
-        Ok(true)
     }
 
-    fn say(&mut self, text: &str) {
-        let content = vec![Content::Text(text.into())];
-        self.entries.push(self.run.recorder.append(EntryKind::User { content }));
+    /// Tells clients that what they were streamed of this reply is no part of the answer.
+    fn void_deltas(&self, reason: String) {
+        let attempt = self.flaws.max(1);
+        self.run.recorder.event(EventKind::ModelRetry { attempt, delay_ms: 0, reason });
     }
 
-    fn store_draft(&mut self) {
+    /// Stores the draft, and gives its answer, with the start that an earlier reply gave.
+    fn store_draft(&mut self) -> String {
         let reply = mem::take(&mut self.draft);
-        let text = reply.text();
-        let model = reply.model.clone();
-        let usage = reply.usage;
-        if !text.trim().is_empty() {
-            self.run.record.lock().text = text;
+        let (model, usage) = (reply.model.clone(), reply.usage);
+        let answer = replies::joined(&self.begun, &reply.answer());
+        let said = if answer.trim().is_empty() { reply.text() } else { answer.clone() };
+        if !said.trim().is_empty() {
+            self.run.record.lock().text = said;
         }
         self.run.record.lock().calls_awaiting_approval.clear();
-        self.entries.push(self.run.recorder.append(EntryKind::Assistant(reply)));
+        self.context.append(EntryKind::Assistant(reply));
         self.run.charge(model, usage);
-    }
-}
-
-/// Sends one request, if the budget allows it.
-async fn ask(
-    run: &RunHandle,
-    request: &Request<'_>,
-    reply: &mut Reply,
-    streams: bool,
-) -> Result<(), Outcome> {
-    run.budget.check()?;
-    let model = run.model();
-    let mut wait = None;
-    let mut tell = |progress: Progress<'_>| tell(run, progress, streams, &mut wait);
-    let span = run.recorder.trace.chat(&model.choice.model, request.entries);
-    let finish = model.turn(request, reply, &mut tell).await;
-    span.end(reply, finish.as_ref().err().map(|error| error.code));
-    let (reason, problem) = match finish? {
-        Finish::Done => return Ok(()),
-        Finish::OutputLimit => {
-            (StopReason::MaxOutputTokens, "reached its output limit, and its reply is cut")
-        }
-        Finish::Refusal => (StopReason::Refusal, "refused to reply"),
-    };
-    let error = ErrorCode::ProviderError.with(format!("{} {problem}", model.choice.model));
-    Err(Outcome { reason, error: Some(error) })
-}
-
-async fn summarise(run: &RunHandle, notes: &str, piece: &str) -> Result<String, Outcome> {
-    let text =
-        format!("# Earlier notes\n\n{notes}\n\n# The next part of the conversation\n{piece}");
-    let kind = EntryKind::User { content: vec![Content::Text(text)] };
-    let entries = &[Entry { id: 0, parent_id: None, at: 0, kind }];
-    let metadata = run.charter.metadata.as_ref();
-    let request = Request {
-        system: compaction::SYSTEM_PROMPT,
-        tools: &[],
-        entries,
-        metadata,
-        may_call_tools: false,
-    };
-    let mut reply = Reply::default();
-    let asked = ask(run, &request, &mut reply, false).await;
-    if reply.usage.requests > 0 {
-        run.charge(reply.model.clone(), reply.usage);
-    }
-    match asked {
-        // Notes that were cut short still let the run go on.
-        Err(outcome) if outcome.reason != StopReason::MaxOutputTokens => Err(outcome),
-        _ if reply.text().trim().is_empty() => Err(ErrorCode::ProviderError
-            .with("the conversation is too long, and the model gave no summary of it")
-            .into()),
-        _ => Ok(reply.text()),
-    }
-}
-
-fn is_overflow(outcome: &Outcome) -> bool {
-    outcome.has_code(ErrorCode::ContextOverflow)
-}
-
-fn tell(run: &RunHandle, progress: Progress<'_>, streams: bool, wait: &mut Option<Wait>) {
-    match progress {
-        Progress::Queued => *wait = Some(run.waits.begin("its provider")),
-        Progress::Sent => *wait = Some(run.waits.begin("its model")),
-        Progress::Text(_) | Progress::Thinking(_) if !streams => {}
-        Progress::Text(text) => run.recorder.stream(EventKind::TextDelta { text: text.into() }),
-        Progress::Thinking(text) => {
-            run.recorder.stream(EventKind::ThinkingDelta { text: text.into() })
-        }
-        Progress::Wasted(usage) => run.charge(run.model().choice.model.clone(), usage),
-        Progress::Retry { attempt, delay, reason } => {
-            let delay_ms = delay.as_millis() as u64;
-            run.recorder.event(EventKind::ModelRetry { attempt, delay_ms, reason: reason.into() });
-        }
+        answer
     }
 }

@@ -34,9 +34,30 @@ pub fn model_server(answers: impl IntoIterator<Item = wire::Answer>) -> wire::Wi
 
 /// A reply, from a server with this API, that makes one call.
 pub fn calls(api: &str, name: &str, arguments: Value) -> wire::Answer {
-    wire::Answer::events(
-        &[wire::calling(api, name, &arguments), wire::finishing(api, false)].concat(),
-    )
+    wire::finished(api, wire::calling(api, name, &arguments))
+}
+
+/// A world whose model is `real/m`, on a server with these answers. `more` continues its provider.
+pub fn served(
+    api: &str,
+    more: &str,
+    answers: impl IntoIterator<Item = wire::Answer>,
+) -> (World, wire::Wire) {
+    let (world, server) = (World::new(), model_server(answers));
+    let config = format!("model = 'real/m'\n{}{more}", server.provider("real", api));
+    world.write(world.global.join("config.toml"), config);
+    (world, server)
+}
+
+/// The text that a client shows which follows these events, and drops the deltas that are void.
+pub fn streamed_text(events: &[Value]) -> String {
+    let since_retry = events.rsplit(|event| event["type"] == "model/retry").next().unwrap();
+    since_retry.iter().filter(|it| it["type"] == "text/delta").map(|it| text(&it["text"])).collect()
+}
+
+/// The text of each notice among these events.
+pub fn notices(events: &[Value]) -> Vec<&str> {
+    events.iter().filter(|it| it["type"] == "run/notice").map(|it| text(&it["text"])).collect()
 }
 
 /// The text of each entry of this type in a transcript.

@@ -19,6 +19,26 @@ pub struct Wire {
 struct State {
     answers: VecDeque<Answer>,
     seen: Vec<Seen>,
+    responder: Option<Responder>,
+}
+
+type Responder = Box<dyn FnMut(&Seen) -> Answer + Send>;
+
+impl State {
+    fn answer(&mut self, request: Seen) -> Answer {
+        if let Some(respond) = &mut self.responder {
+            return respond(&request);
+        }
+        // brood may look for a catalog at any turn, which must not use up a model's reply.
+        let has_catalog = matches!(self.answers.front(), Some(Answer::Whole(200, _, body)) if body.starts_with('{'));
+        if request.head.starts_with("GET") && !has_catalog {
+            return Answer::json(404, &json!("no catalog"));
+        }
+        self.seen.push(request);
+        self.answers
+            .pop_front()
+            .unwrap_or_else(|| Answer::json(400, &json!("one request too many")))
+    }
 }
 
 #[derive(Clone)]
@@ -35,11 +55,19 @@ pub enum Answer {
     Whole(u16, String, String),
     /// A stream that starts with one text, and repeats another until the client leaves.
     Endless(String, String),
+    /// A stream whose connection is closed after this text, in the middle of its body.
+    Dropped(String),
+    /// A stream that says nothing after this text, until the client leaves.
+    Silent(String),
 }
 
 impl Answer {
     pub fn json(status: u16, body: &Value) -> Self {
         Self::Whole(status, "content-type: application/json\r\n".into(), body.to_string())
+    }
+
+    pub fn error(status: u16, message: &str) -> Self {
+        Self::json(status, &json!({"error": {"message": message}}))
     }
 
     pub fn events(events: &[Value]) -> Self {
@@ -55,7 +83,7 @@ impl Wire {
     pub async fn start(answers: impl IntoIterator<Item = Answer>) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.expect("a free port");
         let url = format!("http://{}/v1", listener.local_addr().expect("its address"));
-        let state = State { answers: answers.into_iter().collect(), seen: Vec::new() };
+        let state = State { answers: answers.into_iter().collect(), ..State::default() };
         let state = Arc::new(Mutex::new(state));
         let shared = Arc::clone(&state);
         tokio::spawn(async move {
@@ -65,6 +93,16 @@ impl Wire {
             }
         });
         Self { url, state }
+    }
+
+    /// From now on, `responder` makes each answer, and requests are not kept.
+    pub fn respond(&self, responder: impl FnMut(&Seen) -> Answer + Send + 'static) {
+        self.state.lock().responder = Some(Box::new(responder));
+    }
+
+    /// The body of each request so far, as text.
+    pub fn bodies(&self) -> Vec<String> {
+        self.state.lock().seen.iter().map(|it| it.body.to_string()).collect()
     }
 
     pub fn seen(&self) -> Vec<Seen> {
@@ -94,15 +132,19 @@ async fn serve(
         let mut body = vec![0; length.unwrap_or(0)];
         socket.read_exact(&mut body).await?;
         let body = serde_json::from_slice(&body).unwrap_or_default();
-        state.lock().seen.push(Seen { head, body, connection });
-        let answer = state.lock().answers.pop_front();
-        match answer.unwrap_or_else(|| Answer::json(400, &json!("one request too many"))) {
+        let answer = state.lock().answer(Seen { head, body, connection });
+        match answer {
             Answer::Whole(status, headers, body) => {
                 let length = body.len();
                 let response = format!(
                     "HTTP/1.1 {status} -\r\n{headers}content-length: {length}\r\n\r\n{body}"
                 );
                 socket.write_all(response.as_bytes()).await?;
+            }
+            Answer::Dropped(body) => return begin_long_body(&mut socket, &body).await,
+            Answer::Silent(body) => {
+                begin_long_body(&mut socket, &body).await?;
+                return socket.read_to_end(&mut Vec::new()).await.map(drop);
             }
             Answer::Endless(first, again) => {
                 socket.write_all(format!("HTTP/1.1 200 -\r\n\r\n{first}").as_bytes()).await?;
@@ -113,6 +155,13 @@ async fn serve(
             }
         }
     }
+}
+
+async fn begin_long_body(socket: &mut BufReader<TcpStream>, start: &str) -> std::io::Result<()> {
+    let length = start.len() + 1;
+    socket
+        .write_all(format!("HTTP/1.1 200 -\r\ncontent-length: {length}\r\n\r\n{start}").as_bytes())
+        .await
 }
 
 /// The events that say `text`, and do not finish.
@@ -126,6 +175,33 @@ pub fn saying(api: &str, text: &str) -> Vec<Value> {
         ],
         _ => vec![json!({"candidates": [{"content": {"parts": [{"text": text}]}}]})],
     }
+}
+
+/// The events of reasoning, which do not finish.
+pub fn reasoning(api: &str, text: &str) -> Vec<Value> {
+    vec![match api {
+        "openai-chat" => json!({"choices": [{"delta": {"reasoning_content": text}}]}),
+        "openai-responses" => json!({"type": "response.reasoning_text.delta", "delta": text}),
+        "anthropic" => {
+            json!({"type": "content_block_start", "content_block": {"type": "thinking", "thinking": text}})
+        }
+        _ => json!({"candidates": [{"content": {"parts": [{"text": text, "thought": true}]}}]}),
+    }]
+}
+
+/// An error inside a stream. Every API reads this shape.
+pub fn failing(kind: &str, message: &str) -> Vec<Value> {
+    vec![json!({"type": "error", "error": {"type": kind, "message": message}})]
+}
+
+/// A whole reply of these events.
+pub fn finished(api: &str, events: Vec<Value>) -> Answer {
+    Answer::events(&[events, finishing(api, false)].concat())
+}
+
+/// A reply of these events, which a limit cut.
+pub fn limited(api: &str, events: Vec<Value>) -> Answer {
+    Answer::events(&[events, finishing(api, true)].concat())
 }
 
 /// The events of one call, with a blank id and at index 0.
@@ -198,5 +274,5 @@ pub fn finishing(api: &str, at_limit: bool) -> Vec<Value> {
 
 /// A whole reply that says `text`.
 pub fn answer(api: &str, text: &str) -> Answer {
-    Answer::events(&[saying(api, text), finishing(api, false)].concat())
+    finished(api, saying(api, text))
 }

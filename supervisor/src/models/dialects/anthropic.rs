@@ -7,6 +7,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::{Dialect, Flow, Prompt, Reader, arguments_text, budget, effort, extend_path, lenient};
+use crate::config::ModelFacts;
 use crate::models::draft::{Draft, Slot};
 use crate::models::failure::Failure;
 use crate::models::history::{self, Image, Part, Said};
@@ -40,7 +41,7 @@ impl Dialect for Anthropic {
             description: tool.description,
             input_schema: tool.parameters,
         });
-        let max_tokens = prompt.facts.max_output_tokens.map_or(DEFAULT_OUTPUT_TOKENS, Into::into);
+        let max_tokens = prompt.output_limit.unwrap_or(DEFAULT_OUTPUT_TOKENS);
         // Without a summary, long thinking looks like a stalled stream.
         let adaptive = || json!({"type": "adaptive", "display": "summarized"});
         let (mut thinking, output_config) = match prompt.thinking {
@@ -71,6 +72,10 @@ impl Dialect for Anthropic {
             metadata: prompt.request.metadata,
             stream: true,
         })
+    }
+
+    fn required_output_limit(&self, facts: &ModelFacts) -> Option<u32> {
+        Some(facts.max_output_tokens.map_or(DEFAULT_OUTPUT_TOKENS, Into::into))
     }
 
     fn header(&self, prompt: &Prompt<'_>) -> Option<(&'static str, String)> {
@@ -298,11 +303,17 @@ impl Reader for Stream {
                 event.usage.report(draft);
                 self.finish = match event.delta.stop_reason.as_str() {
                     "" => self.finish,
+                    "tool_use" if draft.reply().calls().next().is_none() => {
+                        return Err(Failure::lost_call());
+                    }
                     "end_turn" | "tool_use" | "stop_sequence" => Some(Finish::Done),
-                    "max_tokens" | "model_context_window_exceeded" => Some(Finish::OutputLimit),
+                    "max_tokens" => Some(Finish::OutputLimit),
+                    "model_context_window_exceeded" => Some(Finish::WindowFull),
                     "refusal" => Some(Finish::Refusal),
                     other => {
-                        return Err(Failure::fatal(format!("it stopped early, saying `{other}`")));
+                        return Err(Failure::interrupted(format!(
+                            "it stopped early, saying `{other}`"
+                        )));
                     }
                 };
             }

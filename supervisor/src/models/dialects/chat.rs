@@ -330,12 +330,18 @@ impl Reader for Stream {
         }
         Ok(match finish_reason.as_str() {
             "" => Flow::More,
-            "length" | "model_length" | "max_tokens" => Flow::Finished(Finish::OutputLimit),
+            "length" | "max_tokens" => Flow::Finished(Finish::OutputLimit),
+            "model_length" | "model_context_window_exceeded" => Flow::Finished(Finish::WindowFull),
             "content_filter" | "sensitive" => Flow::Finished(Finish::Refusal),
             _ if self.refused => Flow::Finished(Finish::Refusal),
+            "tool_calls" | "function_call" if self.calls.is_empty() => {
+                return Err(Failure::lost_call());
+            }
             "stop" | "tool_calls" | "function_call" | "eos" | "eos_token" | "end" | "end_turn"
             | "stop_sequence" => Flow::Finished(Finish::Done),
-            other => return Err(Failure::transient(format!("it stopped early, saying `{other}`"))),
+            other => {
+                return Err(Failure::interrupted(format!("it stopped early, saying `{other}`")));
+            }
         })
     }
 }
@@ -363,6 +369,14 @@ impl Stream {
         let CallDelta { index, id, function: FunctionDelta { name, arguments }, extra_content } =
             delta;
         let (id, arguments) = (id.trim(), arguments_text(arguments));
+        // Some gateways send a call's name at one index, and its arguments at another.
+        if name.is_empty()
+            && id.is_empty()
+            && self.calls.iter().all(|call| call.index != index)
+            && let Some(last) = self.calls.last_mut().filter(|it| draft.written(it.slot).is_empty())
+        {
+            last.index = index.or(last.index);
+        }
         let at_index = |call: &OpenCall| index.is_none() || call.index == index;
         let same_id = |call: &OpenCall| at_index(call) && !id.is_empty() && call.id == id;
         let latest = self.calls.iter().rposition(same_id).or(self.calls.iter().rposition(at_index));

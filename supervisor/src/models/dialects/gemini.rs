@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Dialect, Flow, Prompt, Reader, arguments_text, budget, effort, extend_path, lenient};
 use crate::models::draft::{Draft, Slot};
-use crate::models::failure::Failure;
+use crate::models::failure::{Failure, Kind};
 use crate::models::history::{self, Call, Image, Message, Outcome, Said};
 use crate::models::{Finish, known};
 
@@ -297,8 +297,12 @@ impl Reader for Stream {
             | "IMAGE_SAFETY"
             | "ESCALATION"
             | "PUP_LIMITED_DISABLED" => Flow::Finished(Finish::Refusal),
-            // Such as MALFORMED_FUNCTION_CALL, which another try often cures.
-            other => return Err(Failure::transient(format!("it stopped early, saying `{other}`"))),
+            reason @ ("MALFORMED_FUNCTION_CALL" | "UNEXPECTED_TOOL_CALL") => {
+                return Err(Failure::new(Kind::BadCall, reason));
+            }
+            other => {
+                return Err(Failure::interrupted(format!("it stopped early, saying `{other}`")));
+            }
         })
     }
 }

@@ -33,7 +33,7 @@ pub struct Prompt<'a> {
     pub host: &'a str,
     pub facts: &'a ModelFacts,
     pub thinking: Option<Thinking>,
-    /// The output limit that the user set, if any.
+    /// The most tokens that the reply may have.
     pub output_limit: Option<u32>,
 }
 
@@ -42,6 +42,11 @@ pub trait Dialect: Send + Sync {
     fn route(&self, url: &mut Url, id: &str);
 
     fn body(&self, prompt: &Prompt<'_>) -> serde_json::Result<Vec<u8>>;
+
+    /// The output limit to send if the user set none, where the API demands one.
+    fn required_output_limit(&self, _: &ModelFacts) -> Option<u32> {
+        None
+    }
 
     /// What this request needs besides the provider's own headers.
     fn header(&self, _: &Prompt<'_>) -> Option<(&'static str, String)> {

@@ -253,6 +253,8 @@ impl Reader for Stream {
                 self.item(event.output_index, event.item, stage == "output_item.done", draft)?;
                 return Ok(Flow::More);
             }
+            // Azure gives the cause in an `error` event after this one.
+            "failed" if event.response.error.is_null() => return Ok(Flow::More),
             "completed" | "incomplete" | "failed" => {
                 return self
                     .end(&event.r#type, event.response, draft)
@@ -317,6 +319,9 @@ impl Stream {
         let open = &mut self.items[open];
         open.done = done;
         draft.name_call(open.slot, &item.name);
+        if kind == Kind::Message && !item.phase.is_empty() {
+            draft.set_echo(open.slot, json!({"phase": item.phase}));
+        }
         if !done {
             return Ok(());
         }
@@ -329,8 +334,6 @@ impl Stream {
             && !(item.encrypted_content.is_empty() && item.content.is_empty())
         {
             draft.set_echo(open.slot, raw);
-        } else if !item.phase.is_empty() {
-            draft.set_echo(open.slot, json!({"phase": item.phase}));
         }
         draft.check_size()
     }
@@ -363,7 +366,6 @@ impl Stream {
             ..Usage::default()
         });
         // llama.cpp says "completed" even when a limit cut the reply.
-
         let at_limit = self.output_limit.is_some_and(|limit| output_tokens >= limit);
         let is = |status| response.status == status || event.ends_with(status);
         if is("failed") {

@@ -57,6 +57,12 @@ fn in_words(result: &Run, text: &str) -> String {
             result.undelivered_steers
         ));
     }
+    if result.is_cut_short() {
+        parts.push(format!(
+            "Its work is kept. To let it go on, call `agent` with `resume` set to \"{}\".",
+            result.run_id
+        ));
+    }
     parts.push(format!("{MARK}{}]", result.run_id));
     parts.join("\n\n")
 }

@@ -1,0 +1,203 @@
+//! One turn's requests to a server: the first, and as many more as its failures call for.
+
+use std::time::Duration;
+
+use brood_protocol::Content;
+use brood_protocol::api::Error;
+use bytes::Bytes;
+use reqwest::header::{CONTENT_TYPE, HeaderMap};
+use reqwest::{Method, Url};
+use tokio::time::Instant;
+
+use super::dialects::{Dialect, Prompt};
+use super::draft::Draft;
+use super::failure::{Failure, Kind};
+use super::history::{self, Audience, Message};
+use super::omissions::{Omissions, Optional};
+use super::retries::{Decision, Retries};
+use super::window::IMAGE_AS_TEXT_BYTES;
+use super::{Finish, Model, Progress, Request, TurnError, http};
+
+const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
+const MAX_IDLE_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
+/// The output limit is not lowered below this to make room for the prompt.
+const MIN_OUTPUT_ROOM: u32 = 1024;
+
+pub struct Exchange<'a> {
+    model: &'a Model,
+    dialect: &'a dyn Dialect,
+    url: &'a Url,
+    request: &'a Request<'a>,
+    sends_images: bool,
+}
+
+/// A request as it is sent.
+struct Encoded {
+    omissions: Omissions,
+    body: Bytes,
+}
+
+impl<'a> Exchange<'a> {
+    pub async fn new(
+        model: &'a Model,
+        dialect: &'a dyn Dialect,
+        url: &'a Url,
+        request: &'a Request<'a>,
+    ) -> Self {
+        let mut exchange = Self { model, dialect, url, request, sends_images: false };
+        let has_images = exchange.image_sizes(&Omissions::default()).next().is_some();
+        exchange.sends_images = has_images && model.sees().await;
+        exchange
+    }
+
+    /// Gets one whole reply into `draft`. After an error, that holds what the last try brought.
+    pub async fn complete(&self, draft: &mut Draft<'_>) -> Result<Finish, TurnError> {
+        let Self { model, .. } = self;
+        let provider = &model.provider;
+        let omissions = model.omissions.lock().clone();
+        let mut encoded = self.encode(omissions).map_err(|it| model.error(&it))?;
+        let mut retries = Retries::new(&provider.endpoint.config);
+        let (mut omitted, mut has_renewed_key, mut is_in_outage) = (Vec::new(), false, false);
+        let mut attempt = 0;
+        loop {
+            attempt += 1;
+            let waiting =
+                || if provider.is_cooling() { Progress::Cooling } else { Progress::Queued };
+            let slot = provider.admit(|| draft.tell(waiting())).await;
+            let headers = provider.authenticate().await.map_err(unauthenticated)?;
+            let sent = self.send(&encoded, &headers, draft).await;
+            drop(slot);
+            let failure = match sent {
+                Ok(finish) => {
+                    // Only now is it known that these were what the server refused.
+                    omitted.into_iter().for_each(|part| draft.tell(Progress::Omitted(part)));
+                    *model.omissions.lock() = encoded.omissions;
+                    return Ok(finish);
+                }
+                Err(failure) => failure,
+            };
+
+            let mut outage_left = None;
+            let delay = if let Some((part, lighter)) = self.lighten(&encoded, &failure) {
+                omitted.extend(Some(part).filter(|it| !omitted.contains(it)));
+                encoded = lighter;
+                Duration::ZERO
+            } else if failure.kind == Kind::Unauthenticated
+                && !has_renewed_key
+                && provider.expire(&headers).await
+            {
+                has_renewed_key = true;
+                Duration::ZERO
+            } else {
+                let asked =
+                    retries.bearable(&failure).filter(|_| failure.kind == Kind::Unavailable);
+                provider.cool_down(asked.unwrap_or_default());
+                match retries.decide(&failure, provider.has_answered(), Instant::now()) {
+                    Decision::Retry(delay) => delay,
+                    Decision::WaitOut { delay, left } => {
+                        provider.cool_down(asked.unwrap_or(delay));
+                        outage_left = Some(left);
+                        delay
+                    }
+                    Decision::GiveUp if attempt == 1 => return Err(model.error(&failure)),
+                    Decision::GiveUp => {
+                        let message = format!("{failure} (on try {attempt})");
+                        return Err(model.error(&Failure { message, ..failure }));
+                    }
+                }
+            };
+
+            draft.tell(Progress::Retry { attempt, delay, reason: &failure.message });
+            draft.discard();
+            if let Some(left) = outage_left {
+                if !std::mem::replace(&mut is_in_outage, true) {
+                    draft.tell(Progress::Outage { left });
+                }
+                draft.tell(Progress::Cooling);
+            }
+            tokio::time::sleep(delay).await;
+        }
+    }
+
+    async fn send(
+        &self,
+        Encoded { omissions, body }: &Encoded,
+        headers: &HeaderMap,
+        draft: &mut Draft<'_>,
+    ) -> Result<Finish, Failure> {
+        let provider = &self.model.provider;
+        let prompt = self.prompt(&[], omissions);
+        let post = provider.request(Method::POST, self.url.clone())?;
+        let mut post = post.header(CONTENT_TYPE, "application/json").headers(headers.clone());
+        if let Some((name, value)) = self.dialect.header(&prompt) {
+            post = post.header(name, value);
+        }
+        let images = self.image_sizes(omissions).filter(|_| self.sends_images);
+        draft
+            .begin(images.fold(body.len(), |sum, it| sum.saturating_sub(it) + IMAGE_AS_TEXT_BYTES));
+
+        let idle_timeout = provider.endpoint.config.idle_timeout.unwrap_or(DEFAULT_IDLE_TIMEOUT);
+        let (post, mut reader) = (post.body(body.clone()), self.dialect.reader(&prompt));
+        let sent =
+            http::stream(post, &mut *reader, draft, idle_timeout.min(MAX_IDLE_TIMEOUT)).await;
+        if !matches!(sent, Err(Failure { kind: Kind::Unreachable, .. })) {
+            provider.note_answer();
+        }
+        sent
+    }
+
+    /// The request without the first part that `failure` blames and that it does hold.
+    fn lighten(&self, refused: &Encoded, failure: &Failure) -> Option<(Optional, Encoded)> {
+        let last = self.request.entries.iter().map(|entry| entry.id).max().unwrap_or_default();
+        failure.blamed.iter().find_map(|&part| {
+            let lighter = self.encode(refused.omissions.with(part, last)).ok()?;
+            (lighter.body != refused.body).then_some((part, lighter))
+        })
+    }
+
+    fn encode(&self, omissions: Omissions) -> Result<Encoded, Failure> {
+        let model = &self.model.choice.model;
+        let audience = Audience { model, accepts_images: self.sends_images, omissions: &omissions };
+        let messages = history::messages(self.request.entries, &audience);
+        let body = self.dialect.body(&self.prompt(&messages, &omissions));
+        let body = body.and_then(|body| omissions.strip(body));
+        let body = body.map_err(|it| Failure::fatal(format!("cannot encode the request: {it}")))?;
+        Ok(Encoded { omissions, body: body.into() })
+    }
+
+    fn prompt<'p>(&'p self, messages: &'p [Message<'p>], omissions: &Omissions) -> Prompt<'p> {
+        Prompt {
+            request: self.request,
+            messages,
+            id: self.model.id(),
+            host: self.url.host_str().unwrap_or_default(),
+            facts: &self.model.facts,
+            thinking: self.model.choice.thinking,
+            output_limit: self.output_limit(omissions),
+        }
+    }
+
+    /// Many servers refuse a request whose prompt and output limit together pass the window.
+    fn output_limit(&self, omissions: &Omissions) -> Option<u32> {
+        let required = self.dialect.required_output_limit(&self.model.facts);
+        let limit =
+            omissions.output_limit(self.model.output_limit.or(required)?, required.is_some())?;
+        let room = self.model.window().map_or(u32::MAX, |window| {
+            let prompt = u32::try_from(self.request.tokens()).unwrap_or(u32::MAX);
+            window.saturating_sub(prompt).saturating_sub(window / 50)
+        });
+        Some(limit.min(room.max(MIN_OUTPUT_ROOM)))
+    }
+
+    fn image_sizes(&self, omissions: &Omissions) -> impl Iterator<Item = usize> {
+        let entries = self.request.entries.iter().filter(|it| it.id > omissions.images_until);
+        entries.flat_map(|entry| entry.kind.content()).filter_map(|content| match content {
+            Content::Image { data, .. } => Some(data.len()),
+            Content::Text(_) => None,
+        })
+    }
+}
+
+fn unauthenticated(error: Error) -> TurnError {
+    TurnError { kind: Kind::Unauthenticated, error }
+}
