@@ -8,6 +8,7 @@ mod approvals;
 mod backoff;
 mod broker;
 pub mod cli;
+mod coercion;
 mod config;
 mod console;
 mod files;

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod approvals;
+mod arguments;
 mod authority;
 mod background;
 mod budgets;

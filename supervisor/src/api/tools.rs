@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use brood_protocol::ToolOutput;
 use brood_protocol::api::{
     AgentCall, AgentCalled, AgentTools, Done, Error, HostAnswer, HostRegister, ToolDefinition,
     ToolDefinitions,
 };
-use brood_protocol::{ToolCall, ToolOutput};
 
 use super::{Caller, Serve};
 use crate::approvals::policy::{self, Tool};
@@ -38,7 +38,7 @@ impl Serve for AgentCall {
         let session = caller.own_session(&self.session_id)?;
         let arguments =
             self.arguments.as_str().map_or_else(|| self.arguments.to_string(), Into::into);
-        let call = ToolCall { id: String::new(), name: self.name, arguments };
+        let call = delegation::host_call(self.name, arguments);
         let tool = Tool::named(&call.name);
         let reply = if policy::is_off(&session.view()?.config.approvals, tool) {
             Err(policy::refusal(&[], tool))

@@ -138,7 +138,9 @@ impl Conversation {
                     if is_ready && self.calls.are_settled() && !self.turns.is_answered() =>
                 {
                     guard.refresh().await;
-                    let calls = self.turns.next_calls(&guard.table().for_model()).await?;
+                    let table = guard.table();
+                    let mut calls = self.turns.next_calls(&table.for_model()).await?;
+                    calls.iter_mut().for_each(|call| table.coerce(call));
                     self.calls.open(calls.clone());
                     link.send(ToChild::Turn(calls)).await?;
                 }

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{AGENT, Refusal, parse, report};
+use crate::coercion;
 use crate::roles::{Catalog, DEFAULT_ROLE};
 use crate::runs::{Parent, RunHandle, delegate, find, resume};
 
@@ -119,7 +120,18 @@ pub fn specs(roles: &Catalog, context_window: Option<u32>, read_only: bool) -> V
 }
 
 pub fn is_tool(name: &str) -> bool {
-    name == AGENT || name == ROLE_SEARCH.0 || COMPANIONS.iter().any(|(known, ..)| *known == name)
+    schema(name).is_some()
+}
+
+fn schema(tool: &str) -> Option<&'static str> {
+    let mut all = [(AGENT, "", AGENT_SCHEMA), ROLE_SEARCH].into_iter().chain(COMPANIONS);
+    all.find(|(name, ..)| *name == tool).map(|(.., schema)| schema)
+}
+
+/// A call of a host's model, with its arguments in the types that the tool asks for.
+pub fn host_call(name: String, arguments: String) -> ToolCall {
+    let coerced = schema(&name).and_then(|schema| coercion::arguments(schema, &arguments));
+    ToolCall { id: String::new(), name, arguments: coerced.unwrap_or(arguments) }
 }
 
 pub async fn call(parent: Parent<'_>, call: &ToolCall) -> Result<Reply, Refusal> {

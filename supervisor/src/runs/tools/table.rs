@@ -3,9 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use brood_protocol::ToolSpec;
+use brood_protocol::{ToolCall, ToolSpec};
 
 use super::Owner;
+use crate::coercion;
 
 #[derive(Clone, Default)]
 pub struct Table {
@@ -42,6 +43,16 @@ impl Table {
 
     pub fn callable(&self) -> impl Iterator<Item = &ToolSpec> {
         self.declared.iter().chain(&self.deferred)
+    }
+
+    /// Gives a call's arguments the types that its tool asks for. This comes before hooks, rules
+    /// and approvals, so that they all see what the tool will get.
+    pub fn coerce(&self, call: &mut ToolCall) {
+        let spec = self.callable().find(|spec| spec.name == call.name);
+        if let Some(coerced) = spec.and_then(|it| coercion::arguments(&it.schema, &call.arguments))
+        {
+            call.arguments = coerced;
+        }
     }
 
     /// The tools that have any word of `query`, best first.
