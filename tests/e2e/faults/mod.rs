@@ -1,6 +1,7 @@
 //! Things that go wrong around a supervisor, and inside it.
 
 mod exhaustion;
+mod models;
 mod panics;
 mod soak;
 mod storage;
