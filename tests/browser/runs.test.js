@@ -194,3 +194,14 @@ scenario("the secret leaves the address bar, and a tab without it shows nothing"
   await page.goto(world.url);
   await sees(page, "Private job");
 });
+
+scenario("a reply that was discarded is not shown", async (world) => {
+  const discarded = { delay: "1s", text: "<function=ls></function> All done" };
+  world.script({ "": [discarded, { text: "Second try", hang: true }] });
+  const page = await world.open();
+  const log = page.getByRole("log");
+  await startRun(page, "Look around");
+  await sees(log, "Second try");
+  await sees(log, "it wrote a tool call as text");
+  assert.equal(await log.getByText("All done").count(), 0);
+});
