@@ -70,6 +70,19 @@ fn a_result_is_cut_to_fit_and_stored_whole() {
 }
 
 #[test]
+fn a_file_whose_text_was_cut_is_not_replaced_until_it_is_read_whole() {
+    let write = || calls(CHAT, "write", json!({"path": "./long", "content": "plums"}));
+    let shorten =
+        calls(CHAT, "bash", json!({"command": "grep -c figs long > count; echo a > long"}));
+    let answers = [read(CHAT, "long"), write(), shorten, read(CHAT, "long"), write()];
+    let (world, server) = served(CHAT, WINDOW, answers.into_iter().chain([answer(CHAT, "Done.")]));
+    write_fruit(&world);
+    assert_eq!(world.run(&["go"])["text"], "Done.");
+    assert_has(&server.bodies()[2], "what you did not see would be lost");
+    assert_eq!(["count", "long"].map(|it| world.read(it).unwrap()), ["1200\n", "plums"]);
+}
+
+#[test]
 fn the_window_is_looked_up_once_the_conversation_has_grown() {
     let listed = json!({"data": [{"id": "m", "max_model_len": 8192}, {"id": "other"}]});
     let loaded = json!({"models": [{"name": "m:latest", "context_length": 8192}]});

@@ -1,5 +1,6 @@
 //! What a run's model is sent, kept within its context window.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use brood_protocol::api::{Entry, EntryKind, EventKind};
@@ -7,7 +8,7 @@ use brood_protocol::{Content, ToolSpec};
 
 use super::compaction::{self, Split};
 use super::outcome::Outcome;
-use super::{RunHandle, summaries};
+use super::{RunHandle, history, summaries};
 use crate::models::Request;
 use crate::models::window::{BYTES_PER_TOKEN, tokens_in};
 
@@ -37,6 +38,14 @@ impl Context {
 
     pub fn say(&mut self, text: &str) {
         self.append(EntryKind::User { content: vec![Content::Text(text.into())] });
+    }
+
+    /// Takes note of the last turn's results, before any is cut.
+    pub fn note_results(&self) {
+        let confinement = &self.run.charter.snapshot.confinement;
+        for (call, _) in history::last_results(&self.entries).filter(|(_, it)| !it.is_error) {
+            self.run.cut_reads.note_success(call, confinement);
+        }
     }
 
     pub fn request<'a>(&'a self, tools: &'a [ToolSpec]) -> Request<'a> {
@@ -73,7 +82,7 @@ impl Context {
         let is_compacted = is_long && self.compact().await?;
         let excess = self.request(tools).tokens().saturating_sub(room) as usize;
         let excess = excess.saturating_mul(BYTES_PER_TOKEN);
-        Ok((excess > 0 && compaction::cut_last_turn(&mut self.entries, excess)) || is_compacted)
+        Ok((excess > 0 && self.cut(excess)) || is_compacted)
     }
 
     /// Shortens a conversation that the server has found too long. Says whether it could.
@@ -83,9 +92,29 @@ impl Context {
         }
         let split = Split::of(&self.entries);
         let (past, last_turn) = (split.past_bytes(), split.last_turn_bytes());
-        let is_cut =
-            past < last_turn / 4 && compaction::cut_last_turn(&mut self.entries, last_turn / 2);
+        let is_cut = past < last_turn / 4 && self.cut(last_turn / 2);
         Ok(is_cut || self.compact().await?)
+    }
+
+    /// Takes about `excess` bytes out of the last turn. Says whether it could take any.
+    fn cut(&mut self, excess: usize) -> bool {
+        let whole = Split::of(&self.entries).last_turn.to_vec();
+        let is_cut = compaction::cut_last_turn(&mut self.entries, excess);
+        // Only the first reply of the last turn has calls. Any later ones were discarded.
+        let calls = whole.first().and_then(|entry| match &entry.kind {
+            EntryKind::Assistant(reply) => Some(reply.calls()),
+            _ => None,
+        });
+        let calls: HashMap<_, _> =
+            calls.into_iter().flatten().map(|call| (&call.id, call)).collect();
+        for (before, after) in whole.iter().zip(Split::of(&self.entries).last_turn) {
+            if let EntryKind::ToolResult { call_id, .. } = &before.kind
+                && let Some(call) = calls.get(call_id).filter(|_| before != after)
+            {
+                self.run.cut_reads.note_cut(call, &self.run.charter.snapshot.confinement);
+            }
+        }
+        is_cut
     }
 
     /// Replaces the past with a summary. Says whether there was any past.

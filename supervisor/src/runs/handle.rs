@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::actor::RunMessage;
 use super::budget::Budget;
+use super::cut_reads::CutReads;
 use super::deadline::Deadline;
 use super::inbox::Inbox;
 use super::lifecycle::Input;
@@ -36,6 +37,7 @@ pub struct RunHandle {
     pub has_run_commands: AtomicBool,
     pub(super) inbox: Inbox,
     pub(super) budget: Arc<Budget>,
+    pub(super) cut_reads: CutReads,
     /// When its time is up, while its clock runs.
     pub(super) deadline: Mutex<Option<Deadline>>,
     pub(super) model: Mutex<Arc<Model>>,
@@ -70,6 +72,7 @@ impl RunHandle {
             has_run_commands: AtomicBool::new(false),
             inbox: Inbox::new(),
             budget: parent.budget(&view),
+            cut_reads: CutReads::default(),
             deadline: Mutex::default(),
             view,
             model: Mutex::new(Arc::new(model)),

@@ -15,6 +15,7 @@ mod compaction;
 pub mod confinement;
 mod context;
 mod conversation;
+mod cut_reads;
 mod deadline;
 mod extensions;
 mod finish;

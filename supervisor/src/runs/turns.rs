@@ -80,6 +80,7 @@ impl Turns {
     pub async fn next_calls(&mut self, tools: &[ToolSpec]) -> Result<Vec<ToolCall>, Outcome> {
         if let Some(called_at) = self.called_at.take() {
             self.pace.calls = called_at.elapsed();
+            self.context.note_results();
             self.check_repeats()?;
         }
         // Only calls whose approval was withdrawn are left open, and they are asked for again.

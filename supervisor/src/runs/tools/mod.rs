@@ -124,6 +124,7 @@ impl Guard {
         let tool = Tool::named(&call.name);
         let output = match owner {
             Owner::Builtin => {
+                self.run.cut_reads.check(call, &self.run.charter.snapshot.confinement)?;
                 self.consent(call, tool, || consent::subjects(&self.run, call)).await?;
                 let has_effects = !LOOKING_TOOLS.contains(&call.name.as_str());
                 return self.permit(call, has_effects).await.map(Ruling::Permitted);
