@@ -27,24 +27,30 @@ impl Environment {
 pub enum Orders {
     /// A child host. It comes with one descriptor: the link.
     Run(Box<RunOrders>),
-    /// An unconfined program. It comes with three descriptors: stdin, stdout and stderr.
-    Command(CommandOrders),
-    /// Nothing but a trial of the sandbox that such a run would get.
-    Probe(Box<RunOrders>),
+    /// A program. It comes with three descriptors: stdin, stdout and stderr.
+    Command { command: CommandOrders, sandbox: Option<Box<SandboxSpec>> },
+    /// Nothing but a trial of this sandbox.
+    Probe(Box<SandboxSpec>),
 }
 
-#[derive(Serialize, Deserialize)]
-pub struct RunOrders {
+/// What confined commands may touch and use.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct SandboxSpec {
     pub confinement: Confinement,
-    /// For the run's shell. The child host has none.
+    /// Every command starts with these variables. A child host has none.
     pub environment: Environment,
     /// By default, half the machine's.
     pub max_memory: Option<u64>,
     pub max_processes: u32,
-    /// The run has `bash`, and so is not to start where a shell cannot be confined.
-    pub has_shell: bool,
     /// Use no more of Landlock than this version has.
     pub max_landlock_abi: Option<u8>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct RunOrders {
+    pub sandbox: SandboxSpec,
+    /// The run has `bash`, and so is not to start where a shell cannot be confined.
+    pub has_shell: bool,
     pub files: FileHistory,
 }
 
@@ -54,12 +60,6 @@ pub struct FileHistory {
     pub began: SystemTime,
     /// Each path as the model gave it, and when the model last knew that file's content.
     pub seen: Vec<(String, SystemTime)>,
-}
-
-impl FileHistory {
-    pub fn beginning_now() -> Self {
-        Self { began: SystemTime::now(), seen: Vec::new() }
-    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -74,7 +74,7 @@ pub struct CommandOrders {
 pub enum Report {
     /// The keeper's first word, sent before it starts anything.
     Keeping { pid: u32 },
-    /// The payload exists.
+    /// The payload exists. A confined program has no pid that holds here, so it gets its keeper's.
     Started { pid: u32 },
     /// The payload could not be started, for this reason.
     Failed(String),
@@ -104,7 +104,7 @@ pub struct Support {
     pub signals: bool,
     pub unix_sockets: bool,
     /// False where another program already answers for this one's system calls.
-    pub broker: bool,
+    pub has_handler: bool,
 }
 
 /// What a run's commands took too much of, with the limit.

@@ -1,6 +1,8 @@
 //! What a run can be refused that a setting would allow. The model and the user read the same advice.
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Refusal {
     Read,
     Write,
@@ -11,12 +13,6 @@ pub enum Refusal {
 }
 
 impl Refusal {
-    /// The refusals whose advice a tool's output holds.
-    pub fn advised_in(text: &str) -> impl Iterator<Item = Self> {
-        let all = [Self::Read, Self::Write, Self::Network, Self::RoleNetwork, Self::Socket];
-        all.into_iter().filter(|refusal| text.contains(refusal.advice()))
-    }
-
     pub fn advice(self) -> &'static str {
         match self {
             Self::Read => {

@@ -8,7 +8,7 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use brood_child_host::git::{self, Config, DotGit};
+use brood_child_host::common::git::{self, Config, DotGit};
 use nix::unistd::geteuid;
 
 /// The sticky bit, and write access for all.

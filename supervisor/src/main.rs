@@ -1,6 +1,6 @@
 use std::process::ExitCode;
 
-use brood_child_host::linux::fork_server;
+use brood_child_host::os::fork_server;
 
 fn main() -> ExitCode {
     // Before anything else, since every child inherits what the fork server has allocated.

@@ -10,6 +10,7 @@ use std::time::Duration;
 use brood_protocol::keeper::{CommandOrders, Environment};
 use parking_lot::RwLock;
 use secrecy::{ExposeSecret, SecretString};
+use tokio_util::sync::CancellationToken;
 
 use crate::files::digest;
 use crate::launcher::Launcher;
@@ -77,7 +78,8 @@ async fn output_of(command: &str, launcher: &Launcher) -> Result<String, String>
         cwd: "/".into(),
         environment: Environment(std::env::vars_os().collect()),
     };
-    let output = tokio::time::timeout(COMMAND_TIMEOUT, launcher.output(orders)).await;
+    let never = CancellationToken::new();
+    let output = tokio::time::timeout(COMMAND_TIMEOUT, launcher.output(orders, None, &never)).await;
     let output = output.map_err(|_| format!("gave nothing within {COMMAND_TIMEOUT:?}"))?;
     let output = output.map_err(|error| format!("cannot be run: {error}"))?;
     // Its stderr is left out, since that may hold the secret too.

@@ -127,3 +127,18 @@ fn a_command_that_times_out_is_killed_with_what_it_started() {
     assert_has(&seen[0], "timed out");
     assert_eq!(seen[1], "free\n");
 }
+
+#[test]
+fn the_user_is_told_of_a_refusal_and_not_of_a_file_that_quotes_one() {
+    let world = World::new();
+    let read = |path| call("read", json!({ "path": path }));
+    world.turns([read("/etc/hostname"), echo()]);
+    let refused = world.brood(&["run", "go"]).exits(0);
+    assert_has(&refused.stderr, "the sandbox may have refused");
+
+    world.write("quote.txt", refused.stdout);
+    world.turns([read("quote.txt"), echo()]);
+    let quoted = world.brood(&["run", "go"]).exits(0);
+    assert_has(&quoted.stdout, "under [sandbox]");
+    assert!(!quoted.stderr.contains("refused"), "{}", quoted.stderr);
+}

@@ -14,9 +14,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::realm::{Host, Note, Realm, Request};
-use crate::calls::{Caller, Calls};
-use crate::tools::parse_arguments;
-use crate::{Failure, Reach};
+use crate::agent::calls::{Caller, Calls};
+use crate::common::{Failure, Reach, arguments};
 
 type Args = Map<String, Value>;
 
@@ -152,7 +151,7 @@ impl Extensions {
         let returned = async {
             let owner =
                 self.0.iter().find(|it| it.frozen.name == extension).ok_or("it is not loaded")?;
-            let args: Args = parse_arguments(arguments).map_err(|failure| failure.0)?;
+            let args: Args = arguments::parse(arguments).map_err(|failure| failure.reason)?;
             let job = json!({ "type": "tool", "name": tool, "args": args });
             owner.perform(calls, caller.inside(extension, false), job).await
         };
@@ -174,7 +173,7 @@ impl Extensions {
         for handler in self.handlers(Hook::ToolCall, caller) {
             let args = match as_written(arguments) {
                 Ok(args) => args,
-                Err(Failure(reason)) => return Hooked::Blocked(reason),
+                Err(Failure { reason, .. }) => return Hooked::Blocked(reason),
             };
             match handler.run(calls, caller, json!({ "tool": tool, "args": args })).await {
                 Err(error) => {
@@ -299,7 +298,7 @@ impl Host for Visit<'_> {
 
 /// Keeps each null, which may mean something to an MCP server.
 fn as_written(arguments: &str) -> Result<Args, Failure> {
-    serde_json::from_str(arguments).or_else(|_| parse_arguments(arguments))
+    serde_json::from_str(arguments).or_else(|_| arguments::parse(arguments))
 }
 
 impl NewSkill {

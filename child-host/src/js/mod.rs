@@ -10,7 +10,7 @@ use brood_protocol::link::{FromChild, MAX_NESTED_CALLS, Verdict};
 pub use extension::Extensions;
 use realm::Request;
 
-use crate::calls::{Caller, Calls};
+use crate::agent::calls::{Caller, Calls};
 
 /// Serves a request of `extension`, or of a script.
 async fn serve(

@@ -7,8 +7,8 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::realm::{Host, Note, Realm, Request};
-use crate::calls::{Caller, Calls};
-use crate::tools::parse_arguments;
+use crate::agent::calls::{Caller, Calls};
+use crate::common::arguments;
 
 const MAX_LOG_BYTES: usize = 1 << 20;
 
@@ -27,7 +27,7 @@ struct Script<'a> {
 pub async fn run(calls: &Calls<'_>, caller: &Caller, arguments: &str) -> ToolOutput {
     let script = Script { calls, caller, log: RefCell::default() };
     let returned = async {
-        let Arguments { source } = parse_arguments(arguments).map_err(|failure| failure.0)?;
+        let Arguments { source } = arguments::parse(arguments).map_err(|failure| failure.reason)?;
         Realm::start()?.perform(json!({ "type": "script", "source": source }), &script).await
     };
     let (returned, log) = (returned.await, script.log.take());

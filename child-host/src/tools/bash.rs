@@ -8,8 +8,8 @@ use brood_protocol::snapshot::Confinement;
 use serde::Deserialize;
 
 use super::output::Spool;
-use super::{Action, Builtin, Failure, arguments, hints};
-use crate::linux::shell::{MAX_OUTPUT_BYTES, Outcome, Shell};
+use super::{Action, Builtin, Done, Failure, arguments, hints};
+use crate::os::shell::{MAX_OUTPUT_BYTES, Outcome, Shell};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 
@@ -40,14 +40,18 @@ pub async fn run(
     shell: &Shell,
     confinement: &Confinement,
     arguments: &str,
-) -> Result<ToolOutput, Failure> {
+) -> Result<Done, Failure> {
     let Arguments { command, timeout_s } = arguments::parse(arguments)?;
     let timeout = timeout_s.map_or(Ok(DEFAULT_TIMEOUT), Duration::try_from_secs_f64);
     let Some(timeout) = timeout.ok().filter(|timeout| !timeout.is_zero()) else {
-        return Err(Failure("Bad argument `timeout_s`: expected seconds, more than 0.".into()));
+        return Err(Failure::new(
+            "Bad argument `timeout_s`: expected seconds, more than 0.".into(),
+        ));
     };
     if command.len() > MAX_COMMAND_BYTES {
-        return Err(Failure("`command` is over 128 KiB. Write it to a file and run that.".into()));
+        return Err(Failure::new(
+            "`command` is over 128 KiB. Write it to a file and run that.".into(),
+        ));
     }
 
     let mut spool = Spool::new(&confinement.scratch);
@@ -58,14 +62,20 @@ pub async fn run(
     }
     let mut text = spool.finish();
     let succeeded = outcome == Outcome::Exited(Exit::Code(0));
+    let mut refusals = Vec::new();
     for hint in hints::explain(&text, succeeded, confinement) {
-        add_note(&mut text, &hint);
+        add_note(&mut text, &hint.to_string());
+        refusals.extend(hint.refusals);
     }
+    Ok(Done { output: conclude(text, outcome, timeout), refusals })
+}
+
+fn conclude(mut text: String, outcome: Outcome, timeout: Duration) -> ToolOutput {
     let status = match outcome {
         Outcome::Exited(Exit::Code(0)) if text.is_empty() => {
-            return Ok(ToolOutput::text("[The command succeeded, with no output.]"));
+            return ToolOutput::text("[The command succeeded, with no output.]");
         }
-        Outcome::Exited(Exit::Code(0)) => return Ok(ToolOutput::text(text)),
+        Outcome::Exited(Exit::Code(0)) => return ToolOutput::text(text),
         Outcome::Exited(exit) => exit.to_string(),
         Outcome::Stopped => {
             format!("timed out after {timeout:?} and was killed. `timeout_s` can give it longer")
@@ -77,7 +87,7 @@ pub async fn run(
         Outcome::Failed(reason) => format!("failed: {reason}"),
     };
     add_note(&mut text, &format!("The command {status}"));
-    Ok(ToolOutput::error(text))
+    ToolOutput::error(text)
 }
 
 fn add_note(text: &mut String, note: &str) {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::Files;
 use super::seen::{Extent, Unseen};
-use crate::linux::replace::{self, LockedFile};
+use crate::os::replace::{self, LockedFile};
 
 pub const MAX_FILE_BYTES: usize = 64 << 20;
 pub const TOO_LARGE: &str = "files of over 64 MiB are not changed";

@@ -6,7 +6,7 @@ use brood_protocol::ToolOutput;
 use serde::Deserialize;
 
 use super::{Action, Builtin, Failure, Files, arguments};
-use crate::linux::files;
+use crate::os::files;
 
 const MAX_ENTRIES: usize = 200_000;
 
@@ -35,7 +35,7 @@ fn ls(Files { reach, .. }: Files<'_>, arguments: &str) -> Result<ToolOutput, Fai
         return Ok(ToolOutput::text("[The directory is empty.]"));
     }
     if entries.len() > MAX_ENTRIES {
-        return Err(Failure(format!("{path} has over {MAX_ENTRIES} entries. Use `find`.")));
+        return Err(Failure::new(format!("{path} has over {MAX_ENTRIES} entries. Use `find`.")));
     }
     entries.sort_unstable();
     let line = |(name, is_directory): &(Vec<u8>, bool)| {

@@ -1,6 +1,5 @@
 //! The tools that a child carries out itself.
 
-mod arguments;
 mod bash;
 mod change;
 mod edit;
@@ -20,20 +19,18 @@ mod text;
 mod walk;
 mod write;
 
-use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use arguments::parse as parse_arguments;
 use brood_protocol::keeper::FileHistory;
+use brood_protocol::refusal::Refusal;
 use brood_protocol::snapshot::{Confinement, Snapshot};
 use brood_protocol::{ToolOutput, ToolSpec};
-pub use read::{MAX_MESSAGE_IMAGE_BYTES, image, image_type};
 use tokio::sync::RwLock;
 
 use self::seen::Seen;
-use crate::Reach;
-use crate::linux::shell::Shell;
+use crate::common::{Failure, Reach, arguments};
+use crate::os::shell::Shell;
 
 /// A file tool can be held up for good, as by a dead mount or a `.gitignore` that is a FIFO.
 const FILE_TOOL_TIMEOUT: Duration = Duration::from_secs(120);
@@ -64,13 +61,20 @@ struct Files<'a> {
     seen: &'a Seen,
 }
 
-/// Why a call failed, in words that a model can act on.
-#[derive(Debug)]
-pub struct Failure(pub String);
+/// What a call gave, and what the sandbox refused it that a setting would allow.
+pub struct Done {
+    pub output: ToolOutput,
+    pub refusals: Vec<Refusal>,
+}
 
-impl Failure {
-    fn cannot<'a>(verb: &'a str, path: &'a str) -> impl Fn(io::Error) -> Self + Copy + 'a {
-        move |error| Self(format!("Cannot {verb} {path}: {error}."))
+impl From<Result<ToolOutput, Failure>> for Done {
+    fn from(outcome: Result<ToolOutput, Failure>) -> Self {
+        match outcome {
+            Ok(output) => Self { output, refusals: Vec::new() },
+            Err(Failure { reason, refusal }) => {
+                Self { output: ToolOutput::error(reason), refusals: Vec::from_iter(refusal) }
+            }
+        }
     }
 }
 
@@ -114,8 +118,8 @@ impl Toolbox {
         matches!(self.action(tool), Some(Action::Change(_) | Action::Shell))
     }
 
-    pub async fn run(&self, tool: &str, arguments: &str) -> ToolOutput {
-        let output = match self.action(tool) {
+    pub async fn run(&self, tool: &str, arguments: &str) -> Done {
+        let outcome = match self.action(tool) {
             Some(Action::Look(tool)) => {
                 let _shared = self.files.read().await;
                 self.on_files(*tool, arguments).await
@@ -124,10 +128,14 @@ impl Toolbox {
                 let _alone = self.files.write().await;
                 self.on_files(*tool, arguments).await
             }
-            Some(Action::Shell) => bash::run(&self.shell, &self.confinement, arguments).await,
-            None => Err(Failure(format!("There is no tool named `{tool}`."))),
+            Some(Action::Shell) => match bash::run(&self.shell, &self.confinement, arguments).await
+            {
+                Ok(done) => return done,
+                Err(failure) => Err(failure),
+            },
+            None => Err(Failure::new(format!("There is no tool named `{tool}`."))),
         };
-        output.unwrap_or_else(|Failure(reason)| ToolOutput::error(reason))
+        outcome.into()
     }
 
     /// Cuts a long output in the middle, whoever made it, and keeps the whole in scratch.
@@ -147,8 +155,8 @@ impl Toolbox {
         });
         match tokio::time::timeout(FILE_TOOL_TIMEOUT, call).await {
             Ok(Ok(output)) => output,
-            Ok(Err(panic)) => Err(Failure(format!("The tool failed: {panic}."))),
-            Err(_) => Err(Failure(format!("No result after {FILE_TOOL_TIMEOUT:?}."))),
+            Ok(Err(panic)) => Err(Failure::new(format!("The tool failed: {panic}."))),
+            Err(_) => Err(Failure::new(format!("No result after {FILE_TOOL_TIMEOUT:?}."))),
         }
     }
 }

@@ -12,8 +12,8 @@ use serde::Deserialize;
 
 use super::walk::{Glob, Walk};
 use super::{Action, Builtin, Failure, Files, arguments, text};
-use crate::PathPatterns;
-use crate::linux::files;
+use crate::common::PathPatterns;
+use crate::os::files;
 
 const SHOWN_LINE_BYTES: usize = 400;
 const MAX_SEARCHED_LINE_BYTES: usize = 64 << 20;
@@ -100,7 +100,7 @@ fn grep(Files { reach, .. }: Files<'_>, arguments: &str) -> Result<ToolOutput, F
         .line_terminator(Some(b'\n'))
         .build(&grep.pattern)
         .map_err(|error| {
-            Failure(format!("Bad argument `pattern`: {error}\nSet `literal` for plain text."))
+            Failure::new(format!("Bad argument `pattern`: {error}\nSet `literal` for plain text."))
         })?;
     let walk = Walk::new(reach, &grep.path, Glob::new("glob", &grep.glob)?, grep.limit)?;
     let (limit, files_only) = (walk.limit, grep.files_only);

@@ -15,8 +15,8 @@ use std::time::SystemTime;
 use brood_protocol::keeper::FileHistory;
 use parking_lot::Mutex;
 
-use crate::Reach;
-use crate::linux::files::{self, Stamp};
+use crate::common::Reach;
+use crate::os::files::{self, Stamp};
 
 /// A larger file is known by its metadata, so that reading one page does not cost the whole file.
 const MAX_HASHED_BYTES: u64 = 1 << 20;

@@ -56,7 +56,7 @@ impl Place {
             Files { reach: Reach(&self.confinement), seen: &self.seen },
             &arguments.to_string(),
         );
-        output.map(|output| output.to_text()).map_err(|failure| failure.0)
+        output.map(|output| output.to_text()).map_err(|failure| failure.reason)
     }
 
     #[track_caller]
@@ -87,7 +87,7 @@ fn each_schema_describes_its_arguments() {
                 schema["required"].as_array().is_some_and(|it| it.contains(&json!(name)));
             assert_eq!(parse(&without).is_err(), required, "{} {name}", tool.name);
         }
-        let known = parse(&json!({"other": 1})).unwrap_err().0;
+        let known = parse(&json!({"other": 1})).unwrap_err().reason;
         assert_eq!(
             known.split("expected").nth(1).unwrap().matches('`').count(),
             2 * properties.len()

@@ -14,8 +14,8 @@ use ignore::{DirEntry, WalkBuilder, WalkState};
 use parking_lot::Mutex;
 
 use super::Failure;
-use crate::Reach;
-use crate::git::DotGit;
+use crate::common::Reach;
+use crate::common::git::DotGit;
 
 const DEFAULT_LINES: usize = 500;
 const MAX_LINES: usize = 100_000;
@@ -35,7 +35,8 @@ impl Glob {
         let (excludes, text) = text.strip_prefix('!').map_or((false, text), |rest| (true, rest));
         let text = text.trim_end_matches('/');
         let glob = GlobBuilder::new(text.trim_start_matches("./")).literal_separator(true).build();
-        let glob = glob.map_err(|error| Failure(format!("Bad argument `{argument}`: {error}.")))?;
+        let glob =
+            glob.map_err(|error| Failure::new(format!("Bad argument `{argument}`: {error}.")))?;
         Ok(Some(Self { matcher: glob.compile_matcher(), by_name: !text.contains('/'), excludes }))
     }
 

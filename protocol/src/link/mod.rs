@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! supervisor                         child
+//!   Hello ──────────────────────────▶
 //!   Snapshot ───────────────────────▶
 //!            ◀─────────────────────── Confined
 //!            ◀─────────────────────── Ready
@@ -24,8 +25,12 @@ mod codec;
 pub use codec::{Codec, FrameError, MAX_FRAME_BYTES, read_frame, write_frame};
 use serde::{Deserialize, Serialize};
 
+use crate::refusal::Refusal;
 use crate::snapshot::{Skill, Snapshot};
 use crate::{ToolCall, ToolOutput, ToolSpec};
+
+/// Raise this with any change to the frames, to the snapshot or to a keeper's orders.
+pub const VERSION: u32 = 1;
 
 /// The tool that runs a script.
 pub const CODE: &str = "code";
@@ -48,6 +53,10 @@ impl CallNumber {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum ToChild {
+    /// It must stay the first variant, so that every version can read it.
+    Hello {
+        version: u32,
+    },
     Snapshot(Box<Snapshot>),
     /// The calls that the model made. None means that the work is over.
     Turn(Vec<ToolCall>),
@@ -56,6 +65,10 @@ pub enum ToChild {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum FromChild {
+    /// The answer to a `Hello` of another version. It must stay the first variant too.
+    OtherVersion {
+        version: u32,
+    },
     /// The child is confined, and carries out these tools itself.
     Confined(Vec<ToolSpec>),
     /// Its extensions have started.
@@ -63,8 +76,10 @@ pub enum FromChild {
     /// The child cannot go on, for this reason.
     Failed(String),
     NextTurn,
-    /// Asks leave to make a call. Every call is asked for, whoever carries it out.
+    /// Asks whether a call may be made. Every call is asked for, whoever carries it out.
     Call(Call),
+    /// The sandbox refused a call something that a setting would allow.
+    Refused(Refusal),
     /// What the caller is to see for a call.
     Output(CallNumber, ToolOutput),
     Finished,

@@ -3,7 +3,7 @@
 use std::cell::LazyCell;
 use std::path::Path;
 
-use brood_child_host::PathPatterns;
+use brood_child_host::common::PathPatterns;
 
 use super::command_line;
 use crate::config::{Approval, Approvals};

@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use brood_child_host::{image, image_type};
+use brood_child_host::common::images::{image, image_type};
 use brood_protocol::{Content, ToolOutput};
 use rmcp::model::{ContentBlock, ResourceContents, ServerResult};
 use serde_json::Value;

@@ -42,7 +42,8 @@ impl Process {
             let ((their_stdin, stdin), (stdout, their_stdout), (stderr, their_stderr)) =
                 (io::pipe()?, io::pipe()?, io::pipe()?);
             let stdio = vec![their_stdin.into(), their_stdout.into(), their_stderr.into()];
-            let mut kept = launcher.launch(&Orders::Command(orders.clone()), stdio).await?;
+            let command = Orders::Command { command: orders.clone(), sandbox: None };
+            let mut kept = launcher.launch(&command, stdio).await?;
             let pid = match kept.report().await {
                 Some(Report::Started { pid }) => pid,
                 Some(Report::Failed(reason)) => {

@@ -4,7 +4,7 @@ use std::io;
 use std::process::Child;
 use std::sync::Arc;
 
-use brood_child_host::linux::fork_server;
+use brood_child_host::os::fork_server;
 use brood_protocol::api::Node;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::sys::prctl;

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::fs::File;
 use std::io::Read;
 
-use brood_child_host::linux::processes::{Process, Table};
+use brood_child_host::os::processes::{Process, Table};
 use nix::unistd::{Pid, SysconfVar, sysconf};
 
 /// Reads the process table once, for any number of runs.

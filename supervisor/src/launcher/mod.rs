@@ -10,18 +10,20 @@ mod survivors;
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitStatus, Output};
 use std::sync::Arc;
 
 pub use actor::{LauncherActor, LauncherMessage, ignores_hangup, prepare_process};
-use brood_child_host::linux::fork_server;
-use brood_protocol::keeper::{CommandOrders, Exit, Orders, Report};
+use brood_child_host::os::fork_server;
+use brood_protocol::keeper::{CommandOrders, Exit, Orders, Report, SandboxSpec};
 pub use footprint::Footprints;
 pub use kept::Kept;
 use strays::Family;
 pub use survivors::Mark;
 use tokio::io::{AsyncReadExt, Interest};
 use tokio::net::unix::pipe;
+use tokio_util::sync::CancellationToken;
 
 use crate::service::Service;
 
@@ -63,26 +65,41 @@ impl Launcher {
         Err(io::Error::other("the fork server keeps dying"))
     }
 
-    /// Runs a program with no input, to its end. Dropping the future stops it and all it started.
-    pub async fn output(&self, orders: CommandOrders) -> io::Result<Output> {
-        use std::os::unix::process::ExitStatusExt;
-
+    /// Runs a program with no input, to its end or until `stop`. Dropping the future also stops it
+    /// and all that it started, but does not wait for that.
+    pub async fn output(
+        &self,
+        command: CommandOrders,
+        sandbox: Option<SandboxSpec>,
+        stop: &CancellationToken,
+    ) -> io::Result<Output> {
         let ((stdout, their_stdout), (stderr, their_stderr)) = (io::pipe()?, io::pipe()?);
         let stdin = std::fs::File::open("/dev/null")?;
         let stdio = vec![stdin.into(), their_stdout.into(), their_stderr.into()];
-        let mut kept = self.launch(&Orders::Command(orders), stdio).await?;
+        let orders = Orders::Command { command, sandbox: sandbox.map(Box::new) };
+        let mut kept = self.launch(&orders, stdio).await?;
         let status = async {
-            let status = match kept.end().await {
-                Some(Report::Exited(Exit::Code(code))) => Ok(ExitStatus::from_raw(code << 8)),
-                Some(Report::Exited(Exit::Signal(signal))) => Ok(ExitStatus::from_raw(signal)),
-                Some(Report::Failed(reason)) => Err(io::Error::other(reason)),
-                _ => Err(io::Error::other("its keeper was killed")),
+            let status = match stop.run_until_cancelled(kept.end()).await {
+                None => Err(io::Error::new(io::ErrorKind::Interrupted, "it was stopped")),
+                Some(report) => exit_status(report),
             };
             kept.stop().await;
             status
         };
         let (status, stdout, stderr) = tokio::join!(status, read_all(stdout), read_all(stderr));
         Ok(Output { status: status?, stdout: stdout?, stderr: stderr? })
+    }
+}
+
+fn exit_status(last: Option<Report>) -> io::Result<ExitStatus> {
+    match last {
+        Some(Report::Exited(Exit::Code(code))) => Ok(ExitStatus::from_raw(code << 8)),
+        Some(Report::Exited(Exit::Signal(signal))) => Ok(ExitStatus::from_raw(signal)),
+        Some(Report::Failed(reason) | Report::Unconfinable(reason)) => {
+            Err(io::Error::other(reason))
+        }
+        Some(Report::Exceeded(_)) => Err(io::Error::other("it took too much memory or processes")),
+        _ => Err(io::Error::other("its keeper was killed")),
     }
 }
 

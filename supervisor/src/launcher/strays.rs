@@ -5,7 +5,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use brood_child_host::linux::processes::Table;
+use brood_child_host::os::processes::Table;
 use dashmap::DashSet;
 use nix::sys::signal::Signal;
 use nix::sys::wait::{WaitPidFlag, waitpid};

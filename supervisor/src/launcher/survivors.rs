@@ -7,7 +7,7 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use brood_child_host::linux::processes::listed;
+use brood_child_host::os::processes::listed;
 use brood_protocol::api::SupervisorId;
 use rustix::process::{
     Pid, PidfdFlags, Resource, Rlimit, Signal, getrlimit, pidfd_open, pidfd_send_signal, prlimit,

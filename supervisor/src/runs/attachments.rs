@@ -5,7 +5,8 @@
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
-use brood_child_host::{MAX_MESSAGE_IMAGE_BYTES, Reach, image, image_type};
+use brood_child_host::common::Reach;
+use brood_child_host::common::images::{MAX_MESSAGE_IMAGE_BYTES, image, image_type};
 use brood_protocol::Content;
 use brood_protocol::api::{Error, ErrorCode};
 use brood_protocol::snapshot::Confinement;

@@ -164,17 +164,17 @@ impl Calls {
         Some((number, verdict))
     }
 
+    /// Tells the user of each kind of refusal once.
+    pub fn note_refusal(&mut self, refusal: Refusal) {
+        if !self.refusals.contains(&refusal) {
+            self.refusals.push(refusal);
+            let text = format!("the sandbox may have refused it something. {}", refusal.advice());
+            self.run.recorder.event(EventKind::Notice { text });
+        }
+    }
+
     /// Takes a call's output, and gives the entries that could now be stored.
     pub fn finish(&mut self, number: CallNumber, output: ToolOutput) -> Result<Vec<Entry>, Ending> {
-        let texts = output.content.iter().filter_map(Content::as_text);
-        for refusal in texts.flat_map(Refusal::advised_in) {
-            if !self.refusals.contains(&refusal) {
-                self.refusals.push(refusal);
-                let text =
-                    format!("the sandbox may have refused it something. {}", refusal.advice());
-                self.run.recorder.event(EventKind::Notice { text });
-            }
-        }
         if let Some(Open { call, origin, .. }) = self.nested.finish(number) {
             announce(&self.run, &call, origin, output);
             return Ok(Vec::new());

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use brood_protocol::api::{Entry, ErrorCode, Question, StopReason};
-use brood_protocol::link::{Codec, FrameError, FromChild, MAX_FRAME_BYTES, ToChild};
+use brood_protocol::link::{Codec, FrameError, FromChild, MAX_FRAME_BYTES, ToChild, VERSION};
 use futures_util::{SinkExt, StreamExt};
 use tokio::net::UnixStream;
 use tokio_util::codec::Framed;
@@ -96,6 +96,7 @@ impl Conversation {
     }
 
     async fn greet(&mut self, link: &mut Link<'_>) -> Result<Arc<Guard>, Ending> {
+        link.feed(ToChild::Hello { version: VERSION }).await?;
         match link.send(ToChild::Snapshot(Box::new(self.run.charter.snapshot.clone()))).await {
             Err(FrameError::TooLarge(_)) => {
                 let limit = MAX_FRAME_BYTES >> 20;
@@ -151,6 +152,7 @@ impl Conversation {
                 FromChild::Register { extension, place, spec } => {
                     additions.tool(guard, extension, &place, spec, is_ready)?
                 }
+                FromChild::Refused(refusal) => self.calls.note_refusal(refusal),
                 FromChild::Skill(skill) if !is_ready => additions.skill(skill)?,
                 FromChild::Notice(text) => additions.notice(&text),
                 FromChild::Search { number, query } => self.calls.search(guard, number, query)?,
@@ -170,6 +172,7 @@ impl Conversation {
                 | FromChild::Confined(_)
                 | FromChild::Ready
                 | FromChild::Skill(_)
+                | FromChild::OtherVersion { .. }
                 | FromChild::Failed(_) => {
                     return Err(Ending::breach("it spoke out of turn"));
                 }
@@ -191,6 +194,13 @@ async fn receive(link: &mut Link<'_>) -> Result<FromChild, Ending> {
         FromChild::Failed(reason) => {
             Err(Outcome::from(ErrorCode::ChildFailed.with(format!("its process failed: {reason}")))
                 .into())
+        }
+        FromChild::OtherVersion { version } => {
+            let problem = format!(
+                "its process speaks version {version} of the link, and this brood {VERSION}; \
+                 install the same brood in both places"
+            );
+            Err(Outcome::from(ErrorCode::UnsupportedVersion.with(problem)).into())
         }
         frame => Ok(frame),
     }

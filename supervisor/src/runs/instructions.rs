@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::io::{self, Read};
 use std::path::Path;
 
-use brood_child_host::Reach;
+use brood_child_host::common::Reach;
 use brood_protocol::snapshot::{Confinement, Network};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, SystemTime};
 
 use brood_protocol::api::{Entry, Error, ErrorCode, EventKind, StopReason};
-use brood_protocol::keeper::{FileHistory, Orders, Report, RunOrders};
+use brood_protocol::keeper::{FileHistory, Orders, Report};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -142,7 +142,9 @@ async fn release(run: &RunHandle, kept: Kept, launched_at: SystemTime) {
             && !confinement.read_only
             && !confinement.unsandboxed
         {
-            let look = move || brood_child_host::protected_changes_since(&confinement, launched_at);
+            let look = move || {
+                brood_child_host::common::protected_changes_since(&confinement, launched_at)
+            };
             let changes = tokio::task::spawn_blocking(look).await.ok();
             reports.extend(changes.filter(|it| !it.is_empty()).map(Report::ProtectedChanges));
         }
@@ -162,8 +164,8 @@ async fn launch(
     let supervisor = &run.session.supervisor;
     claim_directory(&supervisor.places.scratch)?;
     let (link, theirs) = socket_pair().map_err(failed)?;
-    let orders = confinement::orders(&run.charter.snapshot, &run.view.config);
-    let orders = Orders::Run(Box::new(RunOrders { files, ..orders }));
+    let orders = confinement::orders(&run.charter.snapshot, &run.view.config, files);
+    let orders = Orders::Run(Box::new(orders));
     Ok((link, supervisor.launcher.launch(&orders, vec![theirs]).await.map_err(failed)?))
 }
 

@@ -6,13 +6,13 @@ use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
-use brood_child_host::linux::fork_server;
-use brood_protocol::keeper::{Orders, Report, RunOrders, Support};
+use brood_child_host::os::fork_server;
+use brood_protocol::keeper::{Orders, Report, SandboxSpec, Support};
 use brood_protocol::link::{read_frame, write_frame};
 use nix::sys::signal::{SigmaskHow, Signal};
 
 /// Fails as a run with these orders would.
-pub fn probe(orders: RunOrders) -> io::Result<Support> {
+pub fn probe(orders: SandboxSpec) -> io::Result<Support> {
     // A signal waits until the keeper has cleaned up, so that nothing outlasts the command.
     let stops = Signal::SIGINT | Signal::SIGTERM | Signal::SIGHUP;
     let before = stops.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
@@ -30,7 +30,7 @@ pub fn probe(orders: RunOrders) -> io::Result<Support> {
 }
 
 /// Returns once the keeper has exited.
-fn ask(keeper: &UnixStream, orders: RunOrders) -> io::Result<Support> {
+fn ask(keeper: &UnixStream, orders: SandboxSpec) -> io::Result<Support> {
     write_frame(keeper, &Orders::Probe(Box::new(orders))).map_err(io::Error::other)?;
     let mut outcome = Err(io::Error::other("its keeper was killed"));
     while let Ok(report) = read_frame(keeper) {

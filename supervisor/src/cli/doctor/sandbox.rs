@@ -5,7 +5,6 @@ use std::os::unix::fs::MetadataExt;
 
 use brood_protocol::api::Error;
 use brood_protocol::keeper::Support;
-use brood_protocol::snapshot::Snapshot;
 
 use super::probe::probe;
 use super::{Area, Check};
@@ -34,8 +33,7 @@ fn support(places: &Places, config: &Config, project: &Project) -> Result<Suppor
     let mut confinement = confinement::for_writer(places, &config.sandbox, project, &name)?;
     // So that no cache is made for a project that may never see a run.
     confinement.cache.clone_from(&confinement.scratch);
-    let snapshot = Snapshot { confinement, ..Snapshot::default() };
-    probe(confinement::orders(&snapshot, config)).map_err(confinement::unavailable)
+    probe(confinement::sandbox(confinement, config)).map_err(confinement::unavailable)
 }
 
 fn ownership(project: &Project) -> Option<Check> {
@@ -85,13 +83,13 @@ fn without_namespaces(support: &Support, why: &str) -> Vec<Check> {
     if !support.signals {
         checks.push(weaker(
             "signals",
-            match support.broker {
+            match support.has_handler {
                 true => "the kernel does not hold a run's signals in, so brood checks each one",
                 false => "a run can send signals to any of your processes",
             },
         ));
     }
-    if !support.broker {
+    if !support.has_handler {
         let detail = "another program answers for brood's system calls, so a shell cannot change modes or times";
         checks.push(weaker("modes", detail));
     }

@@ -4,8 +4,8 @@ use std::env;
 use std::ffi::OsString;
 use std::path::Path;
 
-use brood_child_host::linux::sandbox::TOOLCHAIN_VARIABLES;
-use brood_child_host::read_settings;
+use brood_child_host::common::read_settings;
+use brood_child_host::os::TOOLCHAIN_VARIABLES;
 use brood_protocol::keeper::Environment;
 use brood_protocol::snapshot::{Confinement, Network};
 

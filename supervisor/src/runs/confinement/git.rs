@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use brood_child_host::git::{Config, DotGit, common_directory, follow};
-use brood_child_host::read_settings;
+use brood_child_host::common::git::{Config, DotGit, common_directory, follow};
+use brood_child_host::common::read_settings;
 use brood_protocol::snapshot::GitDirectories;
 
 use crate::git_root;

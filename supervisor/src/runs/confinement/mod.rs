@@ -10,7 +10,7 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use brood_protocol::api::{Error, ErrorCode, RunId};
-use brood_protocol::keeper::{Environment, FileHistory, RunOrders};
+use brood_protocol::keeper::{Environment, FileHistory, RunOrders, SandboxSpec};
 use brood_protocol::snapshot::{Confinement, Network, Snapshot};
 use ring::digest::{SHA256, digest};
 
@@ -106,21 +106,31 @@ fn cache_name(project: &Path) -> String {
     hash.as_ref()[..8].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-pub fn orders(snapshot: &Snapshot, config: &Config) -> RunOrders {
+pub fn orders(snapshot: &Snapshot, config: &Config, files: FileHistory) -> RunOrders {
     let confinement = snapshot.full_confinement();
     let has_shell = snapshot.builtin_tools.iter().any(|tool| tool == "bash");
-    RunOrders {
-        environment: if has_shell {
-            environment::of(&confinement, config)
-        } else {
-            Environment::default()
-        },
+    let environment =
+        if has_shell { environment::of(&confinement, config) } else { Environment::default() };
+    RunOrders { sandbox: sandbox_with(confinement, environment, config), has_shell, files }
+}
+
+/// The sandbox of a command that has this confinement.
+pub fn sandbox(confinement: Confinement, config: &Config) -> SandboxSpec {
+    let environment = environment::of(&confinement, config);
+    sandbox_with(confinement, environment, config)
+}
+
+fn sandbox_with(
+    confinement: Confinement,
+    environment: Environment,
+    config: &Config,
+) -> SandboxSpec {
+    SandboxSpec {
         confinement,
+        environment,
         max_memory: config.limits.max_memory,
         max_processes: config.limits.max_processes,
-        has_shell,
         max_landlock_abi: secrets::variable("BROOD_LANDLOCK_ABI").and_then(|it| it.parse().ok()),
-        files: FileHistory::beginning_now(),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use brood_child_host::protected_changes_since;
+use brood_child_host::common::protected_changes_since;
 use brood_protocol::api::{Entry, EntryKind, Run, RunId, RunState, SupervisorId};
 use brood_protocol::snapshot::Confinement;
 use rusqlite::Connection;

@@ -1,6 +1,6 @@
 //! Holds a call to `[approvals]` and to its role's rules, asking a person where they say so.
 
-use brood_child_host::Reach;
+use brood_child_host::common::Reach;
 use brood_protocol::ToolCall;
 use serde_json::Value;
 

@@ -220,5 +220,5 @@ impl Guard {
 }
 
 fn parse<T: serde::de::DeserializeOwned>(arguments: &str) -> Result<T, Refusal> {
-    brood_child_host::parse_arguments(arguments).map_err(|failure| failure.0)
+    brood_child_host::common::arguments::parse(arguments).map_err(|failure| failure.reason)
 }

@@ -2,16 +2,16 @@
 //!
 //! A run can write to its repository, so every git command here runs in a sandbox too.
 
-mod errand;
+mod git;
 
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use brood_child_host::read_settings;
+use brood_child_host::common::read_settings;
 use brood_protocol::api::{Error, ErrorCode, EventKind, RunId, Worktree};
 use brood_protocol::snapshot::{Confinement, GitDirectories, Snapshot};
-use errand::Errand;
+use git::Git;
 use tokio_util::sync::CancellationToken;
 
 use super::{RunHandle, instructions};
@@ -19,16 +19,7 @@ use crate::panics;
 use crate::places::{Places, create_directory};
 
 /// The most paths that a result lists.
-const LIST: &str = "2>/dev/null | head -n 200";
-
-/// Succeeds only if removing the checkout loses nothing: all is committed, and on the branch.
-const PROVE_CLEAN: &str = r#"set -e -o pipefail
-    test "$(git symbolic-ref HEAD)" = "refs/heads/$BRANCH"
-    status=$(git status --porcelain --untracked-files=all --ignore-submodules=none)
-    test -z "$status"
-    flags=$(git ls-files -v | cut -c1 | sort -u)
-    test "${flags:-H}" = H
-    test -z "$(find . -mindepth 2 -name .git -print -quit)""#;
+const MAX_LISTED: usize = 200;
 
 /// Moves a new run's snapshot into a worktree, which is made when the run starts.
 pub fn relocate(snapshot: &mut Snapshot, places: &Places, run: &RunId) -> Result<(), Error> {
@@ -83,30 +74,7 @@ pub async fn open(run: &RunHandle, stop: &CancellationToken) -> Result<(), Error
     source.read_only = false;
 
     let start = earlier.as_ref().map_or("HEAD", |it| &it.head);
-    let variables = [
-        ("BRANCH", branch(&run.id).into()),
-        ("WORKTREE", path.clone().into()),
-        ("START", start.into()),
-        ("INSIDE", own.cwd.clone().into()),
-    ];
-    let made = Errand::on(run, source, variables, stop, async |errand| {
-        let commit = "git rev-parse -q --verify \"refs/heads/$BRANCH\" || git rev-parse -q --verify \"$START^{commit}\"";
-        let head = errand
-            .run(&format!("{commit} || {{ echo 'there is no commit to start from'; false; }}"))
-            .await?;
-        errand.run(&format!("git worktree add -q -f -B \"$BRANCH\" \"$WORKTREE\" \"$({commit})\" && mkdir -p \"$INSIDE\"")).await?;
-        let unseen =
-            errand.lines(&format!("git status --porcelain --no-renames {LIST} | cut -c4-")).await?;
-        let head = head.lines().last().unwrap_or_default().to_owned();
-        Ok(Worktree {
-            branch: branch(&run.id),
-            base: head.clone(),
-            head,
-            unseen,
-            ..Worktree::default()
-        })
-    });
-    let made = made.await;
+    let made = add(&Git::new(run, source, stop), &branch(&run.id), start, own).await;
     if made.is_err() {
         remove_files(own, stop).await;
     }
@@ -124,26 +92,11 @@ pub async fn close(run: &RunHandle, give_up: &CancellationToken) {
     };
     let own = &run.charter.snapshot.confinement;
     let looking = Confinement { read_only: true, cwd: own.workspace.clone(), ..own.clone() };
-    let variables =
-        [("BRANCH", worktree.branch.clone().into()), ("BASE", worktree.base.clone().into())];
-    let looked = Errand::on(run, looking, variables, give_up, async |errand| {
-        let changed = format!(
-            "{{ git diff --name-only --no-renames \"$BASE\"; git ls-files -o --exclude-standard; }} {LIST}"
-        );
-        let head = errand
-            .lines("git rev-parse -q --verify \"refs/heads/$BRANCH\" 2>/dev/null")
-            .await?
-            .concat();
-        let commits = errand
-            .lines("git rev-list --count \"$BASE..refs/heads/$BRANCH\" 2>/dev/null")
-            .await?
-            .concat();
-        let (changed, commits) = (errand.lines(&changed).await?, commits.parse().ok());
-        Ok((
-            Worktree { head, commits, changed, ..worktree.clone() },
-            errand.run(PROVE_CLEAN).await.is_ok(),
-        ))
-    });
+    let git = Git::new(run, looking, give_up);
+    let looked = async {
+        let seen = inspect(&git, &worktree).await?;
+        Ok::<_, Error>((seen, is_clean(&git, &worktree.branch).await.unwrap_or(false)))
+    };
     match looked.await {
         Ok((seen, false)) => run.record.lock().worktree = Some(seen),
         Ok((seen, true)) => {
@@ -154,6 +107,59 @@ pub async fn close(run: &RunHandle, give_up: &CancellationToken) {
             .recorder
             .event(EventKind::Notice { text: format!("its worktree is kept, since {error}") }),
     }
+}
+
+/// Checks `branch` out at `own`'s workspace. A branch that does not exist yet begins at `start`.
+async fn add(
+    git: &Git<'_>,
+    branch: &str,
+    start: &str,
+    own: &Confinement,
+) -> Result<Worktree, Error> {
+    let head = match git.commit(&format!("refs/heads/{branch}")).await? {
+        Some(head) => head,
+        None => git
+            .commit(start)
+            .await?
+            .ok_or_else(|| git::failure("there is no commit to start from"))?,
+    };
+    let path = own.workspace.to_string_lossy();
+    git.run(&["worktree", "add", "-q", "-f", "-B", branch, &path, &head]).await?;
+    // The session's directory may hold no tracked file.
+    git.program("mkdir", &["-p", &own.cwd.to_string_lossy()]).await?;
+    let status = git.paths(&["status", "--porcelain", "--no-renames", "-z"]).await?;
+    let unseen = status.iter().filter_map(|entry| entry.get(3..)).take(MAX_LISTED).map(Into::into);
+    Ok(Worktree {
+        branch: branch.into(),
+        base: head.clone(),
+        head,
+        unseen: unseen.collect(),
+        ..Worktree::default()
+    })
+}
+
+/// `worktree`, with what has been done in it.
+async fn inspect(git: &Git<'_>, worktree: &Worktree) -> Result<Worktree, Error> {
+    let Worktree { branch, base, .. } = worktree;
+    let gone = || git::failure(format!("the branch {branch} is gone"));
+    let head = git.commit(&format!("refs/heads/{branch}")).await?.ok_or_else(gone)?;
+    let commits = git.run(&["rev-list", "--count", &format!("{base}..{head}")]).await?;
+    let mut changed = git.paths(&["diff", "--name-only", "--no-renames", "-z", base]).await?;
+    changed.extend(git.paths(&["ls-files", "-o", "--exclude-standard", "-z"]).await?);
+    changed.truncate(MAX_LISTED);
+    Ok(Worktree { head, commits: commits.trim().parse().ok(), changed, ..worktree.clone() })
+}
+
+/// Whether removing the checkout loses nothing: all is committed, and on the branch.
+async fn is_clean(git: &Git<'_>, branch: &str) -> Result<bool, Error> {
+    let status = ["status", "--porcelain", "--untracked-files=all", "--ignore-submodules=none"];
+    // Any other flag, such as assume-unchanged, hides a file's changes from `status`.
+    let is_plain = |entry: &String| entry.starts_with('H');
+    let nested_repository = [".", "-mindepth", "2", "-name", ".git", "-print", "-quit"];
+    Ok(git.run(&["symbolic-ref", "HEAD"]).await?.trim() == format!("refs/heads/{branch}")
+        && git.run(&status).await?.is_empty()
+        && git.paths(&["ls-files", "-v", "-z"]).await?.iter().all(is_plain)
+        && git.program("find", &nested_repository).await?.is_empty())
 }
 
 fn branch(run: &RunId) -> String {

@@ -25,10 +25,10 @@ use nix::sys::time::TimeSpec;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::{Pid, getpid};
 
-use super::grants;
+use super::path_rules;
 use super::sys::{self, Answer};
-use crate::linux::files;
-use crate::linux::processes::{Process, Table};
+use crate::os::linux::files;
+use crate::os::linux::processes::{Process, Table};
 
 const LINGER_MILLISECONDS: u8 = 5;
 
@@ -60,7 +60,7 @@ pub const LIMITS: &[c_long] = &[
 /// The first argument says whether the second is a process, a group or a user.
 pub const PRIORITIES: &[c_long] = &[libc::SYS_setpriority, libc::SYS_ioprio_set];
 
-pub struct Broker<'a> {
+pub struct SyscallHandler<'a> {
     listener: OwnedFd,
     /// The `/proc` in which callers have the pids that the kernel gives here.
     proc: File,
@@ -68,18 +68,18 @@ pub struct Broker<'a> {
     sockets: &'a [PathBuf],
 }
 
-impl AsFd for Broker<'_> {
+impl AsFd for SyscallHandler<'_> {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.listener.as_fd()
     }
 }
 
-impl<'a> Broker<'a> {
+impl<'a> SyscallHandler<'a> {
     pub fn new(listener: OwnedFd, proc: File, confinement: &'a Confinement) -> Self {
         Self {
             listener,
             proc,
-            writable: grants::writable(confinement),
+            writable: path_rules::writable(confinement),
             sockets: &confinement.sockets,
         }
     }

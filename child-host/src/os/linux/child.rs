@@ -4,9 +4,9 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 
-use brood_protocol::keeper::RunOrders;
-use brood_protocol::link::{FromChild, ToChild, read_frame, write_frame};
-use brood_protocol::snapshot::Confinement;
+use brood_protocol::keeper::{RunOrders, SandboxSpec};
+use brood_protocol::link::{self, FromChild, ToChild, read_frame, write_frame};
+use brood_protocol::snapshot::{Confinement, Snapshot};
 use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::{Pid, getppid};
@@ -36,15 +36,14 @@ fn serve(keeper: Pid, orders: &RunOrders, link: &UnixStream, shell: Shell) -> io
         return Err(io::Error::other("its keeper is gone"));
     }
     SigSet::empty().thread_set_mask()?;
-    if !orders.confinement.unsandboxed {
-        confine(&orders.confinement, Landlock::available(orders.max_landlock_abi))?;
+    let SandboxSpec { confinement, max_landlock_abi, .. } = &orders.sandbox;
+    if !confinement.unsandboxed {
+        confine(confinement, Landlock::available(*max_landlock_abi))?;
     }
 
-    let ToChild::Snapshot(mut snapshot) = read_frame(link).map_err(io::Error::other)? else {
-        return Err(io::Error::other("the link's first frame is not a snapshot"));
-    };
+    let mut snapshot = greet(link)?;
     if snapshot.builtin_tools.iter().any(|tool| tool == "write") {
-        files::advance_clock(&orders.confinement.scratch).ok();
+        files::advance_clock(&confinement.scratch).ok();
     }
     let toolbox = Toolbox::new(&snapshot, &orders.files, shell);
     let extensions = std::mem::take(&mut snapshot.extensions);
@@ -64,6 +63,22 @@ fn serve(keeper: Pid, orders: &RunOrders, link: &UnixStream, shell: Shell) -> io
     worked
 }
 
+/// A frame of another version may decode as nonsense, so the versions are compared first.
+fn greet(link: &UnixStream) -> io::Result<Box<Snapshot>> {
+    let ToChild::Hello { version } = read_frame(link).map_err(io::Error::other)? else {
+        return Err(io::Error::other("the link's first frame is not a greeting"));
+    };
+    if version != link::VERSION {
+        let mismatch = FromChild::OtherVersion { version: link::VERSION };
+        write_frame(link, &mismatch).map_err(io::Error::other)?;
+        return Err(io::Error::other("its supervisor is another version"));
+    }
+    match read_frame(link).map_err(io::Error::other)? {
+        ToChild::Snapshot(snapshot) => Ok(snapshot),
+        _ => Err(io::Error::other("the link's second frame is not a snapshot")),
+    }
+}
+
 /// Has the kernel hold this process to what its file tools check for themselves.
 fn confine(confinement: &Confinement, landlock: Landlock) -> io::Result<()> {
     let Confinement { read_only, workspace, scratch, attachments, read, write, .. } = confinement;
@@ -77,4 +92,20 @@ fn confine(confinement: &Confinement, landlock: Landlock) -> io::Result<()> {
     }
     rules.enforce()?;
     sys::drop_privileges()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_supervisor_of_another_version_is_told_which_this_is()
+    -> Result<(), Box<dyn std::error::Error>> {
+        let (supervisor, child) = UnixStream::pair()?;
+        write_frame(&supervisor, &ToChild::Hello { version: link::VERSION + 1 })?;
+        assert!(greet(&child).is_err());
+        let answer: FromChild = read_frame(&supervisor)?;
+        assert_eq!(answer, FromChild::OtherVersion { version: link::VERSION });
+        Ok(())
+    }
 }

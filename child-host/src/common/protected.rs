@@ -8,9 +8,9 @@ use std::time::{Duration, SystemTime};
 
 use brood_protocol::snapshot::Confinement;
 
-use crate::git::Config;
-use crate::linux::files::{self, Stamp};
-use crate::read_settings;
+use crate::common::git::Config;
+use crate::common::read_settings;
+use crate::os::files::{self, Stamp};
 
 pub const IN_PROJECT: &[&str] = &[
     ".agents",

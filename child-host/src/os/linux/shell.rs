@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use brood_protocol::keeper::Exit;
+use brood_protocol::keeper::{CommandOrders, Exit};
 use brood_protocol::link::Codec;
 use futures_util::{SinkExt, StreamExt};
 use nix::fcntl::{FcntlArg, fcntl};
@@ -24,6 +24,14 @@ const CHUNK_BYTES: usize = 64 << 10;
 
 /// The most that one command may print, with what it leaves in the background.
 pub const MAX_OUTPUT_BYTES: usize = 256 << 20;
+
+/// What a sandbox is asked to start.
+#[derive(Serialize, Deserialize)]
+pub enum Launch {
+    /// A line for bash, in the run's working directory.
+    Shell(String),
+    Program(CommandOrders),
+}
 
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Outcome {
@@ -52,13 +60,16 @@ impl Shell {
         mut take: impl FnMut(&[u8]),
     ) -> io::Result<Outcome> {
         let ((socket, theirs), (output, sink)) = (UnixStream::pair()?, io::pipe()?);
-        sys::send_descriptors(self.keeper.as_fd(), &[theirs.into(), sink.into()])?;
+        sys::send_descriptors(
+            self.keeper.as_fd(),
+            &[theirs.into(), sink.try_clone()?.into(), sink.into()],
+        )?;
         socket.set_nonblocking(true)?;
         let socket = tokio::net::UnixStream::from_std(socket)?;
         let mut socket = Framed::with_capacity(socket, Codec::<Outcome>::default(), 64);
         let mut output = pipe::Receiver::from_owned_fd(output.into())?;
         // If this fails, the answer says why.
-        socket.send(command).await.ok();
+        socket.send(Launch::Shell(command.into())).await.ok();
 
         let mut chunk = Vec::with_capacity(CHUNK_BYTES);
         let mut printed = 0;

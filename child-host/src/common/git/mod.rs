@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 pub use config::Config;
 
-use crate::read_settings;
+use crate::common::read_settings;
 
 /// What `.git` is in one directory.
 #[derive(Debug, PartialEq, Eq)]

@@ -8,8 +8,8 @@ use brood_protocol::snapshot::{Confinement, Network};
 use nix::errno::Errno;
 use nix::libc::{self, c_long, seccomp_data, sock_filter};
 
-use super::{Isolation, broker, sys};
-use crate::linux::landlock::Landlock;
+use super::{Isolation, sys, syscalls};
+use crate::os::linux::landlock::Landlock;
 
 #[cfg(target_arch = "x86_64")]
 const ARCHITECTURE: u32 = 0xc000_003e;
@@ -62,11 +62,11 @@ pub struct Filter<'a> {
 }
 
 impl Filter<'_> {
-    /// Gives the descriptor on which calls are put to the broker, if any are.
+    /// Gives the descriptor on which calls are put to the handler, if any are.
     pub fn install(&self) -> io::Result<Option<OwnedFd>> {
-        if self.isolation == Isolation::Broker || self.brokers_sockets() {
+        if self.isolation == Isolation::Handler || self.handles_sockets() {
             match sys::install_filter(&self.program(true), true) {
-                // A process can have one broker, and some containers have given it theirs.
+                // A process can have one handler, and some containers have given it theirs.
                 Err(Errno::EBUSY) => {}
                 installed => return Ok(installed?),
             }
@@ -74,28 +74,28 @@ impl Filter<'_> {
         Ok(sys::install_filter(&self.program(false), false)?)
     }
 
-    fn brokers_sockets(&self) -> bool {
+    fn handles_sockets(&self) -> bool {
         !self.landlock.covers_unix_sockets() && !self.confinement.sockets.is_empty()
     }
 
-    fn program(&self, brokered: bool) -> Vec<sock_filter> {
-        let ask = |otherwise| if brokered { libc::SECCOMP_RET_USER_NOTIF } else { otherwise };
+    fn program(&self, has_handler: bool) -> Vec<sock_filter> {
+        let ask = |otherwise| if has_handler { libc::SECCOMP_RET_USER_NOTIF } else { otherwise };
         let mut program = Program::new();
         program.calls(ABSENT, fail(Errno::ENOSYS));
-        self.sockets(&mut program, ask(fail(Errno::EACCES)), brokered);
-        if self.isolation == Isolation::Broker {
+        self.sockets(&mut program, ask(fail(Errno::EACCES)), has_handler);
+        if self.isolation == Isolation::Handler {
             let refuse = fail(Errno::EPERM);
             program.calls(ABSENT_WITHOUT_NAMESPACES, fail(Errno::ENOSYS));
             program.calls(ATTRIBUTES, fail(Errno::EOPNOTSUPP));
-            program.calls(broker::METADATA, ask(refuse));
+            program.calls(syscalls::METADATA, ask(refuse));
             let ioctls: Vec<_> = IOCTLS.iter().map(|it| (it.cast_signed(), refuse)).collect();
             program.by_argument(libc::SYS_ioctl, 1, &ioctls, ALLOW);
-            for &call in broker::LIMITS {
+            for &call in syscalls::LIMITS {
                 program.by_argument(call, 0, &[(0, ALLOW)], ask(refuse));
             }
-            program.calls(broker::PRIORITIES, ask(refuse));
+            program.calls(syscalls::PRIORITIES, ask(refuse));
             if !self.landlock.covers_signals() {
-                program.calls(broker::SIGNALS, ask(ALLOW));
+                program.calls(syscalls::SIGNALS, ask(ALLOW));
                 program.calls(&[libc::SYS_pidfd_send_signal], fail(Errno::ENOSYS));
                 let owners = [(libc::F_SETOWN, refuse), (F_SETOWN_EX, refuse)];
                 program.by_argument(libc::SYS_fcntl, 1, &owners, ALLOW);
@@ -104,11 +104,11 @@ impl Filter<'_> {
         program.finish()
     }
 
-    fn sockets(&self, program: &mut Program, ask: u32, brokered: bool) {
+    fn sockets(&self, program: &mut Program, ask: u32, has_handler: bool) {
         let has_ip =
             self.confinement.network == Network::On || self.isolation == Isolation::Namespaces;
         let ip = if has_ip { ALLOW } else { fail(Errno::ENETUNREACH) };
-        let unix = match (self.landlock.covers_unix_sockets(), self.brokers_sockets()) {
+        let unix = match (self.landlock.covers_unix_sockets(), self.handles_sockets()) {
             (true, _) => ALLOW,
             (false, true) => ask,
             (false, false) => fail(Errno::EACCES),
@@ -132,7 +132,7 @@ impl Filter<'_> {
                 .map(|it| [libc::SOCK_STREAM, libc::SOCK_SEQPACKET].map(|kind| (kind | it, ALLOW)));
             program.by_argument(libc::SYS_socketpair, 1, kinds.as_flattened(), fail(Errno::EACCES));
         }
-        if brokered && self.brokers_sockets() {
+        if has_handler && self.handles_sockets() {
             program.calls(&[libc::SYS_connect], ask);
         }
     }

@@ -7,8 +7,9 @@ use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::process::Command;
+use std::process::{Command, Stdio};
 
+use brood_protocol::keeper::CommandOrders;
 use brood_protocol::keeper::Exit;
 use nix::errno::Errno;
 use nix::libc;
@@ -124,7 +125,7 @@ pub fn reap_one() -> nix::Result<Option<(Pid, Exit)>> {
 }
 
 /// Makes the command start with no signal blocked, and be killed if its parent is.
-pub fn die_with_parent(command: &mut Command) -> &mut Command {
+fn die_with_parent(command: &mut Command) -> &mut Command {
     let prepare = || {
         SigSet::empty().thread_set_mask()?;
         Ok(prctl::set_pdeathsig(Signal::SIGKILL)?)
@@ -188,4 +189,20 @@ mod tests {
         let forked = std::thread::spawn(|| super::fork(Vec::new(), |_| 0)).join().unwrap();
         assert!(forked.unwrap_err().to_string().contains("several threads"));
     }
+}
+
+/// Starts a program in a process group of its own. It is killed if this process ends.
+pub fn spawn(orders: CommandOrders, [stdin, stdout, stderr]: [Stdio; 3]) -> io::Result<Pid> {
+    // The `Command` is a temporary, so that only the program keeps its pipes open.
+    let program = die_with_parent(&mut Command::new(orders.program))
+        .args(orders.args)
+        .current_dir(orders.cwd)
+        .envs(orders.environment.0)
+        .stdin(stdin)
+        .stdout(stdout)
+        .stderr(stderr)
+        .process_group(0)
+        .spawn()?
+        .id();
+    Ok(Pid::from_raw(program.cast_signed()))
 }

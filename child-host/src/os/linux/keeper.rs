@@ -10,11 +10,10 @@ use std::io;
 use std::net::Shutdown;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
-use std::process::{self, Command};
+use std::process::{self, Stdio};
 use std::time::Duration;
 
-use brood_protocol::keeper::{CommandOrders, Exit, Orders, Report, RunOrders};
+use brood_protocol::keeper::{CommandOrders, Exit, Orders, Report, RunOrders, SandboxSpec};
 use brood_protocol::link::{read_frame, write_frame};
 use nix::errno::Errno;
 use nix::sys::prctl;
@@ -25,6 +24,7 @@ use nix::unistd::{Pid, getpid, setsid};
 use super::reaper::Reaper;
 use super::sandbox::{self, Measured, Sandbox};
 use super::scratch::Scratch;
+use super::shell::{Launch, Outcome};
 use super::{child, sys};
 
 /// A sandbox with nothing in it ends by itself, which saves reading the process table.
@@ -37,11 +37,14 @@ pub fn keep(mut descriptors: Vec<OwnedFd>) -> i32 {
     let kept = Keeper::new(&control).and_then(|keeper| {
         match read_frame(&control).map_err(io::Error::other)? {
             Orders::Run(orders) => keeper.keep_run(&orders, descriptors),
-            Orders::Probe(orders) => {
-                report(&control, Report::Probed(sandbox::probe(&orders)?));
+            Orders::Probe(spec) => {
+                report(&control, Report::Probed(sandbox::probe(&spec)?));
                 Ok(())
             }
-            Orders::Command(orders) => keeper.keep_command(orders, descriptors),
+            Orders::Command { command, sandbox: None } => keeper.keep_command(command, descriptors),
+            Orders::Command { command, sandbox: Some(spec) } => {
+                keeper.keep_confined(command, &spec, descriptors)
+            }
         }
     });
     if let Err(error) = &kept {
@@ -69,22 +72,35 @@ impl<'a> Keeper<'a> {
     }
 
     fn keep_run(&self, orders: &RunOrders, mut descriptors: Vec<OwnedFd>) -> io::Result<()> {
-        let _scratch = Scratch::create(&orders.confinement.scratch)?;
-        let ((commands, to_shell), (alarms, alarm)) = (sys::packet_pair()?, UnixStream::pair()?);
-        descriptors.push(to_shell);
-        let mut sandbox = Sandbox::new(orders, alarm.into());
-        let kept = match sandbox.check() {
-            Ok(()) => self.host(orders, descriptors).map(|host| {
-                if let Some(exit) = self.watch_run(host, &commands, &alarms, &mut sandbox) {
-                    report(self.control, Report::Exited(exit));
-                } else {
-                    kill(host, Signal::SIGKILL).ok();
-                    waitpid(host, None).ok();
-                }
-            }),
+        self.with_sandbox(&orders.sandbox, orders.has_shell, |sandbox, alarms| {
+            let (commands, to_shell) = sys::packet_pair()?;
+            descriptors.push(to_shell);
+            let host = self.host(orders, std::mem::take(&mut descriptors))?;
+            if let Some(exit) = self.watch_run(host, &commands, alarms, sandbox) {
+                report(self.control, Report::Exited(exit));
+            } else {
+                kill(host, Signal::SIGKILL).ok();
+                waitpid(host, None).ok();
+            }
+            Ok(())
+        })
+    }
+
+    /// Does `work` with a sandbox and the socket for its alarms, and then cleans up after both.
+    fn with_sandbox(
+        &self,
+        spec: &SandboxSpec,
+        is_needed: bool,
+        work: impl FnOnce(&mut Sandbox, &UnixStream) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let _scratch = Scratch::create(&spec.confinement.scratch)?;
+        let (alarms, alarm) = UnixStream::pair()?;
+        let mut sandbox = Sandbox::new(spec, alarm.into());
+        let worked = match if is_needed { sandbox.check() } else { Ok(()) } {
+            Ok(()) => work(&mut sandbox, &alarms),
             Err(reason) => {
                 report(self.control, Report::Unconfinable(reason.to_string()));
-                // The link stays open until the supervisor has heard why.
+                // The payload's descriptors stay open until the supervisor has heard why.
                 while self.reaper.wait([self.control.as_fd()], None) == Some([false]) {}
                 Ok(())
             }
@@ -92,7 +108,7 @@ impl<'a> Keeper<'a> {
         let before = sandbox.close();
         self.reaper.wait_for_children(IDLE_SANDBOX_EXIT);
         self.reaper.stop_all();
-        let changes = before.map(|before| before.changes(&orders.confinement));
+        let changes = before.map(|before| before.changes(&spec.confinement));
         if let Some(changes) = changes.filter(|changes| !changes.is_empty()) {
             let sent = write_frame(self.control, &Report::ProtectedChanges(changes));
             // A keeper that never says `Clean` has the supervisor look for changes itself.
@@ -100,7 +116,7 @@ impl<'a> Keeper<'a> {
                 self.control.shutdown(Shutdown::Write).ok();
             }
         }
-        kept
+        worked
     }
 
     fn host(&self, orders: &RunOrders, descriptors: Vec<OwnedFd>) -> io::Result<Pid> {
@@ -152,24 +168,60 @@ impl<'a> Keeper<'a> {
     }
 
     fn keep_command(&self, orders: CommandOrders, stdio: Vec<OwnedFd>) -> io::Result<()> {
-        let [stdin, stdout, stderr] = stdio.try_into().map_err(|_| Errno::EBADF)?;
-        // The `Command` is a temporary, so that only the payload keeps its pipes open.
-        let payload = sys::die_with_parent(&mut Command::new(orders.program))
-            .args(orders.args)
-            .current_dir(orders.cwd)
-            .envs(orders.environment.0)
-            .stdin(stdin)
-            .stdout(stdout)
-            .stderr(stderr)
-            .process_group(0)
-            .spawn()?
-            .id();
-        report(self.control, Report::Started { pid: payload });
-        let payload = Pid::from_raw(payload.cast_signed());
+        let stdio: [OwnedFd; 3] = stdio.try_into().map_err(|_| Errno::EBADF)?;
+        let payload = sys::spawn(orders, stdio.map(Stdio::from))?;
+        report(self.control, Report::Started { pid: payload.as_raw().cast_unsigned() });
         if let Some(exit) = self.reaper.watch(payload, self.control.as_fd()) {
             report(self.control, Report::Exited(exit));
         }
         self.reaper.stop_all();
         Ok(())
+    }
+
+    fn keep_confined(
+        &self,
+        orders: CommandOrders,
+        spec: &SandboxSpec,
+        stdio: Vec<OwnedFd>,
+    ) -> io::Result<()> {
+        let [stdin, stdout, stderr] = stdio.try_into().map_err(|_| Errno::EBADF)?;
+        self.with_sandbox(spec, true, |sandbox, alarms| {
+            let (socket, theirs) = UnixStream::pair()?;
+            sandbox.start(vec![theirs.into(), stdout, stderr, stdin]);
+            // If this fails, the answer says why.
+            write_frame(&socket, &Launch::Program(orders)).ok();
+            report(self.control, Report::Started { pid: process::id() });
+            if let Some(last) = self.watch_confined(&socket, alarms) {
+                report(self.control, last);
+            }
+            Ok(())
+        })
+    }
+
+    /// Gives the report of how a confined program ended, or `None` when it is time to stop.
+    fn watch_confined(&self, socket: &UnixStream, alarms: &UnixStream) -> Option<Report> {
+        loop {
+            let sources = [self.control.as_fd(), socket.as_fd(), alarms.as_fd()];
+            let [stop, ended, alarmed] = self.reaper.wait(sources, None)?;
+            if stop {
+                return None;
+            }
+            if ended {
+                return Some(match read_frame(socket) {
+                    Ok(Outcome::Exited(exit)) => Report::Exited(exit),
+                    Ok(Outcome::Failed(reason)) => Report::Failed(reason),
+                    _ => Report::Failed("its sandbox was killed".into()),
+                });
+            }
+            if alarmed {
+                match read_frame(alarms).ok()? {
+                    Measured::Memory(bytes) => report(self.control, Report::Memory(bytes)),
+                    Measured::Excess(excess) => {
+                        alarms.shutdown(Shutdown::Write).ok();
+                        return Some(Report::Exceeded(excess));
+                    }
+                }
+            }
+        }
     }
 }

@@ -3,18 +3,18 @@
 use std::io;
 use std::os::unix::net::UnixStream;
 
-use brood_protocol::keeper::{RunOrders, Support};
+use brood_protocol::keeper::{SandboxSpec, Support};
 use nix::sys::wait::wait;
 
 use super::{Isolation, Made, Sandbox};
-use crate::linux::landlock::Landlock;
-use crate::linux::scratch::Scratch;
+use crate::os::linux::landlock::Landlock;
+use crate::os::linux::scratch::Scratch;
 
-/// Fails as a run with these orders would. A keeper does this, and has no other children.
-pub fn probe(orders: &RunOrders) -> io::Result<Support> {
-    let _scratch = Scratch::create(&orders.confinement.scratch)?;
+/// Fails as a run in such a sandbox would. A keeper does this, and has no other children.
+pub fn probe(spec: &SandboxSpec) -> io::Result<Support> {
+    let _scratch = Scratch::create(&spec.confinement.scratch)?;
     let (_alarms, alarm) = UnixStream::pair()?;
-    let support = examine(Sandbox::new(orders, alarm.into()));
+    let support = examine(Sandbox::new(spec, alarm.into()));
     while wait().is_ok() {}
     support
 }
@@ -25,12 +25,15 @@ fn examine(mut sandbox: Sandbox) -> io::Result<Support> {
         Made::Ready { .. } => Ok(()),
         Made::NoNamespaces(why) | Made::Failed(why) => Err(why),
     };
-    let landlock = Landlock::available(sandbox.orders.max_landlock_abi);
+    let landlock = Landlock::available(sandbox.spec.max_landlock_abi);
     Ok(Support {
         landlock_abi: landlock.0,
         namespaces,
         signals: landlock.covers_signals(),
         unix_sockets: landlock.covers_unix_sockets(),
-        broker: matches!(sandbox.attempt(Isolation::Broker)?.0, Made::Ready { brokered: true }),
+        has_handler: matches!(
+            sandbox.attempt(Isolation::Handler)?.0,
+            Made::Ready { has_handler: true }
+        ),
     })
 }

@@ -7,15 +7,16 @@ use super::Failure;
 
 pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Failure> {
     let text = if text.trim().is_empty() { "{}" } else { text };
-    let mut fields: Map<String, Value> = serde_json::from_str(text)
-        .map_err(|error| Failure(format!("The arguments must be one JSON object: {error}.")))?;
+    let mut fields: Map<String, Value> = serde_json::from_str(text).map_err(|error| {
+        Failure::new(format!("The arguments must be one JSON object: {error}."))
+    })?;
     // Models write null for an argument that they mean to leave out.
     fields.retain(|_, value| !value.is_null());
     serde_path_to_error::deserialize(Value::Object(fields)).map_err(|error| {
         let reason = error.inner().to_string();
         let reason = reason.replace("expected usize", "expected a whole number, not negative");
         let reason = reason.replace("expected f64", "expected a number");
-        Failure(match error.path().iter().next() {
+        Failure::new(match error.path().iter().next() {
             Some(field) => format!("Bad argument `{field}`: {reason}."),
             None => format!("Bad arguments: {reason}."),
         })

@@ -1,24 +1,23 @@
 //! Starts commands, each below a watcher that can stop all that it started.
 //!
-//! A command arrives as two descriptors: a socket, which carries its text one way and its
-//! [`Outcome`] the other, and the pipe for its output. Closing the socket stops the command.
+//! A command arrives as descriptors: a socket, which carries a [`Launch`] one way and its
+//! [`Outcome`] the other, then its stdout, its stderr and perhaps its stdin. Closing the socket
+//! stops the command.
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
-use brood_protocol::keeper::Environment;
+use brood_protocol::keeper::{CommandOrders, Environment};
 use brood_protocol::link::{read_frame, write_frame};
 use nix::errno::Errno;
 use nix::sys::prctl;
-use nix::unistd::Pid;
 
-use crate::linux::reaper::{GRACE, Reaper};
-use crate::linux::shell::Outcome;
-use crate::linux::sys;
+use crate::os::linux::reaper::{GRACE, Reaper};
+use crate::os::linux::shell::{Launch, Outcome};
+use crate::os::linux::sys;
 
 /// What every command starts with.
 pub struct Setting<'a> {
@@ -51,36 +50,41 @@ pub fn refuse(command: Vec<OwnedFd>, error: &io::Error) {
 }
 
 /// A watcher's whole life. What a command leaves in the background passes to the process above.
-fn watch(command: Vec<OwnedFd>, setting: &Setting) -> i32 {
-    let Ok([socket, output]) = <[_; 2]>::try_from(command) else { return 1 };
+fn watch(mut descriptors: Vec<OwnedFd>, setting: &Setting) -> i32 {
+    let stdin = descriptors.drain(descriptors.len().min(3)..).next();
+    let Ok([socket, stdout, stderr]) = <[_; 3]>::try_from(descriptors) else { return 1 };
     let socket = UnixStream::from(socket);
-    let outcome = run(&socket, output, setting);
+    let stdio = [stdin.map_or_else(Stdio::null, Stdio::from), stdout.into(), stderr.into()];
+    let outcome = run(&socket, stdio, setting);
     let outcome = outcome.unwrap_or_else(|error| Outcome::Failed(error.to_string()));
     write_frame(&socket, &outcome).is_err().into()
 }
 
-fn run(socket: &UnixStream, output: OwnedFd, setting: &Setting) -> io::Result<Outcome> {
+fn run(socket: &UnixStream, stdio: [Stdio; 3], setting: &Setting) -> io::Result<Outcome> {
     let reaper = Reaper::new()?;
-    let text: String = read_frame(socket).map_err(io::Error::other)?;
-    let shell = ["/bin/bash", "/usr/bin/bash", "/run/current-system/sw/bin/bash"]
-        .into_iter()
-        .find(|shell| Path::new(shell).exists())
-        .unwrap_or("/bin/sh");
-    let shell = sys::die_with_parent(&mut Command::new(shell))
-        .args(["-c", "--", &text])
-        .current_dir(setting.cwd)
-        .envs(setting.environment.0.iter().cloned())
-        .stdin(Stdio::null())
-        .stdout(output.try_clone()?)
-        .stderr(output)
-        .process_group(0)
-        .spawn()?
-        .id();
-    Ok(match reaper.watch(Pid::from_raw(shell.cast_signed()), socket.as_fd()) {
+    let mut orders = match read_frame(socket).map_err(io::Error::other)? {
+        Launch::Program(orders) => orders,
+        Launch::Shell(line) => CommandOrders {
+            program: bash().into(),
+            args: vec!["-c".into(), "--".into(), line.into()],
+            cwd: setting.cwd.into(),
+            environment: Environment::default(),
+        },
+    };
+    orders.environment.0.splice(..0, setting.environment.0.iter().cloned());
+    let payload = sys::spawn(orders, stdio)?;
+    Ok(match reaper.watch(payload, socket.as_fd()) {
         Some(exit) => Outcome::Exited(exit),
         None => {
             reaper.stop_all();
             Outcome::Stopped
         }
     })
+}
+
+fn bash() -> &'static str {
+    ["/bin/bash", "/usr/bin/bash", "/run/current-system/sw/bin/bash"]
+        .into_iter()
+        .find(|shell| Path::new(shell).exists())
+        .unwrap_or("/bin/sh")
 }

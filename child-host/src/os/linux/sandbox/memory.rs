@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
-use brood_protocol::keeper::RunOrders;
+use brood_protocol::keeper::SandboxSpec;
 use nix::sys::statvfs::statvfs;
 use nix::unistd::{Pid, SysconfVar, sysconf};
 
 use super::namespaces;
-use crate::linux::processes::Process;
+use crate::os::linux::processes::Process;
 
 /// One look at some processes.
 pub struct Memory<'a> {
@@ -21,8 +21,8 @@ pub struct Memory<'a> {
 }
 
 impl<'a> Memory<'a> {
-    pub fn of(processes: &'a [Process], orders: &RunOrders, has_namespaces: bool) -> Self {
-        let stored = if has_namespaces { temporary_files(orders) + idle_segments() } else { 0 };
+    pub fn of(processes: &'a [Process], spec: &SandboxSpec, has_namespaces: bool) -> Self {
+        let stored = if has_namespaces { temporary_files(spec) + idle_segments() } else { 0 };
         let memfds = processes.iter().flat_map(|it| memfds(it.pid)).collect();
         Self { processes, memfds, stored }
     }
@@ -107,10 +107,10 @@ fn memfds(pid: Pid) -> impl Iterator<Item = (u64, u64)> {
     })
 }
 
-fn temporary_files(orders: &RunOrders) -> u64 {
+fn temporary_files(spec: &SandboxSpec) -> u64 {
     let mounts = namespaces::TEMPORARY.iter().filter_map(|path| statvfs(*path).ok());
     // A directory that the run was granted in place of one of these has another size.
-    let size = namespaces::temporary_bytes(orders);
+    let size = namespaces::temporary_bytes(spec);
     let own = mounts.filter(|it| it.blocks() == size.div_ceil(it.fragment_size()));
     own.map(|it| (it.blocks() - it.blocks_free()) * it.fragment_size()).sum()
 }

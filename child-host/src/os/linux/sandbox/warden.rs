@@ -7,7 +7,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 
-use brood_protocol::keeper::{Excess, RunOrders};
+use brood_protocol::keeper::{Excess, SandboxSpec};
 use brood_protocol::link::write_frame;
 use brood_protocol::snapshot::Network;
 use nix::sys::prctl;
@@ -15,20 +15,20 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::waitpid;
 use nix::unistd::setsid;
 
-use super::broker::Broker;
 use super::commands::{self, Setting};
 use super::filter::Filter;
-use super::grants::Grants;
+use super::path_rules::PathRules;
+use super::syscalls::SyscallHandler;
 use super::usage::{self, Usage};
 use super::{Isolation, Made, Measured, namespaces, packages};
-use crate::linux::landlock::Landlock;
-use crate::linux::reaper::Reaper;
-use crate::linux::sys::{
+use crate::os::linux::landlock::Landlock;
+use crate::os::linux::reaper::Reaper;
+use crate::os::linux::sys::{
     drop_privileges, fork, packet_pair, receive_descriptors, send_descriptors,
 };
 
 /// A warden's whole life. Its descriptors carry commands in, and `Made` and alarms out.
-pub fn guard(orders: &RunOrders, isolation: Isolation, descriptors: Vec<OwnedFd>) -> i32 {
+pub fn guard(spec: &SandboxSpec, isolation: Isolation, descriptors: Vec<OwnedFd>) -> i32 {
     let Ok([requests, made, alarm]) = <[_; 3]>::try_from(descriptors) else { return 1 };
     // The shell's own will be mounted over it.
     let Ok(proc) = File::open("/proc") else { return 1 };
@@ -43,13 +43,14 @@ pub fn guard(orders: &RunOrders, isolation: Isolation, descriptors: Vec<OwnedFd>
         prctl::set_name(c"brood-warden")?;
         prctl::set_pdeathsig(Signal::SIGKILL)?;
         let (reaper, (shell, warden)) = (Reaper::new()?, packet_pair()?);
-        let pid = fork(vec![requests, made, warden], |it| be_shell(orders, isolation, it))?;
+        let pid = fork(vec![requests, made, warden], |it| be_shell(spec, isolation, it))?;
         drop_privileges()?;
         let listener = receive_descriptors(shell.as_fd())?.and_then(|mut sent| sent.pop());
-        let broker = listener.map(|listener| Broker::new(listener, proc, &orders.confinement));
-        let mut usage = Usage::new(orders, isolation == Isolation::Namespaces);
+        let handler =
+            listener.map(|listener| SyscallHandler::new(listener, proc, &spec.confinement));
+        let mut usage = Usage::new(spec, isolation == Isolation::Namespaces);
         let mut alarm = File::from(alarm);
-        if let Some(excess) = watch(&reaper, &shell, broker.as_ref(), &mut usage, &alarm)? {
+        if let Some(excess) = watch(&reaper, &shell, handler.as_ref(), &mut usage, &alarm)? {
             write_frame(&alarm, &Measured::Excess(excess)).map_err(io::Error::other)?;
             // The keeper hangs up once the host can no longer take this for a command's own end.
             io::copy(&mut alarm, &mut io::sink())?;
@@ -69,12 +70,12 @@ pub fn guard(orders: &RunOrders, isolation: Isolation, descriptors: Vec<OwnedFd>
 fn watch(
     reaper: &Reaper,
     shell: &OwnedFd,
-    broker: Option<&Broker>,
+    handler: Option<&SyscallHandler>,
     usage: &mut Usage,
     keeper: &File,
 ) -> io::Result<Option<Excess>> {
     loop {
-        let sources = [shell.as_fd(), broker.map_or(shell.as_fd(), AsFd::as_fd)];
+        let sources = [shell.as_fd(), handler.map_or(shell.as_fd(), AsFd::as_fd)];
         // Commands that are told to stop still need answers, so SIGTERM changes nothing here.
         let [told, asked] = reaper.wait(sources, usage.next_look()).unwrap_or_default();
         if told {
@@ -82,8 +83,8 @@ fn watch(
                 Some(_) => usage.wake(),
                 None => return Ok(None),
             }
-        } else if asked && let Some(broker) = broker {
-            broker.answer();
+        } else if asked && let Some(handler) = handler {
+            handler.answer();
         }
         match usage.look() {
             Some(Measured::Excess(excess)) => return Ok(Some(excess)),
@@ -93,44 +94,43 @@ fn watch(
     }
 }
 
-fn be_shell(orders: &RunOrders, isolation: Isolation, descriptors: Vec<OwnedFd>) -> i32 {
+fn be_shell(spec: &SandboxSpec, isolation: Isolation, descriptors: Vec<OwnedFd>) -> i32 {
     let Ok([requests, made, warden]) = <[_; 3]>::try_from(descriptors) else { return 1 };
-    let network = orders.confinement.network == Network::On;
+    let network = spec.confinement.network == Network::On;
     let furnished = match isolation {
         Isolation::Namespaces => namespaces::furnish(network),
-        Isolation::Broker | Isolation::None => Ok(()),
+        Isolation::Handler | Isolation::None => Ok(()),
     };
-    let outcome = match furnished.map(|()| confine(orders, isolation, &warden)) {
+    let outcome = match furnished.map(|()| confine(spec, isolation, &warden)) {
         Err(error) => Made::NoNamespaces(error.to_string()),
         Ok(Err(error)) => Made::Failed(format!("cannot confine the shell: {error}")),
-        Ok(Ok(brokered)) => Made::Ready { brokered },
+        Ok(Ok(has_handler)) => Made::Ready { has_handler },
     };
     if write_frame(File::from(made), &outcome).is_err() || !matches!(outcome, Made::Ready { .. }) {
         return 1;
     }
-    let setting =
-        Setting { cwd: &orders.confinement.cwd, environment: packages::environment(orders) };
+    let setting = Setting { cwd: &spec.confinement.cwd, environment: packages::environment(spec) };
     commands::serve(&requests, &warden, &setting).is_err().into()
 }
 
-/// Confines this process, hands the warden its broker's descriptor, and says if there is one.
-fn confine(orders: &RunOrders, isolation: Isolation, warden: &OwnedFd) -> io::Result<bool> {
+/// Confines this process, hands the warden its handler's descriptor, and says if there is one.
+fn confine(spec: &SandboxSpec, isolation: Isolation, warden: &OwnedFd) -> io::Result<bool> {
     setsid()?;
     prctl::set_name(c"brood-shell")?;
     prctl::set_pdeathsig(Signal::SIGKILL)?;
-    usage::restrain(orders)?;
+    usage::restrain(spec)?;
     let mut listener = None;
     if isolation != Isolation::None {
-        let landlock = Landlock::available(orders.max_landlock_abi);
-        let (grants, mut rules) = (Grants::new(orders), landlock.rules()?);
+        let landlock = Landlock::available(spec.max_landlock_abi);
+        let (paths, mut rules) = (PathRules::new(spec), landlock.rules()?);
         if isolation == Isolation::Namespaces {
-            namespaces::mount(&grants, orders, &mut rules)?;
+            namespaces::mount(&paths, spec, &mut rules)?;
         } else {
-            grants.allow_around_secrets(&mut rules)?;
+            paths.allow_around_secrets(&mut rules)?;
         }
         rules.enforce()?;
         drop_privileges()?;
-        listener = Filter { confinement: &orders.confinement, isolation, landlock }.install()?;
+        listener = Filter { confinement: &spec.confinement, isolation, landlock }.install()?;
     }
     send_descriptors(warden.as_fd(), listener.as_slice())?;
     Ok(listener.is_some())

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use brood_protocol::keeper::RunOrders;
+use brood_protocol::keeper::SandboxSpec;
 use brood_protocol::snapshot::Confinement;
 
 use super::toolchains;
-use crate::linux::landlock::{Access, Rules};
-use crate::reach::nearest;
+use crate::common::reach::nearest;
+use crate::os::linux::landlock::{Access, Rules};
 
 const DEVICES: [&str; 6] =
     ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
@@ -17,22 +17,22 @@ const DEVICES: [&str; 6] =
 /// What a commit in a linked worktree writes in the main repository.
 const SHARED_BY_WORKTREES: [&str; 5] = ["objects", "refs", "logs", "reftable", "lfs"];
 
-pub struct Grants<'a> {
+pub struct PathRules<'a> {
     /// Real paths, each before those below it.
     pub paths: BTreeMap<PathBuf, Access>,
     /// The hidden paths that one of `paths` would otherwise expose.
     pub secrets: Vec<&'a PathBuf>,
 }
 
-impl<'a> Grants<'a> {
-    pub fn new(orders: &'a RunOrders) -> Self {
-        let confinement = &orders.confinement;
+impl<'a> PathRules<'a> {
+    pub fn new(spec: &'a SandboxSpec) -> Self {
+        let confinement = &spec.confinement;
         let Confinement { workspace, git, cache, attachments, read, write, hidden, .. } =
             confinement;
         if !confinement.read_only {
             fs::create_dir_all(cache).ok();
         }
-        let mut tools = toolchains::paths(orders);
+        let mut tools = toolchains::paths(spec);
         tools.retain(|path| nearest(hidden, path).is_none());
         let given = [workspace, cache].into_iter().chain(git.iter().map(|git| &git.common));
         let given = given.chain(attachments).chain(read).chain(write).cloned();

@@ -5,24 +5,24 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use brood_protocol::keeper::RunOrders;
+use brood_protocol::keeper::SandboxSpec;
 use nix::mount::{self, MsFlags};
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::statvfs::{FsFlags, statvfs};
 use nix::unistd::{getegid, geteuid};
 
-use super::grants::Grants;
+use super::path_rules::PathRules;
 use super::{sys, usage};
-use crate::linux::files;
-use crate::linux::landlock::{Access, Rules};
-use crate::protected;
+use crate::common::protected;
+use crate::os::linux::files;
+use crate::os::linux::landlock::{Access, Rules};
 
 /// Each shell has its own, in memory.
 pub const TEMPORARY: [&str; 2] = ["/tmp", "/dev/shm"];
 
 /// Enough for a run that fills one to be over its limit.
-pub fn temporary_bytes(orders: &RunOrders) -> u64 {
-    usage::max_memory(orders).min(1 << 50) + (1 << 20)
+pub fn temporary_bytes(spec: &SandboxSpec) -> u64 {
+    usage::max_memory(spec).min(1 << 50) + (1 << 20)
 }
 
 /// Moves this process to new namespaces, where its next child is process 1.
@@ -62,9 +62,9 @@ enum Layer {
     Mask,
 }
 
-/// Makes everything read-only but the writable grants, and adds the rules for what is then seen.
-pub fn mount(grants: &Grants, orders: &RunOrders, rules: &mut Rules) -> io::Result<()> {
-    let layers = plan(grants, orders);
+/// Makes everything read-only but the writable paths, and adds the rules for what is then seen.
+pub fn mount(paths: &PathRules, spec: &SandboxSpec, rules: &mut Rules) -> io::Result<()> {
+    let layers = plan(paths, spec);
     // Trees are copied first, while they are writable and nothing covers them.
     let mut mounts = Vec::new();
     for (path, layer) in &layers {
@@ -79,7 +79,7 @@ pub fn mount(grants: &Grants, orders: &RunOrders, rules: &mut Rules) -> io::Resu
         mounts.push((path, layer, source.as_ref().map(sys::copy_tree).transpose()?));
     }
     sys::seal(&files::locate("/".as_ref())?, true)?;
-    let size = format!("size={}", temporary_bytes(orders));
+    let size = format!("size={}", temporary_bytes(spec));
     for (path, layer, tree) in &mounts {
         let mounted = match (layer, tree) {
             (_, Some(tree)) => attach(tree, path, matches!(layer, Layer::Tree { writable: true })),
@@ -99,14 +99,14 @@ pub fn mount(grants: &Grants, orders: &RunOrders, rules: &mut Rules) -> io::Resu
         rules.grant("/dev/pts".as_ref(), Access::Write)?;
         rules.grant("/dev/ptmx".as_ref(), Access::Write)?;
     }
-    grants.allow(rules)
+    paths.allow(rules)
 }
 
-fn plan(grants: &Grants, orders: &RunOrders) -> BTreeMap<PathBuf, Layer> {
+fn plan(paths: &PathRules, spec: &SandboxSpec) -> BTreeMap<PathBuf, Layer> {
     let temporary = TEMPORARY.iter().filter_map(|path| fs::canonicalize(path).ok());
     let mut layers: BTreeMap<_, _> = temporary.map(|path| (path, Layer::Temporary)).collect();
-    layers.extend(grants.secrets.iter().map(|&path| (path.clone(), Layer::Mask)));
-    for (path, access) in &grants.paths {
+    layers.extend(paths.secrets.iter().map(|&path| (path.clone(), Layer::Mask)));
+    for (path, access) in &paths.paths {
         let writable = *access == Access::Write;
         let above = path.ancestors().find_map(|above| layers.get(above));
         if writable || matches!(above, Some(Layer::Temporary | Layer::Mask)) {
@@ -114,7 +114,7 @@ fn plan(grants: &Grants, orders: &RunOrders) -> BTreeMap<PathBuf, Layer> {
         }
     }
     // A secret that a temporary directory covers has no place left for a mask, and needs none.
-    for &secret in &grants.secrets {
+    for &secret in &paths.secrets {
         let above = secret.ancestors().skip(1).find_map(|above| layers.get(above));
         if matches!(above, Some(Layer::Temporary)) {
             layers.remove(secret);
@@ -126,8 +126,8 @@ fn plan(grants: &Grants, orders: &RunOrders) -> BTreeMap<PathBuf, Layer> {
             Some(Layer::Tree { writable: true })
         )
     };
-    if !orders.confinement.read_only {
-        let existing = protected::paths(&orders.confinement).into_iter().filter(|it| it.exists());
+    if !spec.confinement.read_only {
+        let existing = protected::paths(&spec.confinement).into_iter().filter(|it| it.exists());
         for path in existing.filter_map(|path| path.canonicalize().ok()) {
             if is_writable(&layers, &path) {
                 layers.insert(path, Layer::Tree { writable: false });

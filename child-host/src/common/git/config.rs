@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::read_settings;
+use crate::common::read_settings;
 
 /// The most files that are read for one, with all that it includes.
 const MAX_FILES: usize = 32;

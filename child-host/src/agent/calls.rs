@@ -1,4 +1,4 @@
-//! The one way that a call goes, whoever makes it: hooks, the supervisor's leave, the tool, hooks.
+//! The one way that a call goes, whoever makes it: hooks, the supervisor's verdict, the tool, hooks.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -8,9 +8,10 @@ use brood_protocol::{Content, ToolCall, ToolOutput};
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 
+use crate::agent::link::Link;
+use crate::common::images::MAX_MESSAGE_IMAGE_BYTES;
 use crate::js::{Extensions, script};
-use crate::link::Link;
-use crate::tools::{MAX_MESSAGE_IMAGE_BYTES, Toolbox};
+use crate::tools::{Done, Toolbox};
 
 /// How deep extensions may call into each other.
 const MAX_DEPTH: usize = 8;
@@ -120,7 +121,13 @@ impl Calls<'_> {
             Verdict::Proceed if tool == CODE => {
                 Box::pin(script::run(self, &inner, &arguments)).await
             }
-            Verdict::Proceed => self.tools.run(tool, &arguments).await,
+            Verdict::Proceed => {
+                let Done { output, refusals } = self.tools.run(tool, &arguments).await;
+                for refusal in refusals {
+                    self.link.send(FromChild::Refused(refusal));
+                }
+                output
+            }
             Verdict::ProceedIn(extension) => {
                 Box::pin(self.extensions.run_tool(self, &inner, &extension, tool, &arguments)).await
             }

@@ -1,5 +1,8 @@
 //! The agent loop: ask for a turn, carry out its calls, and ask again.
 
+pub mod calls;
+pub mod link;
+
 use std::cell::Cell;
 
 use brood_protocol::ToolCall;
@@ -8,9 +11,9 @@ use brood_protocol::snapshot::Extension;
 use futures_util::future::join_all;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use crate::calls::Calls;
+use self::calls::Calls;
+use self::link::Link;
 use crate::js::Extensions;
-use crate::link::Link;
 use crate::tools::Toolbox;
 
 pub async fn work(

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::env;
 use std::path::{Path, PathBuf};
 
-use brood_protocol::keeper::RunOrders;
+use brood_protocol::keeper::SandboxSpec;
 
-use crate::read_settings;
+use crate::common::read_settings;
 
 #[rustfmt::skip]
 const SYSTEM: &[&str] = &[
@@ -44,8 +44,8 @@ pub const TOOLCHAIN_VARIABLES: &[&str] = &[
 const MAX_INCLUDE_DEPTH: usize = 10;
 
 /// The real paths that exist, with none inside another.
-pub fn paths(orders: &RunOrders) -> Vec<PathBuf> {
-    let variable = |name: &str| orders.environment.get(name).map(Path::new);
+pub fn paths(spec: &SandboxSpec) -> Vec<PathBuf> {
+    let variable = |name: &str| spec.environment.get(name).map(Path::new);
     let below = |base: Option<&Path>, names: &[&str]| -> Vec<PathBuf> {
         base.into_iter().flat_map(|base| names.iter().map(|name| base.join(name))).collect()
     };
@@ -74,7 +74,7 @@ pub fn paths(orders: &RunOrders) -> Vec<PathBuf> {
 
     // A run could have pointed a path in its workspace anywhere.
     paths.retain(|it| {
-        it.is_absolute() && !it.starts_with(&orders.confinement.workspace) && it.exists()
+        it.is_absolute() && !it.starts_with(&spec.confinement.workspace) && it.exists()
     });
     let real: BTreeSet<_> = paths.iter().filter_map(|path| path.canonicalize().ok()).collect();
     let home = home.and_then(|home| home.canonicalize().ok());

@@ -1,17 +1,18 @@
-//! The shell sandbox, which a keeper makes for a run's first command, and again if it has died.
+//! The sandbox, which a keeper makes for a confined program or for a run's first command, and again
+//! if it has died.
 //!
 //! Landlock and seccomp confine it everywhere. What Landlock cannot see (modes, times, other
-//! processes) is out of reach in namespaces of its own, and is otherwise put to a [`broker`].
+//! processes) is out of reach in namespaces of its own, and is otherwise put to a [`syscalls::SyscallHandler`].
 
-mod broker;
 mod commands;
 mod filter;
-mod grants;
 mod memory;
 mod namespaces;
 mod packages;
+mod path_rules;
 mod probe;
 mod sys;
+mod syscalls;
 mod toolchains;
 mod usage;
 mod warden;
@@ -20,7 +21,7 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 
-use brood_protocol::keeper::{Excess, RunOrders};
+use brood_protocol::keeper::{Excess, SandboxSpec};
 use brood_protocol::link::read_frame;
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
@@ -28,7 +29,7 @@ use serde::{Deserialize, Serialize};
 use super::landlock::Landlock;
 use super::processes::Process;
 use super::sys::{fork, packet_pair, send_descriptors};
-use crate::protected::Fingerprints;
+use crate::common::protected::Fingerprints;
 pub(super) use probe::probe;
 pub use toolchains::TOOLCHAIN_VARIABLES;
 
@@ -36,7 +37,7 @@ pub use toolchains::TOOLCHAIN_VARIABLES;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Isolation {
     Namespaces,
-    Broker,
+    Handler,
     /// The user turned the sandbox off, and Landlock with it.
     None,
 }
@@ -44,7 +45,7 @@ enum Isolation {
 /// What the keeper is told when a sandbox has been made, or could not be.
 #[derive(Serialize, Deserialize)]
 enum Made {
-    Ready { brokered: bool },
+    Ready { has_handler: bool },
     NoNamespaces(String),
     Failed(String),
 }
@@ -59,7 +60,7 @@ pub(super) enum Measured {
 
 /// The keeper's handle.
 pub(super) struct Sandbox<'a> {
-    orders: &'a RunOrders,
+    spec: &'a SandboxSpec,
     /// Takes what is [`Measured`] to the keeper.
     alarm: OwnedFd,
     requests: Option<OwnedFd>,
@@ -68,14 +69,13 @@ pub(super) struct Sandbox<'a> {
 }
 
 impl<'a> Sandbox<'a> {
-    pub fn new(orders: &'a RunOrders, alarm: OwnedFd) -> Self {
-        Self { orders, alarm, requests: None, protected: None }
+    pub fn new(spec: &'a SandboxSpec, alarm: OwnedFd) -> Self {
+        Self { spec, alarm, requests: None, protected: None }
     }
 
-    /// Fails if the run has a shell that cannot be confined. Only in doubt is it made to find out.
+    /// Fails if it cannot be made. Only in doubt is it made to find out.
     pub fn check(&mut self) -> io::Result<()> {
-        let RunOrders { has_shell, confinement, .. } = self.orders;
-        if *has_shell && !confinement.unsandboxed && self.need_for_namespaces()?.is_some() {
+        if !self.spec.confinement.unsandboxed && self.need_for_namespaces()?.is_some() {
             self.requests = Some(self.make()?);
         }
         Ok(())
@@ -98,21 +98,21 @@ impl<'a> Sandbox<'a> {
 
     /// Why only namespaces will do, if that is so. An error means that not even they will.
     fn need_for_namespaces(&self) -> io::Result<Option<String>> {
-        let landlock = Landlock::available(self.orders.max_landlock_abi);
+        let landlock = Landlock::available(self.spec.max_landlock_abi);
         if !landlock.is_usable() {
             return Err(io::Error::other("this system lacks Landlock 2 (Linux 5.19)"));
         }
         if !sys::has_seccomp() {
             return Err(io::Error::other("this system lacks seccomp"));
         }
-        let confinement = &self.orders.confinement;
+        let confinement = &self.spec.confinement;
         // A mount over the root would cover nothing, and be an unmasked copy at `/..`.
-        if grants::writable(confinement).iter().any(|path| path == Path::new("/")) {
+        if path_rules::writable(confinement).iter().any(|path| path == Path::new("/")) {
             return Err(io::Error::other(
                 "it could write all of /, so work in a narrower directory",
             ));
         }
-        let mut exposed = grants::secrets_in_reach(confinement).peekable();
+        let mut exposed = path_rules::secrets_in_reach(confinement).peekable();
         let refusal = |(secret, root): (&Path, &Path)| {
             let (secret, root) = (secret.display(), root.display());
             format!("{secret} cannot be hidden inside {root}, so work in a narrower directory")
@@ -132,12 +132,12 @@ impl<'a> Sandbox<'a> {
     }
 
     fn make(&mut self) -> io::Result<OwnedFd> {
-        let outcome = if self.orders.confinement.unsandboxed {
+        let outcome = if self.spec.confinement.unsandboxed {
             self.attempt(Isolation::None)?
         } else {
             let need = self.need_for_namespaces()?;
             match (self.attempt(Isolation::Namespaces)?, need) {
-                ((Made::NoNamespaces(_), _), None) => self.attempt(Isolation::Broker)?,
+                ((Made::NoNamespaces(_), _), None) => self.attempt(Isolation::Handler)?,
                 ((Made::NoNamespaces(why), _), Some(need)) => {
                     let reason = format!("without user namespaces ({why}), {need}");
                     return Err(io::Error::other(reason));
@@ -154,8 +154,8 @@ impl<'a> Sandbox<'a> {
     fn attempt(&mut self, isolation: Isolation) -> io::Result<(Made, OwnedFd)> {
         let ((requests, theirs), (made, tell)) = (packet_pair()?, io::pipe()?);
         let descriptors = vec![theirs, tell.into(), self.alarm.try_clone()?];
-        fork(descriptors, |descriptors| warden::guard(self.orders, isolation, descriptors))?;
-        let confinement = &self.orders.confinement;
+        fork(descriptors, |descriptors| warden::guard(self.spec, isolation, descriptors))?;
+        let confinement = &self.spec.confinement;
         if !confinement.read_only && !confinement.unsandboxed {
             self.protected.get_or_insert_with(|| Fingerprints::take(confinement));
         }

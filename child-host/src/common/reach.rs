@@ -8,8 +8,9 @@ use brood_protocol::refusal::Refusal;
 use brood_protocol::snapshot::Confinement;
 use nix::fcntl::OFlag;
 
-use crate::linux::files;
-use crate::protected;
+use super::failure::OutOfReach;
+use crate::common::protected;
+use crate::os::files;
 
 /// As many as the kernel follows.
 const MAX_SYMLINKS: usize = 40;
@@ -99,11 +100,10 @@ impl Reach<'_> {
     }
 
     fn refusal(&self, real: &Path, refusal: Refusal) -> io::Error {
-        denied(if nearest(&self.0.hidden, real).is_some() {
-            "credentials and brood's own files are outside this run's reach".into()
-        } else {
-            format!("it is outside this run's reach. {}", refusal.advice())
-        })
+        if nearest(&self.0.hidden, real).is_some() {
+            return denied("credentials and brood's own files are outside this run's reach".into());
+        }
+        io::Error::new(ErrorKind::PermissionDenied, OutOfReach(refusal))
     }
 }
 

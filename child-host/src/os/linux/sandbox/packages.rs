@@ -8,10 +8,10 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use brood_protocol::keeper::{Environment, RunOrders};
+use brood_protocol::keeper::{Environment, SandboxSpec};
 use brood_protocol::snapshot::{Confinement, Network};
 
-use crate::read_settings;
+use crate::common::read_settings;
 
 /// Each variable, and its directory in the cache.
 const CACHES: [(&str, &str); 2] = [("XDG_CACHE_HOME", "xdg"), ("npm_config_cache", "npm")];
@@ -19,30 +19,29 @@ const CACHES: [(&str, &str); 2] = [("XDG_CACHE_HOME", "xdg"), ("npm_config_cache
 /// What tools install in `~/.cache`, and would otherwise download again.
 const INSTALLED_IN_CACHE: [&str; 3] = ["ms-playwright", "node/corepack", "pypoetry/virtualenvs"];
 
-pub fn environment(orders: &RunOrders) -> Environment {
-    let Confinement { read_only, scratch, cache, network, .. } = &orders.confinement;
+pub fn environment(spec: &SandboxSpec) -> Environment {
+    let Confinement { read_only, scratch, cache, network, .. } = &spec.confinement;
     let mut paths = vec![("TMPDIR", scratch.clone())];
     if *read_only {
         paths.push(("CARGO_TARGET_DIR", scratch.join("target")));
     }
-    if !orders.confinement.unsandboxed {
+    if !spec.confinement.unsandboxed {
         let cache = if *read_only { scratch } else { cache };
         paths.extend(CACHES.map(|(name, directory)| (name, cache.join(directory))));
-        let home = orders.environment.get("HOME").map(Path::new);
+        let home = spec.environment.get("HOME").map(Path::new);
         home.inspect(|home| borrow(&cache.join("xdg"), &home.join(".cache"), &INSTALLED_IN_CACHE));
         let home = home.map(|home| home.join(".cargo"));
         let users =
-            orders.environment.get("CARGO_HOME").map(PathBuf::from).or(home).unwrap_or_default();
+            spec.environment.get("CARGO_HOME").map(PathBuf::from).or(home).unwrap_or_default();
         if *network == Network::On {
             paths.push(("GOMODCACHE", cache.join("go")));
             paths.push(("CARGO_HOME", cargo_home(cache.join("cargo"), &users, &[])));
         } else {
-            paths.extend(
-                offline_cargo_home(&orders.confinement, &users).map(|it| ("CARGO_HOME", it)),
-            );
+            paths
+                .extend(offline_cargo_home(&spec.confinement, &users).map(|it| ("CARGO_HOME", it)));
         }
     }
-    let mut environment = orders.environment.clone();
+    let mut environment = spec.environment.clone();
     environment.0.extend(paths.into_iter().map(|(name, path)| (name.into(), path.into())));
     environment
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
-use brood_protocol::keeper::{Excess, RunOrders};
+use brood_protocol::keeper::{Excess, SandboxSpec};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{Signal, killpg};
 use nix::sys::sysinfo::sysinfo;
@@ -12,7 +12,7 @@ use nix::unistd::{Pid, getpgid, getpgrp, getpid};
 
 use super::memory::Memory;
 use super::{Measured, sys};
-use crate::linux::processes::{self, Listed, Process, Table};
+use crate::os::linux::processes::{self, Listed, Process, Table};
 
 const INTERVAL: Duration = Duration::from_millis(100);
 
@@ -30,24 +30,24 @@ const LOOKS_PER_WEIGHING: u32 = 10;
 
 const NICENESS: i32 = 10;
 
-pub fn max_memory(orders: &RunOrders) -> u64 {
-    orders.max_memory.unwrap_or_else(|| sysinfo().map_or(u64::MAX, |it| it.ram_total() / 2))
+pub fn max_memory(spec: &SandboxSpec) -> u64 {
+    spec.max_memory.unwrap_or_else(|| sysinfo().map_or(u64::MAX, |it| it.ram_total() / 2))
 }
 
 /// Holds this process and its children back, so that they cannot outrun or starve the warden.
-pub fn restrain(orders: &RunOrders) -> io::Result<()> {
+pub fn restrain(spec: &SandboxSpec) -> io::Result<()> {
     sys::lower_priority(NICENESS);
     // If memory runs out between two looks, the kernel should take a command and not brood.
     fs::write("/proc/self/oom_score_adj", "500").ok();
     // This counts threads, and without namespaces all the user's. Root is exempt.
     let others = sysinfo().map_or(0, |it| it.process_count());
-    let most = u64::from(others) + u64::from(orders.max_processes) + 2 * SPARE_THREADS;
+    let most = u64::from(others) + u64::from(spec.max_processes) + 2 * SPARE_THREADS;
     let (soft, hard) = getrlimit(Resource::RLIMIT_NPROC)?;
     Ok(setrlimit(Resource::RLIMIT_NPROC, soft.min(most), hard.min(most))?)
 }
 
 pub struct Usage<'a> {
-    orders: &'a RunOrders,
+    spec: &'a SandboxSpec,
     /// `/proc` and the temporary directories are the run's own.
     has_namespaces: bool,
     next_look: Option<Instant>,
@@ -68,9 +68,9 @@ struct Weighed {
 }
 
 impl<'a> Usage<'a> {
-    pub fn new(orders: &'a RunOrders, has_namespaces: bool) -> Self {
+    pub fn new(spec: &'a SandboxSpec, has_namespaces: bool) -> Self {
         Self {
-            orders,
+            spec,
             has_namespaces,
             next_look: None,
             own: HashSet::new(),
@@ -93,7 +93,7 @@ impl<'a> Usage<'a> {
         self.next_look.take_if(|due| *due <= Instant::now())?;
         let before = self.own.len();
         self.count();
-        let max_processes = self.orders.max_processes;
+        let max_processes = self.spec.max_processes;
         // The shell's process, and a command's watcher, are brood's.
         if self.own.len().saturating_sub(2) > max_processes as usize {
             return Some(Measured::Excess(Excess::Processes(max_processes)));
@@ -112,12 +112,12 @@ impl<'a> Usage<'a> {
         if threads > u64::from(max_processes) + SPARE_THREADS {
             return Some(Measured::Excess(Excess::Processes(max_processes)));
         }
-        self.weigh(&Memory::of(&processes, self.orders, self.has_namespaces))
+        self.weigh(&Memory::of(&processes, self.spec, self.has_namespaces))
     }
 
     /// Gives the memory that the commands hold, if that is too much or is news.
     fn weigh(&mut self, memory: &Memory<'_>) -> Option<Measured> {
-        let (limit, at_most) = (max_memory(self.orders), memory.at_most());
+        let (limit, at_most) = (max_memory(self.spec), memory.at_most());
         let Weighed { at_most: before, looks_ago, reported } = &mut self.weighed;
         *looks_ago += 1;
         // The exact figure walks every page table, so it is taken only when it may have moved.

@@ -1,0 +1,16 @@
+//! Rules about paths, arguments and images that the supervisor must apply exactly as a child does.
+
+pub mod arguments;
+mod failure;
+pub mod git;
+pub mod images;
+mod patterns;
+pub(crate) mod protected;
+pub(crate) mod reach;
+mod settings;
+
+pub use failure::Failure;
+pub use patterns::PathPatterns;
+pub use protected::changed_since as protected_changes_since;
+pub use reach::Reach;
+pub use settings::read_settings;

@@ -1,0 +1,7 @@
+//! All that depends on the operating system. The rest of brood uses only the names given here.
+
+pub(crate) mod linux;
+
+pub use linux::sandbox::TOOLCHAIN_VARIABLES;
+pub(crate) use linux::{files, replace, shell};
+pub use linux::{fork_server, processes};
