@@ -48,6 +48,13 @@ impl Places {
         Ok(Self { home, global, state, sockets, scratch })
     }
 
+    #[cfg(test)]
+    pub fn under(root: &Path) -> Self {
+        let [home, global, state, sockets, scratch] =
+            ["home", "global", "state", "sockets", "scratch"].map(|name| root.join(name));
+        Self { home: Some(home), global, state, sockets, scratch }
+    }
+
     /// A path from the global config, where `~` is the home and a relative path starts at the file.
     pub fn expand(&self, path: &Path) -> PathBuf {
         match (path.strip_prefix("~"), &self.home) {

@@ -6,16 +6,17 @@ use std::time::{Duration, Instant};
 
 use brood_protocol::api::{Error, ErrorCode, ModelChoice, Node};
 use futures_util::future::join_all;
-use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort, SupervisionEvent};
+use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort};
 
 use super::Model;
 use super::endpoint::Endpoint;
-use super::provider::{Provider, ProviderActor, ProviderMessage};
+use super::provider::Provider;
 use super::resolve::{self, Catalogs, Lookup, Wishes};
 use crate::config::Config;
 use crate::launcher::Launcher;
+use crate::places::Places;
 use crate::secrets;
-use crate::service::{Describe, Service, describe_with};
+use crate::service::{Describe, Service, describe};
 
 /// How long a provider that no run uses is kept, as edits and hosts' keys come and go.
 const UNUSED_LIFETIME: Duration = Duration::from_secs(600);
@@ -101,93 +102,65 @@ impl Describe for GatewayMessage {
 }
 
 pub struct Providers {
-    known: HashMap<Endpoint, Supervised>,
+    known: HashMap<Endpoint, Known>,
     /// Runs the commands that give keys.
     launcher: Launcher,
+    places: Places,
 }
 
-struct Supervised {
+struct Known {
     provider: Arc<Provider>,
-    actor: ActorRef<ProviderMessage>,
     last_bound: Instant,
 }
 
 impl Providers {
-    fn retire_unused(&mut self) {
+    fn get(&mut self, endpoint: Endpoint) -> Arc<Provider> {
+        if let Some(known) = self.known.get_mut(&endpoint) {
+            known.last_bound = Instant::now();
+            return Arc::clone(&known.provider);
+        }
         self.known.retain(|_, it| {
-            // This table and the actor hold one reference each, and a bound model another.
-            let used =
-                Arc::strong_count(&it.provider) > 2 || it.last_bound.elapsed() < UNUSED_LIFETIME;
-            if !used {
-                it.actor.stop(None);
-            }
-            used
+            let has_models = Arc::strong_count(&it.provider) > 1;
+            has_models || it.last_bound.elapsed() < UNUSED_LIFETIME
         });
+        let provider =
+            Arc::new(Provider::new(endpoint.clone(), self.launcher.clone(), &self.places));
+        let known = Known { provider: Arc::clone(&provider), last_bound: Instant::now() };
+        self.known.insert(endpoint, known);
+        provider
+    }
+
+    fn node(&self) -> Node {
+        let mut providers: Vec<_> = self.known.values().map(|it| &it.provider).collect();
+        providers.sort_by_key(|provider| &provider.endpoint.name);
+        let mut node = Node::service("ModelGateway", format!("{} in use", providers.len()));
+        node.children.extend(providers.into_iter().map(|provider| provider.node()));
+        node
     }
 }
 
 impl Actor for GatewayActor {
     type Msg = GatewayMessage;
     type State = Providers;
-    type Arguments = Launcher;
+    type Arguments = (Launcher, Places);
 
     async fn pre_start(
         &self,
         _: ActorRef<GatewayMessage>,
-        launcher: Launcher,
+        (launcher, places): (Launcher, Places),
     ) -> Result<Providers, ActorProcessingErr> {
-        Ok(Providers { known: HashMap::new(), launcher })
+        Ok(Providers { known: HashMap::new(), launcher, places })
     }
 
     async fn handle(
         &self,
-        myself: ActorRef<GatewayMessage>,
+        _: ActorRef<GatewayMessage>,
         message: GatewayMessage,
         providers: &mut Providers,
     ) -> Result<(), ActorProcessingErr> {
         match message {
-            GatewayMessage::Provider(endpoint, reply) => {
-                if let Some(known) = providers.known.get_mut(&*endpoint) {
-                    known.last_bound = Instant::now();
-                    reply.send(Arc::clone(&known.provider)).ok();
-                    return Ok(());
-                }
-                providers.retire_unused();
-                let provider =
-                    Arc::new(Provider::new((*endpoint).clone(), providers.launcher.clone()));
-                let (actor, _) = Actor::spawn_linked(
-                    None,
-                    ProviderActor,
-                    Arc::clone(&provider),
-                    myself.get_cell(),
-                )
-                .await?;
-                reply.send(Arc::clone(&provider)).ok();
-                providers
-                    .known
-                    .insert(*endpoint, Supervised { provider, actor, last_bound: Instant::now() });
-            }
-            GatewayMessage::Describe(reply) => {
-                let mut providers: Vec<_> = providers.known.iter().collect();
-                providers.sort_by_key(|(endpoint, _)| &endpoint.name);
-                let node = Node::service("ModelGateway", format!("{} in use", providers.len()));
-                describe_with(node, providers.into_iter().map(|(_, it)| it.actor.clone()), reply);
-            }
-        }
-        Ok(())
-    }
-
-    /// A provider that ended is made anew by the next run that needs it.
-    async fn handle_supervisor_evt(
-        &self,
-        _: ActorRef<GatewayMessage>,
-        event: SupervisionEvent,
-        providers: &mut Providers,
-    ) -> Result<(), ActorProcessingErr> {
-        if let SupervisionEvent::ActorTerminated(ended, ..)
-        | SupervisionEvent::ActorFailed(ended, _) = event
-        {
-            providers.known.retain(|_, it| it.actor.get_id() != ended.get_id());
+            GatewayMessage::Provider(endpoint, reply) => drop(reply.send(providers.get(*endpoint))),
+            GatewayMessage::Describe(reply) => describe(providers.node(), reply),
         }
         Ok(())
     }

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use brood_protocol::api::{Error, ErrorCode, Node};
 use parking_lot::Mutex;
-use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, Method, RequestBuilder, Url};
 use secrecy::ExposeSecret;
@@ -22,8 +21,9 @@ use super::scripted::Scripts;
 use crate::config::Api;
 use crate::files::Stamps;
 use crate::launcher::Launcher;
+use crate::places::Places;
 use crate::secrets;
-use crate::service::{Describe, describe};
+use crate::shared_slots::{SharedSlot, SharedSlots};
 
 const DEFAULT_MAX_REQUESTS: usize = 64;
 const CATALOG_TIMEOUT: Duration = Duration::from_secs(15);
@@ -41,10 +41,18 @@ pub struct Provider {
     headers: tokio::sync::Mutex<Option<HeaderMap>>,
     max_requests: usize,
     slots: Semaphore,
+    /// A `max_requests` that the user set binds all their supervisors together.
+    shared_slots: Option<SharedSlots>,
     cooldown: Mutex<Cooldown>,
     has_answered: AtomicBool,
     catalog: tokio::sync::Mutex<Option<Fetched>>,
     scripts: Mutex<Option<(Stamps, Arc<Scripts>)>>,
+}
+
+/// Given back on drop.
+pub struct RequestSlot<'a> {
+    _own: SemaphorePermit<'a>,
+    _shared: Option<SharedSlot>,
 }
 
 struct Fetched {
@@ -53,7 +61,11 @@ struct Fetched {
 }
 
 impl Provider {
-    pub fn new(endpoint: Endpoint, launcher: Launcher) -> Self {
+    pub fn new(endpoint: Endpoint, launcher: Launcher, places: &Places) -> Self {
+        let shared_slots = endpoint.config.max_requests.map(|_| {
+            let url = endpoint.base_url.as_ref().map_or("", Url::as_str);
+            SharedSlots::new(places, &format!("requests to {} at {url}", endpoint.name))
+        });
         let max_requests =
             endpoint.config.max_requests.map_or(DEFAULT_MAX_REQUESTS, |it| it.get() as usize);
         Self {
@@ -63,6 +75,7 @@ impl Provider {
             headers: Default::default(),
             max_requests,
             slots: Semaphore::new(max_requests),
+            shared_slots,
             cooldown: Mutex::default(),
             has_answered: AtomicBool::new(false),
             catalog: Default::default(),
@@ -155,15 +168,19 @@ impl Provider {
     }
 
     /// Waits for a request slot and for the end of any cooldown, calling `waiting` if it has to.
-    pub async fn admit(&self, mut waiting: impl FnMut()) -> SemaphorePermit<'_> {
-        if self.slots.available_permits() == 0 || self.cooling().is_some() {
+    pub async fn admit(&self, mut waiting: impl FnMut()) -> RequestSlot<'_> {
+        if self.slots.available_permits() == 0 || self.shared_slots.is_some() || self.is_cooling() {
             waiting();
         }
         let slot = self.slots.acquire().await.expect("the semaphore is never closed");
+        let shared = match &self.shared_slots {
+            Some(slots) => Some(slots.acquire(self.max_requests as u32).await),
+            None => None,
+        };
         while let Some(wait) = self.cooling() {
             tokio::time::sleep(pace::scattered(wait)).await;
         }
-        slot
+        RequestSlot { _own: slot, _shared: shared }
     }
 
     fn cooling(&self) -> Option<Duration> {
@@ -247,49 +264,12 @@ impl Provider {
         Err(Failure::fatal(format!("it has more than {MAX_CATALOG_PAGES} pages")))
     }
 
-    fn node(&self) -> Node {
+    pub fn node(&self) -> Node {
         let open = self.max_requests - self.slots.available_permits();
         let mut detail = format!("{open} of {} requests open", self.max_requests);
         if let Some(wait) = self.cooling() {
             detail += &format!(", cooling down for {:.1}s", wait.as_secs_f64());
         }
         Node::service(format!("provider {}", self.endpoint.name), detail)
-    }
-}
-
-/// A provider's place in the actor tree. Streams do not pass through it, so none can hold it up.
-pub struct ProviderActor;
-
-pub enum ProviderMessage {
-    Describe(RpcReplyPort<Node>),
-}
-
-impl Describe for ProviderMessage {
-    fn describe(reply: RpcReplyPort<Node>) -> Self {
-        Self::Describe(reply)
-    }
-}
-
-impl Actor for ProviderActor {
-    type Msg = ProviderMessage;
-    type State = Arc<Provider>;
-    type Arguments = Arc<Provider>;
-
-    async fn pre_start(
-        &self,
-        _: ActorRef<ProviderMessage>,
-        provider: Arc<Provider>,
-    ) -> Result<Arc<Provider>, ActorProcessingErr> {
-        Ok(provider)
-    }
-
-    async fn handle(
-        &self,
-        _: ActorRef<ProviderMessage>,
-        ProviderMessage::Describe(reply): ProviderMessage,
-        provider: &mut Arc<Provider>,
-    ) -> Result<(), ActorProcessingErr> {
-        describe(provider.node(), reply);
-        Ok(())
     }
 }

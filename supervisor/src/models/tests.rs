@@ -20,7 +20,10 @@ async fn start(config: &str) -> (Gateway, Config) {
         ractor::Actor::spawn(
             None,
             GatewayActor,
-            crate::launcher::Launcher::new(crate::launcher::Mark::of(&Default::default())),
+            (
+                crate::launcher::Launcher::new(crate::launcher::Mark::of(&Default::default())),
+                crate::places::Places::under(&std::env::temp_dir()),
+            ),
         )
         .await
         .unwrap()

@@ -124,7 +124,7 @@ fn services(supervisor: &Arc<Supervisor>, socket: Option<Arc<Socket>>) -> Vec<Su
         Supervised::new(&store.service, || StoreActor, store.clone()),
         Supervised::new(&admission.service, || AdmissionActor, admission.clone()),
         Supervised::new(&approvals.0, || ApprovalsActor, ()),
-        Supervised::new(&gateway.0, || GatewayActor, launcher.clone()),
+        Supervised::new(&gateway.0, || GatewayActor, (launcher.clone(), supervisor.places.clone())),
         Supervised::new(&supervisor.broker.0, || BrokerActor, ()),
         Supervised::new(listener, || ListenerActor, listening),
     ]
