@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use brood_child_host::Reach;
+use brood_child_host::common::Reach;
 use brood_protocol::ToolCall;
 use brood_protocol::snapshot::Confinement;
 use parking_lot::Mutex;
