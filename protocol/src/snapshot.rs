@@ -32,11 +32,12 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// Its confinement, with leave to read its skills.
+    /// Its confinement, with leave to read its skills and what it borrows.
     pub fn full_confinement(&self) -> Confinement {
         let mut confinement = self.confinement.clone();
         let directories = self.skills.iter().filter_map(|skill| skill.path.parent());
         confinement.read.extend(directories.map(PathBuf::from));
+        confinement.read.extend(self.confinement.borrowed.iter().map(|it| it.source.clone()));
         confinement
     }
 }
@@ -128,6 +129,21 @@ pub struct Confinement {
     pub protected: Vec<PathBuf>,
     /// The machine's Unix sockets that the user lets the shell connect to.
     pub sockets: Vec<PathBuf>,
+    /// Another checkout's dependencies, which the run can use and cannot change for their owner.
+    #[serde(default)]
+    pub borrowed: Vec<Borrowed>,
+}
+
+/// A directory that a run uses in place of one of its own, such as its parent's `node_modules`.
+///
+/// The run can always read `source`. With namespaces, its shell also sees `source` at `target`, under
+/// an overlay whose writes vanish with the run. That needs `target` to be an empty directory, so
+/// a copy or links that were put there for a machine without namespaces are left in view.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Borrowed {
+    pub source: PathBuf,
+    /// Inside the workspace.
+    pub target: PathBuf,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
