@@ -34,7 +34,7 @@ fn each_tool_sees_the_calls_before_it_in_one_turn() {
     ]);
     let expected = [
         "Wrote 8 bytes to src/a.txt.",
-        "Replaced 1 match in src/a.txt.",
+        "Replaced 1 match in src/a.txt.\n@@ -1,2 +1,2 @@\n one\n-two\n+three",
         "1\tone\n2\tthree\n",
         "src/a.txt:2:three",
         "src/a.txt",
@@ -131,9 +131,10 @@ fn a_command_that_times_out_is_killed_with_what_it_started() {
 #[test]
 fn the_user_is_told_of_a_refusal_and_not_of_a_file_that_quotes_one() {
     let world = World::new();
-    let read = |path| call("read", json!({ "path": path }));
-    world.turns([read("/etc/hostname"), echo()]);
+    let outside = world.write(world.home.join("notes"), "private");
+    world.turns([read(outside.to_str().unwrap()), echo()]);
     let refused = world.brood(&["run", "go"]).exits(0);
+    assert_has(&refused.stdout, "say in your report what you needed");
     assert_has(&refused.stderr, "the sandbox may have refused");
 
     world.write("quote.txt", refused.stdout);
@@ -141,4 +142,22 @@ fn the_user_is_told_of_a_refusal_and_not_of_a_file_that_quotes_one() {
     let quoted = world.brood(&["run", "go"]).exits(0);
     assert_has(&quoted.stdout, "under [sandbox]");
     assert!(!quoted.stderr.contains("refused"), "{}", quoted.stderr);
+}
+
+#[test]
+fn read_reaches_what_the_shell_may_read_and_no_more() {
+    let world = World::new();
+    let source = world.write(world.home.join(".cargo/registry/src/it's $(odd).rs"), "a\nb\n");
+    let key = world.write(world.home.join(".ssh/id_rsa"), "key");
+    let paths = [source.to_str().unwrap(), key.to_str().unwrap(), "/dev/zero"];
+    let seen = texts(&world, [together(paths.map(read))]);
+    assert_eq!(seen[0], "1\ta\n2\tb\n");
+    assert_has(&seen[1], "outside this run's reach");
+    assert_has(&seen[2], "outside this run's reach");
+}
+
+#[test]
+fn colour_codes_and_progress_bars_do_not_reach_the_model() {
+    let noisy = bash(r"printf '\033[32mok\033[0m\n'; printf '\r%s%%' $(seq 100); echo");
+    assert_eq!(texts(&World::new(), [noisy]), ["ok\n100%\n"]);
 }

@@ -17,7 +17,7 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Failure> {
         let reason = reason.replace("expected usize", "expected a whole number, not negative");
         let reason = reason.replace("expected f64", "expected a number");
         Failure::new(match error.path().iter().next() {
-            Some(field) => format!("Bad argument `{field}`: {reason}."),
+            Some(_) => format!("Bad argument `{}`: {reason}.", error.path()),
             None => format!("Bad arguments: {reason}."),
         })
     })

@@ -4,6 +4,10 @@ use std::{fmt, io};
 
 use brood_protocol::refusal::Refusal;
 
+/// Follows advice about a setting, which a model cannot take itself.
+pub(crate) const ONLY_THE_USER: &str =
+    "Only the user can change that. Work without it, or say in your report what you needed";
+
 #[derive(Debug)]
 pub struct Failure {
     /// In words that a model can act on.
@@ -34,7 +38,7 @@ pub(crate) struct OutOfReach(pub Refusal);
 
 impl fmt::Display for OutOfReach {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "it is outside this run's reach. {}", self.0.advice())
+        write!(formatter, "it is outside this run's reach. {}. {ONLY_THE_USER}", self.0.advice())
     }
 }
 

@@ -10,6 +10,7 @@ pub(crate) mod reach;
 mod settings;
 
 pub use failure::Failure;
+pub(crate) use failure::ONLY_THE_USER;
 pub use patterns::PathPatterns;
 pub use protected::changed_since as protected_changes_since;
 pub use reach::Reach;

@@ -8,7 +8,9 @@ use brood_protocol::snapshot::Confinement;
 use serde::Deserialize;
 
 use super::output::Spool;
+use super::terminal::Cleaner;
 use super::{Action, Builtin, Done, Failure, arguments, hints};
+use crate::common::ONLY_THE_USER;
 use crate::os::shell::{MAX_OUTPUT_BYTES, Outcome, Shell};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
@@ -18,10 +20,9 @@ const MAX_COMMAND_BYTES: usize = (128 << 10) - 1;
 
 pub static BASH: Builtin = Builtin {
     name: "bash",
-    description: "Runs a bash command and returns its stdout and stderr. Each call starts afresh \
-        in the working directory, with no stdin. $TMPDIR is your scratch directory: use it, \
-        not /tmp. Background processes last until you finish; redirect their output to a file to \
-        see it.",
+    description: "Runs a bash command. Each call starts afresh in the working directory, with no \
+        stdin. Use $TMPDIR, not /tmp. Background processes last until you finish; redirect their \
+        output to a file.",
     schema: r#"{"type":"object","properties":{
         "command":{"type":"string"},
         "timeout_s":{"type":"number","description":"Seconds until it is killed. Default 300."}
@@ -55,7 +56,9 @@ pub async fn run(
     }
 
     let mut spool = Spool::new(&confinement.scratch);
-    let outcome = shell.run(&command, timeout, |bytes| spool.push(bytes)).await;
+    let mut cleaner = Cleaner::default();
+    let outcome = shell.run(&command, timeout, |bytes| spool.push(&cleaner.push(bytes))).await;
+    spool.push(&cleaner.finish());
     let outcome = outcome.map_err(Failure::cannot("run", "the command"))?;
     if outcome == Outcome::Flooded {
         spool.discard_file();
@@ -66,6 +69,9 @@ pub async fn run(
     for hint in hints::explain(&text, succeeded, confinement) {
         add_note(&mut text, &hint.to_string());
         refusals.extend(hint.refusals);
+    }
+    if !refusals.is_empty() {
+        add_note(&mut text, ONLY_THE_USER);
     }
     Ok(Done { output: conclude(text, outcome, timeout), refusals })
 }

@@ -1,5 +1,6 @@
 //! `edit`: replaces text in a file. It works on bytes, so all that it does not name stays as it was.
 
+use std::borrow::Cow;
 use std::io;
 
 use brood_protocol::ToolOutput;
@@ -11,51 +12,110 @@ use super::change::{Changed, Current, MAX_FILE_BYTES, TOO_LARGE, change};
 use super::line_endings::{self, Ending, Unified};
 use super::seen::Extent;
 use super::text::{self, line_of};
-use super::{Action, Builtin, Failure, Files, arguments, near_miss};
+use super::{Action, Builtin, Failure, Files, arguments, hunks, near_miss};
 
 pub static EDIT: Builtin = Builtin {
     name: "edit",
     description: "Replaces text in a file. old_text must match exactly, without read's line \
-        numbers, and only once unless replace_all is true.",
+        numbers, and only once unless replace_all is true. Give edits for several, made in order.",
     schema: r#"{"type":"object","properties":{
         "path":{"type":"string"},
         "old_text":{"type":"string"},
         "new_text":{"type":"string"},
-        "replace_all":{"type":"boolean"}
-    },"required":["path","old_text","new_text"]}"#,
+        "replace_all":{"type":"boolean"},
+        "edits":{"type":"array","items":{"type":"object","properties":{
+            "old_text":{"type":"string"},
+            "new_text":{"type":"string"},
+            "replace_all":{"type":"boolean"}
+        },"required":["old_text","new_text"]}}
+    },"required":["path"]}"#,
     action: Action::Change(edit),
 };
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Edit {
-    pub path: String,
+    path: String,
+    old_text: Option<String>,
+    new_text: Option<String>,
+    replace_all: Option<bool>,
+    #[serde(default)]
+    edits: Vec<Replacement>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Replacement {
     pub old_text: String,
     pub new_text: String,
-    #[serde(default)]
-    pub replace_all: bool,
+    pub replace_all: Option<bool>,
 }
 
 fn edit(files: Files<'_>, arguments: &str) -> Result<ToolOutput, Failure> {
-    let edit: Edit = arguments::parse(arguments)?;
-    let mut count = 0;
+    let (path, replacements) = arguments::parse::<Edit>(arguments)?.into_replacements()?;
+    let is_shown = files.reach.resolve(path.as_ref()).is_ok_and(|it| !files.unsearched()(&it));
+    let (mut count, mut diff) = (0, String::new());
     let decide = |current: Option<Current<'_>>| {
         let old = current.ok_or(io::Error::from(Errno::ENOENT))?.content;
-        let (new, matches) = edit.apply(old).map_err(io::Error::other)?;
-        if new == old {
-            let reason = "`new_text` is the same as `old_text`, or differs only in line endings";
-            return Err(io::Error::other(reason));
-        }
+        let (new, matches) = apply_all(&replacements, old).map_err(io::Error::other)?;
         count = matches;
+        if is_shown {
+            diff = hunks::describe(old, &new);
+        }
         Ok(new)
     };
-    let changed = change(files, &edit.path, Extent::Part, decide);
-    let Changed { note, .. } = changed.map_err(Failure::cannot("edit", &edit.path))?;
+    let changed = change(files, &path, Extent::Part, decide);
+    let Changed { note, .. } = changed.map_err(Failure::cannot("edit", &path))?;
     let plural = if count == 1 { "" } else { "es" };
-    Ok(ToolOutput::text(format!("Replaced {count} match{plural} in {}.{note}", edit.path)))
+    Ok(ToolOutput::text(format!("Replaced {count} match{plural} in {path}.{note}{diff}")))
 }
 
 impl Edit {
+    fn into_replacements(self) -> Result<(String, Vec<Replacement>), Failure> {
+        let Self { path, old_text, new_text, replace_all, mut edits } = self;
+        // Some models fill in every argument, with empty text for those that they do not mean.
+        let is_blank = [&old_text, &new_text].into_iter().flatten().all(String::is_empty);
+        match (old_text, new_text) {
+            (Some(old_text), Some(new_text)) if edits.is_empty() => {
+                edits.push(Replacement { old_text, new_text, replace_all });
+            }
+            _ if is_blank && !edits.is_empty() => {
+                for edit in &mut edits {
+                    edit.replace_all = edit.replace_all.or(replace_all);
+                }
+            }
+            _ => {
+                let reason = "Bad arguments: give either `old_text` and `new_text`, or `edits`.";
+                return Err(Failure::new(reason.into()));
+            }
+        }
+        Ok((path, edits))
+    }
+}
+
+/// Makes each replacement in the result of the one before, and counts their matches.
+fn apply_all(replacements: &[Replacement], file: &[u8]) -> Result<(Vec<u8>, usize), String> {
+    let (mut content, mut count) = (Cow::Borrowed(file), 0);
+    for (replacement, number) in replacements.iter().zip(1..) {
+        let explain = |reason: &str| match replacements.len() {
+            1 => reason.to_owned(),
+            all => format!("no edit was made, since number {number} of {all} failed: {reason}"),
+        };
+        let (edited, matches) = replacement.apply(&content).map_err(|it| explain(&it))?;
+        if edited == *content {
+            let reason = "`new_text` is the same as `old_text`, or differs only in line endings";
+            return Err(explain(reason));
+        }
+        content = Cow::Owned(edited);
+        count += matches;
+    }
+    if *content == *file {
+        return Err("the edits undo each other".into());
+    }
+    Ok((content.into_owned(), count))
+}
+
+impl Replacement {
     /// The edited file and the number of matches. CRLF and LF match each other.
     pub fn apply(&self, file: &[u8]) -> Result<(Vec<u8>, usize), String> {
         text::check_changeable(file, &self.new_text)?;
@@ -100,7 +160,7 @@ impl Edit {
                 "`old_text` was not found. {hint}Read the file and copy the text exactly"
             ));
         };
-        if self.replace_all {
+        if self.replace_all == Some(true) {
             return Ok(starts);
         }
         if starts.len() == 1 {

@@ -2,7 +2,7 @@
 
 use memchr::memmem;
 
-use super::edit::Edit;
+use super::edit::Replacement;
 use super::text;
 
 /// Given `old_text`, `new_text` and a file, with `%` between: but for line ends, an edit is a plain
@@ -12,7 +12,7 @@ pub fn edit(data: &[u8]) {
     let (Ok(old), Ok(new)) = (str::from_utf8(old), str::from_utf8(new)) else { return };
     let apply = |replace_all| {
         let (old_text, new_text) = (old.into(), new.into());
-        Edit { path: String::new(), old_text, new_text, replace_all }.apply(file).ok()
+        Replacement { old_text, new_text, replace_all: Some(replace_all) }.apply(file).ok()
     };
     let (all, one) = (apply(true), apply(false));
     if old.is_empty() || text::check_changeable(file, new).is_err() {

@@ -14,7 +14,7 @@ pub static LS: Builtin = Builtin {
     name: "ls",
     description: "Lists a directory, dotfiles included. Subdirectories end in /.",
     schema: r#"{"type":"object","properties":{
-        "path":{"type":"string","description":"Default: the working directory."}
+        "path":{"type":"string"}
     }}"#,
     action: Action::Look(ls),
 };

@@ -6,6 +6,7 @@ mod edit;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod hints;
+mod hunks;
 mod line_endings;
 mod ls;
 mod near_miss;
@@ -13,13 +14,18 @@ mod output;
 mod read;
 mod search;
 mod seen;
+mod shell_read;
+mod skipped;
+mod terminal;
 #[cfg(test)]
 mod tests;
 mod text;
 mod walk;
 mod write;
 
+use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use brood_protocol::keeper::FileHistory;
@@ -29,7 +35,7 @@ use brood_protocol::{ToolOutput, ToolSpec};
 use tokio::sync::RwLock;
 
 use self::seen::Seen;
-use crate::common::{Failure, Reach, arguments};
+use crate::common::{Failure, PathPatterns, Reach, arguments};
 use crate::os::shell::Shell;
 
 /// A file tool can be held up for good, as by a dead mount or a `.gitignore` that is a FIFO.
@@ -61,6 +67,15 @@ struct Files<'a> {
     seen: &'a Seen,
 }
 
+impl Files<'_> {
+    /// Tells the real paths whose text the run's role may not see without asking.
+    fn unsearched(&self) -> impl Fn(&Path) -> bool + Sync {
+        let Confinement { unsearched, workspace, .. } = self.reach.0;
+        let patterns = PathPatterns::widely(unsearched);
+        move |path| patterns.cover(path.strip_prefix(workspace).unwrap_or(path))
+    }
+}
+
 /// What a call gave, and what the sandbox refused it that a setting would allow.
 pub struct Done {
     pub output: ToolOutput,
@@ -82,6 +97,7 @@ pub struct Toolbox {
     builtins: Vec<&'static Builtin>,
     confinement: Arc<Confinement>,
     shell: Shell,
+    has_run_command: AtomicBool,
     seen: Arc<Seen>,
     /// Keeps a script's file calls in the order in which it made them.
     files: RwLock<()>,
@@ -96,6 +112,7 @@ impl Toolbox {
             seen: Arc::new(Seen::new(history, Reach(&confinement))),
             confinement,
             shell,
+            has_run_command: AtomicBool::new(false),
             files: RwLock::default(),
         }
     }
@@ -120,19 +137,28 @@ impl Toolbox {
 
     pub async fn run(&self, tool: &str, arguments: &str) -> Done {
         let outcome = match self.action(tool) {
-            Some(Action::Look(tool)) => {
+            Some(Action::Look(look)) => {
                 let _shared = self.files.read().await;
-                self.on_files(*tool, arguments).await
+                match self.on_files(*look, arguments).await {
+                    Err(failure) if tool == read::READ.name => {
+                        Box::pin(self.read_in_shell(arguments, &failure))
+                            .await
+                            .unwrap_or(Err(failure))
+                    }
+                    outcome => outcome,
+                }
             }
             Some(Action::Change(tool)) => {
                 let _alone = self.files.write().await;
                 self.on_files(*tool, arguments).await
             }
-            Some(Action::Shell) => match bash::run(&self.shell, &self.confinement, arguments).await
-            {
-                Ok(done) => return done,
-                Err(failure) => Err(failure),
-            },
+            Some(Action::Shell) => {
+                self.has_run_command.store(true, Ordering::Relaxed);
+                match bash::run(&self.shell, &self.confinement, arguments).await {
+                    Ok(done) => return done,
+                    Err(failure) => Err(failure),
+                }
+            }
             None => Err(Failure::new(format!("There is no tool named `{tool}`."))),
         };
         outcome.into()
@@ -145,6 +171,26 @@ impl Toolbox {
 
     fn action(&self, name: &str) -> Option<&Action> {
         self.builtins.iter().find(|tool| tool.name == name).map(|tool| &tool.action)
+    }
+
+    /// Reads a file that only the shell has: a toolchain's, or one that a command made in a place
+    /// of its own. Gives `None` if the shell cannot read it either.
+    async fn read_in_shell(
+        &self,
+        arguments: &str,
+        failure: &Failure,
+    ) -> Option<Result<ToolOutput, Failure>> {
+        // Without a sandbox, nothing would keep the shell from any file.
+        self.action(bash::BASH.name).filter(|_| !self.confinement.unsandboxed)?;
+        let arguments: read::Arguments = arguments::parse(arguments).ok()?;
+        let real = Reach(&self.confinement).resolve(arguments.path.as_ref()).ok()?;
+        let may_be_new = self.has_run_command.load(Ordering::Relaxed) && !real.exists();
+        if failure.refusal.is_none() && !may_be_new {
+            return None;
+        }
+        let content = shell_read::content(&self.shell, &real).await?;
+        let shown = content.and_then(|content| read::show(&content[..], &arguments));
+        Some(shown.map(|(output, _)| output).map_err(Failure::cannot("read", &arguments.path)))
     }
 
     async fn on_files(&self, tool: FileTool, arguments: &str) -> Result<ToolOutput, Failure> {

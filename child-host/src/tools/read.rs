@@ -1,6 +1,5 @@
 //! `read`: a page of a text file, or an image.
 
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::ops::Range;
 
@@ -34,7 +33,7 @@ pub static READ: Builtin = Builtin {
         "path":{"type":"string"},
         "offset":{"type":"integer","description":"The first line, from 1."},
         "limit":{"type":"integer","description":"How many lines. Default 2000."},
-        "column":{"type":"integer","description":"Only to go on within a very long line."}
+        "column":{"type":"integer","description":"To go on within a long line."}
     },"required":["path"]}"#,
     action: Action::Look(read),
 };
@@ -42,7 +41,7 @@ pub static READ: Builtin = Builtin {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Arguments {
-    path: String,
+    pub path: String,
     #[serde(default)]
     offset: usize,
     #[serde(default)]
@@ -66,7 +65,7 @@ fn read(files: Files<'_>, arguments: &str) -> Result<ToolOutput, Failure> {
 }
 
 /// What the model is shown, and which part of the file that is.
-fn show(file: File, arguments: &Arguments) -> io::Result<(ToolOutput, Range<Position>)> {
+pub fn show(file: impl Read, arguments: &Arguments) -> io::Result<(ToolOutput, Range<Position>)> {
     let mut file = BufReader::new(file);
     if let Some(media_type) = image_type(file.fill_buf()?) {
         return Ok((image(file, media_type)?, WHOLE_FILE));

@@ -1,48 +1,53 @@
 //! `grep` and `find`, on ripgrep's crates.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::Path;
 
 use brood_protocol::ToolOutput;
 use grep_matcher::Matcher;
-use grep_regex::{RegexMatcher, RegexMatcherBuilder};
+use grep_regex::{ErrorKind, RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 use ignore::DirEntry;
 use serde::Deserialize;
 
+use super::line_endings::Unified;
+use super::skipped::{Rule, Skip};
 use super::walk::{Glob, Walk};
 use super::{Action, Builtin, Failure, Files, arguments, text};
-use crate::common::PathPatterns;
 use crate::os::files;
 
 const SHOWN_LINE_BYTES: usize = 400;
-const MAX_SEARCHED_LINE_BYTES: usize = 64 << 20;
+
+/// The most that is held at once: a line, or with `multiline` a file.
+const MAX_SEARCHED_BYTES: usize = 64 << 20;
 
 pub static GREP: Builtin = Builtin {
     name: "grep",
-    description: "Searches files for a regular expression (ripgrep's syntax) and returns \
-        path:line:text. Skips binary files and what .gitignore names.",
+    description: "Searches text files for a ripgrep regex and returns path:line:text.",
     schema: r#"{"type":"object","properties":{
         "pattern":{"type":"string"},
-        "path":{"type":"string","description":"A file or directory. Default: the working directory."},
-        "glob":{"type":"string","description":"Only files that match, such as *.rs. A leading ! excludes."},
+        "path":{"type":"string"},
+        "glob":{"type":"string","description":"Such as *.rs. A leading ! excludes."},
         "ignore_case":{"type":"boolean"},
-        "literal":{"type":"boolean","description":"Take the pattern as plain text."},
-        "context":{"type":"integer","description":"Lines to show around each match."},
-        "files_only":{"type":"boolean","description":"Return only the paths."},
-        "limit":{"type":"integer","description":"Most lines to return. Default 500."}
+        "literal":{"type":"boolean"},
+        "multiline":{"type":"boolean","description":"Let . and \n span lines."},
+        "include_ignored":{"type":"boolean","description":"Also what .gitignore names."},
+        "context":{"type":"integer","description":"Lines around each match."},
+        "files_only":{"type":"boolean"},
+        "limit":{"type":"integer","description":"Default 500 lines."}
     },"required":["pattern"]}"#,
     action: Action::Look(grep),
 };
 
 pub static FIND: Builtin = Builtin {
     name: "find",
-    description: "Finds files and directories by glob. *.rs matches names at any depth, and \
-        src/**/*.rs matches paths. Skips what .gitignore names.",
+    description: "Finds paths by glob. *.rs matches names at any depth, and src/**/*.rs paths.",
     schema: r#"{"type":"object","properties":{
         "pattern":{"type":"string"},
-        "path":{"type":"string","description":"Where to look. Default: the working directory."},
-        "limit":{"type":"integer","description":"Most paths to return. Default 500."}
+        "path":{"type":"string"},
+        "include_ignored":{"type":"boolean","description":"Also what .gitignore names."},
+        "limit":{"type":"integer","description":"Default 500."}
     },"required":["pattern"]}"#,
     action: Action::Look(find),
 };
@@ -60,11 +65,15 @@ pub(super) struct Grep {
     #[serde(default)]
     literal: bool,
     #[serde(default)]
+    multiline: bool,
+    #[serde(default)]
     context: usize,
     #[serde(default)]
     files_only: bool,
     #[serde(default)]
     limit: usize,
+    #[serde(default)]
+    include_ignored: bool,
 }
 
 #[derive(Deserialize)]
@@ -75,47 +84,47 @@ pub(super) struct Find {
     path: String,
     #[serde(default)]
     limit: usize,
+    #[serde(default)]
+    include_ignored: bool,
 }
 
 fn find(Files { reach, .. }: Files<'_>, arguments: &str) -> Result<ToolOutput, Failure> {
-    let Find { pattern, path, limit } = arguments::parse(arguments)?;
-    let walk = Walk::new(reach, &path, Glob::new("pattern", &pattern)?, limit)?;
+    let Find { pattern, path, limit, include_ignored } = arguments::parse(arguments)?;
+    let walk = Walk::new(reach, &path, Glob::new("pattern", &pattern)?, limit, include_ignored)?;
     Ok(walk.collect(|| {
-        |entry: &DirEntry, shown: &Path| {
+        |entry: &DirEntry, _: &Path| {
             // The walk goes by names, so this confirms that no symlink was swapped in on the way.
             files::locate(entry.path())?;
-            let slash = if entry.file_type().is_some_and(|kind| kind.is_dir()) { "/" } else { "" };
-            Ok(vec![format!("{}{slash}", shown.display())])
+            Ok(vec![walk.name(entry)])
         }
     }))
 }
 
-fn grep(Files { reach, .. }: Files<'_>, arguments: &str) -> Result<ToolOutput, Failure> {
+fn grep(files: Files<'_>, arguments: &str) -> Result<ToolOutput, Failure> {
     let grep: Grep = arguments::parse(arguments)?;
-    let matcher = RegexMatcherBuilder::new()
-        .case_insensitive(grep.ignore_case)
-        .fixed_strings(grep.literal)
-        .multi_line(true)
-        .crlf(true)
-        .line_terminator(Some(b'\n'))
-        .build(&grep.pattern)
-        .map_err(|error| {
-            Failure::new(format!("Bad argument `pattern`: {error}\nSet `literal` for plain text."))
-        })?;
-    let walk = Walk::new(reach, &grep.path, Glob::new("glob", &grep.glob)?, grep.limit)?;
-    let (limit, files_only) = (walk.limit, grep.files_only);
-    let unsearched = PathPatterns::widely(&reach.0.unsearched);
-    let is_searched =
-        &|path: &Path| !unsearched.cover(path.strip_prefix(&reach.0.workspace).unwrap_or(path));
+    let matcher = grep.matcher()?;
+    let glob = Glob::new("glob", &grep.glob)?;
+    let walk = Walk::new(files.reach, &grep.path, glob, grep.limit, grep.include_ignored)?;
+    let Grep { files_only, multiline, .. } = grep;
+    let limit = walk.limit;
+    let is_unsearched = &files.unsearched();
     Ok(walk.collect(|| {
         let matcher = matcher.clone();
         let mut searcher = SearcherBuilder::new()
             .binary_detection(BinaryDetection::quit(0))
-            .heap_limit(Some(MAX_SEARCHED_LINE_BYTES))
+            .heap_limit(Some(MAX_SEARCHED_BYTES))
+            .multi_line(multiline)
             .before_context(grep.context.min(limit / 2))
             .after_context(grep.context.min(limit))
             .build();
         move |entry: &DirEntry, shown: &Path| {
+            match entry.file_type() {
+                Some(kind) if kind.is_dir() => return Ok(Vec::new()),
+                Some(kind) if kind.is_symlink() => return Err(Skip::By(Rule::Symlink)),
+                _ if is_unsearched(entry.path()) => return Err(Skip::By(Rule::Restricted)),
+                Some(kind) if kind.is_file() => {}
+                _ => return Err(Skip::By(Rule::Binary)),
+            }
             let mut hits = Hits {
                 matcher: &matcher,
                 shown,
@@ -124,17 +133,43 @@ fn grep(Files { reach, .. }: Files<'_>, arguments: &str) -> Result<ToolOutput, F
                 lines: Vec::new(),
                 is_binary: false,
             };
-            if entry.file_type().is_some_and(|kind| kind.is_file()) && is_searched(entry.path()) {
-                searcher.search_file(&matcher, &files::open_to_read(entry.path())?, &mut hits)?;
+            let file = files::open_to_read(entry.path())?;
+            if multiline {
+                searcher.search_slice(&matcher, &Unified::new(&whole(file)?).bytes, &mut hits)?;
+            } else {
+                searcher.search_file(&matcher, &file, &mut hits)?;
             }
-            match (hits.is_binary, entry.depth()) {
-                (false, _) => Ok(hits.lines),
-                // The call named this very file, so "no matches" alone would mislead.
-                (true, 0) => Err(io::Error::other("it is a binary file")),
-                (true, _) => Ok(Vec::new()),
-            }
+            if hits.is_binary { Err(Skip::By(Rule::Binary)) } else { Ok(hits.lines) }
         }
     }))
+}
+
+impl Grep {
+    fn matcher(&self) -> Result<RegexMatcher, Failure> {
+        let mut builder = RegexMatcherBuilder::new();
+        builder.case_insensitive(self.ignore_case).fixed_strings(self.literal).multi_line(true);
+        if self.multiline {
+            builder.dot_matches_new_line(true);
+        } else {
+            builder.crlf(true).line_terminator(Some(b'\n'));
+        }
+        builder.build(&self.pattern).map_err(|error| {
+            Failure::new(match error.kind() {
+                ErrorKind::NotAllowed(_) => "`pattern` spans lines, so set `multiline`.".into(),
+                _ => format!("Bad argument `pattern`: {error}\nSet `literal` for plain text."),
+            })
+        })
+    }
+}
+
+/// A match that spans lines can be anywhere, so it needs all of a file at once.
+fn whole(file: File) -> Result<Vec<u8>, Skip> {
+    let mut content = Vec::new();
+    file.take(MAX_SEARCHED_BYTES as u64 + 1).read_to_end(&mut content)?;
+    if content.len() > MAX_SEARCHED_BYTES {
+        return Err(io::Error::other("it is over 64 MiB, so search it without `multiline`").into());
+    }
+    Ok(content)
 }
 
 /// The lines that `grep` shows for one file.
@@ -180,7 +215,12 @@ impl Sink for Hits<'_> {
             self.lines = vec![self.shown.display().to_string()];
             return Ok(false);
         }
-        Ok(self.push(':', hit.line_number(), hit.bytes()))
+        for (line, number) in hit.lines().zip(hit.line_number().unwrap_or_default()..) {
+            if !self.push(':', Some(number), line) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     fn binary_data(&mut self, _: &Searcher, _: u64) -> io::Result<bool> {

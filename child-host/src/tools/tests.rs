@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use super::*;
 
 mod changes;
+mod searches;
 
 /// A workspace with a scratch directory and a secret beside it.
 struct Place {
@@ -75,6 +76,7 @@ fn each_schema_describes_its_arguments() {
         let sample = |(name, property): (&String, &Value)| match property["type"].as_str() {
             Some("string") => (name.clone(), json!("text")),
             Some("boolean") => (name.clone(), json!(true)),
+            Some("array") => (name.clone(), json!([])),
             Some("integer") => (name.clone(), json!(1)),
             _ => (name.clone(), json!(1.5)),
         };
@@ -148,7 +150,8 @@ fn files_that_are_not_text_are_refused_at_once() {
     place.refuses("write", json!({"path": "fifo", "content": ""}), "not a regular file");
     place.refuses("read", json!({"path": "huge"}), "binary");
     place.refuses("edit", json!({"path": "huge", "old_text": "a", "new_text": ""}), "64 MiB");
-    assert_eq!(place.call("grep", json!({"pattern": "a"})).unwrap(), "[No matches.]");
+    let found = place.call("grep", json!({"pattern": "a"})).unwrap();
+    assert!(found.ends_with("[Not text: fifo, huge]"), "{found}");
 }
 
 #[test]
@@ -185,6 +188,30 @@ fn edit_explains_no_match_and_several() {
         "at line 3: the file has `o` where `old_text` has `t`",
     );
     assert_eq!(place.get("file"), b"one\n\ttwo\none\naaa");
+}
+
+#[test]
+fn several_edits_are_made_in_order_or_not_at_all_and_are_shown() {
+    let mut place = Place::new();
+    place.put("file", (1..=20).map(|number| format!("<{number}>\r\n")).collect::<String>());
+    let before = place.get("file");
+    let edits = |pairs: &[(&str, &str)]| {
+        let edits = pairs.iter().map(|(old, new)| json!({"old_text": old, "new_text": new}));
+        json!({"path": "file", "edits": edits.collect::<Vec<_>>()})
+    };
+    place.refuses("edit", edits(&[("<5>", "a"), ("<5>", "b")]), "number 2 of 2 failed");
+    place.refuses("edit", edits(&[("<5>", "a"), ("a", "<5>")]), "undo each other");
+    place.refuses("edit", edits(&[]), "either `old_text` and `new_text`, or `edits`");
+    place.refuses("edit", json!({"path": "file", "edits": [{"old_text": "a"}]}), "`edits[0]`");
+    assert_eq!(place.get("file"), before);
+
+    let shown = place.call("edit", edits(&[("<5>", "a"), ("<20>\n", ""), ("a", "b\nc")])).unwrap();
+    let expected = "Replaced 3 matches in file.\n@@ -3,5 +3,6 @@\n <3>\n <4>\n-<5>\n+b\n+c\n <6>\n \
+        <7>\n@@ -18,3 +19,2 @@\n <18>\n <19>\n-<20>";
+    assert_eq!(shown, expected);
+
+    place.confinement.unsearched.push("file".into());
+    assert_eq!(place.call("edit", edits(&[("b", "d")])).unwrap(), "Replaced 1 match in file.");
 }
 
 #[test]
@@ -225,9 +252,11 @@ fn binary_content_is_never_shown_as_text() {
     place.put("packed", b"needle\x1f\x8b\x01\xfe\x02");
     place.refuses("read", json!({"path": "late", "offset": 40_000}), "binary");
     place.refuses("read", json!({"path": "packed"}), "binary");
-    assert_eq!(place.call("grep", json!({"pattern": "needle"})).unwrap(), "[No matches.]");
-    let named = place.call("grep", json!({"pattern": "needle", "path": "packed"})).unwrap();
-    assert!(named.ends_with("packed: it is a binary file]"), "{named}");
+    let found = place.call("grep", json!({"pattern": "needle"})).unwrap();
+    assert!(
+        found.starts_with("[Nothing") && found.ends_with("[Not text: late, packed]"),
+        "{found}"
+    );
 
     place.put("log", b"\x1b[1mcaf\xe9\x1b[0m\x0c\n");
     let shown = place.call("read", json!({"path": "log"})).unwrap();
@@ -243,7 +272,7 @@ fn no_path_leads_out_of_reach() {
         place.refuses("read", json!({"path": path}), "outside this run's reach");
         place.refuses("write", json!({"path": path, "content": ""}), "outside this run's reach");
     }
-    assert_eq!(place.call("grep", json!({"pattern": "secret"})).unwrap(), "[No matches.]");
+    assert!(place.call("grep", json!({"pattern": "secret"})).unwrap().starts_with("[Nothing"));
     place.confinement.read_only = true;
     place.refuses("write", json!({"path": "file", "content": ""}), "read-only");
     place.call("write", json!({"path": "../scratch/file", "content": ""})).unwrap();

@@ -2,8 +2,8 @@
 //!
 //! So a result does not depend on which thread was quicker, and takes bounded memory.
 
-use std::collections::BTreeMap;
-use std::io;
+use std::collections::{BTreeMap, HashSet};
+use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 
 use brood_protocol::ToolOutput;
@@ -14,6 +14,7 @@ use ignore::{DirEntry, WalkBuilder, WalkState};
 use parking_lot::Mutex;
 
 use super::Failure;
+use super::skipped::{Rule, Skip, Skipped};
 use crate::common::Reach;
 use crate::common::git::DotGit;
 
@@ -57,6 +58,8 @@ pub struct Walk<'a> {
     root: PathBuf,
     glob: Option<Glob>,
     pub limit: usize,
+    include_ignored: bool,
+    hasher: RandomState,
 }
 
 impl<'a> Walk<'a> {
@@ -65,6 +68,7 @@ impl<'a> Walk<'a> {
         path: &str,
         glob: Option<Glob>,
         limit: usize,
+        include_ignored: bool,
     ) -> Result<Self, Failure> {
         let cannot = Failure::cannot("search", path);
         let root = reach.readable(path.as_ref()).map_err(cannot)?;
@@ -72,13 +76,13 @@ impl<'a> Walk<'a> {
             reach.open(&root).map_err(cannot)?;
         }
         let limit = if limit == 0 { DEFAULT_LINES } else { limit.min(MAX_LINES) };
-        Ok(Self { reach, root, glob, limit })
+        Ok(Self { reach, root, glob, limit, include_ignored, hasher: RandomState::new() })
     }
 
     /// Each thread makes a visitor, which gives the lines for an entry and its path as shown.
     pub fn collect<Visitor>(&self, visitor: impl Fn() -> Visitor) -> ToolOutput
     where
-        Visitor: FnMut(&DirEntry, &Path) -> io::Result<Vec<String>> + Send,
+        Visitor: FnMut(&DirEntry, &Path) -> Result<Vec<String>, Skip> + Send,
     {
         let found = Mutex::new(Found { limit: self.limit, ..Found::default() });
         self.builder().build_parallel().run(|| {
@@ -86,32 +90,70 @@ impl<'a> Walk<'a> {
             Box::new(move |entry| {
                 match entry {
                     Ok(entry) => return self.visit(&entry, &mut visit, found),
-                    Err(error) => found.lock().skip(error.to_string()),
+                    Err(error) => found.lock().skipped.add_failure(error.to_string()),
                 }
                 WalkState::Continue
             })
         });
-        found.into_inner().into_output()
+        let mut found = found.into_inner();
+        if found.lines == 0 {
+            self.note_unvisited(&mut found);
+        }
+        found.into_output()
+    }
+
+    /// The walker does not say what it leaves out, so this walks again without its rules.
+    fn note_unvisited(&self, found: &mut Found) {
+        let Found { visited, skipped, .. } = found;
+        let skipped = Mutex::new(skipped);
+        WalkBuilder::new(&self.root).standard_filters(false).build_parallel().run(|| {
+            Box::new(|entry| {
+                let Ok(entry) = entry else { return WalkState::Continue };
+                let path = entry.path();
+                if visited.contains(&self.hasher.hash_one(path)) {
+                    return WalkState::Continue;
+                }
+                let is_hidden = self.reach.0.hidden.iter().any(|it| it == path);
+                let rule = if is_hidden { Rule::Restricted } else { Rule::Ignored };
+                if entry.file_name() != ".git" && (is_directory(&entry) || self.admits(&entry)) {
+                    skipped.lock().add(self.name(&entry), Skip::By(rule));
+                }
+                WalkState::Skip
+            })
+        });
+    }
+
+    fn admits(&self, entry: &DirEntry) -> bool {
+        self.glob.as_ref().is_none_or(|glob| glob.admits(entry, &self.root, self.shown(entry)))
+    }
+
+    fn shown<'e>(&self, entry: &'e DirEntry) -> &'e Path {
+        entry.path().strip_prefix(&self.reach.0.cwd).unwrap_or(entry.path())
+    }
+
+    /// The entry's path as a model is shown it, with a slash after a directory.
+    pub fn name(&self, entry: &DirEntry) -> String {
+        format!("{}{}", self.shown(entry).display(), if is_directory(entry) { "/" } else { "" })
     }
 
     fn builder(&self) -> WalkBuilder {
         let below = |path: &&PathBuf| path.starts_with(&self.root);
         let hidden: Vec<_> = self.reach.0.hidden.iter().filter(below).cloned().collect();
         let mut builder = WalkBuilder::new(&self.root);
+        builder.standard_filters(!self.include_ignored);
         builder.hidden(false).git_global(false).current_dir(&self.reach.0.cwd);
         let around = self.directories_around();
         let is_checkout = |directory: &&Path| DotGit::of(directory) != DotGit::Absent;
         let in_repository = around.iter().any(is_checkout);
         // Outside a repository, a .gitignore still says what is not worth searching. The walker
         // would then obey each one up to `/`, so those above the root are read here.
-        builder.require_git(in_repository).parents(in_repository);
-        let above = around.iter().skip(1).filter(|_| !in_repository);
+        builder.require_git(in_repository).parents(in_repository && !self.include_ignored);
+        let above = around.iter().skip(1).filter(|_| !in_repository && !self.include_ignored);
         let files = above.flat_map(|it| [".ignore", ".gitignore"].map(|name| it.join(name)));
         let rules: Vec<_> =
             files.filter(|it| it.is_file()).map(|it| Gitignore::new(it).0).collect();
         builder.filter_entry(move |entry| {
-            let is_directory = entry.file_type().is_some_and(|kind| kind.is_dir());
-            let mut verdicts = rules.iter().map(|it| it.matched(entry.path(), is_directory));
+            let mut verdicts = rules.iter().map(|it| it.matched(entry.path(), is_directory(entry)));
             entry.file_name() != ".git"
                 && !hidden.iter().any(|path| path == entry.path())
                 && !verdicts.find(|it| !it.is_none()).is_some_and(|it| it.is_ignore())
@@ -133,24 +175,32 @@ impl<'a> Walk<'a> {
     fn visit(
         &self,
         entry: &DirEntry,
-        visit: impl FnOnce(&DirEntry, &Path) -> io::Result<Vec<String>>,
+        visit: impl FnOnce(&DirEntry, &Path) -> Result<Vec<String>, Skip>,
         found: &Mutex<Found>,
     ) -> WalkState {
         let path = entry.path();
-        if found.lock().is_past_limit(path) {
+        if !found.lock().enter(path, self.hasher.hash_one(path)) {
             return WalkState::Skip;
         }
-        let shown = path.strip_prefix(&self.reach.0.cwd).unwrap_or(path);
-        let is_top = entry.depth() == 0 && entry.file_type().is_some_and(|kind| kind.is_dir());
-        if !is_top && self.glob.as_ref().is_none_or(|glob| glob.admits(entry, &self.root, shown)) {
-            match visit(entry, shown) {
-                Ok(lines) if lines.is_empty() => {}
-                Ok(lines) => found.lock().add(path, lines),
-                Err(error) => found.lock().skip(format!("{}: {error}", shown.display())),
-            }
+        let lines = match (entry.depth(), self.admits(entry)) {
+            (0, _) if is_directory(entry) => Ok(Vec::new()),
+            (_, true) => visit(entry, self.shown(entry)),
+            (0, false) => Err(Skip::By(Rule::Glob)),
+            // What the glob asks for may lie behind it.
+            (_, false) if entry.path_is_symlink() && path.is_dir() => Err(Skip::By(Rule::Symlink)),
+            (_, false) => Ok(Vec::new()),
+        };
+        match lines {
+            Ok(lines) if lines.is_empty() => {}
+            Ok(lines) => found.lock().add(path, lines),
+            Err(skip) => found.lock().skipped.add(self.name(entry), skip),
         }
         WalkState::Continue
     }
+}
+
+fn is_directory(entry: &DirEntry) -> bool {
+    entry.file_type().is_some_and(|kind| kind.is_dir())
 }
 
 #[derive(Default)]
@@ -159,13 +209,18 @@ struct Found {
     /// The fewest first paths that have more than `limit` lines, or else all.
     by_path: BTreeMap<PathBuf, Vec<String>>,
     lines: usize,
-    /// The first in sorted order of the reasons why something was not searched.
-    skipped: Option<String>,
+    /// Hashes of the paths that the walk came to, for as long as it has found nothing.
+    visited: HashSet<u64>,
+    skipped: Skipped,
 }
 
 impl Found {
-    fn is_past_limit(&self, path: &Path) -> bool {
-        self.lines > self.limit && self.by_path.last_key_value().is_some_and(|last| path > last.0)
+    /// Notes a visit, and says whether the path could still be among the first.
+    fn enter(&mut self, path: &Path, hash: u64) -> bool {
+        if self.lines == 0 {
+            self.visited.insert(hash);
+        }
+        self.lines <= self.limit || self.by_path.last_key_value().is_none_or(|last| path <= last.0)
     }
 
     fn add(&mut self, path: &Path, lines: Vec<String>) {
@@ -178,22 +233,17 @@ impl Found {
         }
     }
 
-    fn skip(&mut self, reason: String) {
-        self.skipped = self.skipped.take().into_iter().chain([reason]).min();
-    }
-
     fn into_output(self) -> ToolOutput {
         let mut lines: Vec<_> = self.by_path.into_values().flatten().take(self.limit).collect();
         if lines.is_empty() {
-            lines.push("[No matches.]".into());
-        }
-        if self.lines > self.limit {
+            lines = self.skipped.explain_nothing();
+        } else if self.lines > self.limit {
             let limit = self.limit;
             lines.push(format!(
                 "[These are the first {limit}. Narrow the search or raise `limit`.]"
             ));
-        } else if let Some(reason) = self.skipped {
-            lines.push(format!("[Not everything could be searched, such as {reason}]"));
+        } else {
+            lines.extend(self.skipped.failure_note());
         }
         ToolOutput::text(lines.join("\n"))
     }

@@ -1,0 +1,46 @@
+//! Searches that span lines, and searches that pass something over.
+
+use super::*;
+
+#[test]
+fn a_match_can_span_lines_whatever_they_end_in() {
+    let place = Place::new();
+    place.put("dos", "zero\r\nfn a(\r\n  b,\r\n)\r\n");
+    place.put("unix", "fn a(\n  b)\n");
+    place.refuses("grep", json!({"pattern": r"a\(\n"}), "set `multiline`");
+    let found = place.call("grep", json!({"pattern": r"a\(\n.*?\)$", "multiline": true}));
+    assert_eq!(found.unwrap(), "dos:2:fn a(\ndos:3:  b,\ndos:4:)\nunix:1:fn a(\nunix:2:  b)");
+}
+
+#[test]
+fn a_search_that_finds_nothing_names_what_it_skipped() {
+    let mut place = Place::new();
+    place.put(".gitignore", "scripts/*\n*.log\nbuilt/\n");
+    for name in ["scripts/a.py", "run.log", "built/deep/b.js", "private/key", ".git/x"] {
+        place.put(name, "needle");
+    }
+    place.put("src/plain", "hay");
+    symlink("built", place.path("link")).unwrap();
+    place.confinement.unsearched.push("private/**".into());
+    let grep = |mut arguments: Value| {
+        arguments["pattern"] = json!("needle");
+        place.call("grep", arguments).unwrap()
+    };
+    for (arguments, ending) in [
+        (json!({"path": "scripts"}), "`include_ignored`: scripts/a.py]"),
+        (json!({"path": "private/key"}), "searches: private/key]"),
+        (json!({"path": "run.log", "glob": "*.js"}), "glob: run.log]"),
+        (
+            json!({"glob": "*.log"}),
+            "built/, run.log]\n[Symlinks, unless you give one as `path`: link]",
+        ),
+    ] {
+        let found = grep(arguments);
+        assert!(found.ends_with(ending) && !found.contains("No matches"), "{found}");
+    }
+    assert_eq!(grep(json!({"path": "src"})), "[No matches.]");
+    let all = grep(json!({"include_ignored": true, "files_only": true}));
+    assert_eq!(all, "built/deep/b.js\nrun.log\nscripts/a.py");
+    let found = place.call("find", json!({"pattern": "*.js", "include_ignored": true}));
+    assert_eq!(found.unwrap(), "built/deep/b.js");
+}
