@@ -271,7 +271,7 @@ fn a_roles_denials_bind_every_tool_and_every_descendant() {
     world.script([("top", vec![agent("leaf"), echo()]), ("leaf", vec![attempts, echo()])]);
     let answer = world.run(&["--role", "careful", "top"])["text"].take();
     assert_eq!(
-        ["never allows", "No matches"].map(|part| text(&answer).matches(part).count()),
+        ["never allows", "Nothing was found"].map(|part| text(&answer).matches(part).count()),
         [3, 1],
         "{answer}"
     );

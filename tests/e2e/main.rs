@@ -24,6 +24,7 @@ mod mcp_serve;
 mod models;
 mod outputs;
 mod providers;
+mod released;
 mod replies;
 mod resources;
 mod resume;

@@ -9,6 +9,9 @@ wire! {
     pub struct Error {
         pub code: ErrorCode,
         pub message: String,
+        /// The one field of the request that is at fault, if there is one.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub field: Option<String>,
     }
 }
 
@@ -70,6 +73,12 @@ pub enum ErrorCode {
 
 impl ErrorCode {
     pub fn with(self, message: impl ToString) -> Error {
-        Error { code: self, message: message.to_string() }
+        Error { code: self, message: message.to_string(), field: None }
+    }
+}
+
+impl Error {
+    pub fn at(self, field: impl Into<String>) -> Self {
+        Self { field: Some(field.into()), ..self }
     }
 }

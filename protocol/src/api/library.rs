@@ -15,6 +15,15 @@ params! {
         pub cwd: Option<PathBuf>,
     }
 
+    /// Answers once the config, roles, resources or trust differ from `revision`. With no `revision`
+    /// it answers at once.
+    pub struct LibraryWait {
+        pub session_id: Option<SessionId>,
+        pub cwd: Option<PathBuf>,
+        /// From the last answer.
+        pub revision: Option<String>,
+    }
+
     pub struct ExtensionList {
         pub session_id: Option<SessionId>,
         pub cwd: Option<PathBuf>,
@@ -56,6 +65,10 @@ wire! {
     pub struct Skipped {
         pub path: PathBuf,
         pub reason: String,
+    }
+
+    pub struct LibraryRevision {
+        pub revision: String,
     }
 
     pub struct Skills {

@@ -2,6 +2,7 @@
 
 mod approval;
 mod config;
+mod doctor;
 mod error;
 mod event;
 mod host_snapshot;
@@ -17,9 +18,11 @@ mod status;
 mod tools;
 mod transcript;
 mod trust;
+mod wait;
 
 pub use approval::*;
 pub use config::*;
+pub use doctor::*;
 pub use error::*;
 pub use event::*;
 pub use host_snapshot::*;
@@ -34,6 +37,7 @@ pub use status::*;
 pub use tools::*;
 pub use transcript::*;
 pub use trust::*;
+pub use wait::*;
 
 pub const PROTOCOL_VERSION: u32 = 1;
 

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use super::methods::params;
 use super::{FileScope, Listing, SessionId, Skipped, Thinking, wire};
-use crate::snapshot::McpSelection;
+use crate::snapshot::{McpSelection, Scope};
 
 params! {
     pub struct RoleList {
@@ -42,6 +42,9 @@ params! {
         pub scope: FileScope,
         /// A role to start from.
         pub copy_of: Option<String>,
+        /// The copy also gets what the config lays over the original.
+        #[serde(default)]
+        pub with_overlay: bool,
         /// The keys of a role file, and `prompt`.
         #[serde(default)]
         pub fields: Map<String, Value>,
@@ -56,6 +59,10 @@ params! {
         pub fields: Map<String, Value>,
         /// Writes `[roles.NAME]` in this config, and leaves the role's file alone.
         pub overlay: Option<FileScope>,
+        /// In place of `overlay`: each field goes where it takes effect. That is the overlay that
+        /// sets it, else the role's own file, or for a built-in role the global config.
+        #[serde(default)]
+        pub effective: bool,
         /// From `role/get`. The edit is refused if the role has changed since.
         pub revision: Option<String>,
     }
@@ -64,6 +71,9 @@ params! {
         pub session_id: Option<SessionId>,
         pub cwd: Option<PathBuf>,
         pub name: String,
+        /// Removes the role's overlays from the global and the project's config, and keeps the role.
+        #[serde(default)]
+        pub overlay_only: bool,
         pub revision: Option<String>,
     }
 }
@@ -104,7 +114,48 @@ wire! {
         pub fields: Map<String, Value>,
         /// What the config lays over them.
         pub overlay: Map<String, Value>,
+        pub values: RoleValues,
         pub revision: String,
+    }
+
+    /// A role and its overlays, parsed, for a form. `role/update` takes each under the same name.
+    /// Null is a key that the role does not set.
+    pub struct RoleValues {
+        pub enabled: bool,
+        pub description: String,
+        pub prompt: String,
+        pub model: Option<String>,
+        pub allow_parent_model_override: bool,
+        pub thinking: Option<Thinking>,
+        /// Each entry as it is written, so that sending the list back loses none.
+        pub tools: Option<Vec<String>>,
+        pub read_only: bool,
+        pub network: Option<bool>,
+        pub max_depth: Option<u8>,
+        pub skills: Selected,
+        pub extensions: Selected,
+        pub code_mode: bool,
+        pub load_mcp: bool,
+        pub mcp_servers: Vec<SelectedServer>,
+    }
+
+    #[serde(untagged)]
+    pub enum Selected {
+        /// Always true.
+        All(bool),
+        Named(Vec<String>),
+    }
+
+    #[serde(untagged)]
+    pub enum SelectedServer {
+        Found {
+            scope: Scope,
+            name: String,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            tools: Option<Vec<String>>,
+        },
+        /// A name that fits no configured server.
+        Missing(String),
     }
 
     pub struct CatalogPreview {

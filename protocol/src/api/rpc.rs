@@ -33,10 +33,12 @@ pub struct Fault {
 #[derive(Debug, Serialize, Deserialize)]
 struct FaultData {
     code: ErrorCode,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    field: Option<String>,
 }
 
 impl From<Error> for Fault {
-    fn from(Error { code, message }: Error) -> Self {
+    fn from(Error { code, message, field }: Error) -> Self {
         let number = match code {
             ErrorCode::ParseError => -32700,
             ErrorCode::InvalidRequest | ErrorCode::LineTooLong => -32600,
@@ -45,13 +47,13 @@ impl From<Error> for Fault {
             ErrorCode::Internal => -32603,
             _ => -32000,
         };
-        Self { code: number, message, data: FaultData { code } }
+        Self { code: number, message, data: FaultData { code, field } }
     }
 }
 
 impl From<Fault> for Error {
     fn from(fault: Fault) -> Self {
-        Self { code: fault.data.code, message: fault.message }
+        Self { code: fault.data.code, message: fault.message, field: fault.data.field }
     }
 }
 

@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::{LiveServer, ModelChoice, RunId, RunState, RunUsage, SessionId, SupervisorId, wire};
+use super::{
+    LiveServer, ModelChoice, RunId, RunState, RunUsage, SessionId, SupervisorId, Wait, wire,
+};
 
 wire! {
     pub struct Node {
@@ -47,7 +49,9 @@ wire! {
         /// The resident memory of its processes, without mapped files.
         pub memory_bytes: Option<u64>,
         pub age_ms: u64,
+        /// `waits`, in English.
         pub waiting_for: String,
+        pub waits: Vec<Wait>,
     }
 }
 

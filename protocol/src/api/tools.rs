@@ -6,6 +6,13 @@ use super::methods::params;
 use super::{HostCallId, RunId, SessionId, wire};
 use crate::ToolOutput;
 
+/// The tool that starts or resumes a run.
+pub const AGENT_TOOL: &str = "agent";
+
+/// Every tool that `agent/call` takes.
+pub const DELEGATION_TOOLS: [&str; 5] =
+    [AGENT_TOOL, "agent_result", "agent_steer", "agent_stop", "role_search"];
+
 /// The method of the notification that carries a [`HostCall`].
 pub const HOST_CALL_METHOD: &str = "host/call";
 

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{ModelChoice, Timestamp, Usage, wire};
+use super::{ModelChoice, RunId, Timestamp, Usage, wire};
 use crate::{Content, ToolCall, ToolOutput};
 
 /// An entry's number within its run, from one.
@@ -13,6 +13,9 @@ wire! {
         pub id: EntryId,
         pub parent_id: Option<EntryId>,
         pub at: Timestamp,
+        /// The child whose result this entry gives the model.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub child_run_id: Option<RunId>,
         #[serde(flatten)]
         pub kind: EntryKind,
     }

@@ -7,6 +7,8 @@ export class BroodError extends Error {
   constructor(
     readonly code: ErrorCode,
     message: string,
+    /** The one field of the request that is at fault, if there is one. */
+    readonly field?: string,
   ) {
     super(message);
   }

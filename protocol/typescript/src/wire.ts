@@ -10,7 +10,7 @@ const MAX_LINE_MIB = 32;
 export interface Response {
   id: number;
   result?: unknown;
-  error?: { message: string; data: { code: ErrorCode } };
+  error?: { message: string; data: { code: ErrorCode; field?: string } };
 }
 
 export type Notification = {
@@ -36,7 +36,7 @@ export function request(id: number, method: string, params: unknown): Buffer {
 }
 
 export function resultOf({ result, error }: Response): unknown {
-  if (error) throw new BroodError(error.data.code, error.message);
+  if (error) throw new BroodError(error.data.code, error.message, error.data.field);
   return result;
 }
 

@@ -10,10 +10,12 @@ export class ApiError extends Error {
   /**
    * @param {ErrorCode} code
    * @param {string} message
+   * @param {string} [field] The one field of the request that is at fault.
    */
-  constructor(code, message) {
+  constructor(code, message, field) {
     super(message);
     this.code = code;
+    this.field = field;
   }
 }
 
@@ -48,7 +50,10 @@ export class Connection {
     this.#socket.onmessage = ({ data }) => {
       const { id, method, params, result, error } = parse(data);
       if (method === "event") onEvent(params);
-      else if (error) this.#pending.get(id)?.reject(new ApiError(error.data.code, error.message));
+      else if (error)
+        this.#pending
+          .get(id)
+          ?.reject(new ApiError(error.data.code, error.message, error.data.field));
       else this.#pending.get(id)?.resolve(/** @type {never} */ (result));
       this.#pending.delete(id);
     };

@@ -31,6 +31,3 @@ export function setLanguage(...wishes) {
  */
 export const t = (key, values = {}) =>
   LANGUAGES[language].words[key].replace(/\{(\w+)\}/g, (_, name) => String(values[name]));
-
-/** @type {(key: string) => key is Key} */
-export const isKey = (key) => Object.hasOwn(en, key);

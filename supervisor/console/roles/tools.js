@@ -3,7 +3,6 @@
 import { t } from "../i18n/index.js";
 import { checkbox, field, textBox, toggle } from "../ui/controls.js";
 import { h } from "../ui/dom.js";
-import { toolsOf } from "./values.js";
 
 /** @import { Draft } from "./draft.js" */
 
@@ -17,6 +16,9 @@ const isWildcard = (entry) => /^(\*|all)$/i.test(entry);
 const hasControl = (entry) => isBuiltIn(entry) || isWildcard(entry);
 /** An extension's, a host's or a server's. @param {string} entry */
 const isOutside = (entry) => /^(ext:|host:|mcp__)|^[^(]*\//i.test(entry);
+
+/** Splits at commas, semicolons and spaces, but not within `Bash(git add:*, ls)`. @param {string} text */
+const typedEntries = (text) => text.match(/(?:\((?:\([^()]*\)|[^)])*\)|[^,;\s])+/g) ?? [];
 
 export class ToolsField {
   /** As it is being typed, with its loose commas and spaces. @type {string | null} */
@@ -60,7 +62,7 @@ export class ToolsField {
       // On its way to `bash(ls)`, the text is `bash`, which must leave that box as it was.
       if (this.#typed === null) this.#ticked = tools.filter(hasControl);
       this.#typed = text;
-      draft.set({ tools: [...this.#ticked, ...toolsOf(text)] });
+      draft.set({ tools: [...this.#ticked, ...typedEntries(text)] });
     };
     const others = this.#typed ?? tools.filter((it) => !hasControl(it)).join(", ");
     return [

@@ -226,7 +226,7 @@ function facts(run) {
       t("run.state"),
       mark(toneOf(run)),
       h("span", { role: "status" }, stateName(run)),
-      run.waitingFor && ` · ${waitOf(run)}`,
+      waitOf(run) && ` · ${waitOf(run)}`,
     ),
     fact(t("start.role"), run.role),
     fact(t("model.label"), model, h("span.hint", {}, ` · ${t(`modelSource.${run.modelSource}`)}`)),

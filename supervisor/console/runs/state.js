@@ -1,10 +1,10 @@
 // A run's state in words, an icon and a tone.
 
-import { isKey, t } from "../i18n/index.js";
+import { t } from "../i18n/index.js";
 import { h } from "../ui/dom.js";
 import { icon } from "../ui/icons.js";
 
-/** @import { RunState, RunStatus } from "brood" */
+/** @import { RunState, RunStatus, Wait } from "brood" */
 /** @import { IconName } from "../ui/icons.js" */
 /** @import { KnownRun } from "./store.js" */
 
@@ -24,7 +24,9 @@ const TONES = {
 
 /** @param {KnownRun} run */
 export const toneOf = (run) =>
-  /approval of|an answer/.test(run.waitingFor ?? "") ? "attention" : TONES[run.status ?? run.state];
+  run.waits?.some(({ kind }) => kind === "approval" || kind === "answer")
+    ? "attention"
+    : TONES[run.status ?? run.state];
 
 /** @param {IconName} tone */
 export const mark = (tone) => h("span.mark", { "data-tone": tone }, icon(tone));
@@ -35,18 +37,16 @@ export const stateName = (run) => t(`state.${run.status ?? run.state}`);
 /** @param {KnownRun} run */
 export const titleOf = (run) => run.description || run.role;
 
-/**
- * The supervisor lists what a run waits for in English. A phrase with no translation is a tool's name.
- * @param {KnownRun} run
- */
-export function waitOf({ waitingFor }) {
-  if (!waitingFor) return "";
-  const parts = waitingFor.split(", ").map((part) => {
-    const [phrase = "", count] = part.split(" ×");
-    const key = `wait.${phrase}`;
-    const tool = /^approval of (.*)/.exec(phrase)?.[1];
-    const words = tool ? t("wait.approvalOf", { tool }) : isKey(key) ? t(key) : phrase;
-    return count ? `${words} ×${count}` : words;
-  });
-  return t("wait.for", { what: parts.join(t("comma")) });
+/** @param {KnownRun} run */
+export function waitOf({ waits = [] }) {
+  const parts = waits.map((wait) => wordsOf(wait) + (wait.count > 1 ? ` ×${wait.count}` : ""));
+  return parts.length ? t("wait.for", { what: parts.join(t("comma")) }) : "";
+}
+
+/** @param {Wait} wait */
+function wordsOf(wait) {
+  if (wait.kind === "tool") return wait.tool;
+  if (wait.kind === "mcpServer") return t("wait.mcpServer", { name: wait.name });
+  if (wait.kind === "approval" && wait.tool) return t("wait.approvalOf", { tool: wait.tool });
+  return t(`wait.${wait.kind}`);
 }

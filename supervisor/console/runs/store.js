@@ -2,10 +2,10 @@
 
 import { hasCode } from "../client/connection.js";
 
-/** @import { Run } from "brood" */
+/** @import { Run, Wait } from "brood" */
 /** @import { Fleet } from "../client/fleet.js" */
 /** @import { LiveRun } from "../client/supervisor.js" */
-/** @typedef {Run & { waitingFor?: string }} KnownRun */
+/** @typedef {Run & { waits?: Wait[] }} KnownRun */
 
 const PAGE_ROWS = 1000;
 const NEWS_ROWS = 50;
@@ -138,6 +138,6 @@ export class RunStore {
  */
 function withLive(run, live) {
   if (!live || run.state === "ended" || live.state === "ended") return run;
-  const { state, model, modelSource, thinking, usage, waitingFor } = live;
-  return { ...run, state, model, modelSource, thinking, usage, waitingFor };
+  const { state, model, modelSource, thinking, usage, waits } = live;
+  return { ...run, state, model, modelSource, thinking, usage, waits };
 }

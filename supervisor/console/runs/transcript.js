@@ -1,4 +1,4 @@
-// A run's story on the page. It keeps to the end unless a person has scrolled away.
+// A run's transcript on the page. It keeps to the end unless a person has scrolled away.
 
 import { language, t } from "../i18n/index.js";
 import { argumentList, gist } from "../ui/arguments.js";
@@ -6,13 +6,13 @@ import { failure } from "../ui/controls.js";
 import { h, memo } from "../ui/dom.js";
 import { icon } from "../ui/icons.js";
 import { mark, stateName, toneOf } from "./state.js";
-import { storyOf, unreadSteers } from "./story.js";
+import { itemsOf, unreadSteers } from "./transcript-items.js";
 
 /** @import { Content } from "brood" */
 /** @import { Child } from "../ui/dom.js" */
 /** @import { Feed } from "./feed.js" */
 /** @import { KnownRun } from "./store.js" */
-/** @import { Item } from "./story.js" */
+/** @import { Item } from "./transcript-items.js" */
 
 const END_SLACK_PX = 40;
 
@@ -20,7 +20,7 @@ export class Transcript {
   /** @type {Set<string>} */
   #unfolded = new Set();
   #folds = 0;
-  #story = memo();
+  #items = memo();
   #keepsToEnd = true;
   #scrollTop = 0;
 
@@ -32,13 +32,13 @@ export class Transcript {
   /** @param {KnownRun} run */
   view(run) {
     const { entries, events, streamed, reading } = this.feed;
-    const story = this.#story(
+    const items = this.#items(
       [entries.length, events.length, run.status, this.#folds, language],
       () =>
         h(
-          "div.story",
+          "div.items",
           {},
-          storyOf(entries, events).map((item) => this.#item(item, run)),
+          itemsOf(entries, events).map((item) => this.#item(item, run)),
         ),
     );
     return h(
@@ -56,11 +56,11 @@ export class Transcript {
           if (this.#keepsToEnd) log.scrollTop = log.scrollHeight;
         },
       },
-      story,
+      items,
       streamed?.reasoning && h("p.said.hint", {}, streamed.reasoning),
       streamed?.text && h("p.said", { "data-streaming": !streamed.isWhole }, streamed.text),
       unreadSteers(events).map((message) =>
-        h("p.note", {}, mark("waiting"), t("story.steer", { message })),
+        h("p.note", {}, mark("waiting"), t("transcript.steer", { message })),
       ),
       failure(reading.error),
       run.status && ending(run),
@@ -85,15 +85,15 @@ export class Transcript {
         return h(
           "div.asked",
           { key },
-          h("span.unseen", {}, t("story.user")),
+          h("span.unseen", {}, t("transcript.user")),
           item.content.map(part),
         );
       case "text":
         return h("p.said", { key }, item.text);
       case "reasoning":
-        return this.#fold(key, t("story.reasoning"), () => h("p.said.hint", {}, item.text));
+        return this.#fold(key, t("transcript.reasoning"), () => h("p.said.hint", {}, item.text));
       case "compaction":
-        return this.#fold(key, t("story.compaction"), () => item.content.map(part));
+        return this.#fold(key, t("transcript.compaction"), () => item.content.map(part));
       case "note":
         return h(
           "p.note",
@@ -150,7 +150,7 @@ export class Transcript {
 function part(content) {
   if ("text" in content) return h("p.said", {}, content.text);
   return h("img", {
-    alt: t("story.image"),
+    alt: t("transcript.image"),
     src: `data:${content.image.mediaType};base64,${content.image.data}`,
   });
 }
@@ -170,10 +170,10 @@ function ending(run) {
       h(
         "p.note",
         {},
-        t("story.worktree", { branch: worktree.branch, count: worktree.changed.length }),
+        t("transcript.worktree", { branch: worktree.branch, count: worktree.changed.length }),
       ),
     protectedChanges?.map((path) =>
-      h("p.note", {}, mark("attention"), t("story.protected", { path })),
+      h("p.note", {}, mark("attention"), t("transcript.protected", { path })),
     ),
   ];
 }

@@ -11,7 +11,9 @@ use crate::store::trust;
 
 impl Serve for ConfigGet {
     async fn serve(self, caller: &Arc<Caller>) -> Result<ConfigFile, Error> {
-        caller.at_desk(self.session_id, self.cwd, move |desk| desk.config(self.scope)).await
+        caller
+            .with_library(self.session_id, self.cwd, move |library| library.config(self.scope))
+            .await
     }
 }
 
@@ -19,10 +21,10 @@ impl Serve for ConfigUpdate {
     async fn serve(self, caller: &Arc<Caller>) -> Result<ConfigFile, Error> {
         let Self { session_id, cwd, scope, settings, revision } = self;
         let changed = ConfigGet { session_id: session_id.clone(), cwd: cwd.clone(), scope };
-        let updating = caller.at_desk(session_id, cwd, move |desk| {
-            desk.update_config(scope, &settings, revision.as_deref())
+        let updating = caller.with_library(session_id, cwd, move |library| {
+            library.update_config(scope, &settings, revision.as_deref())
         });
-        caller.vouch(updating.await?).await?;
+        caller.trust_own_edit(updating.await?).await?;
         changed.serve(caller).await
     }
 }
@@ -30,10 +32,10 @@ impl Serve for ConfigUpdate {
 impl Serve for ModelList {
     async fn serve(self, caller: &Arc<Caller>) -> Result<ModelCatalog, Error> {
         let session = self.session_id.as_ref().map(|id| caller.session(id)).transpose()?;
-        let parent = session.and_then(|it| it.terms().model);
-        let view = caller.at_desk(self.session_id, self.cwd, |desk| desk.view()).await?;
+        let parent = session.and_then(|it| it.options().model);
+        let view = caller.with_library(self.session_id, self.cwd, |library| library.view()).await?;
         Ok(caller
-            .supervisor
+            .services
             .gateway
             .list(&view.config, parent.as_deref(), &self.providers, self.refresh)
             .await)
@@ -42,12 +44,12 @@ impl Serve for ModelList {
 
 impl Serve for ModelRename {
     async fn serve(self, caller: &Arc<Caller>) -> Result<Renamed, Error> {
-        let projects = caller.supervisor.store.read(trust::roots).await?;
-        let renaming = caller.at_desk(self.session_id, self.cwd, move |desk| {
-            let mut vouched = Vec::new();
-            Ok((desk.rename(&self.from, &self.to, &projects, &mut vouched), vouched))
+        let projects = caller.services.store.read(trust::roots).await?;
+        let renaming = caller.with_library(self.session_id, self.cwd, move |library| {
+            let mut own_edits = Vec::new();
+            Ok((library.rename(&self.from, &self.to, &projects, &mut own_edits), own_edits))
         });
-        let (renamed, vouched) = renaming.await?;
-        caller.vouch(vouched).await.and(renamed)
+        let (renamed, own_edits) = renaming.await?;
+        caller.trust_own_edit(own_edits).await.and(renamed)
     }
 }

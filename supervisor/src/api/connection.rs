@@ -1,57 +1,30 @@
 //! One client: its requests run side by side, and it is sent lines only as fast as it reads them.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use brood_protocol::api::rpc::{self, Incoming};
-use brood_protocol::api::{Error, ErrorCode, Node, SessionId};
-use futures_util::{StreamExt, TryFutureExt};
-use parking_lot::Mutex;
+use brood_protocol::api::{Error, ErrorCode, Node};
+use futures_util::StreamExt;
 use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort};
 use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufWriter};
 use tokio::sync::mpsc;
-use tokio::task::AbortHandle;
 use tokio_util::codec::FramedRead;
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::{AbortOnDropHandle, TaskTracker};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::lines::Lines;
-use crate::service::{Describe, describe, later};
-use crate::sessions::Owner;
-use crate::supervisor::Supervisor;
-use crate::surrogates::mended;
-use crate::{json_shape, panics};
+use super::{Backend, Caller};
+use crate::base::json::shape;
+use crate::base::json::surrogates::mended;
+use crate::base::service::{Describe, describe, later};
+use crate::launcher::Stream;
 
 const OUTBOX_LINES: usize = 256;
 const MAX_OPEN_REQUESTS: usize = 16_384;
 
 /// How long a client that has stopped writing, or is being hung up on, has to read its answers.
 const LINGER: Duration = Duration::from_secs(2);
-
-pub trait Transport: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Transport for T {}
-
-/// A connection, as its requests see it.
-pub struct Caller {
-    pub supervisor: Arc<Supervisor>,
-    pub owner: Owner,
-    pub outbox: mpsc::Sender<Arc<str>>,
-    pub subscriptions: Mutex<HashMap<SessionId, AbortHandle>>,
-    tasks: TaskTracker,
-    closed: CancellationToken,
-}
-
-impl Caller {
-    /// Runs `work` for as long as this connection lasts. If it panics, the client is hung up on.
-    pub fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
-        let owner = Arc::clone(&self.owner);
-        let work = panics::catch(work).unwrap_or_else(move |_| owner.cancel());
-        self.tasks.spawn(self.closed.clone().run_until_cancelled_owned(work)).abort_handle()
-    }
-}
 
 pub struct ConnectionActor;
 
@@ -75,22 +48,15 @@ pub struct Connection {
 impl Actor for ConnectionActor {
     type Msg = ConnectionMessage;
     type State = Connection;
-    type Arguments = (Arc<Supervisor>, Box<dyn Transport>);
+    type Arguments = (Backend, Box<dyn Stream>);
 
     async fn pre_start(
         &self,
         myself: ActorRef<ConnectionMessage>,
-        (supervisor, stream): Self::Arguments,
+        (backend, stream): Self::Arguments,
     ) -> Result<Connection, ActorProcessingErr> {
         let (outbox, unsent) = mpsc::channel(OUTBOX_LINES);
-        let caller = Arc::new(Caller {
-            supervisor,
-            owner: Owner::default(),
-            outbox,
-            subscriptions: Mutex::default(),
-            tasks: TaskTracker::new(),
-            closed: CancellationToken::new(),
-        });
+        let caller = Arc::new(Caller::new(backend, outbox));
         let _carrying = later(myself, carry(Arc::clone(&caller), stream, unsent));
         Ok(Connection { caller, _carrying })
     }
@@ -122,7 +88,7 @@ impl Drop for Connection {
 
 async fn carry(
     caller: Arc<Caller>,
-    stream: Box<dyn Transport>,
+    stream: Box<dyn Stream>,
     unsent: mpsc::Receiver<Arc<str>>,
 ) -> ConnectionMessage {
     let (reader, writer) = tokio::io::split(stream);
@@ -165,7 +131,7 @@ fn accept(caller: &Arc<Caller>, line: &[u8]) -> Result<(), (Value, Error)> {
     let Some(method) = method else {
         return refuse(ErrorCode::InvalidRequest, "`method` is missing".into());
     };
-    if let Err(excess) = json_shape::check_values(line) {
+    if let Err(excess) = shape::check_values(line) {
         return refuse(ErrorCode::LimitExceeded, format!("the request is {excess}"));
     }
     if caller.tasks.len() >= MAX_OPEN_REQUESTS {

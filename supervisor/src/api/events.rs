@@ -5,13 +5,13 @@ use std::sync::Arc;
 use brood_protocol::api::{Done, Error, EventsSubscribe, EventsUnsubscribe, Subscribed};
 
 use super::{Caller, Serve};
-use crate::sessions::Subscription;
+use crate::runs::session::Subscription;
 
 impl Serve for EventsSubscribe {
     /// A second subscription to a session replaces the first.
     async fn serve(self, caller: &Arc<Caller>) -> Result<Subscribed, Error> {
         let session = self.session_id.clone();
-        let subscription = Subscription::open(&caller.supervisor, self).await?;
+        let subscription = Subscription::open(&caller.services, self).await?;
         let live = subscription.is_live();
         let forwarding = caller.spawn(subscription.forward(caller.outbox.clone()));
         let mut subscriptions = caller.subscriptions.lock();

@@ -8,10 +8,10 @@ use brood_protocol::api::Node;
 use ractor::{Actor, ActorId, ActorProcessingErr, ActorRef, RpcReplyPort, SupervisionEvent};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Socket;
-use super::connection::{ConnectionActor, ConnectionMessage, Transport};
-use crate::service::{Describe, describe_with, spawn_for};
-use crate::supervisor::Supervisor;
+use super::connection::{ConnectionActor, ConnectionMessage};
+use super::{Backend, Socket};
+use crate::base::service::{Describe, describe_with, spawn_for};
+use crate::launcher::Stream;
 
 /// After a failed accept, as when descriptors have run out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
@@ -19,7 +19,7 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 pub struct ListenerActor;
 
 pub enum ListenerMessage {
-    Accepted(Box<dyn Transport>),
+    Accepted(Box<dyn Stream>),
     /// Answers once every connection has sent what it owes, or has run out of time.
     HangUp(RpcReplyPort<()>),
     Describe(RpcReplyPort<Node>),
@@ -32,7 +32,7 @@ impl Describe for ListenerMessage {
 }
 
 pub struct Listening {
-    supervisor: Arc<Supervisor>,
+    backend: Backend,
     connections: BTreeMap<ActorId, ActorRef<ConnectionMessage>>,
     accepting: Option<AbortOnDropHandle<()>>,
     hung_up: Option<RpcReplyPort<()>>,
@@ -47,15 +47,15 @@ impl Listening {
 impl Actor for ListenerActor {
     type Msg = ListenerMessage;
     type State = Listening;
-    type Arguments = (Arc<Supervisor>, Option<Arc<Socket>>);
+    type Arguments = (Backend, Option<Arc<Socket>>);
 
     async fn pre_start(
         &self,
         myself: ActorRef<ListenerMessage>,
-        (supervisor, socket): Self::Arguments,
+        (backend, socket): Self::Arguments,
     ) -> Result<Listening, ActorProcessingErr> {
         let accepting = socket.map(|socket| spawn_for(&myself, accept(socket, myself.clone())));
-        Ok(Listening { supervisor, connections: BTreeMap::new(), accepting, hung_up: None })
+        Ok(Listening { backend, connections: BTreeMap::new(), accepting, hung_up: None })
     }
 
     async fn handle(
@@ -67,7 +67,7 @@ impl Actor for ListenerActor {
         match message {
             ListenerMessage::Accepted(_) if listening.hung_up.is_some() => {}
             ListenerMessage::Accepted(stream) => {
-                let arguments = (Arc::clone(&listening.supervisor), stream);
+                let arguments = (listening.backend.clone(), stream);
                 let (actor, _) =
                     Actor::spawn_linked(None, ConnectionActor, arguments, myself.get_cell())
                         .await?;
@@ -75,10 +75,9 @@ impl Actor for ListenerActor {
             }
             ListenerMessage::HangUp(reply) => {
                 (listening.accepting, listening.hung_up) = (None, Some(reply));
-                listening
-                    .connections
-                    .values()
-                    .for_each(|it| drop(it.cast(ConnectionMessage::HangUp)));
+                for connection in listening.connections.values() {
+                    connection.cast(ConnectionMessage::HangUp).ok();
+                }
                 listening.answer_if_hung_up();
             }
             ListenerMessage::Describe(reply) => {

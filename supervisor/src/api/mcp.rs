@@ -10,14 +10,17 @@ use brood_protocol::api::{
 use brood_protocol::snapshot::Scope;
 
 use super::{Caller, Serve};
+use crate::base::places::Project;
 use crate::broker::grant::{self, Grant};
-use crate::broker::{Broker, Failure, Identity, masking};
-use crate::places::Project;
+use crate::broker::{Broker, ServerFailure, masking};
+use crate::policy::mcp_access::ServerIdentity;
 
 impl Serve for McpOverviewGet {
     async fn serve(self, caller: &Arc<Caller>) -> Result<McpOverview, Error> {
         caller
-            .at_desk(self.session_id, self.cwd, |desk| Ok(masking::overview(&*desk.view()?)))
+            .with_library(self.session_id, self.cwd, |library| {
+                Ok(masking::overview(&*library.view()?))
+            })
             .await
     }
 }
@@ -26,11 +29,11 @@ impl Serve for McpTest {
     async fn serve(self, caller: &Arc<Caller>) -> Result<McpTested, Error> {
         let (identity, grant) =
             authorize(caller, self.session_id, self.cwd, self.scope, self.name).await?;
-        let broker = caller.supervisor.broker.clone();
+        let broker = caller.services.broker.clone();
         // A task of its own, so that the server is stopped even if the caller leaves.
         let testing = tokio::spawn(async move {
-            let (tenant, tested) = (grant.tenant().clone(), test(&broker, grant).await);
-            broker.release(tenant).await;
+            let (owner, tested) = (grant.owner().clone(), test(&broker, grant).await);
+            broker.release(owner).await;
             tested
         });
         let tested = testing.await.map_err(|error| ErrorCode::Internal.with(error))?;
@@ -42,7 +45,7 @@ impl Serve for McpLogin {
     async fn serve(self, caller: &Arc<Caller>) -> Result<McpLoginBegun, Error> {
         let (identity, grant) =
             authorize(caller, self.session_id, self.cwd, self.scope, self.name).await?;
-        let url = caller.supervisor.logins.begin(grant, self.redirect_uri, self.access).await;
+        let url = caller.services.broker.begin_login(grant, self.redirect_uri, self.access).await;
         Ok(McpLoginBegun {
             url: url.map_err(|why| ErrorCode::McpFailed.with(format!("{identity}: {why}")))?,
         })
@@ -51,12 +54,12 @@ impl Serve for McpLogin {
 
 impl Serve for McpFinishLogin {
     async fn serve(self, caller: &Arc<Caller>) -> Result<Done, Error> {
-        let finished = caller.supervisor.logins.finish(&self.callback_url).await;
+        let finished = caller.services.broker.finish_login(&self.callback_url).await;
         finished.map(|()| Done {}).map_err(|why| ErrorCode::McpFailed.with(why))
     }
 }
 
-async fn test(broker: &Broker, grant: Grant) -> Result<McpTested, Failure> {
+async fn test(broker: &Broker, grant: Grant) -> Result<McpTested, ServerFailure> {
     let connection = broker.connect(grant).await?;
     let catalog = connection.catalog().await?;
     let tools = catalog.tools.values().map(|tool| McpTool {
@@ -77,10 +80,11 @@ async fn authorize(
     cwd: Option<PathBuf>,
     scope: Option<Scope>,
     name: String,
-) -> Result<(Identity, Grant), Error> {
-    let view = caller.at_desk(session_id.clone(), cwd.clone(), |desk| desk.view()).await?;
+) -> Result<(ServerIdentity, Grant), Error> {
+    let view =
+        caller.with_library(session_id.clone(), cwd.clone(), |library| library.view()).await?;
     let project = match (session_id, cwd) {
-        (Some(id), _) => caller.session(&id)?.project.clone(),
+        (Some(id), _) => caller.session(&id)?.project().clone(),
         (None, Some(cwd)) => Project::around(&cwd)?,
         (None, None) => return Err(ErrorCode::InvalidParams.with("give `sessionId` or `cwd`")),
     };
@@ -90,11 +94,8 @@ async fn authorize(
         [Scope::Global, Scope::Project, Scope::Session].into_iter().filter(has_it).collect();
     let problem = match scopes[..] {
         [scope] => {
-            let (identity, supervisor) = (Identity { scope, name }, Arc::clone(&caller.supervisor));
-            return Ok((
-                identity.clone(),
-                grant::authorize_person(supervisor, project, view, identity)?,
-            ));
+            let identity = ServerIdentity { scope, name };
+            return Ok((identity.clone(), grant::authorize_person(project.root, &view, identity)?));
         }
         [] => view
             .no_server(&format!("there is no MCP server `{name}` among those of `brood mcp list`")),

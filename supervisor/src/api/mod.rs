@@ -1,9 +1,10 @@
 //! The socket API. A method is a type of `brood_protocol::api`, and is served by its [`Serve`].
 
 mod approvals;
+mod caller;
 mod config;
 mod connection;
-mod desk;
+mod doctor;
 mod events;
 mod lines;
 mod listener;
@@ -18,15 +19,33 @@ mod trust;
 
 use std::sync::Arc;
 
-use brood_protocol::api::{self, Error, ErrorCode, METHODS, Method, rpc};
+use async_trait::async_trait;
+use brood_protocol::api::{self, Error, ErrorCode, METHODS, Method, Node, rpc};
 use brood_protocol::with_methods;
-use connection::Caller;
-pub use listener::{ListenerActor, ListenerMessage};
 use serde_json::Value;
 use serde_json::value::RawValue;
-pub use socket::Socket;
+use serde_path_to_error::Segment;
 
-use crate::panics;
+use self::caller::Caller;
+pub use self::listener::{ListenerActor, ListenerMessage};
+pub use self::socket::Socket;
+use crate::base::panics;
+use crate::runs::Services;
+use crate::runs::session::SessionParent;
+
+/// What the API needs of the root of the actor tree, which is above it.
+#[async_trait]
+pub trait Root: SessionParent {
+    /// The whole tree.
+    async fn describe(&self) -> Result<Node, Error>;
+}
+
+/// What requests are served from.
+#[derive(Clone)]
+pub struct Backend {
+    pub services: Arc<Services>,
+    pub root: Arc<dyn Root>,
+}
 
 trait Serve: Method {
     fn serve(
@@ -72,6 +91,13 @@ async fn answer_as<M: Serve>(
 }
 
 fn parse<M: Method>(params: &str) -> Result<M, Error> {
-    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(params))
-        .map_err(|error| ErrorCode::InvalidParams.with(format!("params of {}: {error}", M::NAME)))
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(params)).map_err(
+        |error| {
+            let refusal = ErrorCode::InvalidParams.with(format!("params of {}: {error}", M::NAME));
+            match error.path().iter().next() {
+                Some(Segment::Map { key }) => refusal.at(key),
+                _ => refusal,
+            }
+        },
+    )
 }

@@ -1,31 +1,36 @@
-//! `role/*`, `skill/list` and `extension/list`.
+//! `role/*`, `skill/list`, `extension/list` and `library/wait`.
 
 use std::sync::Arc;
 
 use brood_protocol::api::{
-    CatalogPreview, Done, Error, ExtensionList, Extensions, ListedSkill, RoleCreate, RoleDelete,
-    RoleDetail, RoleGet, RoleList, RolePreview, RoleUpdate, Roles, SkillList, Skills,
+    CatalogPreview, Done, Error, ExtensionList, Extensions, LibraryRevision, LibraryWait,
+    ListedSkill, RoleCreate, RoleDelete, RoleDetail, RoleGet, RoleList, RolePreview, RoleUpdate,
+    Roles, SkillList, Skills,
 };
 
 use super::{Caller, Serve};
 
 impl Serve for RoleList {
     async fn serve(self, caller: &Arc<Caller>) -> Result<Roles, Error> {
-        caller.at_desk(self.session_id, self.cwd, |desk| Ok(desk.view()?.list_roles())).await
+        caller
+            .with_library(self.session_id, self.cwd, |library| Ok(library.view()?.list_roles()))
+            .await
     }
 }
 
 impl Serve for RoleGet {
     async fn serve(self, caller: &Arc<Caller>) -> Result<RoleDetail, Error> {
-        caller.at_desk(self.session_id, self.cwd, move |desk| desk.role(&self.name)).await
+        caller
+            .with_library(self.session_id, self.cwd, move |library| library.role(&self.name))
+            .await
     }
 }
 
 impl Serve for RolePreview {
     async fn serve(self, caller: &Arc<Caller>) -> Result<CatalogPreview, Error> {
         let session = self.session_id.as_ref().map(|id| caller.session(id)).transpose()?;
-        let read_only = session.is_some_and(|it| it.terms().read_only);
-        let view = caller.at_desk(self.session_id, self.cwd, |desk| desk.view()).await?;
+        let read_only = session.is_some_and(|it| it.options().read_only);
+        let view = caller.with_library(self.session_id, self.cwd, |library| library.view()).await?;
         Ok(match self.query {
             Some(query) => view.roles.search(&query, read_only),
             None => view.roles.describe(self.context_window, read_only),
@@ -40,10 +45,11 @@ impl Serve for RoleCreate {
             cwd: self.cwd.clone(),
             name: self.name.clone(),
         };
-        let creating = caller.at_desk(self.session_id.clone(), self.cwd.clone(), move |desk| {
-            desk.create_role(&self)
-        });
-        caller.vouch(creating.await?).await?;
+        let creating =
+            caller.with_library(self.session_id.clone(), self.cwd.clone(), move |library| {
+                library.create_role(&self)
+            });
+        caller.trust_own_edit(creating.await?).await?;
         made.serve(caller).await
     }
 }
@@ -55,26 +61,32 @@ impl Serve for RoleUpdate {
             cwd: self.cwd.clone(),
             name: self.name.clone(),
         };
-        let updating = caller.at_desk(self.session_id.clone(), self.cwd.clone(), move |desk| {
-            desk.update_role(&self)
-        });
-        caller.vouch(updating.await?).await?;
+        let updating =
+            caller.with_library(self.session_id.clone(), self.cwd.clone(), move |library| {
+                let mut own_edits = Vec::new();
+                Ok((library.update_role(&self, &mut own_edits), own_edits))
+            });
+        let (updated, own_edits) = updating.await?;
+        caller.trust_own_edit(own_edits).await.and(updated)?;
         changed.serve(caller).await
     }
 }
 
 impl Serve for RoleDelete {
     async fn serve(self, caller: &Arc<Caller>) -> Result<Done, Error> {
-        let Self { session_id, cwd, name, revision } = self;
-        let deleting = caller
-            .at_desk(session_id, cwd, move |desk| desk.delete_role(&name, revision.as_deref()));
-        caller.vouch(deleting.await?).await.map(|()| Done {})
+        let deleting =
+            caller.with_library(self.session_id.clone(), self.cwd.clone(), move |library| {
+                let mut own_edits = Vec::new();
+                Ok((library.delete_role(&self, &mut own_edits), own_edits))
+            });
+        let (deleted, own_edits) = deleting.await?;
+        caller.trust_own_edit(own_edits).await.and(deleted).map(|()| Done {})
     }
 }
 
 impl Serve for SkillList {
     async fn serve(self, caller: &Arc<Caller>) -> Result<Skills, Error> {
-        let view = caller.at_desk(self.session_id, self.cwd, |desk| desk.view()).await?;
+        let view = caller.with_library(self.session_id, self.cwd, |library| library.view()).await?;
         let skills = view.skills.iter().map(|found| ListedSkill {
             listing: found.listing.clone(),
             description: found.item.as_ref().map(|it| it.description.clone()).unwrap_or_default(),
@@ -85,7 +97,16 @@ impl Serve for SkillList {
 
 impl Serve for ExtensionList {
     async fn serve(self, caller: &Arc<Caller>) -> Result<Extensions, Error> {
-        let view = caller.at_desk(self.session_id, self.cwd, |desk| desk.view()).await?;
+        let view = caller.with_library(self.session_id, self.cwd, |library| library.view()).await?;
         Ok(Extensions { extensions: view.extensions.iter().map(|it| it.listing.clone()).collect() })
+    }
+}
+
+impl Serve for LibraryWait {
+    async fn serve(self, caller: &Arc<Caller>) -> Result<LibraryRevision, Error> {
+        let root = caller
+            .with_library(self.session_id, self.cwd, |library| Ok(library.project_root()?.into()));
+        let library = &caller.services.library;
+        Ok(LibraryRevision { revision: library.wait(root.await?, self.revision).await? })
     }
 }

@@ -14,19 +14,17 @@ use crate::store;
 
 const DEFAULT_PAGE_ROWS: u32 = 200;
 
-impl Caller {
-    /// The result of a run that is live here or has ended.
-    async fn result(&self, id: &RunId) -> Result<Run, Error> {
-        if let Some(run) = self.supervisor.live_run(id) {
-            return Ok(run.ended().await.clone());
-        }
-        let stored = runs::find(&self.supervisor, id).await?;
-        if stored.state != RunState::Ended {
-            let message = format!("{id} is live in another supervisor; see `brood status`");
-            return Err(ErrorCode::NotOwner.with(message));
-        }
-        Ok(stored)
+/// The result of a run that is live here or has ended.
+async fn result(caller: &Caller, id: &RunId) -> Result<Run, Error> {
+    if let Some(run) = caller.services.live_run(id) {
+        return Ok(run.record.ended().await.clone());
     }
+    let stored = runs::find(&caller.services, id).await?;
+    if stored.state != RunState::Ended {
+        let message = format!("{id} is live in another supervisor; see `brood status`");
+        return Err(ErrorCode::NotOwner.with(message));
+    }
+    Ok(stored)
 }
 
 impl Serve for RunSpawn {
@@ -52,44 +50,44 @@ pub(super) async fn once_stored(run: &RunHandle) -> Result<RunStarted, Error> {
 
 impl Serve for RunSteer {
     async fn serve(self, caller: &Arc<Caller>) -> Result<Done, Error> {
-        match caller.supervisor.live_run(&self.run_id) {
-            Some(run) => run.steer(self.message).await.map(|()| Done {}),
-            None => caller.result(&self.run_id).await.and(Err(runs::undelivered(&self.run_id))),
+        match caller.services.live_run(&self.run_id) {
+            Some(run) => run.steer(&self.message).await.map(|()| Done {}),
+            None => result(caller, &self.run_id).await.and(Err(runs::undelivered(&self.run_id))),
         }
     }
 }
 
 impl Serve for RunSetModel {
     async fn serve(self, caller: &Arc<Caller>) -> Result<Run, Error> {
-        runs::set_model(&caller.supervisor, self).await
+        runs::set_model(&caller.services, self).await
     }
 }
 
 impl Serve for RunWait {
     async fn serve(self, caller: &Arc<Caller>) -> Result<Run, Error> {
-        caller.result(&self.run_id).await
+        result(caller, &self.run_id).await
     }
 }
 
 impl Serve for RunCancel {
     async fn serve(self, caller: &Arc<Caller>) -> Result<Run, Error> {
-        if let Some(run) = caller.supervisor.live_run(&self.run_id) {
+        if let Some(run) = caller.services.live_run(&self.run_id) {
             run.cancel(StopReason::Cancelled);
         }
-        caller.result(&self.run_id).await
+        result(caller, &self.run_id).await
     }
 }
 
 impl Serve for RunGet {
     async fn serve(self, caller: &Arc<Caller>) -> Result<Run, Error> {
-        runs::find(&caller.supervisor, &self.run_id).await
+        runs::find(&caller.services, &self.run_id).await
     }
 }
 
 impl Serve for RunList {
     async fn serve(self, caller: &Arc<Caller>) -> Result<RunPage, Error> {
-        let (store, limit) = (&caller.supervisor.store, rows(self.limit));
-        caller.supervisor.recover().await?;
+        let (store, limit) = (&caller.services.store, rows(self.limit));
+        caller.services.recover().await?;
         store.settle().await;
         let page = store.read(move |db| store::runs::list(db, &self, limit)).await?;
         Ok(RunPage { next_cursor: page.next_cursor(), runs: page.into_values() })
@@ -100,10 +98,10 @@ impl Serve for RunTranscript {
     async fn serve(self, caller: &Arc<Caller>) -> Result<TranscriptPage, Error> {
         let Run { run_id, parent_run_id, .. } =
             RunGet { run_id: self.run_id.clone() }.serve(caller).await?;
-        caller.supervisor.store.settle().await;
+        caller.services.store.settle().await;
         let (after, limit) = (self.cursor.unwrap_or(0), rows(self.limit));
         let page = caller
-            .supervisor
+            .services
             .store
             .read(move |db| store::entries::after(db, &self.run_id, after, limit))
             .await?;
@@ -116,17 +114,17 @@ impl Serve for RunPrune {
     async fn serve(self, caller: &Arc<Caller>) -> Result<Pruned, Error> {
         match (&self.run_id, self.ended_before) {
             (Some(id), _) => {
-                if let Some(parent) = runs::find(&caller.supervisor, id).await?.parent_run_id {
+                if let Some(parent) = runs::find(&caller.services, id).await?.parent_run_id {
                     return Err(ErrorCode::InvalidParams
                         .with(format!("{id} is a part of {parent}; prune the top-level run")));
                 }
             }
-            (None, Some(_)) => caller.supervisor.recover().await?,
+            (None, Some(_)) => caller.services.recover().await?,
             (None, None) => {
                 return Err(ErrorCode::InvalidParams.with("give `runId` or `endedBefore`"));
             }
         }
-        caller.supervisor.store.prune(self).await
+        caller.services.store.prune(self).await
     }
 }
 

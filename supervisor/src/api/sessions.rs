@@ -4,29 +4,13 @@ use std::sync::Arc;
 
 use brood_protocol::api::{
     Capabilities, Done, Error, ErrorCode, Initialize, Initialized, METHODS, PROTOCOL_VERSION,
-    SessionClose, SessionId, SessionOpen, SessionOpened, SessionUpdate, StopReason,
+    SessionClose, SessionOpen, SessionOpened, SessionUpdate, StopReason,
 };
 use brood_protocol::snapshot;
 
 use super::{Caller, Serve};
 use crate::config::Settings;
-use crate::sessions::{self, Session};
-
-impl Caller {
-    /// A session that is open in this supervisor.
-    pub(super) fn session(&self, id: &SessionId) -> Result<Arc<Session>, Error> {
-        let unknown = || {
-            ErrorCode::UnknownSession
-                .with(format!("no session {id} is open here; use session/open"))
-        };
-        self.supervisor.sessions.get(id).map(|session| Arc::clone(&session)).ok_or_else(unknown)
-    }
-
-    pub(super) fn own_session(&self, id: &SessionId) -> Result<Arc<Session>, Error> {
-        let session = self.session(id)?;
-        session.check_owner(&self.owner).map(|()| session)
-    }
-}
+use crate::runs::session::{self};
 
 impl Serve for Initialize {
     async fn serve(self, _: &Arc<Caller>) -> Result<Initialized, Error> {
@@ -50,7 +34,13 @@ impl Serve for Initialize {
 impl Serve for SessionOpen {
     async fn serve(self, caller: &Arc<Caller>) -> Result<SessionOpened, Error> {
         Ok(SessionOpened {
-            session_id: sessions::open(&caller.supervisor, &caller.owner, self).await?,
+            session_id: session::open(
+                &caller.services,
+                Arc::clone(&caller.root) as _,
+                &caller.owner,
+                self,
+            )
+            .await?,
         })
     }
 }
@@ -58,7 +48,10 @@ impl Serve for SessionOpen {
 impl Serve for SessionUpdate {
     async fn serve(self, caller: &Arc<Caller>) -> Result<Done, Error> {
         let session = caller.own_session(&self.session_id)?;
-        session.update(Settings::from_json(self.settings, &session.project.cwd)?).map(|()| Done {})
+        session
+            .library
+            .update(Arc::new(Settings::from_json(self.settings, &session.project().cwd)?))
+            .map(|()| Done {})
     }
 }
 
@@ -66,7 +59,7 @@ impl Serve for SessionClose {
     async fn serve(self, caller: &Arc<Caller>) -> Result<Done, Error> {
         let session = caller.session(&self.session_id)?;
         // A detached session may have outlived its owner, so anyone can close it.
-        if !session.terms().detached {
+        if !session.options().detached {
             session.check_owner(&caller.owner)?;
         }
         session.close(StopReason::SessionClosed).await;

@@ -4,24 +4,25 @@ use std::sync::Arc;
 
 use brood_protocol::ToolOutput;
 use brood_protocol::api::{
-    AgentCall, AgentCalled, AgentTools, Done, Error, HostAnswer, HostRegister, ToolDefinition,
-    ToolDefinitions,
+    AGENT_TOOL, AgentCall, AgentCalled, AgentTools, Done, Error, HostAnswer, HostRegister,
+    ToolDefinition, ToolDefinitions,
 };
 
 use super::{Caller, Serve};
-use crate::approvals::policy::{self, Tool};
+use crate::policy::rules::{self, Tool};
+use crate::runs::Parent;
 use crate::runs::delegation::{self, Reply};
-use crate::runs::{AGENT, Parent};
 
 impl Serve for AgentTools {
     async fn serve(self, caller: &Arc<Caller>) -> Result<ToolDefinitions, Error> {
         let session = caller.session(&self.session_id)?;
-        let view = session.view()?;
-        let is_off = |identity: &str| policy::is_off(&view.config.approvals, Tool::named(identity));
-        let specs = delegation::specs(&view.roles, self.context_window, session.terms().read_only)
-            .into_iter();
+        let view = session.library.current()?;
+        let is_off = |identity: &str| rules::is_off(&view.config.approvals, Tool::named(identity));
+        let specs =
+            delegation::specs(&view.roles, self.context_window, session.options().read_only)
+                .into_iter();
         let offered = specs.filter(|spec| {
-            view.config.limits.max_depth > 0 && !is_off(AGENT) && !is_off(&spec.name)
+            view.config.limits.max_depth > 0 && !is_off(AGENT_TOOL) && !is_off(&spec.name)
         });
         let tools = offered.map(|spec| ToolDefinition {
             input_schema: serde_json::from_str(&spec.schema).expect("brood's own schemas are JSON"),
@@ -40,24 +41,25 @@ impl Serve for AgentCall {
             self.arguments.as_str().map_or_else(|| self.arguments.to_string(), Into::into);
         let call = delegation::host_call(self.name, arguments);
         let tool = Tool::named(&call.name);
-        let reply = if policy::is_off(&session.view()?.config.approvals, tool) {
-            Err(policy::refusal(&[], tool))
+        let reply = if rules::is_off(&session.library.current()?.config.approvals, tool) {
+            Err(rules::refusal(&[], tool))
         } else {
             delegation::call(Parent::Host(&session, &call), &call).await
         };
         let (output, run_id) = match reply {
             Err(refusal) => (Some(ToolOutput::error(refusal)), None),
             Ok(Reply::Now(output, run_id)) => (Some(output), run_id),
-            Ok(Reply::Later(awaited)) if call.name == AGENT => {
+            Ok(Reply::Result(output, run_id)) => (Some(output), Some(run_id)),
+            Ok(Reply::Later(awaited)) if call.name == AGENT_TOOL => {
                 (None, Some(awaited.child.id.clone()))
             }
             Ok(Reply::Later(awaited)) => {
                 (Some(awaited.output().await), Some(awaited.child.id.clone()))
             }
         };
-        if call.name == AGENT
+        if call.name == AGENT_TOOL
             && let Some(id) = &run_id
-            && let Some(started) = caller.supervisor.live_run(id)
+            && let Some(started) = caller.services.live_run(id)
         {
             super::runs::once_stored(&started).await?;
         }

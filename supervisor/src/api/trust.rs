@@ -5,12 +5,12 @@ use std::sync::Arc;
 use brood_protocol::api::{Error, ProjectTrust, TrustGet, TrustGrant, TrustRevoke};
 
 use super::{Caller, Serve};
-use crate::files::stale;
+use crate::base::files::stale;
 use crate::store::trust;
 
 impl Serve for TrustGet {
     async fn serve(self, caller: &Arc<Caller>) -> Result<ProjectTrust, Error> {
-        caller.at_desk(self.session_id, self.cwd, |desk| Ok(desk.trust()?.0)).await
+        caller.with_library(self.session_id, self.cwd, |library| Ok(library.trust()?.0)).await
     }
 }
 
@@ -18,12 +18,12 @@ impl Serve for TrustGrant {
     async fn serve(self, caller: &Arc<Caller>) -> Result<ProjectTrust, Error> {
         let after = TrustGet { session_id: self.session_id.clone(), cwd: self.cwd.clone() };
         let (project, claims) =
-            caller.at_desk(self.session_id, self.cwd, |desk| desk.trust()).await?;
+            caller.with_library(self.session_id, self.cwd, |library| library.trust()).await?;
         if self.digest.is_some_and(|seen| seen != project.digest) {
             return Err(stale(project.root.display()));
         }
         caller
-            .supervisor
+            .services
             .store
             .commit(move |db| trust::grant(db, &project.root, claims.clone()))
             .await?;
@@ -35,7 +35,7 @@ impl Serve for TrustRevoke {
     async fn serve(self, caller: &Arc<Caller>) -> Result<ProjectTrust, Error> {
         let standing = TrustGet { session_id: self.session_id, cwd: self.cwd };
         let root = standing.clone().serve(caller).await?.root;
-        caller.supervisor.store.commit(move |db| trust::revoke(db, &root)).await?;
+        caller.services.store.commit(move |db| trust::revoke(db, &root)).await?;
         standing.serve(caller).await
     }
 }

@@ -6,10 +6,9 @@ use std::time::Duration;
 
 use brood_protocol::api::{ListedModel, ModelOption, PickerSection, Thinking, ThinkingChoice};
 
-use crate::library::View;
-use crate::models::Model;
-use crate::store;
-use crate::supervisor::Supervisor;
+use crate::library::LibraryView;
+use crate::models::{Gateway, Model};
+use crate::store::{self, Store};
 
 /// A provider that is down must not keep a request from being shown.
 const CATALOG_PATIENCE: Duration = Duration::from_secs(3);
@@ -20,11 +19,11 @@ const COMMON_LEVELS: [Thinking; 4] =
 
 /// The models of each provider that the config or `model` names.
 pub async fn catalog(
-    supervisor: &Supervisor,
-    view: &Arc<View>,
+    gateway: &Gateway,
+    view: &Arc<LibraryView>,
     model: Option<String>,
 ) -> Vec<ListedModel> {
-    let (gateway, view) = (supervisor.gateway.clone(), Arc::clone(view));
+    let (gateway, view) = (gateway.clone(), Arc::clone(view));
     // In a task of its own, so that a slow answer is still cached for the next request.
     let listed = tokio::spawn(async move {
         gateway.list(&view.config, model.as_deref(), &[], false).await.models
@@ -37,12 +36,12 @@ pub async fn catalog(
 }
 
 pub async fn list(
-    supervisor: &Supervisor,
+    store: &Store,
     project: PathBuf,
     default: Option<&Model>,
     catalog: &[ListedModel],
 ) -> Vec<ModelOption> {
-    let favorites = supervisor.store.read(move |db| store::favorites::of(db, &project)).await;
+    let favorites = store.read(move |db| store::favorites::of(db, &project)).await;
     let favorites = favorites.inspect_err(|error| tracing::warn!("{error}")).unwrap_or_default();
 
     let default = default

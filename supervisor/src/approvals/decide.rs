@@ -6,10 +6,10 @@ use brood_protocol::api::{
     ApprovalDecide, Decision, Error, ErrorCode, Question, Resolution, ThinkingChoice,
 };
 
-use super::request::Pending;
-use super::{Answer, Approvals, ApprovalsMessage};
-use crate::models::{Model, Wish, Wishes};
-use crate::store;
+use super::pending::Pending;
+use super::{Answer, Approvals, Consent};
+use crate::models::{Gateway, Model, ModelPreference, ModelPreferences};
+use crate::store::{self, Store};
 
 impl Approvals {
     pub async fn decide(&self, decide: ApprovalDecide) -> Result<(), Error> {
@@ -18,7 +18,7 @@ impl Approvals {
             ErrorCode::UnknownApproval
                 .with(format!("{id} is not pending; it may have been answered or withdrawn"))
         };
-        let found = self.0.call(|reply| ApprovalsMessage::Find(id.clone(), reply)).await?;
+        let found = self.queue.lock().get(id).filter(|it| it.is_open()).cloned();
         let pending = found.ok_or_else(gone)?;
         if decide.decision == Decision::Deny {
             let reason = decide.reason.as_deref().map(str::trim).filter(|it| !it.is_empty());
@@ -30,7 +30,7 @@ impl Approvals {
                 .then_some(())
                 .ok_or_else(gone);
         }
-        let picked = pick(&pending, &decide).await?.map(Arc::new);
+        let picked = pick(&self.gateway, &pending, &decide).await?.map(Arc::new);
         if let Some(answer) = answer(&pending, &decide)? {
             return pending
                 .resolve(Resolution::Allowed, Answer::Said(answer))
@@ -41,10 +41,10 @@ impl Approvals {
             .as_ref()
             .filter(|_| decide.model_override.is_some())
             .map(|it| it.choice.model.clone());
-        if !pending.resolve(Resolution::Allowed, Answer::Allowed(picked)) {
+        if !pending.resolve(Resolution::Allowed, Answer::Allowed(Consent::BY_A_PERSON, picked)) {
             return Err(gone());
         }
-        remember(&pending, decide.decision, recent).await?;
+        remember(&self.store, &pending, decide.decision, recent).await?;
         if decide.decision != Decision::AllowOnce {
             self.allow_covered().await?;
         }
@@ -53,9 +53,16 @@ impl Approvals {
 
     /// A new grant also answers the like requests that were already waiting.
     async fn allow_covered(&self) -> Result<(), Error> {
-        for pending in self.pending().await? {
-            if Self::is_granted(&pending.run, &pending.request).await? {
-                pending.resolve(Resolution::Allowed, Answer::Allowed(None));
+        for pending in self.pending() {
+            if self
+                .is_covered(
+                    &pending.asker.library.project.root,
+                    &pending.asker.session,
+                    &pending.request,
+                )
+                .await?
+            {
+                pending.resolve(Resolution::Allowed, Answer::Allowed(Consent::BY_A_PERSON, None));
             }
         }
         Ok(())
@@ -86,7 +93,11 @@ fn answer(pending: &Pending, decide: &ApprovalDecide) -> Result<Option<String>, 
 }
 
 /// The model that the decision picks, bound and signed in to.
-async fn pick(pending: &Pending, decide: &ApprovalDecide) -> Result<Option<Model>, Error> {
+async fn pick(
+    gateway: &Gateway,
+    pending: &Pending,
+    decide: &ApprovalDecide,
+) -> Result<Option<Model>, Error> {
     let (name, level) = (
         decide.model_override.as_ref().map(ToString::to_string),
         decide.thinking_level.and_then(ThinkingChoice::level),
@@ -98,14 +109,13 @@ async fn pick(pending: &Pending, decide: &ApprovalDecide) -> Result<Option<Model
         return Err(ErrorCode::InvalidParams
             .with("only a delegation's request takes a model or a thinking level"));
     };
-    let (run, default) = (&pending.run, pending.run.model());
-    let wishes = Wishes {
-        pick: Wish { model: name.as_deref(), thinking: level },
-        role: Wish { model: Some(&default.choice.model), thinking: delegation.thinking },
-        ..Wishes::default()
+    let default = pending.default_model();
+    let preferences = ModelPreferences {
+        pick: ModelPreference { model: name.as_deref(), thinking: level },
+        role: ModelPreference { model: Some(&default.choice.model), thinking: delegation.thinking },
+        ..ModelPreferences::default()
     };
-    let mut model =
-        run.session.supervisor.gateway.bind(&run.session.view()?.config, &wishes).await?;
+    let mut model = gateway.bind(&pending.asker.library.current()?.config, &preferences).await?;
     if name.is_none() {
         model.choice.model_source = default.choice.model_source;
     }
@@ -113,24 +123,31 @@ async fn pick(pending: &Pending, decide: &ApprovalDecide) -> Result<Option<Model
 }
 
 async fn remember(
+    store: &Store,
     pending: &Pending,
     decision: Decision,
     recent: Option<String>,
 ) -> Result<(), Error> {
-    let session = &pending.run.session;
+    let asker = &pending.asker;
     let (project, tool, target) = (
-        session.project.root.clone(),
+        asker.library.project.root.clone(),
         pending.request.tool.clone(),
         pending.request.target().map(str::to_owned),
     );
     let grant = match decision {
-        Decision::AllowSession => Some(Some(session.id.clone())),
+        Decision::AllowSession => Some(Some(asker.session.clone())),
         Decision::AllowAlways => Some(None),
         Decision::AllowOnce | Decision::Deny => None,
     };
-    let stored = session.supervisor.store.commit(move |db| {
+    let stored = store.commit(move |db| {
         if let Some(session) = &grant {
-            store::grants::insert(db, &project, session.as_ref(), &tool, target.as_deref())?;
+            store::standing_approvals::insert(
+                db,
+                &project,
+                session.as_ref(),
+                &tool,
+                target.as_deref(),
+            )?;
         }
         recent.as_ref().map_or(Ok(()), |model| store::favorites::note_pick(db, &project, model))
     });

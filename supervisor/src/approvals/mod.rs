@@ -1,97 +1,113 @@
 //! One queue for everything in the tree that waits for a person.
 //!
-//! [`policy`] says whether a call needs leave, and [`Approvals::ask`] waits for it.
+//! [`Approvals::review`] says whether a call needs a person, and [`Approvals::open`] queues it.
 
-mod actor;
 pub mod choices;
-mod command_line;
+mod consent;
 mod decide;
-pub mod policy;
+mod pending;
 mod request;
 
+use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
-pub use actor::{ApprovalsActor, ApprovalsMessage};
-use brood_protocol::api::{Error, EventKind, Resolution};
-use request::Pending;
-pub use request::{Answer, Delegation, Request};
+use brood_protocol::api::{Approval, ApprovalId, Node, Resolution, SessionId};
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+use tokio::time::timeout;
 
-use crate::runs::RunHandle;
-use crate::service::Service;
-use crate::store;
-
-const DEFAULT_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(600);
+pub use self::consent::{Case, Consent, Review};
+use self::pending::Pending;
+pub use self::request::{Answer, ApprovalRequest, Asker, Delegation};
+use crate::models::Gateway;
+use crate::store::Store;
 
 #[derive(Clone)]
-pub struct Approvals(pub Service<ApprovalsMessage>);
+pub struct Approvals {
+    queue: Arc<Mutex<HashMap<ApprovalId, Arc<Pending>>>>,
+    store: Store,
+    gateway: Gateway,
+}
 
 impl Approvals {
-    /// Whether a standing grant already covers this request. None covers a question.
-    pub async fn is_granted(run: &RunHandle, request: &Request) -> Result<bool, Error> {
-        if request.question.is_some() {
-            return Ok(false);
-        }
-        let (project, session) = (run.session.project.root.clone(), run.session.id.clone());
-        let (tool, target) = (request.tool.clone(), request.target().map(str::to_owned));
-        let store = &run.session.supervisor.store;
-        store
-            .read(move |db| store::grants::covers(db, &project, &session, &tool, target.as_deref()))
-            .await
+    pub fn new(store: Store, gateway: Gateway) -> Self {
+        Self { queue: Arc::default(), store, gateway }
     }
 
-    /// Waits for a person's answer. Dropping the future withdraws the request.
-    pub async fn ask(&self, run: &Arc<RunHandle>, request: Request) -> Answer {
-        let timeout = run.view.config.approvals.timeout.unwrap_or(DEFAULT_TIMEOUT);
-        if timeout.is_zero() {
-            let need = if request.question.is_some() { "has a question" } else { "needs approval" };
-            let text = format!("`{}` {need}, and is denied because nobody is asked", request.tool);
-            run.recorder.event(EventKind::Notice { text });
-            return Answer::Denied(
-                "It needs a person's approval, and there is nobody to ask.".into(),
-            );
-        }
-        let _pause = run.pause();
-        let pending = Arc::new(Pending::new(Arc::clone(run), request, timeout).await);
-        let approval = Box::new(pending.describe().await);
-        let _withdrawal = Withdrawal(self, &pending);
-        // This returns only if the actor fails, and its successor must then be told too.
-        let stay_listed = async {
-            let hold = |held| ApprovalsMessage::Hold(Arc::clone(&pending), held);
-            self.0.call_until_answered(hold).await;
-            std::future::pending().await
-        };
-        let answered = async {
-            pending.mark_call(true);
-            run.recorder
-                .event(EventKind::ApprovalRequested { approval_id: pending.id.clone(), approval });
-            if tokio::time::timeout(timeout, pending.answer()).await.is_err() {
-                let waited = humantime::format_duration(timeout);
-                pending.resolve(
-                    Resolution::Expired,
-                    Answer::Denied(format!("Nobody approved it within {waited}.")),
-                );
+    /// Queues a request for `patience`, and gives it as clients will see it.
+    pub async fn open(
+        &self,
+        asker: Asker,
+        request: ApprovalRequest,
+        patience: Duration,
+    ) -> (Ticket, Approval) {
+        let (pending, answered) = Pending::new(asker, request, patience, &self.gateway).await;
+        let pending = Arc::new(pending);
+        let approval = pending.describe(&self.store).await;
+        self.queue.lock().insert(pending.id.clone(), Arc::clone(&pending));
+        (Ticket { approvals: self.clone(), pending, answered }, approval)
+    }
+
+    /// Those of one session or of all, oldest first.
+    pub async fn list(&self, session: Option<&SessionId>) -> Vec<Approval> {
+        let mut approvals = Vec::new();
+        for pending in self.pending() {
+            if session.is_none_or(|session| *session == pending.asker.session) {
+                approvals.push(pending.describe(&self.store).await);
             }
-            pending.answer().await
-        };
-        tokio::select! {
-            biased;
-            never = stay_listed => never,
-            answer = answered => answer,
         }
+        approvals
     }
 
-    /// Oldest first.
-    pub async fn pending(&self) -> Result<Vec<Arc<Pending>>, Error> {
-        self.0.call(ApprovalsMessage::List).await
+    /// Its place in `status`.
+    pub fn node(&self) -> Node {
+        let pending = self.pending();
+        let mut node = Node::service("Approvals", format!("{} pending", pending.len()));
+        node.children.extend(pending.iter().map(|it| {
+            Node::service(it.id.as_str(), format!("{} for {}", it.request.tool, it.asker.run))
+        }));
+        node
+    }
+
+    fn pending(&self) -> Vec<Arc<Pending>> {
+        let mut open: Vec<_> =
+            self.queue.lock().values().filter(|it| it.is_open()).cloned().collect();
+        open.sort_unstable_by_key(|it| it.since);
+        open
     }
 }
 
-struct Withdrawal<'a>(&'a Approvals, &'a Pending);
+/// A request's place in the queue. Dropping it withdraws the request.
+pub struct Ticket {
+    approvals: Approvals,
+    pending: Arc<Pending>,
+    answered: oneshot::Receiver<Answer>,
+}
 
-impl Drop for Withdrawal<'_> {
+impl Ticket {
+    pub async fn answer(&mut self) -> Answer {
+        let patience = self.pending.patience;
+        let expired = || {
+            let waited = humantime::format_duration(patience);
+            Answer::Denied(format!("Nobody approved it within {waited}."))
+        };
+        if let Ok(Ok(answer)) = timeout(patience, &mut self.answered).await {
+            return answer;
+        }
+        self.pending.resolve(Resolution::Expired, expired());
+        self.answered.try_recv().unwrap_or_else(|_| expired())
+    }
+
+    /// Withdraws the request if it is still open, and says how it ended.
+    pub fn close(&self) -> Resolution {
+        self.pending.withdraw()
+    }
+}
+
+impl Drop for Ticket {
     fn drop(&mut self) {
-        let Self(approvals, pending) = self;
-        pending.resolve(Resolution::Withdrawn, Answer::Denied(String::new()));
-        approvals.0.cast(ApprovalsMessage::Release(pending.id.clone())).ok();
+        self.close();
+        self.approvals.queue.lock().remove(&self.pending.id);
     }
 }

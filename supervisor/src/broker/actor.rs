@@ -8,17 +8,18 @@ use futures_util::future::join_all;
 use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort, SupervisionEvent};
 
 use super::grant::Grant;
-use super::life::Life;
+use super::incarnation::ServerIncarnation;
 use super::server::{ServerActor, ServerMessage};
-use super::{Identity, Tenant};
-use crate::service::{Describe, ask, describe_with};
+use super::{Machine, ServerOwner};
+use crate::base::service::{Describe, ask, describe_with};
+use crate::policy::mcp_access::ServerIdentity;
 
 pub struct BrokerActor;
 
 pub enum BrokerMessage {
-    Connect(Box<Grant>, RpcReplyPort<Arc<Life>>),
-    Retire(Tenant, Identity),
-    Release(Tenant, RpcReplyPort<()>),
+    Connect(Box<Grant>, RpcReplyPort<Arc<ServerIncarnation>>),
+    Retire(ServerOwner, ServerIdentity),
+    Release(ServerOwner, RpcReplyPort<()>),
     Describe(RpcReplyPort<Node>),
 }
 
@@ -28,47 +29,55 @@ impl Describe for BrokerMessage {
     }
 }
 
-type Instances = BTreeMap<(Tenant, Identity), ActorRef<ServerMessage>>;
+pub struct BrokerActorState {
+    machine: Arc<Machine>,
+    instances: BTreeMap<(ServerOwner, ServerIdentity), ActorRef<ServerMessage>>,
+}
 
 impl Actor for BrokerActor {
     type Msg = BrokerMessage;
-    type State = Instances;
-    type Arguments = ();
+    type State = BrokerActorState;
+    type Arguments = Arc<Machine>;
 
     async fn pre_start(
         &self,
         _: ActorRef<BrokerMessage>,
-        (): (),
-    ) -> Result<Instances, ActorProcessingErr> {
-        Ok(Instances::new())
+        machine: Arc<Machine>,
+    ) -> Result<BrokerActorState, ActorProcessingErr> {
+        Ok(BrokerActorState { machine, instances: BTreeMap::new() })
     }
 
     async fn handle(
         &self,
         myself: ActorRef<BrokerMessage>,
         message: BrokerMessage,
-        instances: &mut Instances,
+        BrokerActorState { machine, instances }: &mut BrokerActorState,
     ) -> Result<(), ActorProcessingErr> {
         match message {
             BrokerMessage::Connect(grant, reply) => {
-                let key = (grant.tenant().clone(), grant.terms().identity.clone());
+                let key = (grant.owner().clone(), grant.details().identity.clone());
                 if !instances.contains_key(&key) {
-                    let started =
-                        Actor::spawn_linked(None, ServerActor, key.clone(), myself.get_cell());
+                    let started = Actor::spawn_linked(
+                        None,
+                        ServerActor,
+                        (key.clone(), Arc::clone(machine)),
+                        myself.get_cell(),
+                    );
                     instances.insert(key.clone(), started.await?.0);
                 }
                 instances[&key].cast(ServerMessage::Connect(grant, reply)).ok();
             }
-            BrokerMessage::Retire(tenant, identity) => {
-                if let Some(server) = instances.get(&(tenant, identity)) {
+            BrokerMessage::Retire(owner, identity) => {
+                if let Some(server) = instances.get(&(owner, identity)) {
                     server.cast(ServerMessage::Retire).ok();
                 }
             }
-            BrokerMessage::Release(tenant, reply) => {
-                let own: Vec<_> = instances.extract_if(.., |key, _| key.0 == tenant).collect();
-                if let Tenant::Run(run) = tenant {
-                    let shared =
-                        instances.iter().filter(|(key, _)| matches!(key.0, Tenant::Session(_)));
+            BrokerMessage::Release(owner, reply) => {
+                let own: Vec<_> = instances.extract_if(.., |key, _| key.0 == owner).collect();
+                if let ServerOwner::Run(run) = owner {
+                    let shared = instances
+                        .iter()
+                        .filter(|(key, _)| matches!(key.0, ServerOwner::Session(_)));
                     shared.for_each(|(_, server)| {
                         drop(server.cast(ServerMessage::Leave(run.clone())))
                     });
@@ -92,7 +101,7 @@ impl Actor for BrokerActor {
         &self,
         _: ActorRef<BrokerMessage>,
         event: SupervisionEvent,
-        instances: &mut Instances,
+        BrokerActorState { instances, .. }: &mut BrokerActorState,
     ) -> Result<(), ActorProcessingErr> {
         if let SupervisionEvent::ActorFailed(failed, _) = event {
             instances.retain(|_, server| server.get_id() != failed.get_id());

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
 
+use crate::base::{files, secrets};
 use crate::models::schema;
-use crate::{files, secrets};
+use crate::policy::mcp_access::Need;
 
 /// The longest name of a tool or an argument that every provider takes.
 const MAX_NAME_BYTES: usize = 64;
@@ -15,7 +16,7 @@ const MAX_DESCRIPTION_BYTES: usize = 8 << 10;
 const MAX_SCHEMA_BYTES: usize = 128 << 10;
 
 #[derive(Default)]
-pub struct Catalog {
+pub struct ToolCatalog {
     /// By the server's own names.
     pub tools: BTreeMap<String, std::sync::Arc<RemoteTool>>,
     /// Which tools were left out, and why.
@@ -31,7 +32,7 @@ pub struct RemoteTool {
     renamed: BTreeMap<String, String>,
 }
 
-impl Catalog {
+impl ToolCatalog {
     pub fn new(listed: Vec<Value>) -> Self {
         let mut catalog = Self::default();
         for tool in listed {
@@ -48,6 +49,11 @@ impl Catalog {
 }
 
 impl RemoteTool {
+    /// What a call of it asks of its server.
+    pub fn need(&self) -> Need<'_> {
+        Need::Tool { name: &self.name, is_read_only: self.is_read_only }
+    }
+
     fn new(name: &str, listed: &Value) -> Result<Self, String> {
         let written = secrets::mask(&listed["inputSchema"].to_string()).into_owned();
         if written.len() > MAX_SCHEMA_BYTES {
@@ -125,7 +131,7 @@ mod tests {
     fn a_bad_schema_costs_only_its_tool() {
         let with =
             |name, property| json!({"name": name, "inputSchema": {"properties": {"a": property}}});
-        let catalog = Catalog::new(vec![
+        let catalog = ToolCatalog::new(vec![
             json!({"name": "bare"}),
             json!(7),
             with("repaired", json!({"type": "array", "required": true})),

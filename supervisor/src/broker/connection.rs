@@ -23,7 +23,7 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use super::backlog::Bounded;
 use super::http::Advice;
-use super::{Catalog, Failure, content, explain};
+use super::{ServerFailure, ToolCatalog, content, explain};
 use crate::resources::Server;
 
 const MAX_PAGES: usize = 1000;
@@ -37,7 +37,7 @@ const ROUND_DELAY: Duration = Duration::from_millis(100);
 /// No server is asked for its list, or for a subscription, more often than this.
 const RELISTING_PACE: Duration = Duration::from_secs(1);
 
-pub type Client = RunningService<RoleClient, Handler>;
+pub type Client = RunningService<RoleClient, ClientEvents>;
 pub type Progress = mcp::ProgressNotificationParam;
 
 #[derive(Clone, Copy)]
@@ -49,16 +49,16 @@ pub enum Listing {
 
 pub struct Connection {
     peer: Peer<RoleClient>,
-    handler: Handler,
+    handler: ClientEvents,
     advice: Advice,
     patience: Duration,
     /// With the count of changes that it is current for.
-    catalog: tokio::sync::Mutex<Option<(u64, Arc<Catalog>)>>,
+    catalog: tokio::sync::Mutex<Option<(u64, Arc<ToolCatalog>)>>,
     /// For a server that tells of no changes, and says how long its list holds.
     stale_at: Mutex<Option<Instant>>,
     requests: TaskTracker,
     retire: CancellationToken,
-    ended: SetOnce<Failure>,
+    ended: SetOnce<ServerFailure>,
     listener: Option<AbortOnDropHandle<()>>,
 }
 
@@ -84,12 +84,12 @@ pub fn other_revision(failure: &ClientInitializeError) -> ClientLifecycleMode {
 
 /// Hears a server. It offers no roots, sampling or elicitation, so a server can ask for nothing.
 #[derive(Clone, Default)]
-pub struct Handler {
+pub struct ClientEvents {
     changes: Arc<AtomicU64>,
     callers: Arc<Mutex<HashMap<ProgressToken, watch::Sender<Option<Progress>>>>>,
 }
 
-impl Handler {
+impl ClientEvents {
     pub async fn greet(
         transport: impl Transport<RoleClient> + 'static,
         mode: ClientLifecycleMode,
@@ -98,7 +98,7 @@ impl Handler {
     }
 }
 
-impl ClientHandler for Handler {
+impl ClientHandler for ClientEvents {
     fn get_info(&self) -> mcp::ClientConfig {
         let brood = mcp::Implementation::new("brood", env!("CARGO_PKG_VERSION"));
         mcp::ClientConfig::new(mcp::ClientCapabilities::default(), brood)
@@ -150,20 +150,20 @@ impl Connection {
         self.handler.changes.load(Ordering::Relaxed)
     }
 
-    pub async fn catalog(&self) -> Result<Arc<Catalog>, Failure> {
+    pub async fn catalog(&self) -> Result<Arc<ToolCatalog>, ServerFailure> {
         let (mut known, changes) = (self.catalog.lock().await, self.changes());
         if let Some((_, catalog)) = known.as_ref().filter(|(current, _)| *current == changes) {
             return Ok(Arc::clone(catalog));
         }
         let tools = self.list(Listing::Tools).await?;
-        let catalog = tokio::task::spawn_blocking(|| Catalog::new(tools)).await;
+        let catalog = tokio::task::spawn_blocking(|| ToolCatalog::new(tools)).await;
         let catalog = Arc::new(catalog.map_err(|error| explain(&error))?);
         *known = Some((changes, Arc::clone(&catalog)));
         Ok(catalog)
     }
 
     /// Every page, as plain JSON, so that one malformed item costs only itself.
-    pub async fn list(&self, listing: Listing) -> Result<Vec<Value>, Failure> {
+    pub async fn list(&self, listing: Listing) -> Result<Vec<Value>, ServerFailure> {
         let (mut items, mut cursor, mut bytes) = (Vec::new(), None, 0);
         for _ in 0..MAX_PAGES {
             let page = mcp::PaginatedRequestParams::default().with_cursor(cursor.clone());
@@ -211,7 +211,7 @@ impl Connection {
         tool: &str,
         arguments: Map<String, Value>,
         tell: &(dyn Fn(&Progress) + Sync),
-    ) -> Result<ToolOutput, Failure> {
+    ) -> Result<ToolOutput, ServerFailure> {
         let request = |state| {
             let mut params =
                 mcp::CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments.clone());
@@ -221,7 +221,7 @@ impl Connection {
         self.complete(request, tell).await
     }
 
-    pub async fn read(&self, uri: &str) -> Result<ToolOutput, Failure> {
+    pub async fn read(&self, uri: &str) -> Result<ToolOutput, ServerFailure> {
         let request = |state| {
             let mut params = mcp::ReadResourceRequestParams::new(uri);
             params.request_state = state;
@@ -234,7 +234,7 @@ impl Connection {
         &self,
         request: impl Fn(Option<String>) -> ClientRequest,
         tell: &(dyn Fn(&Progress) + Sync),
-    ) -> Result<ToolOutput, Failure> {
+    ) -> Result<ToolOutput, ServerFailure> {
         let (mut state, _in_flight) = (None, self.requests.token());
         for _ in 0..MAX_ROUNDS {
             match self.send(request(state), tell).await?.map_err(refused)? {
@@ -258,7 +258,7 @@ impl Connection {
         &self,
         request: ClientRequest,
         tell: &(dyn Fn(&Progress) + Sync),
-    ) -> Result<Result<ServerResult, mcp::ErrorData>, Failure> {
+    ) -> Result<Result<ServerResult, mcp::ErrorData>, ServerFailure> {
         let _in_flight = self.requests.token();
         let answer = async {
             let handle =
@@ -316,7 +316,7 @@ impl Connection {
     }
 
     /// Fails what is in flight.
-    pub(super) fn end(&self, why: Failure) {
+    pub(super) fn end(&self, why: ServerFailure) {
         self.ended.set(why).ok();
     }
 }
@@ -325,12 +325,12 @@ impl Connection {
 struct Pending<'a> {
     handle: Option<RequestHandle<RoleClient>>,
     token: ProgressToken,
-    handler: &'a Handler,
+    handler: &'a ClientEvents,
     progress: watch::Receiver<Option<Progress>>,
 }
 
 impl<'a> Pending<'a> {
-    fn new(handle: RequestHandle<RoleClient>, handler: &'a Handler) -> Self {
+    fn new(handle: RequestHandle<RoleClient>, handler: &'a ClientEvents) -> Self {
         let ((caller, progress), token) = (watch::channel(None), handle.progress_token.clone());
         handler.callers.lock().insert(token.clone(), caller);
         Self { handle: Some(handle), token, handler, progress }
@@ -388,7 +388,10 @@ async fn listen(peer: &Peer<RoleClient>, changes: Arc<AtomicU64>) -> Option<Abor
     })))
 }
 
-fn refused(error: mcp::ErrorData) -> Failure {
-    crate::secrets::mask(&format!("it answered with error {}: {}", error.code.0, error.message))
-        .into()
+fn refused(error: mcp::ErrorData) -> ServerFailure {
+    crate::base::secrets::mask(&format!(
+        "it answered with error {}: {}",
+        error.code.0, error.message
+    ))
+    .into()
 }

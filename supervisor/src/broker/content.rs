@@ -7,7 +7,7 @@ use brood_protocol::{Content, ToolOutput};
 use rmcp::model::{ContentBlock, ResourceContents, ServerResult};
 use serde_json::Value;
 
-use crate::secrets;
+use crate::base::secrets;
 
 pub fn output(result: ServerResult) -> ToolOutput {
     let (mut content, is_error): (Vec<_>, _) = match result {

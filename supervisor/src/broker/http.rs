@@ -6,19 +6,19 @@ use reqwest::Url;
 use reqwest::header::{AUTHORIZATION, HeaderName, HeaderValue};
 use reqwest::redirect::Policy;
 use rmcp::service::{ClientInitializeError, ClientLifecycleMode};
-use rmcp::transport::DynamicTransportError;
-use rmcp::transport::StreamableHttpClientTransport as Transport;
 use rmcp::transport::auth::{AuthClient, AuthError};
-use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig as Config;
-use rmcp::transport::streamable_http_client::StreamableHttpError;
+use rmcp::transport::streamable_http_client::{
+    StreamableHttpClientTransportConfig as Config, StreamableHttpError,
+};
+use rmcp::transport::{DynamicTransportError, StreamableHttpClientTransport as Transport};
 
-use super::connection::{Client, Handler, either_revision};
+use super::connection::{Client, ClientEvents, either_revision};
 use super::grant::Grant;
 use super::http_client::ScreeningClient;
 use super::resolve::{Remote, Resolved, Target};
-use super::{Failure, explain, oauth};
-use crate::models::client_builder;
-use crate::secrets;
+use super::{ServerFailure, explain, oauth};
+use crate::base::http::client_builder;
+use crate::base::secrets;
 
 const MAX_REDIRECTS: usize = 5;
 
@@ -31,27 +31,27 @@ const MAX_REQUESTS: usize = 256;
 pub async fn greet(
     remote: &Remote,
     mode: ClientLifecycleMode,
-) -> Result<Result<Client, ClientInitializeError>, Failure> {
+) -> Result<Result<Client, ClientInitializeError>, ServerFailure> {
     let (client, config) = (ScreeningClient(client(&remote.url)?), config(remote)?);
     let has_own_key = config.custom_headers.contains_key(&AUTHORIZATION);
     let login = if has_own_key { None } else { oauth::restore(remote).await? };
     Ok(match login {
         Some(login) => {
             let transport = Transport::with_client(AuthClient::new(client, login), config);
-            Handler::greet(transport, mode).await
+            ClientEvents::greet(transport, mode).await
         }
-        None => Handler::greet(Transport::with_client(client, config), mode).await,
+        None => ClientEvents::greet(Transport::with_client(client, config), mode).await,
     })
 }
 
 /// What the server says to a client that has no login: where to get one, and for what.
-pub async fn challenge(remote: &Remote) -> Result<Option<String>, Failure> {
+pub async fn challenge(remote: &Remote) -> Result<Option<String>, ServerFailure> {
     let transport = Transport::with_client(client(&remote.url)?, config(remote)?);
-    let greeted = Handler::greet(transport, either_revision()).await;
+    let greeted = ClientEvents::greet(transport, either_revision()).await;
     Ok(greeted.err().and_then(|error| error.auth_challenge().map(Into::into)))
 }
 
-fn config(remote: &Remote) -> Result<Config, Failure> {
+fn config(remote: &Remote) -> Result<Config, ServerFailure> {
     let mut config = Config::with_uri(remote.url.as_str()).max_concurrent_requests(MAX_REQUESTS);
     // `${KEY:-}` is how a file says that a header is optional.
     for (name, value) in remote.headers.iter().filter(|(_, value)| !value.trim().is_empty()) {
@@ -64,7 +64,7 @@ fn config(remote: &Remote) -> Result<Config, Failure> {
 }
 
 /// It follows redirects within one origin only, since any header may be a credential.
-pub fn client(url: &Url) -> Result<reqwest::Client, Failure> {
+pub fn client(url: &Url) -> Result<reqwest::Client, ServerFailure> {
     let origin = url.origin();
     let policy = Policy::custom(move |attempt| match attempt.url().origin() {
         other if other != origin => attempt.error(format!(
@@ -89,7 +89,7 @@ impl Advice {
             Target::Http(remote) => Some(remote.url.clone()),
             Target::Stdio(_) => None,
         };
-        Self { server: grant.terms().identity.name.clone(), url }
+        Self { server: grant.details().identity.name.clone(), url }
     }
 
     /// A restarted server is to say so with a 404. Those that follow the TypeScript SDK's examples
@@ -109,7 +109,7 @@ impl Advice {
             && ["HTTP 413", "HTTP 429", "HTTP 500"].iter().any(|it| text.contains(it))
     }
 
-    pub fn on_greeting(&self, error: &ClientInitializeError) -> Failure {
+    pub fn on_greeting(&self, error: &ClientInitializeError) -> ServerFailure {
         match error {
             ClientInitializeError::LegacyFallbackFailed { fallback, .. } => {
                 self.on_greeting(fallback)
@@ -119,7 +119,7 @@ impl Advice {
         }
     }
 
-    pub fn on_sending(&self, error: &DynamicTransportError) -> Failure {
+    pub fn on_sending(&self, error: &DynamicTransportError) -> ServerFailure {
         let Some(url) = &self.url else { return explain(&*error.error) };
         let login = format!("brood mcp login {}", self.server);
         let asks_for_login = format!("it asks for a login; run `{login}`, or check its `headers`");

@@ -22,7 +22,7 @@ use rmcp::transport::streamable_http_client::{
 use rmcp_sse::{Error as SseError, Sse, SseStream};
 
 use super::screen;
-use crate::panics;
+use crate::base::panics;
 
 const MAX_REPLY_BYTES: usize = 16 << 20;
 

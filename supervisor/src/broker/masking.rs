@@ -2,32 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::path::Path;
 
 use brood_protocol::api::{Availability, McpEntry, McpOverview, McpTransport};
 
-use super::{Identity, grant};
-use crate::library::View;
+use crate::base::secrets::{self, MASK, is_path, is_reference, is_telling, is_token};
+use crate::library::LibraryView;
+use crate::policy::mcp_access::{self, ServerIdentity};
 use crate::resources::servers::Transport;
 use crate::resources::{Found, Server};
-use crate::runs::confinement::environment;
-use crate::secrets::{self, MASK};
 
-/// How the name of a secret ends. `AUTH_MODE` and `--max-tokens` name none.
-const TELLING_ENDS: &[&str] =
-    &["auth", "authorization", "cookie", "credentials", "key", "pass", "pat", "pwd", "token"];
-
-/// With no telling name, a value shorter than this is a setting, such as `development`.
-const SETTING_BYTES: usize = 12;
-
-/// A word this long, with both letters and digits, is taken for a token.
-const TOKEN_BYTES: usize = 20;
-
-pub fn overview(view: &View) -> McpOverview {
+pub fn overview(view: &LibraryView) -> McpOverview {
     let entry = |found: &Found<Server>| {
         let (mut listing, server) = (found.listing.clone(), found.item.as_deref());
         if let (Some(scope), Some(_)) = (listing.source.scope(), found.usable())
-            && let Err(why) = grant::entry(view, &Identity { scope, name: listing.name.clone() })
+            && let Err(why) =
+                mcp_access::entry(view, &ServerIdentity { scope, name: listing.name.clone() })
         {
             (listing.status, listing.reason) = (Availability::Disabled, Some(why));
         }
@@ -124,36 +113,6 @@ fn ends_with_scheme(word: &str) -> bool {
     )
 }
 
-/// Whether a variable's value is to be masked from now on.
-pub fn is_secret(name: &str, value: &str) -> bool {
-    let is_setting = value.len() < SETTING_BYTES && !is_telling(name);
-    !(is_setting || environment::is_public(name) || is_path(value))
-}
-
-fn is_path(value: &str) -> bool {
-    value.starts_with('/') && Path::new(value).exists()
-}
-
-pub fn is_telling(name: &str) -> bool {
-    let name = name.trim_end_matches(|it: char| !it.is_alphabetic()).to_lowercase();
-    TELLING_ENDS.iter().any(|end| name.ends_with(end))
-        || name.contains("secret")
-        || name.contains("passw")
-}
-
-fn is_token(word: &str) -> bool {
-    word.len() >= TOKEN_BYTES
-        && word.bytes().filter(u8::is_ascii_digit).count() > 2
-        && word.contains(|it: char| it.is_ascii_alphabetic())
-}
-
-/// Whether it only names a variable, as `$KEY`, `${KEY:-}` and `Bearer ${KEY}` do.
-fn is_reference(value: &str) -> bool {
-    let name = value.trim_start_matches("Bearer ").strip_prefix('$').unwrap_or_default();
-    let name = name.trim_start_matches('{').trim_end_matches('}').trim_end_matches(":-");
-    !name.is_empty() && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_')
-}
-
 #[cfg(test)]
 mod tests {
     use brood_protocol::api::Source;
@@ -202,17 +161,6 @@ mod tests {
     fn a_mask_is_not_masked_again() {
         let entry = |key| json!({"type": "stdio", "command": "x", "args": (["-pat", key].repeat(9)), "env": {}});
         assert_eq!(shown(entry("e")), entry("[secret]").to_string());
-    }
-
-    #[test]
-    fn a_setting_or_a_path_is_not_masked_in_every_output() {
-        assert!(
-            !super::is_secret("NODE_ENV", "development")
-                && !super::is_secret("DATA", "/usr/share/../lib")
-        );
-        assert!(
-            super::is_secret("DB_PASS", "hunter22") && super::is_secret("DSN", "any longer value")
-        );
     }
 
     #[test]

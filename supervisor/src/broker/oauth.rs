@@ -14,10 +14,9 @@ use rmcp::transport::auth::{
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
-use super::grant::Grant;
-use super::resolve::{Remote, Target, resolve};
-use super::{Failure, explain, http};
-use crate::secrets;
+use super::resolve::{Remote, Resolved, Target};
+use super::{ServerFailure, explain, http};
+use crate::base::secrets;
 
 /// The logins that wait for a browser, by their `state`.
 #[derive(Default)]
@@ -27,11 +26,10 @@ impl Logins {
     /// Gives the address for a person to open.
     pub async fn begin(
         &self,
-        grant: Grant,
+        resolved: Resolved,
         redirect_uri: String,
         mut access: Vec<String>,
-    ) -> Result<String, Failure> {
-        let resolved = resolve(&grant).await?;
+    ) -> Result<String, ServerFailure> {
         let Target::Http(remote) = resolved.target() else {
             return Err("it is a command, and only a server with a `url` has a login".into());
         };
@@ -58,7 +56,7 @@ impl Logins {
     }
 
     /// Takes the address that the browser was sent back to.
-    pub async fn finish(&self, callback: &str) -> Result<(), Failure> {
+    pub async fn finish(&self, callback: &str) -> Result<(), ServerFailure> {
         let session = parameter(callback, "state").and_then(|state| self.0.lock().remove(&state));
         let session = session.ok_or("that address belongs to no login that is under way")?;
         if let Some(error) = parameter(callback, "error") {
@@ -69,7 +67,7 @@ impl Logins {
 }
 
 /// The stored login, if there is one. It refreshes itself.
-pub async fn restore(remote: &Remote) -> Result<Option<AuthorizationManager>, Failure> {
+pub async fn restore(remote: &Remote) -> Result<Option<AuthorizationManager>, ServerFailure> {
     let Some(login) = Login::read(&remote.tokens) else { return Ok(None) };
     let mut manager = manager(remote, login.challenge).await?;
     let is_restored = manager.initialize_from_store().await.map_err(|error| explain(&error))?;
@@ -85,7 +83,7 @@ pub async fn restore(remote: &Remote) -> Result<Option<AuthorizationManager>, Fa
 async fn manager(
     remote: &Remote,
     challenge: Option<String>,
-) -> Result<AuthorizationManager, Failure> {
+) -> Result<AuthorizationManager, ServerFailure> {
     // rmcp builds a client of its own, which needs the TLS provider that this installs.
     http::client(&remote.url)?;
     let mut manager =
@@ -131,7 +129,7 @@ impl CredentialStore for TokenFile {
             (self.path.clone(), Login { challenge: self.challenge.clone(), credentials });
         off_thread(move || {
             let folder = path.parent().unwrap_or(&path);
-            crate::places::create_directory(folder).map_err(io::Error::other)?;
+            crate::base::places::create_directory(folder).map_err(io::Error::other)?;
             let mut draft = NamedTempFile::new_in(folder)?;
             draft.write_all(&serde_json::to_vec(&login)?)?;
             draft.as_file().sync_all()?;

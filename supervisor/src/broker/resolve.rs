@@ -9,12 +9,12 @@ use brood_protocol::snapshot::Scope;
 use reqwest::Url;
 use secrecy::ExposeSecret;
 
-use super::grant::{Grant, Terms};
-use super::{Failure, masking};
-use crate::places::create_directory;
+use super::grant::{Grant, GrantDetails};
+use super::{Machine, ServerFailure, masking};
+use crate::base::places::create_directory;
+use crate::base::{files, secrets};
+use crate::policy::confinement::environment;
 use crate::resources::servers::{OAuth, Transport};
-use crate::runs::confinement::environment;
-use crate::{files, secrets};
 
 /// How to reach a server. It has no `Debug`, since it holds secrets.
 pub struct Resolved(Target);
@@ -38,48 +38,56 @@ impl Resolved {
     }
 }
 
-pub async fn resolve(grant: &Grant) -> Result<Resolved, Failure> {
-    let terms @ Terms { server, identity, project, view, supervisor, .. } = grant.terms();
+/// A granted entry, and the machine that it is resolved on.
+#[derive(Clone, Copy)]
+struct Entry<'a> {
+    details: &'a GrantDetails,
+    machine: &'a Machine,
+}
+
+pub async fn resolve(grant: &Grant, machine: &Machine) -> Result<Resolved, ServerFailure> {
+    let entry = Entry { details: grant.details(), machine };
+    let GrantDetails { server, identity, project_root, config, .. } = entry.details;
     masking::written_secrets(server).for_each(secrets::remember);
     Ok(Resolved(match &server.transport {
         Transport::Stdio { command, args, env, cwd } => {
             let cwd_is_own = cwd.is_none() && identity.scope != Scope::Project;
             let word = |field, word| {
-                let word = expand(terms, field, word)?;
+                let word = expand(entry, field, word)?;
                 let in_project = Path::new(&word).strip_prefix(".").ok().filter(|_| cwd_is_own);
-                Ok::<OsString, Failure>(in_project.map_or_else(
+                Ok::<OsString, ServerFailure>(in_project.map_or_else(
                     || word.clone().into(),
-                    |rest| project.root.join(rest).components().as_path().into(),
+                    |rest| project_root.join(rest).components().as_path().into(),
                 ))
             };
             let program = word("command", command)?;
             let args = args.iter().map(|it| word("args", it)).collect::<Result<_, _>>()?;
-            let cwd = directory(terms, cwd.as_deref())?;
-            let mut environment = environment::of_server(&view.config);
-            let own = table(terms, env).await?;
+            let cwd = directory(entry, cwd.as_deref())?;
+            let mut environment = environment::of_server(config);
+            let own = table(entry, env).await?;
             environment.0.extend(own.into_iter().map(|(name, value)| (name.into(), value.into())));
             Target::Stdio(CommandOrders { program, args, cwd, environment })
         }
         Transport::Http { url, headers, oauth } => {
-            let url = Url::parse(expand(terms, "url", url)?.trim()).ok();
+            let url = Url::parse(expand(entry, "url", url)?.trim()).ok();
             let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
             let url =
                 url.ok_or("`url`: expected an address that starts with https:// or http://")?;
             let fill =
-                |it: &Option<String>| it.as_ref().map(|it| expand(terms, "oauth", it)).transpose();
+                |it: &Option<String>| it.as_ref().map(|it| expand(entry, "oauth", it)).transpose();
             let oauth = OAuth {
                 client_id: fill(&oauth.client_id)?,
                 client_secret: fill(&oauth.client_secret)?,
                 client_metadata_url: fill(&oauth.client_metadata_url)?,
             };
-            let root = project.root.to_string_lossy();
+            let root = project_root.to_string_lossy();
             let owner = if identity.scope == Scope::Project { &root } else { "" };
             let file = files::digest([&identity.to_string(), owner, url.as_str()]);
             Target::Http(Remote {
                 url,
-                headers: table(terms, headers).await?,
+                headers: table(entry, headers).await?,
                 oauth,
-                tokens: supervisor.places.state.join("oauth").join(file),
+                tokens: machine.places.state.join("oauth").join(file),
             })
         }
     }))
@@ -87,13 +95,13 @@ pub async fn resolve(grant: &Grant) -> Result<Resolved, Failure> {
 
 /// `npx` and `python -m` run what they find in their directory, and runs can write the project. So
 /// a server that project trust does not watch starts there only if its `cwd` says so.
-fn directory(terms: &Terms, cwd: Option<&str>) -> Result<PathBuf, Failure> {
-    let root = &terms.project.root;
+fn directory(entry: Entry<'_>, cwd: Option<&str>) -> Result<PathBuf, ServerFailure> {
+    let root = &entry.details.project_root;
     let directory = match cwd {
-        Some(cwd) => root.join(expand(terms, "cwd", cwd)?),
-        None if terms.identity.scope == Scope::Project => root.clone(),
+        Some(cwd) => root.join(expand(entry, "cwd", cwd)?),
+        None if entry.details.identity.scope == Scope::Project => root.clone(),
         None => {
-            let own = terms.supervisor.places.state.join("servers");
+            let own = entry.machine.places.state.join("servers");
             create_directory(&own).map(|()| own).map_err(|error| error.message)?
         }
     };
@@ -102,36 +110,36 @@ fn directory(terms: &Terms, cwd: Option<&str>) -> Result<PathBuf, Failure> {
 }
 
 async fn table(
-    terms: &Terms,
+    entry: Entry<'_>,
     written: &BTreeMap<String, String>,
-) -> Result<BTreeMap<String, String>, Failure> {
+) -> Result<BTreeMap<String, String>, ServerFailure> {
     let mut table = BTreeMap::new();
     for (name, value) in written {
         let value = if secrets::command(value).is_some() {
-            let output = secrets::resolve(value, &terms.supervisor.launcher).await;
+            let output = crate::launcher::resolve_secret(value, &entry.machine.launcher).await;
             output.map_err(|why| format!("`{name}`: {why}"))?.expose_secret().into()
         } else {
-            expand(terms, name, value)?
+            expand(entry, name, value)?
         };
         table.insert(name.clone(), value);
     }
     Ok(table)
 }
 
-fn expand(terms: &Terms, field: &str, value: &str) -> Result<String, Failure> {
+fn expand(entry: Entry<'_>, field: &str, value: &str) -> Result<String, ServerFailure> {
     let defaults =
         value.split("${").skip(1).filter_map(|it| it.split_once('}')?.0.split_once(":-"));
     defaults
-        .filter(|(name, _)| masking::is_telling(name))
+        .filter(|(name, _)| secrets::is_telling(name))
         .for_each(|(_, default)| secrets::remember(default));
     // An HTTP server has no shell that an unset variable could be meant for.
-    let has_shell = matches!(terms.server.transport, Transport::Stdio { .. });
+    let has_shell = matches!(entry.details.server.transport, Transport::Stdio { .. });
     let text = secrets::expand(
         &brace(value, if has_shell { variable } else { |_| Some(String::new()) }),
         variable,
     )
     .map_err(|why| format!("`{field}`: {why}"))?;
-    Ok(match (value.starts_with("~/") || value == "~", &terms.supervisor.places.home) {
+    Ok(match (value.starts_with("~/") || value == "~", &entry.machine.places.home) {
         (true, Some(home)) => format!("{}{}", home.display(), &text[1..]),
         _ => text,
     })
@@ -139,7 +147,7 @@ fn expand(terms: &Terms, field: &str, value: &str) -> Result<String, Failure> {
 
 fn variable(name: &str) -> Option<String> {
     let value = secrets::variable(name)?;
-    if masking::is_secret(name, value.trim()) {
+    if secrets::is_secret_variable(name, value.trim()) && !environment::is_public(name) {
         secrets::remember(value.trim());
     }
     Some(value)

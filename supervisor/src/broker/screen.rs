@@ -11,7 +11,7 @@ use tokio::io::AsyncRead;
 use tokio_util::codec::{Decoder, FramedRead};
 use tokio_util::io::StreamReader;
 
-use crate::json_shape;
+use crate::base::json::shape;
 
 pub fn screened(stdout: impl AsyncRead + Unpin) -> impl AsyncRead + Unpin {
     StreamReader::new(FramedRead::new(stdout, Screen::default()))
@@ -66,7 +66,7 @@ pub fn substitute(line: &[u8]) -> Option<Bytes> {
 
 /// Gives back JSON that is not too large to parse.
 pub fn check_size(json: &[u8]) -> Result<&[u8], String> {
-    json_shape::check_values(json).map(|()| json).map_err(|excess| format!("it is {excess}"))
+    shape::check_values(json).map(|()| json).map_err(|excess| format!("it is {excess}"))
 }
 
 fn check(line: &[u8]) -> Result<(), String> {

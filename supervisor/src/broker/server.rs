@@ -10,12 +10,13 @@ use tokio::time::{Instant, sleep};
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use super::grant::Grant;
-use super::life::Life;
-use super::{Identity, Tenant};
-use crate::service::{Describe, describe, later};
+use super::incarnation::ServerIncarnation;
+use super::{Machine, ServerOwner};
+use crate::base::backoff::Backoff;
+use crate::base::service::{Describe, describe, later};
+use crate::policy::mcp_access::ServerIdentity;
 
-const FIRST_DELAY: Duration = Duration::from_millis(100);
-const LONGEST_DELAY: Duration = Duration::from_secs(10);
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(10));
 
 /// A server that ran this long is forgiven its earlier failures.
 const STEADY: Duration = Duration::from_secs(60);
@@ -23,7 +24,7 @@ const STEADY: Duration = Duration::from_secs(60);
 pub struct ServerActor;
 
 pub enum ServerMessage {
-    Connect(Box<Grant>, RpcReplyPort<Arc<Life>>),
+    Connect(Box<Grant>, RpcReplyPort<Arc<ServerIncarnation>>),
     /// A run has ended, which may have held it.
     Leave(RunId),
     Idle,
@@ -40,12 +41,13 @@ impl Describe for ServerMessage {
     }
 }
 
-pub struct Instance {
-    tenant: Tenant,
-    identity: Identity,
+pub struct ServerActorState {
+    owner: ServerOwner,
+    identity: ServerIdentity,
+    machine: Arc<Machine>,
     holders: BTreeSet<RunId>,
     /// The last is the present one. Those before it are finishing their calls.
-    lives: Vec<Arc<Life>>,
+    incarnations: Vec<Arc<ServerIncarnation>>,
     tasks: TaskTracker,
     failures: u32,
     idle_timer: Option<AbortOnDropHandle<()>>,
@@ -53,45 +55,54 @@ pub struct Instance {
 
 impl Actor for ServerActor {
     type Msg = ServerMessage;
-    type State = Instance;
-    type Arguments = (Tenant, Identity);
+    type State = ServerActorState;
+    type Arguments = ((ServerOwner, ServerIdentity), Arc<Machine>);
 
     async fn pre_start(
         &self,
         _: ActorRef<ServerMessage>,
-        (tenant, identity): (Tenant, Identity),
-    ) -> Result<Instance, ActorProcessingErr> {
-        let (holders, lives, tasks) = Default::default();
-        Ok(Instance { tenant, identity, holders, lives, tasks, failures: 0, idle_timer: None })
+        ((owner, identity), machine): Self::Arguments,
+    ) -> Result<ServerActorState, ActorProcessingErr> {
+        let (holders, incarnations, tasks) = Default::default();
+        Ok(ServerActorState {
+            owner,
+            identity,
+            machine,
+            holders,
+            incarnations,
+            tasks,
+            failures: 0,
+            idle_timer: None,
+        })
     }
 
     async fn handle(
         &self,
         myself: ActorRef<ServerMessage>,
         message: ServerMessage,
-        instance: &mut Instance,
+        state: &mut ServerActorState,
     ) -> Result<(), ActorProcessingErr> {
         match message {
             ServerMessage::Connect(grant, reply) => {
-                instance.holders.extend(grant.terms().run.clone());
-                instance.idle_timer = None;
-                reply.send(instance.life_for(*grant)).ok();
+                state.holders.extend(grant.details().run.clone());
+                state.idle_timer = None;
+                reply.send(state.incarnation_for(*grant)).ok();
             }
             ServerMessage::Leave(run) => {
-                let is_last = instance.holders.remove(&run) && instance.holders.is_empty();
-                if let Some(life) = instance.lives.last().filter(|_| is_last) {
-                    let idling = sleep(life.server.timeouts.idle);
+                let is_last = state.holders.remove(&run) && state.holders.is_empty();
+                if let Some(incarnation) = state.incarnations.last().filter(|_| is_last) {
+                    let idling = sleep(incarnation.server.timeouts.idle);
                     let idled = futures_util::FutureExt::map(idling, |()| ServerMessage::Idle);
-                    instance.idle_timer = Some(later(myself, idled));
+                    state.idle_timer = Some(later(myself, idled));
                 }
             }
-            ServerMessage::Idle if !instance.holders.is_empty() => {}
+            ServerMessage::Idle if !state.holders.is_empty() => {}
             ServerMessage::Idle | ServerMessage::Retire => {
-                instance.lives.iter().for_each(|life| life.retire())
+                state.incarnations.iter().for_each(|incarnation| incarnation.retire())
             }
             ServerMessage::Stop(reply) => {
-                instance.lives.iter().for_each(|life| life.stop());
-                let tasks = instance.tasks.clone();
+                state.incarnations.iter().for_each(|incarnation| incarnation.stop());
+                let tasks = state.tasks.clone();
                 tasks.close();
                 tokio::spawn(async move {
                     tasks.wait().await;
@@ -99,49 +110,52 @@ impl Actor for ServerActor {
                     myself.stop(None);
                 });
             }
-            ServerMessage::Describe(reply) => describe(instance.describe(), reply),
+            ServerMessage::Describe(reply) => describe(state.describe(), reply),
         }
         Ok(())
     }
 }
 
-impl Instance {
-    fn life_for(&mut self, grant: Grant) -> Arc<Life> {
-        let (present, mut not_before) = (self.lives.last().cloned(), Instant::now());
-        let unedited = present.as_ref().filter(|life| life.server == grant.terms().server);
-        match unedited.map(|life| (life, life.failed_at())) {
-            Some((life, None)) if !life.is_retired() => return Arc::clone(life),
-            Some((life, Some(failed))) => {
-                let earlier = if failed - life.began > STEADY { 0 } else { self.failures };
-                not_before = failed + backoff(earlier);
+impl ServerActorState {
+    fn incarnation_for(&mut self, grant: Grant) -> Arc<ServerIncarnation> {
+        let (present, mut not_before) = (self.incarnations.last().cloned(), Instant::now());
+        let unedited =
+            present.as_ref().filter(|incarnation| incarnation.server == grant.details().server);
+        match unedited.map(|incarnation| (incarnation, incarnation.failed_at())) {
+            Some((incarnation, None)) if !incarnation.is_retired() => {
+                return Arc::clone(incarnation);
+            }
+            Some((incarnation, Some(failed))) => {
+                let earlier = if failed - incarnation.began > STEADY { 0 } else { self.failures };
+                not_before = failed + BACKOFF.delay(earlier + 1);
                 // One that could not even start is not worth holding up a run for.
-                if life.connection().is_none() && Instant::now() < not_before {
-                    return Arc::clone(life);
+                if incarnation.connection().is_none() && Instant::now() < not_before {
+                    return Arc::clone(incarnation);
                 }
                 self.failures = earlier + 1;
             }
             Some((_, None)) | None => self.failures = 0,
         }
-        if let Some(life) = &present {
-            life.retire();
+        if let Some(incarnation) = &present {
+            incarnation.retire();
         }
-        self.lives.retain(|life| !life.is_gone());
-        let life = Life::new(&grant);
-        self.tasks.spawn(Arc::clone(&life).live(grant, present, not_before));
-        self.lives.push(Arc::clone(&life));
-        life
+        self.incarnations.retain(|incarnation| !incarnation.is_gone());
+        let incarnation = ServerIncarnation::new(&grant, Arc::clone(&self.machine));
+        self.tasks.spawn(Arc::clone(&incarnation).live(grant, present, not_before));
+        self.incarnations.push(Arc::clone(&incarnation));
+        incarnation
     }
 
     fn describe(&self) -> Node {
-        let life = self.lives.last();
+        let incarnation = self.incarnations.last();
         let actor = Described::McpServer(LiveServer {
             scope: self.identity.scope,
             name: self.identity.name.clone(),
-            state: life.map_or_else(|| "stopped".into(), |life| life.state()),
-            pid: life.and_then(|life| life.pid()),
-            session_id: match &self.tenant {
-                Tenant::Session(session) => Some(session.clone()),
-                Tenant::Run(_) | Tenant::Person(_) => None,
+            state: incarnation.map_or_else(|| "stopped".into(), |incarnation| incarnation.state()),
+            pid: incarnation.and_then(|incarnation| incarnation.pid()),
+            session_id: match &self.owner {
+                ServerOwner::Session(session) => Some(session.clone()),
+                ServerOwner::Run(_) | ServerOwner::Person(_) => None,
             },
             holders: self.holders.iter().cloned().collect(),
         });
@@ -149,12 +163,8 @@ impl Instance {
     }
 }
 
-impl Drop for Instance {
+impl Drop for ServerActorState {
     fn drop(&mut self) {
-        self.lives.iter().for_each(|life| life.stop());
+        self.incarnations.iter().for_each(|incarnation| incarnation.stop());
     }
-}
-
-fn backoff(earlier_failures: u32) -> Duration {
-    FIRST_DELAY.saturating_mul(2u32.saturating_pow(earlier_failures)).min(LONGEST_DELAY)
 }

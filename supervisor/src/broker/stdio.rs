@@ -11,9 +11,9 @@ use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Failure;
-use crate::launcher::{Kept, Launcher};
-use crate::secrets;
+use super::ServerFailure;
+use crate::base::secrets;
+use crate::launcher::{KeeperHandle, Launcher};
 
 /// More is kept than is shown, so that a secret is masked before it is cut.
 const KEPT_LOG_BYTES: usize = 64 << 10;
@@ -27,7 +27,7 @@ const CAUSE_PATIENCE: Duration = Duration::from_secs(1);
 
 pub struct Process {
     pub pid: u32,
-    kept: Kept,
+    keeper: KeeperHandle,
     log: Arc<Mutex<Vec<u8>>>,
     logger: AbortOnDropHandle<()>,
 }
@@ -37,17 +37,17 @@ impl Process {
     pub async fn start(
         launcher: &Launcher,
         orders: &CommandOrders,
-    ) -> Result<(Self, (Receiver, Sender)), Failure> {
+    ) -> Result<(Self, (Receiver, Sender)), ServerFailure> {
         let started = async {
             let ((their_stdin, stdin), (stdout, their_stdout), (stderr, their_stderr)) =
                 (io::pipe()?, io::pipe()?, io::pipe()?);
             let stdio = vec![their_stdin.into(), their_stdout.into(), their_stderr.into()];
             let command = Orders::Command { command: orders.clone(), sandbox: None };
-            let mut kept = launcher.launch(&command, stdio).await?;
-            let pid = match kept.report().await {
+            let mut keeper = launcher.launch(&command, stdio).await?;
+            let pid = match keeper.report().await {
                 Some(Report::Started { pid }) => pid,
                 Some(Report::Failed(reason)) => {
-                    kept.stop().await;
+                    keeper.stop().await;
                     return Err(io::Error::other(reason));
                 }
                 _ => return Err(io::Error::other("its keeper was killed")),
@@ -56,7 +56,7 @@ impl Process {
             let logger = AbortOnDropHandle::new(tokio::spawn(keep_log(stderr, Arc::clone(&log))));
             let pipes =
                 (Receiver::from_owned_fd(stdout.into())?, Sender::from_owned_fd(stdin.into())?);
-            Ok((Self { pid, kept, log, logger }, pipes))
+            Ok((Self { pid, keeper, log, logger }, pipes))
         };
         started.await.map_err(|error| {
             secrets::mask(&format!("`{}` cannot be run: {error}", orders.program.display())).into()
@@ -64,9 +64,9 @@ impl Process {
     }
 
     /// Why its pipes have closed.
-    pub async fn cause(&mut self) -> Failure {
+    pub async fn cause(&mut self) -> ServerFailure {
         let exit = async {
-            let cause = match self.kept.report().await {
+            let cause = match self.keeper.report().await {
                 Some(Report::Exited(exit)) => format!("it {exit}"),
                 _ => "its keeper was killed".into(),
             };
@@ -88,7 +88,7 @@ impl Process {
     /// Returns when it is gone, with all that it started.
     pub async fn stop(self) {
         tracing::debug!("the MCP server with pid {} stops{}", self.pid, self.last_words());
-        self.kept.stop().await;
+        self.keeper.stop().await;
     }
 }
 

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::{Approvals, Limits, LimitsLayer, ModelFacts, ProviderConfig};
-use crate::files::Fault;
+use crate::base::files::Fault;
 use crate::roles::{Fields, parse};
 
 /// What one `config.toml` or one session's `settings` says.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
-use crate::total_memory;
+use crate::base::os::memory;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -100,16 +100,21 @@ impl Limits {
             max_memory: other
                 .max_memory
                 .map(|it| it.min(self.max_memory.unwrap_or_else(half_of_memory))),
-            max_total_memory: other.max_total_memory.map(|it| {
-                it.min(self.max_total_memory.unwrap_or_else(total_memory::default_limit))
-            }),
+            max_total_memory: other
+                .max_total_memory
+                .map(|it| it.min(self.max_total_memory.unwrap_or_else(default_total_memory))),
             max_processes: self.max_processes.min(other.max_processes),
         }
     }
 }
 
+/// Three quarters of the machine's memory, or of its cgroup's.
+pub fn default_total_memory() -> u64 {
+    memory::usable() / 4 * 3
+}
+
 fn half_of_memory() -> u64 {
-    nix::sys::sysinfo::sysinfo().map_or(u64::MAX, |machine| machine.ram_total() / 2)
+    memory::of_machine() / 2
 }
 
 /// Levels of delegation.

@@ -9,9 +9,9 @@ mod providers;
 pub mod rename;
 mod script;
 
-pub use approvals::{Approval, Approvals};
-pub use flags::Flags;
-pub use layer::{Config, Restrictions, Sandbox, Settings};
-pub use limits::{Depth, Dollars, Limits, LimitsLayer};
-pub use providers::{Api, ModelFacts, Price, ProviderConfig};
-pub use script::{Script, ScriptedTurn};
+pub use self::approvals::{Approval, Approvals};
+pub use self::flags::Flags;
+pub use self::layer::{Config, Restrictions, Sandbox, Settings};
+pub use self::limits::{Depth, Dollars, Limits, LimitsLayer, default_total_memory};
+pub use self::providers::{Api, ModelFacts, Price, ProviderConfig};
+pub use self::script::{Script, ScriptedTurn};

@@ -3,8 +3,8 @@
 use brood_protocol::api::{Error, ErrorCode};
 use toml_edit::{Item, Key, TableLike, Value};
 
-use super::{Config, document};
-use crate::files::same_word;
+use super::Config;
+use crate::base::files::same_word;
 
 pub struct Rename<'a> {
     from: Name<'a>,
@@ -91,7 +91,7 @@ impl<'a> Rename<'a> {
 
     /// The text of a config file, with the definition and every binding renamed.
     pub fn config(&self, text: &str) -> Result<String, Error> {
-        let mut document = document::parse(text)?;
+        let mut document = crate::base::files::toml_patch::parse(text)?;
         for (key, item) in document.iter_mut() {
             match (key.get(), item.as_table_like_mut()) {
                 ("providers", Some(providers)) => self.definition(providers)?,

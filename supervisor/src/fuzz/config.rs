@@ -1,10 +1,10 @@
 use serde_json::{Map, Value};
 
 use super::parts;
+use crate::base::files::same_word;
+use crate::base::secrets::MASK;
 use crate::config::rename::Rename;
 use crate::config::{Config, Settings, document};
-use crate::files::same_word;
-use crate::secrets::MASK;
 
 fn settings(text: &str) -> Option<Settings> {
     Settings::from_toml(text, "config.toml".as_ref()).ok()

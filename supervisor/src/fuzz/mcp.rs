@@ -2,10 +2,10 @@ use brood_protocol::api::{McpTransport, Source};
 use serde_json::{Map, Value, json};
 
 use super::parts;
-use crate::broker::{Catalog, masking};
+use crate::base::secrets::{self, Known, MASK};
+use crate::broker::{ToolCatalog, masking};
 use crate::models::schema;
 use crate::resources::servers;
-use crate::secrets::{self, Known, MASK};
 
 /// An entry of `mcp.json` is shown without any secret that is written in it.
 pub fn servers(data: &[u8]) {
@@ -59,7 +59,8 @@ pub fn tools(data: &[u8]) {
     let own = properties(&adapted);
     assert!(properties(&written).keys().all(|name| own.contains_key(name)));
 
-    for tool in Catalog::new(vec![json!({"name": "it", "inputSchema": written})]).tools.values() {
+    for tool in ToolCatalog::new(vec![json!({"name": "it", "inputSchema": written})]).tools.values()
+    {
         let shown = properties(&serde_json::from_str(&tool.schema).expect("it is JSON"));
         let is_allowed = |it: char| it.is_ascii_alphanumeric() || "_-".contains(it);
         assert!(shown.keys().all(|it| (1..=64).contains(&it.len()) && it.chars().all(is_allowed)));

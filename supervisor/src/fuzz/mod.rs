@@ -12,16 +12,16 @@ use std::fmt::Debug;
 
 use brood_protocol::link::{Codec, FromChild, ToChild, read_frame, write_frame};
 use bytes::BytesMut;
-pub use config::{config, rename};
-pub use mcp::{secrets, servers, tools};
-pub use roles::{role, role_edit};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-pub use shell::command_line;
 use tokio_util::codec::Decoder;
 
-use crate::cli::text;
-use crate::files;
+pub use self::config::{config, rename};
+pub use self::mcp::{secrets, servers, tools};
+pub use self::roles::{role, role_edit};
+pub use self::shell::command_line;
+use crate::base::files;
+use crate::frontends::text;
 pub use crate::models::fuzz::stream;
 
 /// The input as a file's text, cut at each line of `%%`.

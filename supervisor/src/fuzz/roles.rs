@@ -1,11 +1,12 @@
 use serde_json::Value;
 
 use super::parts;
-use crate::files::decode;
-use crate::files::frontmatter::Document;
+use crate::base::files::decode;
+use crate::base::files::frontmatter::Document;
+use crate::base::secrets::MASK;
 use crate::roles::keys::{self, Key};
 use crate::roles::{Dialect, Fields, Role, edit, parse};
-use crate::secrets::MASK;
+use crate::store::formats::{RoleRow, Row};
 
 /// The first byte chooses the dialect: `1` is brood's own.
 fn dialect(data: &[u8]) -> Option<(Dialect, &[u8])> {
@@ -30,8 +31,7 @@ pub fn role(data: &[u8]) {
     assert_eq!(decode(windows.as_bytes()).expect("it is text"), text);
 
     if let Some((fields, role)) = read(text, dialect) {
-        let record = serde_json::to_value(&role).and_then(serde_json::from_value);
-        assert_eq!(role.wider_than(&record.expect("its record is read")), None);
+        assert_eq!(role.wider_than(&as_trusted(&role)), None);
         edit::translated(&fields, dialect).ok();
     }
     if let Ok(document) = Document::split(text) {
@@ -72,6 +72,9 @@ pub fn role_edit(data: &[u8]) {
         Some(Key::Skills) => Some(Key::LoadSkills),
         Some(Key::Extensions) => Some(Key::LoadExtensions),
         Some(Key::Timeout) => Some(Key::TimeoutMins),
+        // pi's `ID:LEVEL` holds both.
+        Some(Key::Model) if dialect == Dialect::Pi => Some(Key::Thinking),
+        Some(Key::Thinking) if dialect == Dialect::Pi => Some(Key::Model),
         _ => None,
     };
     let is_other = |written: &str| {
@@ -84,4 +87,11 @@ pub fn role_edit(data: &[u8]) {
     for block in blocks.into_iter().filter(|it| is_other(it.key)) {
         assert!(after.contains(&before[block.span]), "`{}` is rewritten: {after}", block.key);
     }
+}
+
+/// What trust keeps of a role.
+fn as_trusted(role: &Role) -> Role {
+    let stored =
+        serde_json::to_value(RoleRow::of(role)).and_then(serde_json::from_value::<RoleRow>);
+    stored.expect("its row is read").into_value()
 }

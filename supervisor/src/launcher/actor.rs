@@ -16,9 +16,9 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Launcher;
-use super::strays::{Family, Member};
-use crate::panics;
-use crate::service::{Describe, describe, spawn_for};
+use super::strays::{KnownPid, KnownPids};
+use crate::base::panics;
+use crate::base::service::{Describe, describe, spawn_for};
 
 /// Enough for a thousand runs, each with a keeper, a link and a model connection.
 const EXPECTED_DESCRIPTORS: u64 = 4096;
@@ -68,8 +68,8 @@ impl Describe for LauncherMessage {
 pub struct ForkServer {
     process: Child,
     socket: ServerSocket,
-    member: Member,
-    family: Arc<Family>,
+    pid: KnownPid,
+    known: Arc<KnownPids>,
     _watching: AbortOnDropHandle<()>,
 }
 
@@ -81,7 +81,7 @@ impl Actor for LauncherActor {
     async fn pre_start(
         &self,
         myself: ActorRef<LauncherMessage>,
-        Launcher { family, mark, .. }: Launcher,
+        Launcher { known, tag, .. }: Launcher,
     ) -> Result<ForkServer, ActorProcessingErr> {
         let mut endings = signal(SignalKind::child())?;
         let _watching = spawn_for(&myself.clone(), async move {
@@ -93,15 +93,15 @@ impl Actor for LauncherActor {
         let (process, ours) = fork_server::start()
             .map_err(|error| format!("cannot start the fork server: {error}"))?;
         fcntl(&ours, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
-        if let Err(error) = mark.put_on(process.id()) {
+        if let Err(error) = tag.put_on(process.id()) {
             tracing::warn!("processes that outlive their keepers will not be found: {error}");
         }
-        let member = family.enrol(Pid::from_raw(process.id().cast_signed()));
+        let pid = known.enrol(Pid::from_raw(process.id().cast_signed()));
         Ok(ForkServer {
             process,
             socket: Arc::new(UnixDatagram::from_std(ours.into())?),
-            member,
-            family,
+            pid,
+            known,
             _watching,
         })
     }
@@ -122,10 +122,10 @@ impl Actor for LauncherActor {
                 if let Some(status) = server.process.try_wait()? {
                     return Err(format!("the fork server ended ({status})").into());
                 }
-                tokio::spawn(Arc::clone(&server.family).kill_strays());
+                tokio::spawn(Arc::clone(&server.known).kill_strays());
             }
             LauncherMessage::Describe(reply) => {
-                let detail = format!("fork server pid {}", server.member.pid());
+                let detail = format!("fork server pid {}", server.pid.get());
                 describe(Node::service("Launcher", detail), reply);
             }
         }

@@ -4,7 +4,10 @@
 
 mod actor;
 mod footprint;
-mod kept;
+mod keeper;
+mod placement;
+pub mod presence;
+mod secret_commands;
 mod strays;
 mod survivors;
 
@@ -14,18 +17,20 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitStatus, Output};
 use std::sync::Arc;
 
-pub use actor::{LauncherActor, LauncherMessage, ignores_hangup, prepare_process};
 use brood_child_host::os::fork_server;
-use brood_protocol::keeper::{CommandOrders, Exit, Orders, Report, SandboxSpec};
-pub use footprint::Footprints;
-pub use kept::Kept;
-use strays::Family;
-pub use survivors::Mark;
+use brood_protocol::keeper::{CommandOrders, Exit, Orders, Report, SandboxSpec, Support};
 use tokio::io::{AsyncReadExt, Interest};
 use tokio::net::unix::pipe;
 use tokio_util::sync::CancellationToken;
 
-use crate::service::Service;
+pub use self::actor::{LauncherActor, LauncherMessage, ignores_hangup, prepare_process};
+pub use self::footprint::Footprints;
+pub use self::keeper::KeeperHandle;
+pub use self::placement::{Keeper, Launched, Placement, Stream};
+pub use self::secret_commands::resolve_secret;
+use self::strays::KnownPids;
+pub use self::survivors::ProcessTag;
+use crate::base::service::Service;
 
 /// A fork server that dies takes its unread requests with it. They are safe to send again.
 const ATTEMPTS: usize = 3;
@@ -36,17 +41,21 @@ const MAX_OUTPUT_BYTES: u64 = 16 << 20;
 #[derive(Clone)]
 pub struct Launcher {
     pub service: Service<LauncherMessage>,
-    family: Arc<Family>,
-    mark: Mark,
+    known: Arc<KnownPids>,
+    tag: ProcessTag,
 }
 
 impl Launcher {
-    pub fn new(mark: Mark) -> Self {
-        Self { service: Service::new("Launcher"), family: Arc::default(), mark }
+    pub fn new(tag: ProcessTag) -> Self {
+        Self { service: Service::new("Launcher"), known: Arc::default(), tag }
     }
 
     /// Starts a keeper and gives it `orders`, with the descriptors that those call for.
-    pub async fn launch(&self, orders: &Orders, mut descriptors: Vec<OwnedFd>) -> io::Result<Kept> {
+    pub async fn launch(
+        &self,
+        orders: &Orders,
+        mut descriptors: Vec<OwnedFd>,
+    ) -> io::Result<KeeperHandle> {
         for _ in 0..ATTEMPTS {
             // The actor may learn of its fork server's death with this still in its mailbox.
             let Ok(server) = self.service.call(LauncherMessage::Socket).await else { continue };
@@ -56,13 +65,26 @@ impl Launcher {
             let requested = server.async_io(Interest::WRITABLE, request).await;
             descriptors.remove(0);
             if requested.is_ok()
-                && let Some(kept) = Kept::instruct(ours, orders, Arc::clone(&self.family)).await?
+                && let Some(keeper) =
+                    KeeperHandle::instruct(ours, orders, Arc::clone(&self.known)).await?
             {
-                return Ok(kept);
+                return Ok(keeper);
             }
             self.service.call(|reply| LauncherMessage::Suspect(server, reply)).await.ok();
         }
         Err(io::Error::other("the fork server keeps dying"))
+    }
+
+    /// Makes a sandbox and says how it is confined, or fails as a run in it would.
+    pub async fn probe(&self, sandbox: SandboxSpec) -> io::Result<Support> {
+        let mut keeper = self.launch(&Orders::Probe(Box::new(sandbox)), Vec::new()).await?;
+        let last = keeper.end().await;
+        keeper.stop().await;
+        match last {
+            Some(Report::Probed(support)) => Ok(support),
+            Some(Report::Failed(reason)) => Err(io::Error::other(reason)),
+            _ => Err(io::Error::other("its keeper was killed")),
+        }
     }
 
     /// Runs a program with no input, to its end or until `stop`. Dropping the future also stops it
@@ -77,13 +99,13 @@ impl Launcher {
         let stdin = std::fs::File::open("/dev/null")?;
         let stdio = vec![stdin.into(), their_stdout.into(), their_stderr.into()];
         let orders = Orders::Command { command, sandbox: sandbox.map(Box::new) };
-        let mut kept = self.launch(&orders, stdio).await?;
+        let mut keeper = self.launch(&orders, stdio).await?;
         let status = async {
-            let status = match stop.run_until_cancelled(kept.end()).await {
+            let status = match stop.run_until_cancelled(keeper.end()).await {
                 None => Err(io::Error::new(io::ErrorKind::Interrupted, "it was stopped")),
                 Some(report) => exit_status(report),
             };
-            kept.stop().await;
+            keeper.stop().await;
             status
         };
         let (status, stdout, stderr) = tokio::join!(status, read_all(stdout), read_all(stderr));
@@ -104,7 +126,7 @@ fn exit_status(last: Option<Report>) -> io::Result<ExitStatus> {
 }
 
 /// Our end, for async use, and an end that blocks, for another process.
-pub fn socket_pair() -> io::Result<(tokio::net::UnixStream, OwnedFd)> {
+fn socket_pair() -> io::Result<(tokio::net::UnixStream, OwnedFd)> {
     let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
     ours.set_nonblocking(true)?;
     Ok((tokio::net::UnixStream::from_std(ours)?, theirs.into()))

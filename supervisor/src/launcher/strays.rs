@@ -15,18 +15,18 @@ const KILL_INTERVAL: Duration = Duration::from_millis(2);
 
 /// The processes that are meant to be there: the fork server and the live keepers.
 #[derive(Default)]
-pub struct Family(DashSet<Pid>);
+pub struct KnownPids(DashSet<Pid>);
 
-/// A place in the [`Family`], given up on drop.
-pub struct Member {
+/// A place in the [`KnownPids`], given up on drop.
+pub struct KnownPid {
     pid: Pid,
-    family: Arc<Family>,
+    known: Arc<KnownPids>,
 }
 
-impl Family {
-    pub fn enrol(self: &Arc<Self>, pid: Pid) -> Member {
+impl KnownPids {
+    pub fn enrol(self: &Arc<Self>, pid: Pid) -> KnownPid {
         self.0.insert(pid);
-        Member { pid, family: Arc::clone(self) }
+        KnownPid { pid, known: Arc::clone(self) }
     }
 
     /// Returns when no stray is left.
@@ -47,19 +47,19 @@ impl Family {
     }
 }
 
-impl Member {
-    pub fn pid(&self) -> Pid {
+impl KnownPid {
+    pub fn get(&self) -> Pid {
         self.pid
     }
 
-    pub fn family(&self) -> Arc<Family> {
-        Arc::clone(&self.family)
+    pub fn known(&self) -> Arc<KnownPids> {
+        Arc::clone(&self.known)
     }
 }
 
-impl Drop for Member {
+impl Drop for KnownPid {
     fn drop(&mut self) {
-        self.family.0.remove(&self.pid);
+        self.known.0.remove(&self.pid);
     }
 }
 

@@ -20,9 +20,9 @@ const PATIENCE: Duration = Duration::from_millis(1500);
 const INTERVAL: Duration = Duration::from_millis(10);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Mark(u64);
+pub struct ProcessTag(u64);
 
-impl Mark {
+impl ProcessTag {
     pub fn of(supervisor: &SupervisorId) -> Self {
         let mix = |number: u64, byte| number.wrapping_mul(131).wrapping_add(u64::from(byte));
         // Far above any limit that someone would set, and below the one that means none.
@@ -35,10 +35,10 @@ impl Mark {
     }
 
     /// Blocks until no process has any of these marks.
-    pub fn stop_all(marks: &[Self]) {
+    pub fn stop_all(tags: &[Self]) {
         let began = Instant::now();
         let mut signals = &[Signal::TERM, Signal::CONT][..];
-        while !marks.is_empty() && signal_all(marks, signals) && began.elapsed() < PATIENCE {
+        while !tags.is_empty() && signal_all(tags, signals) && began.elapsed() < PATIENCE {
             signals = if began.elapsed() < GRACE { &[] } else { &[Signal::KILL] };
             std::thread::sleep(INTERVAL);
         }
@@ -56,15 +56,15 @@ impl Mark {
 }
 
 /// Says whether any process has one of these marks.
-fn signal_all(marks: &[Mark], signals: &[Signal]) -> bool {
-    let is_marked = |pid| Mark::on(pid).is_some_and(|mark| marks.contains(&mark));
-    let marked =
-        listed().filter_map(|it| Pid::from_raw(it.pid.as_raw())).filter(|&it| is_marked(it));
+fn signal_all(tags: &[ProcessTag], signals: &[Signal]) -> bool {
+    let is_tagged = |pid| ProcessTag::on(pid).is_some_and(|tag| tags.contains(&tag));
+    let tagged =
+        listed().filter_map(|it| Pid::from_raw(it.pid.as_raw())).filter(|&it| is_tagged(it));
     let mut found = false;
-    for pid in marked {
+    for pid in tagged {
         // Checked again with the process held, since its pid could have gone to another.
         if let Ok(process) = pidfd_open(pid, PidfdFlags::empty())
-            && is_marked(pid)
+            && is_tagged(pid)
         {
             found = true;
             for &signal in signals {

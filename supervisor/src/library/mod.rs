@@ -3,26 +3,30 @@
 //! Files are read once and then only checked for changes, so a view costs the same however many
 //! there are, and still shows an edit that was made just before it.
 
-mod config_edit;
+mod definitions;
+mod edit;
 mod project;
-mod role_edit;
-mod shelf;
+mod session;
+pub mod trust;
 mod view;
+mod wait;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use brood_protocol::api::{Error, ErrorCode, FileScope, ProjectTrust};
 use parking_lot::Mutex;
-use project::ProjectFiles;
-use shelf::{Layer, Shelf, read_config};
-pub use view::View;
 
+use self::definitions::{Definitions, Layer, read_config};
+use self::project::ProjectFiles;
+pub use self::session::SessionLibrary;
+use self::trust::{Claim, Ledger, TrustRecord};
+pub use self::view::LibraryView;
+use crate::base::files::Scan;
+use crate::base::os::Stamps;
+use crate::base::places::{Places, Project};
 use crate::config::{Flags, Settings};
-use crate::files::{Scan, Stamps};
-use crate::places::{Places, Project};
 use crate::resources::Folders;
-use crate::trust::{Claim, Grants, Ledger};
 
 /// Beyond these, the least recently used is dropped, and made again when it is needed.
 const KEPT_PROJECTS: usize = 64;
@@ -57,26 +61,30 @@ struct Composed {
     global: Arc<Layer>,
     project: Arc<Layer>,
     session: Arc<Settings>,
-    view: Arc<View>,
+    view: Arc<LibraryView>,
 }
 
-/// One client's standpoint, from which it reads and edits.
-pub struct Desk<'a> {
+/// The library as one project and session see it, for reading and editing.
+pub struct ScopedLibrary<'a> {
     pub library: &'a Library,
     pub root: Option<&'a Path>,
     pub session: &'a Arc<Settings>,
 }
 
 /// The project entries that a person's edit made, to be granted without a second step.
-pub type Vouched = Vec<(PathBuf, Claim)>;
+pub type OwnEdits = Vec<(PathBuf, Claim)>;
 
 impl Library {
     pub fn new(places: Places, flags: Flags, ledger: impl Ledger + 'static) -> Self {
         Self { places, flags, ledger: Box::new(ledger), cache: Mutex::default() }
     }
 
-    pub fn view(&self, project: &Project, session: &Arc<Settings>) -> Result<Arc<View>, Error> {
-        Desk { library: self, root: Some(&project.root), session }.view()
+    pub fn view(
+        &self,
+        project: &Project,
+        session: &Arc<Settings>,
+    ) -> Result<Arc<LibraryView>, Error> {
+        ScopedLibrary { library: self, root: Some(&project.root), session }.view()
     }
 
     /// The global config. After an invalid edit, the last good one stays.
@@ -103,8 +111,8 @@ impl Library {
                 (Arc::clone(&last.settings), Some(error))
             }
         };
-        let shelf = Shelf::read(&mut scan, &folders);
-        let layer = Arc::new(Layer { shelf, settings, config_problem, ..Layer::default() });
+        let definitions = Definitions::read(&mut scan, &folders);
+        let layer = Arc::new(Layer { definitions, settings, config_problem, ..Layer::default() });
         if let Some((_, stale)) = cache.global.replace((scan.stamps, Arc::clone(&layer))) {
             cache.views.retain(|it| !Arc::ptr_eq(&it.global, &stale));
         }
@@ -138,27 +146,27 @@ impl Library {
         if let Some((_, layer)) = layer.as_ref().filter(|(known, _)| *known == revision) {
             return Ok(Arc::clone(layer));
         }
-        let layer = Arc::new(files.admitted(&self.grants(cache, root)?)?);
+        let layer = Arc::new(files.admitted(&self.trusted(cache, root)?)?);
         cache.projects[index].layer = Some((revision, Arc::clone(&layer)));
         Ok(layer)
     }
 
-    fn grants(&self, cache: &Cache, root: &Path) -> Result<Grants, Error> {
-        let mut grants = self.ledger.grants(root)?;
+    fn trusted(&self, cache: &Cache, root: &Path) -> Result<TrustRecord, Error> {
+        let mut trusted = self.ledger.trusted(root)?;
         let passing =
             cache.passing.iter().filter(|(it, _)| it == root).flat_map(|(_, claims)| claims);
         // What a person has granted since is the later word.
         let current =
             cache.projects.iter().filter(|it| it.root == root).flat_map(|it| it.files.claims());
         let lasting: Vec<_> =
-            current.filter(|it| self.flags.trust && grants.admit(it).is_ok()).collect();
-        grants.add(passing.cloned().chain(lasting));
-        Ok(grants)
+            current.filter(|it| self.flags.trust && trusted.admit(it).is_ok()).collect();
+        trusted.add(passing.cloned().chain(lasting));
+        Ok(trusted)
     }
 }
 
-impl Desk<'_> {
-    pub fn view(&self) -> Result<Arc<View>, Error> {
+impl ScopedLibrary<'_> {
+    pub fn view(&self) -> Result<Arc<LibraryView>, Error> {
         let Self { library, root, session } = *self;
         let cache = &mut *library.cache.lock();
         let (mut global, mut project) = (Arc::clone(&cache.nothing), Arc::clone(&cache.nothing));
@@ -172,7 +180,7 @@ impl Desk<'_> {
                 && (Arc::ptr_eq(&it.session, session) || it.session == *session)
         };
         let composed = take(&mut cache.views, KEPT_VIEWS, fits).unwrap_or_else(|| {
-            let view = Arc::new(View::new(&global, &project, session, &library.flags));
+            let view = Arc::new(LibraryView::new(&global, &project, session, &library.flags));
             Composed { global, project, session: Arc::clone(session), view }
         });
         let view = Arc::clone(&composed.view);
@@ -185,7 +193,7 @@ impl Desk<'_> {
         let (root, cache) = (self.project_root()?, &mut *self.library.cache.lock());
         let index = self.library.watch(cache, root);
         let files = &cache.projects[index].files;
-        Ok((files.report(&self.library.grants(cache, root)?), files.claims()))
+        Ok((files.report(&self.library.trusted(cache, root)?), files.claims()))
     }
 
     pub fn project_root(&self) -> Result<&Path, Error> {
@@ -206,22 +214,18 @@ impl Desk<'_> {
         })
     }
 
-    /// Vouches for the result of an edit, unless the entry was blocked before it: a person who
+    /// Trusts the result of an edit, unless the entry was blocked before it: a person who
     /// changes a description has not agreed to what someone else put in the file.
-    fn vouch(&self, root: &Path, before: Option<Claim>, after: Claim) -> Result<Vouched, Error> {
-        let grants = self.library.ledger.grants(root)?;
-        let was_trusted = before.is_none_or(|before| grants.admit(&before).is_ok());
+    fn trust_own_edit(
+        &self,
+        root: &Path,
+        before: Option<Claim>,
+        after: Claim,
+    ) -> Result<OwnEdits, Error> {
+        let trusted = self.library.ledger.trusted(root)?;
+        let was_trusted = before.is_none_or(|before| trusted.admit(&before).is_ok());
         Ok(was_trusted.then(|| (root.into(), after)).into_iter().collect())
     }
-}
-
-/// The stamps of every file that a project's view is made from, to wait for a change to one.
-pub fn stamps(places: &Places, root: &Path) -> Stamps {
-    let (mut scan, folders) = (Scan::default(), Folders::global(places));
-    read_config(&mut scan, &folders);
-    Shelf::read(&mut scan, &folders);
-    ProjectFiles::read(&mut scan, root, places);
-    scan.stamps
 }
 
 /// Takes an entry out of a list that is in order of use, or else makes room for one.

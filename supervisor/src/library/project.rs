@@ -5,17 +5,17 @@ use std::sync::Arc;
 
 use brood_protocol::api::{Availability, Error, ErrorCode, ProjectTrust, TrustEntry, TrustKind};
 
-use super::shelf::{Layer, Shelf, read_config};
+use super::definitions::{Definitions, Layer, read_config};
+use super::trust::{Claim, TrustBasis, TrustRecord, named_files, with_remedy};
+use crate::base::files::{Scan, digest};
+use crate::base::places::Places;
 use crate::config::{Restrictions, Settings};
-use crate::files::{Scan, digest};
-use crate::places::Places;
 use crate::resources::servers::Transport;
 use crate::resources::{Folders, Found, Server};
-use crate::trust::{Claim, Grants, Terms, named_files, with_remedy};
 
 pub struct ProjectFiles {
     root: PathBuf,
-    shelf: Shelf,
+    definitions: Definitions,
     /// One for each entry of the shelf: its roles, skills, extensions and servers, in that order.
     claims: Vec<Claim>,
     config: Option<ProjectConfig>,
@@ -32,53 +32,60 @@ impl ProjectConfig {
     fn read(root: &Path, path: PathBuf, text: Result<String, Error>) -> Self {
         let restrictions = text.as_deref().map(Restrictions::from_toml).unwrap_or_default();
         let read = text.and_then(|text| Ok((Settings::from_project_toml(&text, &path)?, text)));
-        let terms = read.as_ref().map_or(Terms::Broken, |(_, text)| Terms::Config(text.clone()));
+        let basis =
+            read.as_ref().map_or(TrustBasis::Broken, |(_, text)| TrustBasis::Config(text.clone()));
         let settings = read.map(|(settings, _)| Arc::new(settings));
-        Self { claim: Claim::new(root, &path, terms), path, settings, restrictions }
+        Self { claim: Claim::new(root, &path, basis), path, settings, restrictions }
     }
 
     /// Whether there is a file, or a trusted one to be missed.
-    fn is_shown(&self, grants: &Grants) -> bool {
-        !matches!(self.claim.terms, Terms::Removed) || grants.terms(&self.claim.key).is_some()
+    fn is_shown(&self, trusted: &TrustRecord) -> bool {
+        !matches!(self.claim.basis, TrustBasis::Removed) || trusted.basis(&self.claim.key).is_some()
     }
 }
 
 impl ProjectFiles {
     pub fn read(scan: &mut Scan, root: &Path, places: &Places) -> Self {
         let folders = Folders::project(root, places);
-        let shelf = Shelf::read(scan, &folders);
+        let definitions = Definitions::read(scan, &folders);
         let config = match read_config(scan, &folders) {
             Some((path, text)) => Some(ProjectConfig::read(root, path, text)),
             None => folders.own("config.toml").map(|path| ProjectConfig {
-                claim: Claim::new(root, &path, Terms::Removed),
+                claim: Claim::new(root, &path, TrustBasis::Removed),
                 path,
                 settings: Ok(Arc::default()),
                 restrictions: Restrictions::default(),
             }),
         };
 
-        let mut claims: Vec<_> = shelf
+        let mut claims: Vec<_> = definitions
             .roles
             .iter()
-            .map(|it| claim(root, it, |role| Terms::Role(Arc::clone(role))))
+            .map(|it| claim(root, it, |role| TrustBasis::Role(Arc::clone(role))))
             .collect();
         // A run may read its skill's folder, so one that is linked from elsewhere is authority.
-        claims.extend(shelf.skills.iter().map(|found| match &found.item {
+        claims.extend(definitions.skills.iter().map(|found| match &found.item {
             Some(skill) if skill.path.starts_with(root) => Claim::of_project(),
-            _ => claim(root, found, |skill| Terms::Digest(skill.path.display().to_string())),
+            _ => claim(root, found, |skill| TrustBasis::Digest(skill.path.display().to_string())),
         }));
         claims.extend(
-            shelf
+            definitions
                 .extensions
                 .iter()
-                .map(|it| claim(root, it, |it| Terms::Digest(digest([&it.source])))),
+                .map(|it| claim(root, it, |it| TrustBasis::Digest(digest([&it.source])))),
         );
-        claims.extend(shelf.servers.iter().map(|found| {
-            let Claim { key, terms } =
-                claim(root, found, |server| Terms::Digest(server_digest(scan, server, root)));
-            Claim { key: format!("{key}#{}", found.listing.name), terms }
+        claims.extend(definitions.servers.iter().map(|found| {
+            let Claim { key, basis } =
+                claim(root, found, |server| TrustBasis::Digest(server_digest(scan, server, root)));
+            Claim { key: format!("{key}#{}", found.listing.name), basis }
         }));
-        Self { root: root.into(), shelf, claims, config }
+        Self { root: root.into(), definitions, claims, config }
+    }
+
+    pub fn has_claims(&self) -> bool {
+        let has_config =
+            self.config.iter().any(|it| !matches!(it.claim.basis, TrustBasis::Removed));
+        has_config || !self.claims.is_empty()
     }
 
     /// All that trusting the project now would grant.
@@ -88,19 +95,19 @@ impl ProjectFiles {
     }
 
     /// It fails if a trusted project has a broken config and never had a good one.
-    pub fn admitted(&self, grants: &Grants) -> Result<Layer, Error> {
-        let mut layer = Layer { shelf: self.shelf.clone(), ..Layer::default() };
+    pub fn admitted(&self, trusted: &TrustRecord) -> Result<Layer, Error> {
+        let mut layer = Layer { definitions: self.definitions.clone(), ..Layer::default() };
         let mut claims = self.claims.iter();
-        self.block(&mut layer.shelf.roles, &mut claims, grants);
-        self.block(&mut layer.shelf.skills, &mut claims, grants);
-        self.block(&mut layer.shelf.extensions, &mut claims, grants);
-        self.block(&mut layer.shelf.servers, &mut claims, grants);
+        self.block(&mut layer.definitions.roles, &mut claims, trusted);
+        self.block(&mut layer.definitions.skills, &mut claims, trusted);
+        self.block(&mut layer.definitions.extensions, &mut claims, trusted);
+        self.block(&mut layer.definitions.servers, &mut claims, trusted);
 
         let Some(ProjectConfig { path, claim, settings, restrictions }) = &self.config else {
             return Ok(layer);
         };
         layer.restrictions = restrictions.clone();
-        layer.config_problem = match (settings, grants.admit(claim)) {
+        layer.config_problem = match (settings, trusted.admit(claim)) {
             (Err(error), _) => Some(error.clone()),
             (Ok(_), Ok(())) => None,
             (Ok(_), Err(why)) => {
@@ -111,8 +118,8 @@ impl ProjectFiles {
         };
         // What was trusted stays in force, or a child could lift its limits by editing or removing
         // the file.
-        match (grants.terms(&claim.key), settings) {
-            (Some(Terms::Config(text)), _) => {
+        match (trusted.basis(&claim.key), settings) {
+            (Some(TrustBasis::Config(text)), _) => {
                 layer.settings = Arc::new(Settings::from_project_toml(text, path)?)
             }
             (Some(_), Err(error)) => return Err(error.clone()),
@@ -125,58 +132,57 @@ impl ProjectFiles {
         &self,
         entries: &mut [Found<T>],
         claims: impl Iterator<Item = &'a Claim>,
-        grants: &Grants,
+        trusted: &TrustRecord,
     ) {
         for (entry, claim) in entries.iter_mut().zip(claims) {
-            entry.holds_name = grants.terms(&claim.key).is_some();
-            if let (Some(_), Err(why)) = (&entry.item, grants.admit(claim)) {
+            entry.holds_name = trusted.basis(&claim.key).is_some();
+            if let (Some(_), Err(why)) = (&entry.item, trusted.admit(claim)) {
                 entry.refuse(Availability::Blocked, with_remedy(&why, &self.root));
             }
         }
     }
 
     /// What a person is shown before trusting.
-    pub fn report(&self, grants: &Grants) -> ProjectTrust {
-        let (Shelf { roles, skills, extensions, servers, .. }, mut claims) =
-            (&self.shelf, self.claims.iter());
-        let config = self.config.iter().filter(|it| it.is_shown(grants));
+    pub fn report(&self, trusted: &TrustRecord) -> ProjectTrust {
+        let (Definitions { roles, skills, extensions, servers, .. }, mut claims) =
+            (&self.definitions, self.claims.iter());
+        let config = self.config.iter().filter(|it| it.is_shown(trusted));
         let mut entries =
-            Vec::from_iter(config.map(|ProjectConfig { path, claim, settings, .. }| {
-                TrustEntry {
-                    kind: TrustKind::Config,
-                    name: "config.toml".into(),
-                    path: path.clone(),
-                    summary: match &claim.terms {
-                        Terms::Config(text) => {
-                            toml::from_str::<serde_json::Value>(text).ok().map(|it| it.to_string())
-                        }
-                        Terms::Removed => Some("{}".into()),
-                        _ => None,
-                    },
-                    blocked: settings.as_ref().map_or_else(
+            Vec::from_iter(config.map(|ProjectConfig { path, claim, settings, .. }| TrustEntry {
+                kind: TrustKind::Config,
+                name: "config.toml".into(),
+                path: path.clone(),
+                summary: match &claim.basis {
+                    TrustBasis::Config(text) => {
+                        toml::from_str::<serde_json::Value>(text).ok().map(|it| it.to_string())
+                    }
+                    TrustBasis::Removed => Some("{}".into()),
+                    _ => None,
+                },
+                blocked:
+                    settings.as_ref().map_or_else(
                         |error| Some(error.to_string()),
-                        |_| grants.admit(claim).err(),
+                        |_| trusted.admit(claim).err(),
                     ),
-                }
             }));
-        entries.extend(shown(TrustKind::Role, roles, &mut claims, grants, |role| role.summary()));
-        entries.extend(shown(TrustKind::Skill, skills, &mut claims, grants, |it| {
+        entries.extend(shown(TrustKind::Role, roles, &mut claims, trusted, |role| role.summary()));
+        entries.extend(shown(TrustKind::Skill, skills, &mut claims, trusted, |it| {
             format!("instructions in {}", it.path.display())
         }));
-        entries.extend(shown(TrustKind::Extension, extensions, &mut claims, grants, |it| {
+        entries.extend(shown(TrustKind::Extension, extensions, &mut claims, trusted, |it| {
             format!("{} bytes of JavaScript", it.source.len())
         }));
-        entries.extend(shown(TrustKind::Server, servers, &mut claims, grants, server_summary));
+        entries.extend(shown(TrustKind::Server, servers, &mut claims, trusted, server_summary));
         let broken =
             roles.iter().filter_map(Found::skipped).chain(skills.iter().filter_map(Found::skipped));
         let broken = broken
             .chain(extensions.iter().filter_map(Found::skipped))
             .chain(servers.iter().filter_map(Found::skipped));
-        let skipped = broken.chain(self.shelf.skipped.iter().cloned()).collect();
+        let skipped = broken.chain(self.definitions.skipped.iter().cloned()).collect();
         let digest = digest(serde_json::to_vec(&self.claims()));
         ProjectTrust {
             root: self.root.clone(),
-            trusted: grants.trusts_project(),
+            trusted: trusted.trusts_project(),
             digest,
             entries,
             skipped,
@@ -184,16 +190,16 @@ impl ProjectFiles {
     }
 }
 
-fn claim<T>(root: &Path, found: &Found<T>, terms: impl FnOnce(&Arc<T>) -> Terms) -> Claim {
+fn claim<T>(root: &Path, found: &Found<T>, basis: impl FnOnce(&Arc<T>) -> TrustBasis) -> Claim {
     let path = found.listing.path.as_deref().unwrap_or(root);
-    Claim::new(root, path, found.item.as_ref().map_or(Terms::Broken, terms))
+    Claim::new(root, path, found.item.as_ref().map_or(TrustBasis::Broken, basis))
 }
 
 fn shown<'a, T>(
     kind: TrustKind,
     found: &[Found<T>],
     claims: impl Iterator<Item = &'a Claim>,
-    grants: &Grants,
+    trusted: &TrustRecord,
     summary: impl Fn(&T) -> String,
 ) -> impl Iterator<Item = TrustEntry> {
     found.iter().zip(claims).filter_map(move |(Found { listing, item, .. }, claim)| {
@@ -203,7 +209,7 @@ fn shown<'a, T>(
             name,
             path,
             summary: Some(summary(item.as_ref()?)),
-            blocked: grants.admit(claim).err(),
+            blocked: trusted.admit(claim).err(),
         })
     })
 }

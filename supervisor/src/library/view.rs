@@ -7,16 +7,16 @@ use std::sync::Arc;
 use brood_protocol::api::{Availability, Error, ListedRole, Roles, Skipped, Source};
 use brood_protocol::snapshot::{Extension, McpSelection, Scope};
 
-use super::shelf::Layer;
+use super::definitions::Layer;
 use crate::config::{Config, Flags, Restrictions, Settings};
 use crate::models;
 use crate::resources::{Found, Server, Skill, servers};
-use crate::roles::{Catalog, Dialect, Fields, Role};
+use crate::roles::{Dialect, Fields, Role, RoleCatalog};
 
 /// It never changes. An edit makes a new one.
-pub struct View {
-    pub config: Config,
-    pub roles: Catalog,
+pub struct LibraryView {
+    pub config: Arc<Config>,
+    pub roles: RoleCatalog,
     pub skills: Vec<Found<Skill>>,
     pub extensions: Vec<Found<Extension>>,
     pub servers: Vec<Found<Server>>,
@@ -39,17 +39,17 @@ pub struct UserMaxRunning {
     pub project: Option<u32>,
 }
 
-impl View {
+impl LibraryView {
     pub(super) fn new(
         global: &Layer,
         project: &Layer,
         session: &Arc<Settings>,
         flags: &Flags,
     ) -> Self {
-        let mut shelf = global.shelf.clone();
-        shelf.extend(&project.shelf);
-        shelf.servers.extend(servers::define(&session.mcp_servers, Source::Session, None));
-        servers::settle(&mut shelf.servers);
+        let mut definitions = global.definitions.clone();
+        definitions.extend(&project.definitions);
+        definitions.servers.extend(servers::define(&session.mcp_servers, Source::Session, None));
+        servers::settle(&mut definitions.servers);
 
         let settings = [
             (Source::Global, &global.settings),
@@ -73,16 +73,22 @@ impl View {
         Self {
             shared_max_running,
             user_max_running,
-            config,
-            roles: Catalog::new(shelf.roles, &overlays, untrusted, &shelf.servers),
-            skills: shelf.skills,
-            extensions: shelf.extensions,
-            servers: shelf.servers,
-            skipped: shelf.skipped,
+            config: Arc::new(config),
+            roles: RoleCatalog::new(definitions.roles, &overlays, untrusted, &definitions.servers),
+            skills: definitions.skills,
+            extensions: definitions.extensions,
+            servers: definitions.servers,
+            skipped: definitions.skipped,
             global_problem: global.config_problem.clone(),
             project_problem: project.config_problem.clone(),
             settings: settings.map(|(source, it)| (source, Arc::clone(it))),
         }
+    }
+
+    /// The view of a session that ignores the user's files.
+    #[cfg(test)]
+    pub fn of_session(settings: Settings) -> Self {
+        Self::new(&Layer::default(), &Layer::default(), &Arc::new(settings), &Flags::default())
     }
 
     /// The entry that owns an MCP server's identity, usable or not.

@@ -7,8 +7,8 @@ use brood_protocol::api::{Error, ErrorCode};
 use reqwest::Url;
 
 use super::dialects::extend_path;
+use crate::base::secrets::{self, Unresolved, Variables};
 use crate::config::{Api, Config, ProviderConfig};
-use crate::secrets::{self, Unresolved, Variables};
 
 struct BuiltIn {
     name: &'static str,

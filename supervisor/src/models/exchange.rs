@@ -16,7 +16,7 @@ use super::history::{self, Audience, Message};
 use super::omissions::{Omissions, Optional};
 use super::retries::{Decision, Retries};
 use super::window::IMAGE_AS_TEXT_BYTES;
-use super::{Finish, Model, Progress, Request, TurnError, http};
+use super::{Finish, Model, Progress, TurnError, TurnRequest, http};
 
 const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 const MAX_IDLE_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
@@ -27,7 +27,7 @@ pub struct Exchange<'a> {
     model: &'a Model,
     dialect: &'a dyn Dialect,
     url: &'a Url,
-    request: &'a Request<'a>,
+    request: &'a TurnRequest<'a>,
     sends_images: bool,
 }
 
@@ -42,7 +42,7 @@ impl<'a> Exchange<'a> {
         model: &'a Model,
         dialect: &'a dyn Dialect,
         url: &'a Url,
-        request: &'a Request<'a>,
+        request: &'a TurnRequest<'a>,
     ) -> Self {
         let mut exchange = Self { model, dialect, url, request, sends_images: false };
         let has_images = exchange.image_sizes(&Omissions::default()).next().is_some();

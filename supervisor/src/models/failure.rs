@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::omissions::Optional;
 use super::wording::Wording;
-use crate::secrets;
+use crate::base::secrets;
 
 const MAX_MESSAGE_CHARS: usize = 1000;
 

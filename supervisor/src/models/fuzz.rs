@@ -7,21 +7,33 @@ use serde_json::{Value, json};
 
 use super::dialects::{Anthropic, Chat, Dialect, Flow, Gemini, Prompt, Responses};
 use super::draft::Draft;
-use super::history::Audience;
+use super::history::{self, Audience};
 use super::omissions::Omissions;
-use super::{Progress, Request, history};
+use super::{Progress, TurnRequest};
 use crate::config::ModelFacts;
 
 pub const MODEL: &str = "p/m";
 pub const DIALECTS: [&dyn Dialect; 4] = [&Chat, &Responses, &Anthropic, &Gemini];
 
 pub fn with_prompt<T>(kinds: &[EntryKind], then: impl FnOnce(&Prompt<'_>) -> T) -> T {
-    let entry = |kind: &EntryKind| Entry { id: 1, parent_id: None, at: 0, kind: kind.clone() };
+    let entry = |kind: &EntryKind| Entry {
+        id: 1,
+        parent_id: None,
+        at: 0,
+        child_run_id: None,
+        kind: kind.clone(),
+    };
     let entries = &kinds.iter().map(entry).collect::<Vec<_>>();
     let audience =
         Audience { model: MODEL, accepts_images: true, omissions: &Omissions::default() };
     then(&Prompt {
-        request: &Request { system: "", tools: &[], entries, metadata: None, may_call_tools: true },
+        request: &TurnRequest {
+            system: "",
+            tools: &[],
+            entries,
+            metadata: None,
+            may_call_tools: true,
+        },
         messages: &history::messages(entries, &audience),
         id: "m",
         host: "",

@@ -11,12 +11,12 @@ use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort};
 use super::Model;
 use super::endpoint::Endpoint;
 use super::provider::Provider;
-use super::resolve::{self, Catalogs, Lookup, Wishes};
+use super::resolve::{self, Catalogs, Lookup, ModelPreferences};
+use crate::base::places::Places;
+use crate::base::secrets;
+use crate::base::service::{Describe, Service, describe};
 use crate::config::Config;
 use crate::launcher::Launcher;
-use crate::places::Places;
-use crate::secrets;
-use crate::service::{Describe, Service, describe};
 
 /// How long a provider that no run uses is kept, as edits and hosts' keys come and go.
 const UNUSED_LIFETIME: Duration = Duration::from_secs(600);
@@ -26,9 +26,13 @@ pub struct Gateway(pub Service<GatewayMessage>);
 
 impl Gateway {
     /// Resolves which model runs, and signs in to its provider. An error has the fix in it.
-    pub async fn bind(&self, config: &Config, wishes: &Wishes<'_>) -> Result<Model, Error> {
-        let (name, model_source) = wishes.model(config)?;
-        let lookup = Lookup::of(name, wishes.parent.model, config, secrets::variable);
+    pub async fn bind(
+        &self,
+        config: &Config,
+        preferences: &ModelPreferences<'_>,
+    ) -> Result<Model, Error> {
+        let (name, model_source) = preferences.model(config)?;
+        let lookup = Lookup::of(name, preferences.parent.model, config, secrets::variable);
         let catalogs = self.catalogs(config, lookup.needs(config), false).await;
         let (provider, id) = lookup.finish(config, &catalogs)?;
         let provider = self.provider(config, provider).await?;
@@ -53,7 +57,7 @@ impl Gateway {
                  dollars a million tokens, under `[models.{model:?}]` in config.toml"
             )));
         }
-        let thinking = wishes.thinking();
+        let thinking = preferences.thinking();
         let thinking =
             thinking.and_then(|it| resolve::nearest_level(it, facts.thinking.as_deref()));
         Model::new(ModelChoice { model, model_source, thinking }, facts, provider, config)
@@ -61,8 +65,10 @@ impl Gateway {
 
     /// Binds a stored choice again, keeping its source.
     pub async fn rebind(&self, config: &Config, choice: &ModelChoice) -> Result<Model, Error> {
-        let pick = resolve::Wish { model: Some(&choice.model), thinking: choice.thinking };
-        let mut model = self.bind(config, &Wishes { pick, ..Wishes::default() }).await?;
+        let pick =
+            resolve::ModelPreference { model: Some(&choice.model), thinking: choice.thinking };
+        let mut model =
+            self.bind(config, &ModelPreferences { pick, ..ModelPreferences::default() }).await?;
         model.choice.model_source = choice.model_source;
         Ok(model)
     }

@@ -31,7 +31,7 @@ pub enum Message<'a> {
 #[derive(Debug, Default)]
 pub struct User<'a> {
     /// For the calls of the message before, in their order.
-    pub results: Vec<Outcome<'a>>,
+    pub results: Vec<CallResult<'a>>,
     pub parts: Vec<Part<'a>>,
 }
 
@@ -48,7 +48,7 @@ pub struct Image<'a> {
 }
 
 #[derive(Debug)]
-pub struct Outcome<'a> {
+pub struct CallResult<'a> {
     pub call: Call<'a>,
     /// Never empty.
     pub parts: Vec<Part<'a>>,
@@ -208,7 +208,7 @@ impl<'a> User<'a> {
         let results = said.iter().filter_map(|said| match said {
             Said::Call(call) => {
                 let parts = vec![Part::Text(NO_RESULT)];
-                Some(Outcome { call: call.clone(), parts, is_error: true })
+                Some(CallResult { call: call.clone(), parts, is_error: true })
             }
             Said::Text { .. } | Said::Reasoning { .. } => None,
         });

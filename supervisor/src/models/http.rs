@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use futures_util::{FutureExt, StreamExt};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, LOCATION, RETRY_AFTER};
-use reqwest::{Client, ClientBuilder, RequestBuilder, Response, Url, redirect};
+use reqwest::{Client, RequestBuilder, Response, Url};
 use sse_stream::SseByteStream;
 use tokio::time::{Instant, timeout, timeout_at};
 
@@ -13,11 +13,11 @@ use super::Finish;
 use super::dialects::{Flow, Reader};
 use super::draft::Draft;
 use super::failure::{Failure, Kind};
-use crate::json_shape;
+use crate::base::http::client_builder;
+use crate::base::json::shape;
 
 const MAX_EVENT_BYTES: usize = 32 << 20;
 const MAX_ERROR_BYTES: usize = 64 << 10;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// A dead HTTP/2 connection would otherwise take each retry too.
 const PING_INTERVAL: Duration = Duration::from_secs(60);
 /// How long what follows a whole reply is waited for: its usage, and the end of the body.
@@ -29,33 +29,6 @@ const UNSEEN_REASONING_FACTOR: u32 = 6;
 pub fn client(url: &Url) -> Result<Client, Failure> {
     let builder = client_builder(url).http2_keep_alive_interval(PING_INTERVAL);
     builder.build().map_err(|error| Failure::fatal(root_cause(&error.without_url())))
-}
-
-pub fn install_tls() {
-    // An error only means that it is installed already.
-    #[expect(
-        deprecated,
-        reason = "ring has no post-quantum exchange, but builds quickly anywhere"
-    )]
-    rustls::crypto::ring::default_provider().install_default().ok();
-}
-
-pub fn client_builder(url: &Url) -> ClientBuilder {
-    install_tls();
-    let mut builder = Client::builder()
-        .user_agent(concat!("brood/", env!("CARGO_PKG_VERSION")))
-        // A redirect would carry the conversation, and a key in `x-api-key`, to another host.
-        .redirect(redirect::Policy::none())
-        .connect_timeout(CONNECT_TIMEOUT);
-    if url.scheme() == "http" {
-        // Loading the CA roots takes longer than a whole delegation.
-        builder = builder.tls_certs_only([]);
-    }
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    if host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback()) {
-        builder = builder.no_proxy();
-    }
-    builder
 }
 
 /// Sends a request, and gives its response if that is a success.
@@ -173,7 +146,7 @@ async fn read_events(
         let extent = draft.extent();
         let flow = match event.data.as_deref().map(str::trim) {
             Some(data) if !data.is_empty() && event.event.as_deref() != Some("ping") => {
-                json_shape::check_values(data.as_bytes())
+                shape::check_values(data.as_bytes())
                     .map_err(|excess| Failure::fatal(format!("it sent an event {excess}")))?;
                 reader.read(data, draft)?
             }

@@ -7,8 +7,8 @@ use brood_protocol::api::{ListedModel, ListedPrice, ModelCatalog, ProviderProble
 use super::catalog::Catalog;
 use super::endpoint::{self, Endpoint};
 use super::{Gateway, resolve};
+use crate::base::secrets;
 use crate::config::{Config, Price};
-use crate::secrets;
 
 impl Gateway {
     /// The models of `only`, or if that is empty, of each provider that the config or the

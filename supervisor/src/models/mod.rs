@@ -1,6 +1,6 @@
 //! The model gateway: which model serves a run, and each of its turns.
 //!
-//! [`Gateway::bind`] turns everyone's [`Wishes`] into a [`Model`], and [`Model::turn`] streams one
+//! [`Gateway::bind`] turns everyone's [`ModelPreferences`] into a [`Model`], and [`Model::turn`] streams one
 //! reply from it. A turn runs in its caller's task, so dropping it ends the request and a slow
 //! caller slows only its own stream.
 
@@ -37,17 +37,15 @@ use brood_protocol::ToolSpec;
 use brood_protocol::api::{Entry, Error, Usage};
 use serde_json::{Map, Value};
 
-pub use endpoint::{holds_key, mask_keys};
-pub use failure::Kind as FailureKind;
-pub use gateway::{Gateway, GatewayActor};
-pub use http::client_builder;
-pub use http::install_tls;
-pub use model::Model;
-use omissions::Optional;
-pub use resolve::{Wish, Wishes, check};
+pub use self::endpoint::{holds_key, mask_keys};
+pub use self::failure::Kind as FailureKind;
+pub use self::gateway::{Gateway, GatewayActor};
+pub use self::model::Model;
+use self::omissions::Optional;
+pub use self::resolve::{ModelPreference, ModelPreferences, check};
 
 /// What a model is asked in one turn.
-pub struct Request<'a> {
+pub struct TurnRequest<'a> {
     pub system: &'a str,
     pub tools: &'a [ToolSpec],
     pub entries: &'a [Entry],

@@ -15,7 +15,7 @@ use super::failure::{Failure, Kind};
 use super::omissions::Omissions;
 use super::provider::Provider;
 use super::scripted::Scripts;
-use super::{Finish, Progress, Request, TurnError, window};
+use super::{Finish, Progress, TurnError, TurnRequest, window};
 use crate::config::{Api, Config, ModelFacts};
 
 /// A run does not wait longer than this to learn its window.
@@ -107,7 +107,7 @@ impl Model {
     /// had arrived, with its usage.
     pub async fn turn(
         &self,
-        request: &Request<'_>,
+        request: &TurnRequest<'_>,
         reply: &mut Reply,
         progress: &mut (dyn FnMut(Progress<'_>) + Send),
     ) -> Result<Finish, TurnError> {
@@ -137,7 +137,7 @@ impl Model {
     async fn check_window(
         &self,
         finish: Finish,
-        request: &Request<'_>,
+        request: &TurnRequest<'_>,
         draft: &mut Draft<'_>,
         url: &Url,
     ) -> Result<Finish, TurnError> {

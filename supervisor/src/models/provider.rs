@@ -18,12 +18,11 @@ use super::failure::Failure;
 use super::http;
 use super::pace::{self, Cooldown};
 use super::scripted::Scripts;
+use crate::base::os::{SharedSlot, SharedSlots, Stamps};
+use crate::base::places::Places;
+use crate::base::secrets;
 use crate::config::Api;
-use crate::files::Stamps;
 use crate::launcher::Launcher;
-use crate::places::Places;
-use crate::secrets;
-use crate::shared_slots::{SharedSlot, SharedSlots};
 
 const DEFAULT_MAX_REQUESTS: usize = 64;
 const CATALOG_TIMEOUT: Duration = Duration::from_secs(15);
@@ -109,7 +108,7 @@ impl Provider {
     async fn resolve_headers(&self) -> Result<HeaderMap, Error> {
         let Endpoint { name: provider, api, config, .. } = &self.endpoint;
         let resolve = async |value| {
-            secrets::resolve(value, &self.launcher)
+            crate::launcher::resolve_secret(value, &self.launcher)
                 .await
                 .map_err(|why| self.endpoint.unauthenticated(&why))
         };
@@ -139,12 +138,7 @@ impl Provider {
         }
         for (name, value) in &config.headers {
             // Masking a plain value such as an app's title would garble the files that runs read.
-            let lowercase = name.to_lowercase();
-            let is_secret = value.contains(['$', '!'])
-                || ["auth", "key", "token", "secret", "cookie"]
-                    .iter()
-                    .any(|it| lowercase.contains(it));
-            if is_secret {
+            if value.contains(['$', '!']) || secrets::is_secret(name, value) {
                 set(name, resolve(value).await?.expose_secret())?;
             } else {
                 set(name, value)?;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::failure::{Failure, Kind};
-use crate::backoff::Backoff;
+use crate::base::backoff::Backoff;
 use crate::config::ProviderConfig;
 
 const BACKOFF: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(30));

@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::draft::Draft;
 use super::endpoint::Endpoint;
 use super::failure::Failure;
-use super::{Finish, Request};
+use super::{Finish, TurnRequest};
 use crate::config::{Script, ScriptedTurn};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
@@ -51,7 +51,7 @@ impl Scripts {
 
     pub async fn play(
         &self,
-        request: &Request<'_>,
+        request: &TurnRequest<'_>,
         draft: &mut Draft<'_>,
     ) -> Result<Finish, Failure> {
         let entries = request.entries;

@@ -4,13 +4,14 @@
 #[expect(dead_code, reason = "the end-to-end tests use the rest")]
 mod wire;
 
-use crate::config::{Config, Settings};
-use crate::models::{Finish, Gateway, GatewayActor, Model, Progress, Request, Wishes};
-use crate::service::Service;
 use brood_protocol::api::{Entry, EntryKind, Error, ErrorCode, Reply};
 use brood_protocol::{Content, ToolOutput, ToolSpec};
 use serde_json::json;
 use wire::{APIS, Answer, Wire, answer, calling, finishing, saying, sse};
+
+use super::{Finish, Gateway, GatewayActor, Model, ModelPreferences, Progress, TurnRequest};
+use crate::base::service::Service;
+use crate::config::{Config, Settings};
 
 const CHAT: &str = "openai-chat";
 
@@ -21,8 +22,10 @@ async fn start(config: &str) -> (Gateway, Config) {
             None,
             GatewayActor,
             (
-                crate::launcher::Launcher::new(crate::launcher::Mark::of(&Default::default())),
-                crate::places::Places::under(&std::env::temp_dir()),
+                crate::launcher::Launcher::new(
+                    crate::launcher::ProcessTag::of(&Default::default()),
+                ),
+                crate::base::places::Places::under(&std::env::temp_dir()),
             ),
         )
         .await
@@ -34,7 +37,7 @@ async fn start(config: &str) -> (Gateway, Config) {
 
 async fn bind(config: &str) -> Result<Model, Error> {
     let (gateway, config) = start(config).await;
-    gateway.bind(&config, &Wishes::default()).await
+    gateway.bind(&config, &ModelPreferences::default()).await
 }
 
 /// The model `p/m` on a server with these answers. `more` continues the provider's table.
@@ -53,11 +56,18 @@ struct Turn {
 /// A turn after a prompt and then `history`.
 async fn turn(model: &Model, history: &[EntryKind]) -> Turn {
     let prompt = EntryKind::User { content: vec![Content::Text("Look around.".into())] };
-    let entry = |kind: &EntryKind| Entry { id: 1, parent_id: None, at: 0, kind: kind.clone() };
+    let entry = |kind: &EntryKind| Entry {
+        id: 1,
+        parent_id: None,
+        at: 0,
+        child_run_id: None,
+        kind: kind.clone(),
+    };
     let entries = &[&prompt].into_iter().chain(history).map(entry).collect::<Vec<_>>();
     let tools =
         &[ToolSpec { name: "read".into(), description: "Reads.".into(), schema: "{}".into() }];
-    let request = Request { system: "Help.", tools, entries, metadata: None, may_call_tools: true };
+    let request =
+        TurnRequest { system: "Help.", tools, entries, metadata: None, may_call_tools: true };
     let (mut reply, mut progress) = (Reply::default(), Vec::new());
     let mut note = |step: Progress<'_>| progress.push(format!("{step:?}"));
     let finish = model.turn(&request, &mut reply, &mut note).await.map_err(|it| it.error);
@@ -177,7 +187,7 @@ async fn one_refusal_holds_back_the_providers_other_requests() {
     assert_eq!(refused.progress, ["Sent"]);
 
     let request =
-        Request { system: "", tools: &[], entries: &[], metadata: None, may_call_tools: true };
+        TurnRequest { system: "", tools: &[], entries: &[], metadata: None, may_call_tools: true };
     let (mut reply, mut queued) = (Reply::default(), Vec::new());
     let mut note = |step: Progress<'_>| queued.push(step == Progress::Cooling);
     assert!(
@@ -249,7 +259,7 @@ async fn catalogs_are_paged_and_cached_and_fail_alone() {
     assert!(claude.seen()[1].head.contains("after_id=claude-sonnet-4 "));
     assert!(gemini.seen()[1].head.contains("pageToken=next "));
 
-    let model = gateway.bind(&config, &Wishes::default()).await.unwrap();
+    let model = gateway.bind(&config, &ModelPreferences::default()).await.unwrap();
     assert_eq!((&*model.choice.model, claude.seen().len()), ("anthropic/claude-sonnet-4-5", 2));
 }
 

@@ -3,7 +3,7 @@
 use brood_protocol::Content;
 use brood_protocol::api::{BlockKind, Entry, EntryKind, Reply, Usage};
 
-use super::Request;
+use super::TurnRequest;
 
 /// Low for prose, so that code and other scripts are not underestimated.
 pub const BYTES_PER_TOKEN: usize = 3;
@@ -17,7 +17,7 @@ const WINDOW_STEP: u64 = 1024;
 /// The smallest window that a server is set to by default.
 const SMALLEST_WINDOW: u64 = 2048;
 
-impl Request<'_> {
+impl TurnRequest<'_> {
     /// About how many tokens its prompt has: the provider's last count, and an estimate of the rest.
     pub fn tokens(&self) -> u64 {
         let bytes = self.bytes();
@@ -80,7 +80,11 @@ fn prompt_tokens(usage: &Usage) -> u64 {
 ///
 /// Too few tokens alone prove nothing, since some text packs well. The count must also sit at a
 /// round number, or have stood still while the conversation grew.
-pub fn of_cut_prompt(request: &Request<'_>, reported: &Usage, known: Option<u32>) -> Option<u32> {
+pub fn of_cut_prompt(
+    request: &TurnRequest<'_>,
+    reported: &Usage,
+    known: Option<u32>,
+) -> Option<u32> {
     let read = prompt_tokens(reported);
     if read < SMALLEST_WINDOW / 2 {
         return None;
@@ -146,9 +150,9 @@ mod tests {
             }),
             EntryKind::User { content: vec![Content::Text("x".repeat(48_000))] },
         ]
-        .map(|kind| Entry { id: 1, parent_id: None, at: 0, kind });
+        .map(|kind| Entry { id: 1, parent_id: None, at: 0, child_run_id: None, kind });
         let request =
-            Request { system: "", tools: &[], entries, metadata: None, may_call_tools: true };
+            TurnRequest { system: "", tools: &[], entries, metadata: None, may_call_tools: true };
         for (tokens, known, window) in [
             (4096, None, Some(4096)),
             (4095, Some(131_072), Some(4096)),

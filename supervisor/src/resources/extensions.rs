@@ -4,7 +4,7 @@ use brood_protocol::snapshot::Extension;
 
 use super::selection::Selectable;
 use super::{Folders, Found};
-use crate::files::{self, Scan};
+use crate::base::files::{self, Scan};
 
 const INDEX: &str = "index.js";
 

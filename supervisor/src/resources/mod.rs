@@ -11,11 +11,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use brood_protocol::api::{Availability, Listing, Skipped, Source};
-pub use selection::Selection;
-pub use servers::Server;
-pub use skills::Skill;
 
-use crate::places::Places;
+pub use self::selection::Selection;
+pub use self::servers::Server;
+pub use self::skills::Skill;
+use crate::base::places::Places;
 
 /// A definition, where it is from, and whether it may be used.
 pub struct Found<T> {

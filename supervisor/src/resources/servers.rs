@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Folders, Found};
-use crate::files::{Scan, same_word};
+use crate::base::files::{Scan, same_word};
 
 /// It has no `Debug`, since it may hold a key.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize)]

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use super::selection::Selectable;
 use super::{Folders, Found};
-use crate::files::frontmatter::Document;
-use crate::files::{self, Scan, same_word};
+use crate::base::files::frontmatter::Document;
+use crate::base::files::{self, Scan, same_word};
 
 const FILE: &str = "SKILL.md";
 pub const SHARED_FOLDERS: [&str; 4] =

@@ -9,7 +9,7 @@ use brood_protocol::api::{Availability, Error, ErrorCode, Source};
 
 use super::keys::Key;
 use super::{Dialect, Fields, Role, dialect, parse, selections};
-use crate::files::{self, Scan};
+use crate::base::files::{self, Scan};
 use crate::resources::{Folders, Found, Server};
 
 const BUILT_IN: [(&str, &str); 4] = [
@@ -64,7 +64,7 @@ fn read(path: &Path, dialect: Dialect) -> Result<(String, Result<Role, String>),
     }
 }
 
-pub struct Catalog {
+pub struct RoleCatalog {
     /// By name, and for one name the strongest first.
     entries: Vec<Found<Role>>,
     /// The entry that holds each name, in lower case. A broken or disabled role holds its name
@@ -74,7 +74,7 @@ pub struct Catalog {
     offered: Vec<Arc<Role>>,
 }
 
-impl Catalog {
+impl RoleCatalog {
     /// `found` and `overlays` are weakest first. `untrusted` overlays can only restrict a role.
     pub fn new(
         found: Vec<Found<Role>>,

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use brood_protocol::api::CatalogPreview;
 
-use super::{Catalog, Role};
+use super::{Role, RoleCatalog};
 
 /// The catalog takes at most one part in this many of a parent's context.
 const CONTEXT_PARTS: usize = 20;
@@ -25,7 +25,7 @@ const NOTICE_BYTES: usize = 64;
 const MAX_MATCHES: usize = 10;
 const MAX_QUERY_WORDS: usize = 32;
 
-impl Catalog {
+impl RoleCatalog {
     /// As many roles as fit a parent with a context of this many tokens. Below a read-only parent,
     /// every role is read-only.
     pub fn describe(&self, context_window: Option<u32>, read_only: bool) -> CatalogPreview {

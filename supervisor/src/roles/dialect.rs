@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::files::same_word;
+use crate::base::files::same_word;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Dialect {

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::keys::Key;
 use super::{Dialect, Fields, Role, parse, permissions, values, yaml};
-use crate::config::document;
+use crate::base::files::toml_patch;
 
 pub const EMPTY_FILE: &str = "---\n---\n";
 
@@ -19,17 +19,17 @@ pub fn change(
     let mut expected = parse::fields(text, dialect).map_err(invalid)?;
     // A client that sends back all that it read has asked only for what differs.
     let stored = |key: &str| parse::get(&expected, Key::of(key)?);
-    let changes =
-        &changes.clone().into_iter().filter(|(key, value)| stored(key) != Some(value)).collect();
+    let changes = changes.clone().into_iter().filter(|(key, value)| stored(key) != Some(value));
+    let changes = &with_model_and_level_apart(changes.collect(), &expected, dialect);
     let mut checked: Fields = Fields::clone(changes);
     // Any key that the file has can be removed, a misspelt one above all.
     checked.retain(|key, value| !(value.is_null() && expected.contains_key(key)));
-    parse::check(&checked).map_err(invalid)?;
+    parse::check(&checked)?;
     if let Some(key) = changes.keys().find(|key| stored(key).is_some_and(|it| is_unshown(key, it)))
     {
-        return Err(invalid(format!(
-            "`{key}` holds definitions for another tool, which this would erase; edit the file by hand"
-        )));
+        let reason =
+            "it holds definitions for another tool, which this would erase; edit the file by hand";
+        return Err(bad_key(key, reason));
     }
     let mut text = text.to_owned();
     for (written, value) in spelled(changes, &expected, dialect) {
@@ -42,9 +42,9 @@ pub fn change(
                 let patch = |value| Fields::from_iter([(written.clone(), value)]);
                 // A table is replaced, where a merge would keep its other entries.
                 if value.is_object() {
-                    text = document::merge(&text, &patch(Value::Null))?;
+                    text = toml_patch::merge(&text, &patch(Value::Null), |path| path.is_empty())?;
                 }
-                document::merge(&text, &patch(value.clone()))?
+                toml_patch::merge(&text, &patch(value.clone()), |path| path.is_empty())?
             }
             _ if is_prompt => yaml::set(&text, &written, &Value::Null)
                 .and_then(|text| yaml::set_body(&text, value.as_str().unwrap_or_default()))
@@ -56,20 +56,32 @@ pub fn change(
         let now = found.remove(&written);
         expected.remove(&written);
         if found != expected || value.is_null() && now.is_some() {
-            return Err(invalid(format!(
-                "`{written}` cannot be changed alone; edit the file by hand"
-            )));
+            return Err(bad_key(&written, "it cannot be changed alone; edit the file by hand"));
         }
         expected.extend(now.map(|value| (written, value)));
     }
-    let role =
-        parse::file(stem, &text, &expected, dialect).map_err(|fault| invalid(fault.reason))?;
+    let role = parse::define(&parse::name(stem, &expected, dialect), &expected, dialect)?;
     if role.read_only && lifts_read_only(changes) {
-        return Err(invalid(
-            "`read_only`: its `permission_mode` or `sandbox_mode` still says read-only",
-        ));
+        let reason = "its `permission_mode` or `sandbox_mode` still says read-only";
+        return Err(bad_key(Key::ReadOnly.name(), reason));
     }
     Ok((text, role))
+}
+
+/// pi's `model: ID:LEVEL` holds two values, and a change to one must keep the other.
+fn with_model_and_level_apart(mut changes: Fields, stored: &Fields, dialect: Dialect) -> Fields {
+    let joined = |fields| parse::split_level(parse::get(fields, Key::Model)?.as_str()?, dialect);
+    let Some((id, level)) = joined(stored) else { return changes };
+    let has = |fields, key| parse::get(fields, key).is_some();
+    let keeps_level = has(&changes, Key::Model) && joined(&changes).is_none();
+    match (has(&changes, Key::Model), has(&changes, Key::Thinking)) {
+        (false, true) => changes.insert(Key::Model.name().into(), id.into()),
+        (true, false) if keeps_level && !has(stored, Key::Thinking) => {
+            changes.insert(Key::Thinking.name().into(), serde_json::json!(level))
+        }
+        _ => None,
+    };
+    changes
 }
 
 pub fn lifts_read_only(changes: &Fields) -> bool {
@@ -92,9 +104,7 @@ pub fn translated(fields: &Fields, dialect: Dialect) -> Result<Fields, Error> {
     }
     own.retain(|_, value| !value.is_null());
     match parse::define("copy", &own, Dialect::Brood).map_err(invalid)?.wider_than(&original) {
-        Some(key) => {
-            Err(invalid(format!("`{key}` would allow more in a copy; write the new role by hand")))
-        }
+        Some(key) => Err(bad_key(key, "it would allow more in a copy; write the new role by hand")),
         None => Ok(own),
     }
 }
@@ -173,6 +183,10 @@ fn tools_in(dialect: Dialect, key: Key, value: &Value, stored: Option<&Value>) -
         return permissions::switched_to(&names, switches).into();
     }
     names.iter().map(|name| dialect.spell(name)).collect()
+}
+
+fn bad_key(key: &str, reason: &str) -> Error {
+    parse::BadKey { key: key.into(), reason: reason.into() }.into()
 }
 
 fn invalid(reason: impl ToString) -> Error {

@@ -1,6 +1,7 @@
 //! The keys of a role, in every dialect's spelling.
 
-use crate::files::same_word;
+use crate::base::files::same_word;
+use crate::base::files::toml_patch::camel_case;
 
 /// In the order in which they are applied: a key that narrows another comes after it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -100,6 +101,11 @@ impl Key {
     pub fn of(written: &str) -> Option<Self> {
         let is_it = |spellings: &[&str]| spellings.iter().any(|it| same_word(it, written));
         SPELLINGS.iter().find(|(_, spellings)| is_it(spellings)).map(|&(key, _)| key)
+    }
+
+    /// Its name in the socket API.
+    pub fn field(self) -> String {
+        camel_case(self.name())
     }
 
     pub fn name(self) -> &'static str {

@@ -7,6 +7,7 @@ mod catalog;
 mod describe;
 mod dialect;
 pub mod edit;
+pub mod form;
 mod hosted;
 pub mod keys;
 pub mod parse;
@@ -23,12 +24,12 @@ use std::time::Duration;
 
 use brood_protocol::api::{Isolation, Thinking};
 use brood_protocol::snapshot::McpSelection;
-pub use catalog::{Catalog, built_in_text, discover};
-pub use dialect::{Dialect, HOME_FOLDERS};
-pub use hosted::Hosted;
-use serde::{Deserialize, Serialize};
-pub use tools::{fits, matches};
+use serde::Serialize;
 
+pub use self::catalog::{RoleCatalog, built_in_text, discover};
+pub use self::dialect::{Dialect, HOME_FOLDERS};
+pub use self::hosted::Hosted;
+pub use self::tools::{fits, matches};
 use crate::resources::Selection;
 
 pub const DEFAULT_ROLE: &str = "general-purpose";
@@ -44,9 +45,8 @@ pub fn is_writing_tool(name: &str) -> bool {
 /// The keys of a role file, an overlay or a host's role, as they were written.
 pub type Fields = serde_json::Map<String, serde_json::Value>;
 
-/// It serializes as what trust records of it: the fields that carry authority.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+/// It serializes as the fields that carry authority, for the digest of what a user trusts.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Role {
     pub name: String,
     #[serde(skip)]
@@ -114,7 +114,7 @@ pub enum PromptMode {
     Exact,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct ServerTool {
     pub server: String,
     /// `None` means all.
@@ -125,7 +125,7 @@ pub struct ServerTool {
 ///
 /// Patterns are about a call's command, path or role, and `*` stands for any text. The first of
 /// `deny`, `ask` and `allow` that has a match decides, and else `otherwise`.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
 pub struct ToolRule {
     pub tool: String,
     pub deny: Vec<String>,
@@ -146,7 +146,7 @@ impl fmt::Display for ToolRule {
 }
 
 /// From least to most strict.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Permission {
     #[default]

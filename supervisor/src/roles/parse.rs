@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use brood_protocol::api::Isolation;
+use brood_protocol::api::{Error, ErrorCode, Isolation, Thinking};
 use serde_json::Value;
 
 use super::keys::{self, Key};
 use super::values::{self, Parsed, flag, number, text, word};
 use super::{Dialect, Fields, PromptMode, Role, permissions, selections, tools};
-use crate::files::Fault;
-use crate::files::frontmatter::{Document, key_of};
+use crate::base::files::Fault;
+use crate::base::files::frontmatter::{Document, key_of};
 use crate::resources::Selection;
 
 const MAX_NAME_BYTES: usize = 128;
@@ -20,6 +20,12 @@ const MAX_NAME_BYTES: usize = 128;
 pub struct BadKey {
     pub key: String,
     pub reason: String,
+}
+
+impl From<BadKey> for Error {
+    fn from(bad: BadKey) -> Self {
+        ErrorCode::InvalidRole.with(&bad).at(Key::of(&bad.key).map_or(bad.key, Key::field))
+    }
 }
 
 /// A file's keys. A Markdown file's body is its `prompt`.
@@ -207,15 +213,18 @@ fn set_model(role: &mut Role, value: &Value, dialect: Dialect) -> Parsed {
         role.problems.push("only its first `model` is used, since brood never falls back".into());
     }
     let mut model = text(first.unwrap_or(value))?;
-    if dialect == Dialect::Pi
-        && let Some((id, level)) = model.rsplit_once(':')
-        && let Ok(level) = values::thinking(&level.into())
-    {
+    if let Some((id, level)) = split_level(&model, dialect) {
         role.thinking = level;
         model.truncate(id.len());
     }
     role.model = Some(model).filter(|it| !it.is_empty() && !it.eq_ignore_ascii_case("inherit"));
     Ok(())
+}
+
+/// The two parts of pi's `model: ID:LEVEL`.
+pub fn split_level(model: &str, dialect: Dialect) -> Option<(&str, Option<Thinking>)> {
+    let (id, level) = model.rsplit_once(':').filter(|_| dialect == Dialect::Pi)?;
+    Some((id, values::thinking(&level.into()).ok()?))
 }
 
 /// A key whose value either makes a role read-only, changes nothing, or would lift restrictions.

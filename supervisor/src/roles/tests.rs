@@ -217,7 +217,7 @@ fn a_large_catalog_keeps_to_its_share_and_can_be_searched() {
         let role = Role { name: format!("role-{number}"), description, ..Role::default() };
         Found::new(role.name.clone(), brood_protocol::api::Source::Global, None, Ok(role))
     });
-    let catalog = Catalog::new(found.collect(), &[], None, &[]);
+    let catalog = RoleCatalog::new(found.collect(), &[], None, &[]);
     let preview = catalog.describe(Some(40_000), false);
     assert!(preview.text.len() <= 6000 && preview.text.starts_with("- explore (read-only): "));
     assert_eq!(preview.text.lines().count() - 1 + preview.omitted, 904);

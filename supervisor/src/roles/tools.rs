@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::values::{self, Parsed};
 use super::{BUILTIN_TOOLS, Dialect, Permission, Role, ServerTool, ToolRule, permissions};
 
-const SEPARATORS: &[char] = &[',', ';', ' ', '\t', '\n', '\u{a0}'];
+pub const SEPARATORS: &[char] = &[',', ';', ' ', '\t', '\n', '\u{a0}'];
 
 /// [`fits`], in any letter case.
 pub fn matches(pattern: &str, name: &str) -> bool {

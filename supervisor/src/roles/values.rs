@@ -5,7 +5,7 @@ use std::time::Duration;
 use brood_protocol::api::Thinking;
 use serde_json::Value;
 
-use crate::files::same_word;
+use crate::base::files::same_word;
 use crate::resources::Selection;
 
 /// The error says what was expected. It never quotes the value, which may be anything.

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::keys::{self, Key};
 use super::values;
-use crate::files::frontmatter::{Document, mapping};
-use crate::files::{Fault, with_unix_line_ends};
+use crate::base::files::frontmatter::{Document, mapping};
+use crate::base::files::{Fault, with_unix_line_ends};
 use crate::resources::Selection;
 
 /// Sets `key`, or with null removes it. The new value is laid out like the old one.

@@ -1,17 +1,21 @@
 //! The actor that supervises the services and the sessions.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
+use async_trait::async_trait;
 use brood_protocol::api::{Actor as Described, Error, ErrorCode, Node};
 use futures_util::future::join_all;
 use ractor::{Actor, ActorId, ActorProcessingErr, ActorRef, RpcReplyPort, SupervisionEvent};
+use tokio_util::sync::CancellationToken;
 
 use super::restart::Supervised;
-use crate::service::{describe_with, start_failure};
-use crate::sessions::{Session, SessionActor, SessionMessage};
-use crate::supervisor::Supervisor;
+use crate::api;
+use crate::base::service::{Service, describe_with, start_failure};
+use crate::runs::Services;
+use crate::runs::session::{Session, SessionActor, SessionMessage, SessionParent};
 
 pub struct RootActor;
 
@@ -24,44 +28,65 @@ pub enum RootMessage {
     Describe(RpcReplyPort<Node>),
 }
 
+#[async_trait]
+impl SessionParent for Service<RootMessage> {
+    async fn adopt(&self, session: Arc<Session>) -> Result<(), Error> {
+        self.call(|reply| RootMessage::Adopt(session, reply)).await?
+    }
+}
+
+#[async_trait]
+impl api::Root for Service<RootMessage> {
+    async fn describe(&self) -> Result<Node, Error> {
+        self.call(RootMessage::Describe).await
+    }
+}
+
 pub struct Startup {
-    pub supervisor: Arc<Supervisor>,
-    pub services: Vec<Supervised>,
+    pub address: Service<RootMessage>,
+    pub supervised: Vec<Supervised>,
+    pub services: Arc<Services>,
+    pub socket: Option<PathBuf>,
+    /// Cancelled when a service has failed too often to be started again.
+    pub broken: CancellationToken,
 }
 
 pub struct Root {
-    supervisor: Arc<Supervisor>,
-    services: Vec<Supervised>,
+    own: Startup,
+    started: Instant,
     sessions: BTreeMap<ActorId, ActorRef<SessionMessage>>,
     stopping: bool,
 }
 
 impl Root {
     fn service_failed(&mut self, myself: &ActorRef<RootMessage>, index: usize, cause: &str) {
-        let service = &mut self.services[index];
+        let service = &mut self.own.supervised[index];
         let name = service.name;
-        if let Some(delay) = service.backoff.fail(Instant::now()) {
+        if let Some(delay) = service.failures.note(Instant::now()) {
             tracing::warn!("{name} failed and will restart: {cause}");
             myself.send_after(delay, move || RootMessage::Restart(index));
         } else {
             tracing::error!("{name} keeps failing: {cause}");
             service.give_up();
-            self.supervisor.broken.cancel();
+            self.own.broken.cancel();
         }
     }
 
     fn describe(&self, reply: RpcReplyPort<Node>) {
         let actor = Described::Supervisor {
-            supervisor_id: self.supervisor.id.clone(),
+            supervisor_id: self.own.services.supervisor_id.clone(),
             pid: std::process::id(),
             version: env!("CARGO_PKG_VERSION").into(),
-            socket: self.supervisor.socket.clone(),
-            age_ms: self.supervisor.started.elapsed().as_millis() as u64,
+            socket: self.own.socket.clone(),
+            age_ms: self.started.elapsed().as_millis() as u64,
         };
-        let services = join_all(self.services.iter().map(Supervised::describe));
+        let services = join_all(self.own.supervised.iter().map(Supervised::describe));
         let sessions: Vec<_> = self.sessions.values().cloned().collect();
+        let approvals = self.own.services.approvals.node();
         tokio::spawn(async move {
-            describe_with(Node { actor, children: services.await }, sessions, reply)
+            let mut children = services.await;
+            children.push(approvals);
+            describe_with(Node { actor, children }, sessions, reply)
         });
     }
 }
@@ -74,13 +99,13 @@ impl Actor for RootActor {
     async fn pre_start(
         &self,
         myself: ActorRef<RootMessage>,
-        Startup { supervisor, mut services }: Startup,
+        mut own: Startup,
     ) -> Result<Root, ActorProcessingErr> {
-        supervisor.root.install(myself.clone());
-        for service in &mut services {
+        own.address.install(myself.clone());
+        for service in &mut own.supervised {
             service.start(myself.get_cell()).await?;
         }
-        Ok(Root { supervisor, services, sessions: BTreeMap::new(), stopping: false })
+        Ok(Root { own, started: Instant::now(), sessions: BTreeMap::new(), stopping: false })
     }
 
     async fn handle(
@@ -105,7 +130,7 @@ impl Actor for RootActor {
                 reply.send(()).ok();
             }
             RootMessage::Restart(index) => {
-                if let Err(error) = root.services[index].start(myself.get_cell()).await {
+                if let Err(error) = root.own.supervised[index].start(myself.get_cell()).await {
                     root.service_failed(&myself, index, &error.message);
                 }
             }
@@ -127,7 +152,7 @@ impl Actor for RootActor {
             _ => return Ok(()),
         };
         root.sessions.remove(&ended);
-        let index = root.services.iter().position(|service| service.actor == Some(ended));
+        let index = root.own.supervised.iter().position(|service| service.actor == Some(ended));
         if let Some((index, cause)) = index.zip(cause) {
             root.service_failed(&myself, index, &cause);
         }

@@ -7,12 +7,13 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use ractor::{Actor, ActorCell, ActorId};
 
-use crate::service::{Describe, Service, start_failure};
+use crate::base::backoff::Backoff;
+use crate::base::service::{Describe, Service, start_failure};
 
 /// A service that fails this often within [`WINDOW`] is not started again.
 const MAX_FAILURES: usize = 10;
 const WINDOW: Duration = Duration::from_secs(60);
-const FIRST_DELAY: Duration = Duration::from_millis(2);
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(2), Duration::from_secs(1));
 
 type Start = dyn Fn(ActorCell) -> BoxFuture<'static, Result<ActorId, Error>> + Send + Sync;
 type Ask = dyn Fn() -> BoxFuture<'static, Node> + Send + Sync;
@@ -21,7 +22,7 @@ type Ask = dyn Fn() -> BoxFuture<'static, Node> + Send + Sync;
 pub struct Supervised {
     pub name: &'static str,
     pub actor: Option<ActorId>,
-    pub backoff: Backoff,
+    pub failures: Failures,
     start: Box<Start>,
     describe: Box<Ask>,
     give_up: Box<dyn Fn() + Send + Sync>,
@@ -55,7 +56,7 @@ impl Supervised {
         Self {
             name,
             actor: None,
-            backoff: Backoff::default(),
+            failures: Failures::default(),
             start: Box::new(start),
             describe: Box::new(describe),
             give_up: Box::new(move || abandoned.give_up()),
@@ -78,14 +79,14 @@ impl Supervised {
 
 /// The recent failures of one actor.
 #[derive(Default)]
-pub struct Backoff(Vec<Instant>);
+pub struct Failures(Vec<Instant>);
 
-impl Backoff {
+impl Failures {
     /// Notes a failure, and gives the time to wait, or `None` when it is time to give up.
-    pub fn fail(&mut self, now: Instant) -> Option<Duration> {
+    pub fn note(&mut self, now: Instant) -> Option<Duration> {
         self.0.retain(|&failed| now - failed < WINDOW);
         self.0.push(now);
-        (self.0.len() < MAX_FAILURES).then(|| FIRST_DELAY * (1 << (self.0.len() - 1)))
+        (self.0.len() < MAX_FAILURES).then(|| BACKOFF.delay(self.0.len() as u32))
     }
 }
 
@@ -95,10 +96,10 @@ mod tests {
 
     #[test]
     fn delays_double_until_the_limit_and_old_failures_are_forgotten() {
-        let (mut backoff, start) = (Backoff::default(), Instant::now());
-        let delays: Vec<_> = std::iter::from_fn(|| backoff.fail(start)).collect();
+        let (mut failures, start) = (Failures::default(), Instant::now());
+        let delays: Vec<_> = std::iter::from_fn(|| failures.note(start)).collect();
         assert_eq!(delays.len(), MAX_FAILURES - 1);
         assert!(delays.windows(2).all(|pair| pair[1] == pair[0] * 2));
-        assert_eq!(backoff.fail(start + WINDOW), Some(FIRST_DELAY));
+        assert_eq!(failures.note(start + WINDOW), Some(delays[0]));
     }
 }

@@ -7,8 +7,8 @@ use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Shared, Store};
-use crate::panics;
-use crate::service::{Describe, describe, later};
+use crate::base::panics;
+use crate::base::service::{Describe, describe, later};
 
 pub struct StoreActor;
 

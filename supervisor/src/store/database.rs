@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, TransactionBehavior};
 
 use super::Sql;
-use crate::places::{Places, create_directory, unusable};
+use crate::base::places::{Places, create_directory, unusable};
 
 /// Each step takes the database from the version of its index to the next. Only ever append.
 const MIGRATIONS: &[&str] = &[include_str!("schema.sql")];

@@ -23,7 +23,7 @@ pub fn between(
     let sql =
         "SELECT seq, event FROM events WHERE session_id = ? AND seq > ? AND seq <= ? ORDER BY seq";
     let bounds = params![session.as_str(), signed(after), signed(through)];
-    Page::of(db.prepare_cached(sql)?.query(bounds)?, PAGE_ROWS)
+    Page::of::<Box<RawValue>>(db.prepare_cached(sql)?.query(bounds)?, PAGE_ROWS)
 }
 
 pub(super) fn last_seq(db: &Connection, session: &SessionId) -> Sql<u64> {

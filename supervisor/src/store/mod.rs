@@ -8,34 +8,35 @@ mod database;
 pub mod entries;
 pub mod events;
 pub mod favorites;
-pub mod grants;
+pub mod formats;
 pub mod pruning;
 mod queue;
 pub mod recovery;
 mod rows;
 pub mod runs;
 pub mod sessions;
+pub mod standing_approvals;
 pub mod trust;
 mod writer;
 
 use std::sync::Arc;
 
-pub use actor::{StoreActor, StoreMessage};
 use brood_protocol::api::Error;
-use database::{Reader, failure};
 use parking_lot::Mutex;
-pub use queue::WriteFailure;
-use queue::{Queue, Write};
-pub use rows::Page;
-use rows::{Json, readable, signed};
 use rusqlite::Connection;
 use tokio::sync::{oneshot, watch};
-use writer::Writer;
 
-use crate::panics;
-use crate::places::Places;
-use crate::presence::Presence;
-use crate::service::Service;
+pub use self::actor::{StoreActor, StoreMessage};
+use self::database::{Reader, failure};
+pub use self::queue::WriteFailure;
+use self::queue::{Queue, Write};
+pub use self::rows::Page;
+use self::rows::{Json, json, readable, signed};
+use self::writer::Writer;
+use crate::base::panics;
+use crate::base::places::Places;
+use crate::base::service::Service;
+use crate::launcher::presence::Presence;
 
 pub type Sql<T = ()> = rusqlite::Result<T>;
 

@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use brood_protocol::api::{Error, Pruned, Run, RunId, RunPrune, SessionId, Timestamp};
 use rusqlite::Connection;
 
+use super::formats::RunRow;
 use super::{Sql, Store, readable, runs};
 
 const TREES_PER_COMMIT: usize = 200;
@@ -46,7 +47,7 @@ struct Removal {
 fn old_tops(db: &Connection, ended_before: Option<Timestamp>) -> Sql<Vec<RunId>> {
     let mut query =
         db.prepare("SELECT record FROM runs WHERE parent_id IS NULL AND owner IS NULL")?;
-    let tops: Vec<Run> = readable(query.query([])?)?;
+    let tops: Vec<Run> = readable::<RunRow>(query.query([])?)?;
     Ok(tops.into_iter().filter(|it| !is_recent(it, ended_before)).map(|it| it.run_id).collect())
 }
 

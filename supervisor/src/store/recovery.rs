@@ -7,7 +7,7 @@ use brood_protocol::api::{Event, EventKind, Run, RunState, StopReason, Superviso
 use rusqlite::Connection;
 
 use super::{Sql, events, runs, sessions};
-use crate::now;
+use crate::base::now;
 
 /// Subscribers may have seen deltas numbered past the last stored event. Numbering goes on from far
 /// enough ahead that none of them misses an event by asking for those `after` one.

@@ -1,43 +1,40 @@
 //! Rows as Rust values. A row that cannot be read costs only itself.
 
-use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
-use rusqlite::{Row, Rows};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use rusqlite::Rows;
+use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
 
 use super::Sql;
+use super::formats::Row;
 
 /// A page of rows stops growing at this many bytes.
 const PAGE_BYTES: usize = 4 << 20;
 
-/// A column that holds JSON.
-pub struct Json<T>(pub T);
+/// A value in a JSON column, in the format `R`.
+pub struct Json<R: Row>(pub R::Value);
 
-impl<T: Serialize> ToSql for Json<T> {
-    fn to_sql(&self, column: Assign) -> Sql {
-        let text = serde_json::to_string(&self.0);
-        text.map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?
-            .into_sql(column)
-    }
+/// Writes `value` in the format `R`.
+pub fn json<R: Row>(value: &R::Value) -> String {
+    serde_json::to_string(&R::of(value)).expect("a row serializes")
 }
 
-impl<T: DeserializeOwned> FromSql for Json<T> {
-    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        serde_json::from_str(value.as_str()?).map(Self).map_err(FromSqlError::other)
+impl<R: Row> FromSql for Json<R> {
+    fn column_result(column: ValueRef<'_>) -> FromSqlResult<Self> {
+        let row: R = serde_json::from_str(column.as_str()?).map_err(FromSqlError::other)?;
+        Ok(Self(row.into_value()))
     }
 }
 
 /// The values of rows whose first column is JSON, without those that cannot be read.
-pub fn readable<T: DeserializeOwned>(mut rows: Rows<'_>) -> Sql<Vec<T>> {
+pub fn readable<R: Row>(mut rows: Rows<'_>) -> Sql<Vec<R::Value>> {
     let mut values = Vec::new();
     while let Some(row) = rows.next()? {
-        values.extend(value(row, 0));
+        values.extend(value::<R>(row, 0));
     }
     Ok(values)
 }
 
-fn value<T: DeserializeOwned>(row: &Row<'_>, column: usize) -> Option<T> {
-    match row.get(column) {
+fn value<R: Row>(row: &rusqlite::Row<'_>, column: usize) -> Option<R::Value> {
+    match row.get::<_, Json<R>>(column) {
         Ok(Json(value)) => Some(value),
         Err(error) => {
             tracing::warn!("a stored row cannot be read, and is left out: {error}");
@@ -53,16 +50,16 @@ pub struct Page<T> {
     pub more: bool,
 }
 
-impl<T: DeserializeOwned> Page<T> {
+impl<T> Page<T> {
     /// Takes a page from rows of a key and JSON.
-    pub(super) fn of(mut found: Rows<'_>, limit: usize) -> Sql<Self> {
+    pub(super) fn of<R: Row<Value = T>>(mut found: Rows<'_>, limit: usize) -> Sql<Self> {
         let mut rows = Vec::new();
         let mut bytes = 0;
         while let Some(row) = found.next()? {
             if rows.len() >= limit || bytes >= PAGE_BYTES {
                 return Ok(Self { rows, more: true });
             }
-            if let Some(value) = value(row, 1) {
+            if let Some(value) = value::<R>(row, 1) {
                 bytes += row.get_ref(1)?.as_bytes()?.len();
                 rows.push((row.get::<_, i64>(0)?.cast_unsigned(), value));
             }

@@ -5,29 +5,35 @@ use std::path::PathBuf;
 use brood_protocol::api::{Entry, EntryId, Run, RunId, RunList, SupervisorId, Usage};
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::{Json, Page, Sql, readable, signed};
-use crate::runs::Charter;
+use super::formats::{RunRow, SpecRow};
+use super::{Json, Page, Sql, json, readable, signed};
+use crate::policy::RunSpec;
 
-pub fn insert(db: &Connection, run: &Run, charter: &Charter, owner: &SupervisorId) -> Sql {
+pub fn insert(db: &Connection, run: &Run, spec: &RunSpec, owner: &SupervisorId) -> Sql {
     let (id, session) = (run.run_id.as_str(), run.session_id.as_str());
     let parent = run.parent_run_id.as_ref().map(RunId::as_str);
     let sql = "INSERT INTO runs (id, session_id, parent_id, owner, record) VALUES (?, ?, ?, ?, ?)";
-    let number =
-        db.prepare_cached(sql)?.insert(params![id, session, parent, owner.as_str(), Json(run)])?;
+    let number = db.prepare_cached(sql)?.insert(params![
+        id,
+        session,
+        parent,
+        owner.as_str(),
+        json::<RunRow>(run)
+    ])?;
     db.prepare_cached("INSERT INTO charters VALUES (?, ?)")?
-        .execute(params![number, Json(charter)])?;
+        .execute(params![number, json::<SpecRow>(spec)])?;
     Ok(())
 }
 
 pub fn save(db: &Connection, run: &Run) -> Sql {
     let mut update = db.prepare_cached("UPDATE runs SET record = ? WHERE id = ?")?;
-    update.execute(params![Json(run), run.run_id.as_str()]).map(drop)
+    update.execute(params![json::<RunRow>(run), run.run_id.as_str()]).map(drop)
 }
 
 /// Stores a result, and gives the run up.
 pub fn end(db: &Connection, run: &Run) -> Sql {
     let mut update = db.prepare_cached("UPDATE runs SET record = ?, owner = NULL WHERE id = ?")?;
-    update.execute(params![Json(run), run.run_id.as_str()])?;
+    update.execute(params![json::<RunRow>(run), run.run_id.as_str()])?;
     if run.resumed_at.is_some() {
         recount_ancestors(db, run.parent_run_id.clone())?;
     }
@@ -39,7 +45,7 @@ pub fn end(db: &Connection, run: &Run) -> Sql {
 fn recount_ancestors(db: &Connection, mut next: Option<RunId>) -> Sql {
     let mut ended = db.prepare_cached("SELECT record FROM runs WHERE id = ? AND owner IS NULL")?;
     while let Some(id) = next
-        && let Some(mut ancestor) = readable::<Run>(ended.query([id.as_str()])?)?.pop()
+        && let Some(mut ancestor) = readable::<RunRow>(ended.query([id.as_str()])?)?.pop()
     {
         ancestor.usage.tree = usage_below(db, &id)?;
         ancestor.usage.tree += ancestor.usage.own;
@@ -65,14 +71,18 @@ pub fn reopen(db: &Connection, run: &Run) -> Sql {
     db.prepare_cached(sql)?.execute([run.run_id.as_str()])?;
     let mut update =
         db.prepare_cached("UPDATE runs SET record = ?, session_id = ? WHERE id = ?")?;
-    update.execute(params![Json(run), run.session_id.as_str(), run.run_id.as_str()]).map(drop)
+    update
+        .execute(params![json::<RunRow>(run), run.session_id.as_str(), run.run_id.as_str()])
+        .map(drop)
 }
 
 /// The one thing that a resume can add to a charter.
 pub fn attach(db: &Connection, id: &RunId, attachments: &[PathBuf]) -> Sql {
     let sql = "UPDATE charters SET charter = json_set(charter, '$.snapshot.confinement.attachments', json(?))
                WHERE run_number = (SELECT number FROM runs WHERE id = ?)";
-    db.prepare_cached(sql)?.execute(params![Json(attachments), id.as_str()]).map(drop)
+    db.prepare_cached(sql)?
+        .execute(params![json::<Vec<PathBuf>>(&attachments.to_vec()), id.as_str()])
+        .map(drop)
 }
 
 /// Gives false if the run has an owner already.
@@ -91,7 +101,7 @@ pub fn release(db: &Connection, id: &RunId, owner: &SupervisorId) -> Sql {
 /// All that a resume needs.
 pub struct Stored {
     pub record: Run,
-    pub charter: Charter,
+    pub spec: RunSpec,
     /// Those that can be read.
     pub entries: Vec<Entry>,
     pub last_entry: EntryId,
@@ -100,11 +110,11 @@ pub struct Stored {
 
 pub fn load(db: &Connection, id: &RunId) -> Sql<Stored> {
     let sql = "SELECT record, charter FROM runs JOIN charters ON run_number = number WHERE id = ?";
-    let (Json(record), Json(charter)) =
+    let (Json::<RunRow>(record), Json::<SpecRow>(spec)) =
         db.prepare_cached(sql)?.query_one([id.as_str()], |row| row.try_into())?;
     Ok(Stored {
         record,
-        charter,
+        spec,
         entries: super::entries::all(db, id)?,
         last_entry: super::entries::last_id(db, id)?,
         children: children(db, id)?,
@@ -113,7 +123,7 @@ pub fn load(db: &Connection, id: &RunId) -> Sql<Stored> {
 
 pub fn get(db: &Connection, id: &RunId) -> Sql<Option<Run>> {
     let mut query = db.prepare_cached("SELECT record FROM runs WHERE id = ?")?;
-    query.query_one([id.as_str()], |row| row.get(0).map(|Json(run)| run)).optional()
+    query.query_one([id.as_str()], |row| row.get(0).map(|Json::<RunRow>(run)| run)).optional()
 }
 
 /// Newest first.
@@ -132,16 +142,16 @@ pub fn list(db: &Connection, filter: &RunList, limit: usize) -> Sql<Page<Run>> {
         "SELECT number, record FROM runs WHERE number < ?1 AND {condition} ORDER BY number DESC"
     );
     let before = filter.cursor.map_or(i64::MAX, signed);
-    Page::of(db.prepare_cached(&sql)?.query(params![before, session, parent])?, limit)
+    Page::of::<RunRow>(db.prepare_cached(&sql)?.query(params![before, session, parent])?, limit)
 }
 
 /// The unfinished runs of a supervisor, children before their parents.
 pub fn owned_by(db: &Connection, owner: &SupervisorId) -> Sql<Vec<Run>> {
     let mut query = db.prepare("SELECT record FROM runs WHERE owner = ? ORDER BY number DESC")?;
-    readable(query.query([owner.as_str()])?)
+    readable::<RunRow>(query.query([owner.as_str()])?)
 }
 
 pub(super) fn children(db: &Connection, parent: &RunId) -> Sql<Vec<Run>> {
     let mut query = db.prepare_cached("SELECT record FROM runs WHERE parent_id = ?")?;
-    readable(query.query([parent.as_str()])?)
+    readable::<RunRow>(query.query([parent.as_str()])?)
 }

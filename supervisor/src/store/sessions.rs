@@ -3,11 +3,12 @@
 use brood_protocol::api::{SessionId, SupervisorId};
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::{Json, Sql, signed};
-use crate::sessions::Terms;
+use super::formats::SessionOptionsRow;
+use super::{Json, Sql, json, signed};
+use crate::policy::SessionOptions;
 
 pub struct Stored {
-    pub terms: Terms,
+    pub options: SessionOptions,
     pub last_seq: u64,
     pub is_open: bool,
 }
@@ -15,16 +16,24 @@ pub struct Stored {
 pub fn get(db: &Connection, id: &SessionId) -> Sql<Option<Stored>> {
     let sql = "SELECT terms, last_seq, owner IS NOT NULL FROM sessions WHERE id = ?";
     let stored = |row: &rusqlite::Row<'_>| {
-        let (Json(terms), last_seq) = (row.get(0)?, row.get::<_, i64>(1)?.cast_unsigned());
-        Ok(Stored { terms, last_seq, is_open: row.get(2)? })
+        let (Json::<SessionOptionsRow>(options), last_seq) =
+            (row.get(0)?, row.get::<_, i64>(1)?.cast_unsigned());
+        Ok(Stored { options, last_seq, is_open: row.get(2)? })
     };
     db.prepare_cached(sql)?.query_one([id.as_str()], stored).optional()
 }
 
-pub fn open(db: &Connection, id: &SessionId, terms: &Terms, owner: &SupervisorId) -> Sql {
+pub fn open(
+    db: &Connection,
+    id: &SessionId,
+    options: &SessionOptions,
+    owner: &SupervisorId,
+) -> Sql {
     let sql = "INSERT INTO sessions (id, owner, terms) VALUES (?1, ?2, ?3)
                ON CONFLICT DO UPDATE SET owner = ?2, terms = ?3";
-    db.prepare_cached(sql)?.execute(params![id.as_str(), owner.as_str(), Json(terms)]).map(drop)
+    db.prepare_cached(sql)?
+        .execute(params![id.as_str(), owner.as_str(), json::<SessionOptionsRow>(options)])
+        .map(drop)
 }
 
 pub fn close(db: &Connection, id: &SessionId, last_seq: u64) -> Sql {

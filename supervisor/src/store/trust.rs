@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use brood_protocol::api::Error;
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::{Json, Sql, Store, readable};
-use crate::trust::{Claim, Grants, Ledger};
+use super::formats::TrustRow;
+use super::{Sql, Store, json, readable};
+use crate::library::trust::{Claim, Ledger, TrustRecord};
 
 impl Ledger for Store {
     fn revision(&self, root: &Path) -> Result<i64, Error> {
@@ -16,8 +17,12 @@ impl Ledger for Store {
         Ok(self.read_trust(|db| revision(db).optional())?.unwrap_or_default())
     }
 
-    fn grants(&self, root: &Path) -> Result<Grants, Error> {
-        self.read_trust(|db| grants(db, root))
+    fn trusted(&self, root: &Path) -> Result<TrustRecord, Error> {
+        self.read_trust(|db| trusted(db, root))
+    }
+
+    fn changing_file(&self) -> PathBuf {
+        self.shared.places.database().with_extension("db-wal")
     }
 }
 
@@ -29,10 +34,10 @@ impl Store {
 }
 
 pub fn grant(db: &Connection, root: &Path, claims: impl IntoIterator<Item = Claim>) -> Sql {
-    let mut grants = grants(db, root)?;
-    grants.add(claims);
+    let mut trusted = trusted(db, root)?;
+    trusted.add(claims);
     let sql = "REPLACE INTO trust (root, revision, grants) VALUES (?, random() | 1, ?)";
-    db.execute(sql, params![root.to_str(), Json(grants)]).map(drop)
+    db.execute(sql, params![root.to_str(), json::<TrustRow>(&trusted.0)]).map(drop)
 }
 
 pub fn revoke(db: &Connection, root: &Path) -> Sql {
@@ -45,7 +50,7 @@ pub fn roots(db: &Connection) -> Sql<Vec<PathBuf>> {
 }
 
 /// A project whose row cannot be read is not trusted, and trusting it again replaces the row.
-fn grants(db: &Connection, root: &Path) -> Sql<Grants> {
+fn trusted(db: &Connection, root: &Path) -> Sql<TrustRecord> {
     let mut query = db.prepare_cached("SELECT grants FROM trust WHERE root = ?")?;
-    Ok(readable(query.query([root.to_str()])?)?.pop().unwrap_or_default())
+    Ok(TrustRecord(readable::<TrustRow>(query.query([root.to_str()])?)?.pop().unwrap_or_default()))
 }

@@ -13,9 +13,9 @@ use super::carry_over::carry_over;
 use super::database::{Database, failure};
 use super::queue::{RETRY_INTERVAL, Write, WriteFailure};
 use super::{Sequence, Sql};
-use crate::panics;
-use crate::places::Places;
-use crate::presence::Presence;
+use crate::base::panics;
+use crate::base::places::Places;
+use crate::launcher::presence::Presence;
 
 pub struct Writer {
     places: Places,

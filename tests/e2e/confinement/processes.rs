@@ -2,7 +2,6 @@ use std::os::unix::fs::OpenOptionsExt;
 
 use nix::fcntl::OFlag;
 use nix::libc;
-
 use parking_lot::Mutex;
 
 use super::machine::{Kernel, everywhere, on};

@@ -60,7 +60,7 @@ impl Busy {
 
 #[test]
 fn a_service_that_panics_is_restarted_and_no_run_notices() {
-    let services = ["Launcher", "Store", "Admission", "Approvals", "ModelGateway", "Listener"];
+    let services = ["Launcher", "Store", "Admission", "ModelGateway", "Listener"];
     let below = ["CapabilityBroker", "McpServer", "Connection"];
     for actor in services.into_iter().chain(below) {
         let mut busy = Busy::new();

@@ -9,8 +9,7 @@ use std::os::unix::process::CommandExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::{Command, Stdio};
 
-use brood_protocol::keeper::CommandOrders;
-use brood_protocol::keeper::Exit;
+use brood_protocol::keeper::{CommandOrders, Exit};
 use nix::errno::Errno;
 use nix::libc;
 use nix::sys::prctl;

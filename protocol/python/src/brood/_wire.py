@@ -17,10 +17,12 @@ Message = dict[str, Any]
 class BroodError(Exception):
     """A refusal from brood, or with the code `disconnected`, the loss of it."""
 
-    def __init__(self, code: api.ErrorCode, message: str) -> None:
-        super().__init__(code, message)
+    def __init__(self, code: api.ErrorCode, message: str, field: str | None = None) -> None:
+        super().__init__(code, message, field)
         self.code = code
         self.message = message
+        self.field = field
+        """The one field of the request that is at fault, if there is one."""
 
     def __str__(self) -> str:
         return self.message
@@ -80,5 +82,5 @@ class Wire:
 
 def result_of(response: Message) -> Any:
     if error := response.get("error"):
-        raise BroodError(error["data"]["code"], error["message"])
+        raise BroodError(error["data"]["code"], error["message"], error["data"].get("field"))
     return response["result"]

@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 use super::{
     DataUrl, Dialect, Flow, Prompt, Reader, Tool, arguments_text, effort, extend_path, lenient,
 };
-use crate::json_shape::Shape;
+use crate::base::json::shape::Shape;
 use crate::models::Finish;
 use crate::models::draft::{Draft, Slot};
 use crate::models::failure::Failure;

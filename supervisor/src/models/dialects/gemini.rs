@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 use super::{Dialect, Flow, Prompt, Reader, arguments_text, budget, effort, extend_path, lenient};
 use crate::models::draft::{Draft, Slot};
 use crate::models::failure::{Failure, Kind};
-use crate::models::history::{self, Call, Image, Message, Outcome, Said};
+use crate::models::history::{self, Call, CallResult, Image, Message, Said};
 use crate::models::{Finish, known};
 
 /// What Google documents for a call that the model did not make itself.
@@ -172,7 +172,7 @@ fn own_id<'a>(call: &Call<'a>) -> Option<&'a str> {
     call.echo?["id"].as_str()
 }
 
-fn response<'a>(result: &'a Outcome<'a>) -> Part<'a> {
+fn response<'a>(result: &'a CallResult<'a>) -> Part<'a> {
     let text = history::joined(&result.parts);
     let response = if result.is_error { Response::Error(text) } else { Response::Output(text) };
     Payload::FunctionResponse { id: own_id(&result.call), name: &result.call.name, response }.into()

@@ -12,20 +12,19 @@ use reqwest::Url;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value};
 
+pub use self::anthropic::Anthropic;
+pub use self::chat::Chat;
+pub use self::gemini::Gemini;
+pub use self::responses::Responses;
 use super::draft::Draft;
 use super::failure::Failure;
 use super::history::{Image, Message};
-use super::{Finish, Request, schema};
+use super::{Finish, TurnRequest, schema};
 use crate::config::ModelFacts;
-
-pub use anthropic::Anthropic;
-pub use chat::Chat;
-pub use gemini::Gemini;
-pub use responses::Responses;
 
 /// All that a request is made from.
 pub struct Prompt<'a> {
-    pub request: &'a Request<'a>,
+    pub request: &'a TurnRequest<'a>,
     pub messages: &'a [Message<'a>],
     /// The model's id at its provider.
     pub id: &'a str,

@@ -8,30 +8,30 @@ use brood_protocol::api::{Error, ErrorCode, ModelSource, Thinking};
 use super::catalog::Catalog;
 use super::endpoint::{self, Endpoint};
 use super::known::{self, Family};
+use crate::base::secrets::{self, Variables};
 use crate::config::{Config, ModelFacts};
-use crate::secrets::{self, Variables};
 
 /// What one party would like. A blank model, or `inherit`, is no wish.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Wish<'a> {
+pub struct ModelPreference<'a> {
     pub model: Option<&'a str>,
     pub thinking: Option<Thinking>,
 }
 
 /// Strongest first.
 #[derive(Debug, Default)]
-pub struct Wishes<'a> {
+pub struct ModelPreferences<'a> {
     /// A person's.
-    pub pick: Wish<'a>,
+    pub pick: ModelPreference<'a>,
     /// The parent agent's.
-    pub requested: Wish<'a>,
-    pub role: Wish<'a>,
+    pub requested: ModelPreference<'a>,
+    pub role: ModelPreference<'a>,
     pub allow_parent_model_override: bool,
     /// What the parent itself runs on. Without a model, the config's `model` stands in.
-    pub parent: Wish<'a>,
+    pub parent: ModelPreference<'a>,
 }
 
-impl<'a> Wishes<'a> {
+impl<'a> ModelPreferences<'a> {
     /// The name of the model that wins, with aliases followed. A loser is not looked at.
     pub(super) fn model(&self, config: &'a Config) -> Result<(&'a str, ModelSource), Error> {
         let wished = |name: Option<&'a str>| name.map_or(Ok(None), |name| follow(name, config));

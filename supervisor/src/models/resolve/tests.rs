@@ -120,14 +120,14 @@ proptest! {
     fn the_strongest_wish_that_may_count_wins(given: [Option<bool>; 5], allow: bool) {
         let names = ["pick", "requested", "role", "subagent", "parent"];
         let name = |at: usize| given[at].map(|real| if real { names[at] } else { "Inherit" });
-        let wish = |at| Wish { model: name(at), thinking: None };
+        let wish = |at| ModelPreference { model: name(at), thinking: None };
         let is_protected = given[2] == Some(true) && !allow;
         let mut config = Config { subagent_model: name(3).map(Into::into), ..Config::default() };
         if is_protected {
             // Following this would be an error.
             config.aliases.extend([("requested", "x"), ("x", "requested")].map(|(a, b)| (a.into(), b.into())));
         }
-        let wishes = Wishes {
+        let preferences = ModelPreferences {
             pick: wish(0),
             requested: wish(1),
             role: wish(2),
@@ -135,6 +135,6 @@ proptest! {
             parent: wish(4),
         };
         let winner = (0..5).find(|&at| given[at] == Some(true) && !(at == 1 && is_protected));
-        prop_assert_eq!(wishes.model(&config).ok().map(|it| it.0), winner.map(|at| names[at]));
+        prop_assert_eq!(preferences.model(&config).ok().map(|it| it.0), winner.map(|at| names[at]));
     }
 }

@@ -6,8 +6,8 @@ use brood_protocol::link::CODE;
 use brood_protocol::{ToolOutput, ToolSpec};
 use serde_json::{Value, json};
 
+use super::ToolOwner;
 use super::table::Table;
-use super::{Guard, Owner};
 
 const DESCRIPTION: &str = "Runs JavaScript that calls your tools, and gives you only what it returns \
     or logs. Use it to filter large results, or to make many calls at once with Promise.all. `source` \
@@ -45,12 +45,13 @@ impl Table {
 
     /// A script can neither delegate nor start another script.
     pub fn is_scriptable(&self, name: &str) -> bool {
-        !matches!(self.owner(name), Some(Owner::Delegation | Owner::Code))
+        !matches!(self.owner(name), Some(ToolOwner::Delegation | ToolOwner::Code))
     }
 
     /// In an order that `tool_search` does not change, so that a provider's cache stays good.
     fn signatures(&self) -> String {
-        let is_builtin = |spec: &ToolSpec| matches!(self.owner(&spec.name), Some(Owner::Builtin));
+        let is_builtin =
+            |spec: &ToolSpec| matches!(self.owner(&spec.name), Some(ToolOwner::Builtin));
         let mut specs: Vec<_> = self
             .callable()
             .filter(|it| self.is_scriptable(&it.name) && it.name != "tool_search")
@@ -75,14 +76,11 @@ impl Table {
     }
 }
 
-impl Guard {
-    /// What `searchTools` gives, as JSON.
-    pub async fn search(&self, query: &str) -> ToolOutput {
-        let table = self.table();
-        let found = table.search(query).into_iter().filter(|spec| table.is_scriptable(&spec.name));
-        let describe = |spec: &ToolSpec| json!({ "name": spec.name, "description": spec.description, "parameters": schema(spec) });
-        ToolOutput::text(found.map(describe).collect::<Value>().to_string())
-    }
+/// What `searchTools` gives, as JSON.
+pub fn search(table: &Table, query: &str) -> ToolOutput {
+    let found = table.search(query).into_iter().filter(|spec| table.is_scriptable(&spec.name));
+    let describe = |spec: &ToolSpec| json!({ "name": spec.name, "description": spec.description, "parameters": schema(spec) });
+    ToolOutput::text(found.map(describe).collect::<Value>().to_string())
 }
 
 fn schema(spec: &ToolSpec) -> Value {

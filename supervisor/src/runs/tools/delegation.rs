@@ -3,15 +3,18 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use brood_protocol::api::{Run, RunId, RunResume, RunSpawn, RunState, StopReason};
+use brood_protocol::api::{
+    AGENT_TOOL, DELEGATION_TOOLS, Run, RunId, RunResume, RunSpawn, RunState, StopReason, Wait,
+};
 use brood_protocol::{ToolCall, ToolOutput, ToolSpec};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{AGENT, Refusal, parse, report};
-use crate::coercion;
-use crate::roles::{Catalog, DEFAULT_ROLE};
-use crate::runs::{Parent, RunHandle, delegate, find, resume};
+use super::{Denial, parse, report};
+use crate::base::json::coercion;
+use crate::roles::{DEFAULT_ROLE, RoleCatalog};
+use crate::runs::plan::resume;
+use crate::runs::{Parent, RunHandle, delegate, find};
 
 const AGENT_SCHEMA: &str = r#"{"type":"object","properties":{
     "description":{"type":"string","description":"The task in a few words, for the user."},
@@ -84,7 +87,10 @@ struct Search {
 }
 
 pub enum Reply {
+    /// With the run that it is about, if there is one.
     Now(ToolOutput, Option<RunId>),
+    /// The result of a run that had ended already.
+    Result(ToolOutput, RunId),
     /// The output is [`Awaited::output`].
     Later(Awaited),
 }
@@ -97,12 +103,12 @@ pub struct Awaited {
 
 impl Awaited {
     pub async fn output(&self) -> ToolOutput {
-        let output = report::output(self.child.ended().await);
+        let output = report::output(self.child.record.ended().await);
         ToolOutput { is_error: output.is_error && !self.was_stopped, ..output }
     }
 }
 
-pub fn specs(roles: &Catalog, context_window: Option<u32>, read_only: bool) -> Vec<ToolSpec> {
+pub fn specs(roles: &RoleCatalog, context_window: Option<u32>, read_only: bool) -> Vec<ToolSpec> {
     let catalog = roles.describe(context_window, read_only);
     let description = format!(
         "Delegates a task to a subagent, and returns its final answer. It sees only `prompt` and none \
@@ -110,7 +116,7 @@ pub fn specs(roles: &Catalog, context_window: Option<u32>, read_only: bool) -> V
          Roles (the default is {DEFAULT_ROLE}):\n{}",
         catalog.text
     );
-    let all = [(AGENT, description.as_str(), AGENT_SCHEMA)].into_iter().chain(COMPANIONS);
+    let all = [(AGENT_TOOL, description.as_str(), AGENT_SCHEMA)].into_iter().chain(COMPANIONS);
     let spec = |(name, description, schema): (&str, &str, &str)| ToolSpec {
         name: name.into(),
         description: description.into(),
@@ -119,12 +125,8 @@ pub fn specs(roles: &Catalog, context_window: Option<u32>, read_only: bool) -> V
     all.chain((catalog.omitted > 0).then_some(ROLE_SEARCH)).map(spec).collect()
 }
 
-pub fn is_tool(name: &str) -> bool {
-    schema(name).is_some()
-}
-
 fn schema(tool: &str) -> Option<&'static str> {
-    let mut all = [(AGENT, "", AGENT_SCHEMA), ROLE_SEARCH].into_iter().chain(COMPANIONS);
+    let mut all = [(AGENT_TOOL, "", AGENT_SCHEMA), ROLE_SEARCH].into_iter().chain(COMPANIONS);
     all.find(|(name, ..)| *name == tool).map(|(.., schema)| schema)
 }
 
@@ -134,24 +136,26 @@ pub fn host_call(name: String, arguments: String) -> ToolCall {
     ToolCall { id: String::new(), name, arguments: coerced.unwrap_or(arguments) }
 }
 
-pub async fn call(parent: Parent<'_>, call: &ToolCall) -> Result<Reply, Refusal> {
+pub async fn call(parent: Parent<'_>, call: &ToolCall) -> Result<Reply, Denial> {
     let say = |text: String| Reply::Now(ToolOutput::text(text), None);
     match call.name.as_str() {
-        AGENT => start(parent, parse(&call.arguments)?).await,
+        AGENT_TOOL => start(parent, parse(&call.arguments)?).await,
         "role_search" => {
-            let view = parent.session().view().map_err(|error| error.message)?;
+            let view = parent.session().library.current().map_err(|error| error.message)?;
             Ok(say(view
                 .roles
-                .search(&parse::<Search>(&call.arguments)?.query, parent.is_read_only())
+                .search(&parse::<Search>(&call.arguments)?.query, parent.inherited().is_read_only())
                 .text))
         }
-        name if is_tool(name) => call_companion(parent, name, parse(&call.arguments)?).await,
+        name if DELEGATION_TOOLS.contains(&name) => {
+            call_companion(parent, name, parse(&call.arguments)?).await
+        }
         name => Err(format!("There is no tool named `{name}`.")),
     }
 }
 
 /// A child is stored after the call that starts it, so it can do nothing before both are on disk.
-async fn start(parent: Parent<'_>, task: Task) -> Result<Reply, Refusal> {
+async fn start(parent: Parent<'_>, task: Task) -> Result<Reply, Denial> {
     let named = |name: Option<String>| name.filter(|it| !it.trim().is_empty());
     let started = match named(task.resume) {
         Some(id) => {
@@ -174,7 +178,7 @@ async fn start(parent: Parent<'_>, task: Task) -> Result<Reply, Refusal> {
                 thinking: task.thinking.and_then(|level| serde_json::from_value(level).ok()),
                 attachments: task.attachments,
                 isolation: task.isolation,
-                metadata: parent.run().and_then(|run| run.charter.metadata.clone()),
+                metadata: parent.run().and_then(|run| run.spec.metadata.clone()),
                 ..RunSpawn::default()
             };
             delegate(parent, order).await
@@ -199,15 +203,15 @@ async fn call_companion(
     parent: Parent<'_>,
     tool: &str,
     About { run_id, wait, message }: About,
-) -> Result<Reply, Refusal> {
-    let supervisor = &parent.session().supervisor;
-    let record = find(supervisor, &run_id).await.ok().filter(|run| parent.started(run));
+) -> Result<Reply, Denial> {
+    let services = &parent.session().services;
+    let record = find(services, &run_id).await.ok().filter(|run| parent.started(run));
     let record = record.ok_or_else(|| format!("You started no subagent {run_id}."))?;
     // One that has just ended may still be in its parent's inbox, and must leave it.
-    let live = supervisor.live_run(&run_id).or_else(|| parent.run()?.inbox.expected(&run_id));
+    let live = services.live_run(&run_id).or_else(|| parent.run()?.inbox.expected(&run_id));
     let output = match (tool, live) {
         ("agent_steer", Some(child)) => {
-            child.steer(message.unwrap_or_default()).await.map_err(|error| error.message)?;
+            child.steer(&message.unwrap_or_default()).await.map_err(|error| error.message)?;
             ToolOutput::text("It will read this at its next turn.")
         }
         ("agent_steer", None) => {
@@ -216,22 +220,24 @@ async fn call_companion(
             ));
         }
         ("agent_stop", Some(child)) => {
-            child.stop(StopReason::Cancelled);
+            child.cancel(StopReason::Cancelled);
             return Ok(Reply::Later(Awaited { child, was_stopped: true }));
         }
         (_, Some(child)) if wait == Some(false) && record.state != RunState::Ended => {
             progress(&child, &record)
         }
         (_, Some(child)) => return Ok(Reply::Later(Awaited { child, was_stopped: false })),
-        (_, None) => report::output(&record),
+        (_, None) => return Ok(Reply::Result(report::output(&record), run_id)),
     };
     Ok(Reply::Now(output, Some(run_id)))
 }
 
 fn progress(child: &RunHandle, record: &Run) -> ToolOutput {
+    let waits = child.waits.list();
     let waiting_for = match record.state {
         RunState::AwaitingApproval => "a person's approval".into(),
-        _ => child.waits.describe().unwrap_or_else(|| "its start".into()),
+        _ if waits.is_empty() => "its start".into(),
+        _ => Wait::in_words(&waits),
     };
     ToolOutput::text(format!(
         "It has not ended. It has taken {} turns, and waits for {waiting_for}.",

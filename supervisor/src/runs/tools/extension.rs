@@ -2,26 +2,25 @@
 
 use std::sync::Arc;
 
-use brood_protocol::api::Question;
+use brood_protocol::api::{AGENT_TOOL, Question, WaitReason};
 use brood_protocol::link::CODE;
-use brood_protocol::snapshot::{ToolPolicy, ToolPolicyMode};
 use brood_protocol::{ToolCall, ToolOutput, ToolSpec};
 use jsonschema::Validator;
 use serde_json::{Map, Value};
 
-use super::{AGENT, Guard, Owner, Permit, Refusal, parse};
-use crate::approvals::policy::{self, Tool};
-use crate::approvals::{Answer, Request};
-use crate::roles::BUILTIN_TOOLS;
-use crate::runs::snapshot::any_matches;
-use crate::schemas;
+use super::{Denial, Guard, Permit, ToolOwner, consent, parse};
+use crate::approvals::{Answer, ApprovalRequest};
+use crate::base::json::schemas;
+use crate::policy::extension_tools;
+use crate::policy::rules::Tool;
+use crate::runs::life::approval;
 
 /// What every model API takes.
 const MAX_NAME_BYTES: usize = 64;
 
 /// brood may give these out later in a run, so no extension can get there first.
 const RESERVED: [&str; 9] = [
-    AGENT,
+    AGENT_TOOL,
     "agent_*",
     "role_search",
     CODE,
@@ -72,93 +71,71 @@ impl ExtensionTool {
     fn known_as(&self) -> Tool<'_> {
         Tool { identity: &self.identity, group: Some(&self.group) }
     }
+}
 
-    /// Deny wins. A built-in's name in a list means the built-in, so it selects nothing here.
-    fn is_allowed(&self, name: &str, ToolPolicy { mode, selectors, deny }: &ToolPolicy) -> bool {
-        let is_meant =
-            |patterns| any_matches(patterns, &self.identity) || any_matches(patterns, &self.group);
-        let is_builtin = BUILTIN_TOOLS.iter().any(|it| it.eq_ignore_ascii_case(name));
-        let is_selected = match mode {
-            ToolPolicyMode::ImplicitAll => true,
-            ToolPolicyMode::Selectors => {
-                is_meant(selectors) || !is_builtin && any_matches(selectors, name)
-            }
-            ToolPolicyMode::None => false,
-        };
-        is_selected && !is_meant(deny) && !any_matches(deny, name)
+/// Holds a tool to the frozen policy, however late it comes. One that it refuses takes no name.
+pub fn offer(guard: &Guard, extension: String, spec: ToolSpec) -> Result<(), Rejection> {
+    let tool = ExtensionTool::new(extension, &spec).map_err(Rejection::Invalid)?;
+    let approvals = &guard.run.view_at_start.config.approvals;
+    if !extension_tools::is_allowed(
+        &guard.run.spec.snapshot,
+        approvals,
+        &spec.name,
+        tool.known_as(),
+    ) {
+        return Ok(());
+    }
+    let mut table = guard.table.lock();
+    if table.owner(&spec.name).is_some()
+        || RESERVED.iter().any(|it| crate::roles::matches(it, &spec.name))
+    {
+        return Err(Rejection::NameTaken);
+    }
+    Arc::make_mut(&mut table).add(spec, ToolOwner::Extension(Arc::new(tool)), false);
+    Ok(())
+}
+
+pub async fn permit(
+    guard: &Guard,
+    call: &ToolCall,
+    tool: &ExtensionTool,
+) -> Result<Permit, Denial> {
+    check(&tool.validator, &call.arguments)?;
+    consent::for_call(&guard.run, call, tool.known_as(), || None).await?;
+    Ok(Permit { extension: Some(tool.extension.clone()), ..guard.permit_javascript(call).await? })
+}
+
+/// Holds a hook's arguments to the schema that the model was given, before anyone is asked.
+pub fn check_amended(guard: &Guard, call: &ToolCall) -> Result<(), Denial> {
+    let table = guard.table();
+    let spec = table.callable().find(|spec| spec.name == call.name);
+    // Without a schema that compiles, the tool's owner is the only judge.
+    let validator =
+        spec.and_then(|spec| schemas::compile(&serde_json::from_str(&spec.schema).ok()?).ok());
+    validator.map_or(Ok(()), |validator| check(&validator, &call.arguments)).map_err(|refusal| {
+        format!("An extension amended this call, and it was not made. {refusal}")
+    })
+}
+
+/// Puts an extension's question to a person. The output is an error if they give no answer.
+pub async fn ask(
+    guard: &Guard,
+    extension: &str,
+    call_id: Option<String>,
+    question: Question,
+) -> ToolOutput {
+    let request = ApprovalRequest {
+        call_id,
+        question: Some(question),
+        ..ApprovalRequest::about(&format!("ext:{extension}"), Value::Null)
+    };
+    match approval::ask(&guard.run, request, WaitReason::Answer).await {
+        Answer::Said(answer) => ToolOutput::text(answer),
+        Answer::Allowed(..) | Answer::Denied(_) => ToolOutput::error("Nobody answered."),
     }
 }
 
-impl Guard {
-    /// Holds a tool to the frozen policy, however late it comes. One that it refuses takes no name.
-    pub fn offer(&self, extension: String, spec: ToolSpec) -> Result<(), Rejection> {
-        let tool = ExtensionTool::new(extension, &spec).map_err(Rejection::Invalid)?;
-        let snapshot = &self.run.charter.snapshot;
-        let is_disallowed = [&spec.name, &tool.identity, &tool.group]
-            .into_iter()
-            .any(|name| any_matches(&snapshot.disallowed_tools, name));
-        if is_disallowed
-            || !tool.is_allowed(&spec.name, &snapshot.tool_policy)
-            || policy::is_off(&self.run.view.config.approvals, tool.known_as())
-        {
-            return Ok(());
-        }
-        let mut table = self.table.lock();
-        if table.owner(&spec.name).is_some()
-            || RESERVED.iter().any(|it| crate::roles::matches(it, &spec.name))
-        {
-            return Err(Rejection::NameTaken);
-        }
-        Arc::make_mut(&mut table).add(spec, Owner::Extension(Arc::new(tool)), false);
-        Ok(())
-    }
-
-    pub(super) async fn permit_extension(
-        &self,
-        call: &ToolCall,
-        tool: &ExtensionTool,
-    ) -> Result<Permit, Refusal> {
-        check(&tool.validator, &call.arguments)?;
-        self.consent(call, tool.known_as(), || None).await?;
-        Ok(Permit {
-            extension: Some(tool.extension.clone()),
-            ..self.permit_javascript(call).await?
-        })
-    }
-
-    /// Holds a hook's arguments to the schema that the model was given, before anyone is asked.
-    pub fn check_amended(&self, call: &ToolCall) -> Result<(), Refusal> {
-        let table = self.table();
-        let spec = table.callable().find(|spec| spec.name == call.name);
-        // Without a schema that compiles, the tool's owner is the only judge.
-        let validator =
-            spec.and_then(|spec| schemas::compile(&serde_json::from_str(&spec.schema).ok()?).ok());
-        validator.map_or(Ok(()), |validator| check(&validator, &call.arguments)).map_err(
-            |refusal| format!("An extension amended this call, and it was not made. {refusal}"),
-        )
-    }
-
-    /// Puts an extension's question to a person. The output is an error if they give no answer.
-    pub async fn ask(
-        &self,
-        extension: &str,
-        call_id: Option<String>,
-        question: Question,
-    ) -> ToolOutput {
-        let request = Request {
-            call_id,
-            question: Some(question),
-            ..Request::about(&format!("ext:{extension}"), Value::Null)
-        };
-        let asking = self.run.session.supervisor.approvals.ask(&self.run, request);
-        match self.idle("an answer", asking).await {
-            Answer::Said(answer) => ToolOutput::text(answer),
-            Answer::Allowed(_) | Answer::Denied(_) => ToolOutput::error("Nobody answered."),
-        }
-    }
-}
-
-fn check(validator: &Validator, arguments: &str) -> Result<(), Refusal> {
+fn check(validator: &Validator, arguments: &str) -> Result<(), Denial> {
     // A null stands for an argument that was left out, unless the schema takes it.
     if serde_json::from_str(arguments).is_ok_and(|written| validator.is_valid(&written)) {
         return Ok(());

@@ -3,8 +3,6 @@
 use brood_protocol::ToolOutput;
 use brood_protocol::api::{Run, RunStatus};
 
-const MARK: &str = "[run_id: ";
-
 /// A longer result is cut in a message. As a tool's output, the child host cuts it.
 const MAX_MESSAGE_BYTES: usize = 32 << 10;
 
@@ -30,11 +28,6 @@ pub fn message(result: &Run) -> String {
         result.description,
         in_words(result, &format!("{start}{rest}"))
     )
-}
-
-/// The run whose result `text` is, if it is one.
-pub fn subject(text: &str) -> Option<&str> {
-    Some(text.strip_suffix(']')?.rsplit_once(MARK)?.1)
 }
 
 fn in_words(result: &Run, text: &str) -> String {
@@ -63,6 +56,6 @@ fn in_words(result: &Run, text: &str) -> String {
             result.run_id
         ));
     }
-    parts.push(format!("{MARK}{}]", result.run_id));
+    parts.push(format!("[run_id: {}]", result.run_id));
     parts.join("\n\n")
 }

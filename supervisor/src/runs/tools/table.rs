@@ -5,8 +5,8 @@ use std::collections::HashMap;
 
 use brood_protocol::{ToolCall, ToolSpec};
 
-use super::Owner;
-use crate::coercion;
+use super::ToolOwner;
+use crate::base::json::coercion;
 
 #[derive(Clone, Default)]
 pub struct Table {
@@ -14,12 +14,12 @@ pub struct Table {
     pub declared: Vec<ToolSpec>,
     /// What can be called as well, and is declared once `tool_search` has found it.
     pub deferred: Vec<ToolSpec>,
-    owners: HashMap<String, Owner>,
+    owners: HashMap<String, ToolOwner>,
 }
 
 impl Table {
     /// The first to add a name keeps it.
-    pub(super) fn add(&mut self, spec: ToolSpec, owner: Owner, is_deferred: bool) {
+    pub(super) fn add(&mut self, spec: ToolSpec, owner: ToolOwner, is_deferred: bool) {
         if !self.owners.contains_key(&spec.name) {
             self.owners.insert(spec.name.clone(), owner);
             if is_deferred { &mut self.deferred } else { &mut self.declared }.push(spec);
@@ -27,17 +27,17 @@ impl Table {
     }
 
     /// Gives a name an owner, which will refuse it, and tells nobody of it.
-    pub(super) fn withhold(&mut self, name: String, owner: Owner) {
+    pub(super) fn withhold(&mut self, name: String, owner: ToolOwner) {
         self.owners.entry(name).or_insert(owner);
     }
 
-    pub(super) fn remove(&mut self, is_meant: impl Fn(&Owner) -> bool) {
+    pub(super) fn remove(&mut self, is_meant: impl Fn(&ToolOwner) -> bool) {
         self.owners.retain(|_, owner| !is_meant(owner));
         self.declared.retain(|spec| self.owners.contains_key(&spec.name));
         self.deferred.retain(|spec| self.owners.contains_key(&spec.name));
     }
 
-    pub(super) fn owner(&self, name: &str) -> Option<&Owner> {
+    pub(super) fn owner(&self, name: &str) -> Option<&ToolOwner> {
         self.owners.get(name)
     }
 

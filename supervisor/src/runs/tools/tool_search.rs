@@ -6,7 +6,7 @@ use std::sync::Arc;
 use brood_protocol::{ToolOutput, ToolSpec};
 use serde::Deserialize;
 
-use super::{Guard, Refusal, parse};
+use super::{Denial, Guard, parse};
 
 const MAX_RESULTS: usize = 8;
 
@@ -30,7 +30,7 @@ pub fn spec() -> ToolSpec {
     }
 }
 
-pub fn call(guard: &Guard, arguments: &str) -> Result<ToolOutput, Refusal> {
+pub fn call(guard: &Guard, arguments: &str) -> Result<ToolOutput, Denial> {
     let Arguments { query } = parse(arguments)?;
     let table = guard.table();
     let found = table.search(&query);

@@ -9,8 +9,9 @@ use brood_protocol::snapshot::{Confinement, Network};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use crate::places::claim_directory;
-use crate::runs::{RunHandle, confinement};
+use crate::base::places::claim_directory;
+use crate::policy::confinement;
+use crate::runs::RunHandle;
 
 /// Nothing that a run configured should slow these commands or change what they report.
 #[rustfmt::skip]
@@ -30,7 +31,7 @@ pub struct Git<'a> {
 impl<'a> Git<'a> {
     pub fn new(run: &'a RunHandle, confinement: Confinement, stop: &'a CancellationToken) -> Self {
         let confinement = Confinement { network: Network::Off, ..confinement };
-        Self { run, sandbox: confinement::sandbox(confinement, &run.view.config), stop }
+        Self { run, sandbox: confinement::sandbox(confinement, &run.view_at_start.config), stop }
     }
 
     /// What git prints, if it succeeds.
@@ -59,15 +60,15 @@ impl<'a> Git<'a> {
     }
 
     async fn output(&self, program: &str, args: &[&str]) -> Result<Output, Error> {
-        let supervisor = &self.run.session.supervisor;
-        claim_directory(&supervisor.places.scratch)?;
+        let services = self.run.services();
+        claim_directory(&services.places.scratch)?;
         let command = CommandOrders {
             program: program.into(),
             args: args.iter().map(Into::into).collect(),
             cwd: self.sandbox.confinement.cwd.clone(),
             environment: Environment::default(),
         };
-        let output = supervisor.launcher.output(command, Some(self.sandbox.clone()), self.stop);
+        let output = services.launcher.output(command, Some(self.sandbox.clone()), self.stop);
         let late = |_| failure(format!("`{program}` took over {COMMAND_TIMEOUT:?}"));
         timeout(COMMAND_TIMEOUT, output).await.map_err(late)?.map_err(failure)
     }

@@ -6,53 +6,34 @@ mod git;
 
 use std::fs;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use brood_child_host::common::read_settings;
-use brood_protocol::api::{Error, ErrorCode, EventKind, RunId, Worktree};
-use brood_protocol::snapshot::{Confinement, GitDirectories, Snapshot};
-use git::Git;
+use brood_protocol::api::{Error, ErrorCode, WaitReason, Worktree};
+use brood_protocol::snapshot::{Confinement, GitDirectories};
 use tokio_util::sync::CancellationToken;
 
-use super::{RunHandle, instructions};
-use crate::panics;
-use crate::places::{Places, create_directory};
+use self::git::Git;
+use super::RunHandle;
+use crate::base::panics;
+use crate::base::places::create_directory;
+use crate::policy::confinement;
+use crate::policy::confinement::worktree::branch;
 
 /// The most paths that a result lists.
 const MAX_LISTED: usize = 200;
 
-/// Moves a new run's snapshot into a worktree, which is made when the run starts.
-pub fn relocate(snapshot: &mut Snapshot, places: &Places, run: &RunId) -> Result<(), Error> {
-    let Confinement { cwd, workspace, git, .. } = &mut snapshot.confinement;
-    let common = git.as_ref().map_or_else(|| workspace.join(".git"), |git| git.common.clone());
-    if !common.is_dir() {
-        let message =
-            format!("{} is not a git repository, so it can have no worktree", workspace.display());
-        return Err(ErrorCode::WorktreeFailed.with(message));
-    }
-    let path = places
-        .state
-        .canonicalize()
-        .unwrap_or_else(|_| places.state.clone())
-        .join("worktrees")
-        .join(run.as_str());
-    let inside = path
-        .join(cwd.strip_prefix(&*workspace).unwrap_or(Path::new("")))
-        .components()
-        .collect::<PathBuf>();
-    instructions::move_to_worktree(&mut snapshot.system_prompt, cwd, &inside, &branch(run));
-    *git = Some(GitDirectories { own: common.join("worktrees").join(run.as_str()), common });
-    (*cwd, *workspace) = (inside, path);
-    Ok(())
-}
-
 /// Makes the worktree, or for a resumed run brings it back.
-pub async fn open(run: &RunHandle, stop: &CancellationToken) -> Result<(), Error> {
-    let own = &run.charter.snapshot.confinement;
+pub async fn open(run: &Arc<RunHandle>, stop: &CancellationToken) -> Result<(), Error> {
+    let _wait = run.wait(WaitReason::Worktree);
+    let own = &run.spec.snapshot.confinement;
     let path = own.workspace.clone();
-    let earlier = run.record.lock().worktree.clone().map(|it| Worktree { commits: None, ..it });
-    if earlier.as_ref().is_some_and(|it| it.path.is_some()) && is_kept(own)? {
-        run.record.lock().worktree = earlier;
+    let earlier =
+        run.record.read(|it| it.worktree.clone()).map(|it| Worktree { commits: None, ..it });
+    if let Some(kept) = earlier.as_ref().filter(|it| it.path.is_some())
+        && is_kept(own)?
+    {
+        run.record.set_worktree(kept.clone());
         return Ok(());
     }
     remove_files(own, stop).await;
@@ -60,12 +41,12 @@ pub async fn open(run: &RunHandle, stop: &CancellationToken) -> Result<(), Error
     let mut source = own.clone();
     match &run.parent {
         Some(parent) => {
-            let above = &parent.charter.snapshot.confinement;
+            let above = &parent.spec.snapshot.confinement;
             (source.workspace, source.git) = (above.workspace.clone(), above.git.clone());
         }
         None => {
-            source.workspace = run.session.project.root.clone();
-            source.git = super::confinement::git::directories(&source.workspace);
+            source.workspace = run.session.project().root.clone();
+            source.git = confinement::git::directories(&source.workspace);
         }
     }
     source.cwd = source.workspace.clone();
@@ -79,18 +60,19 @@ pub async fn open(run: &RunHandle, stop: &CancellationToken) -> Result<(), Error
         remove_files(own, stop).await;
     }
     let made = made?;
-    run.record.lock().worktree = Some(Worktree { path: Some(path), ..earlier.unwrap_or(made) });
-    run.save();
+    run.record.set_worktree(Worktree { path: Some(path), ..earlier.unwrap_or(made) });
     Ok(())
 }
 
 /// Notes what the run did, and removes the checkout if that is proven to lose nothing. If
 /// `give_up` is cancelled first, the checkout is kept.
-pub async fn close(run: &RunHandle, give_up: &CancellationToken) {
-    let Some(worktree) = run.record.lock().worktree.clone().filter(|it| it.path.is_some()) else {
+pub async fn close(run: &Arc<RunHandle>, give_up: &CancellationToken) {
+    let Some(worktree) = run.record.read(|it| it.worktree.clone()).filter(|it| it.path.is_some())
+    else {
         return;
     };
-    let own = &run.charter.snapshot.confinement;
+    let own = &run.spec.snapshot.confinement;
+    let _wait = run.wait(WaitReason::Worktree);
     let looking = Confinement { read_only: true, cwd: own.workspace.clone(), ..own.clone() };
     let git = Git::new(run, looking, give_up);
     let looked = async {
@@ -98,14 +80,12 @@ pub async fn close(run: &RunHandle, give_up: &CancellationToken) {
         Ok::<_, Error>((seen, is_clean(&git, &worktree.branch).await.unwrap_or(false)))
     };
     match looked.await {
-        Ok((seen, false)) => run.record.lock().worktree = Some(seen),
+        Ok((seen, false)) => run.record.set_worktree(seen),
         Ok((seen, true)) => {
             remove_files(own, give_up).await;
-            run.record.lock().worktree = Some(Worktree { path: None, ..seen });
+            run.record.set_worktree(Worktree { path: None, ..seen });
         }
-        Err(error) => run
-            .recorder
-            .event(EventKind::Notice { text: format!("its worktree is kept, since {error}") }),
+        Err(error) => run.notice(format!("its worktree is kept, since {error}")),
     }
 }
 
@@ -160,10 +140,6 @@ async fn is_clean(git: &Git<'_>, branch: &str) -> Result<bool, Error> {
         && git.run(&status).await?.is_empty()
         && git.paths(&["ls-files", "-v", "-z"]).await?.iter().all(is_plain)
         && git.program("find", &nested_repository).await?.is_empty())
-}
-
-fn branch(run: &RunId) -> String {
-    format!("brood/{run}")
 }
 
 /// Whether a checkout that was kept is still there. One that has lost its `.git` gets it back.

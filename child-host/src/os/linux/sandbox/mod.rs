@@ -24,14 +24,14 @@ use std::path::Path;
 use brood_protocol::keeper::{Excess, SandboxSpec};
 use brood_protocol::link::read_frame;
 use nix::unistd::Pid;
+pub(super) use probe::probe;
 use serde::{Deserialize, Serialize};
+pub use toolchains::TOOLCHAIN_VARIABLES;
 
 use super::landlock::Landlock;
 use super::processes::Process;
 use super::sys::{fork, packet_pair, send_descriptors};
 use crate::common::protected::Fingerprints;
-pub(super) use probe::probe;
-pub use toolchains::TOOLCHAIN_VARIABLES;
 
 /// How a shell is kept from what Landlock does not cover.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

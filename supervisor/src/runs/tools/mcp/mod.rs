@@ -1,7 +1,7 @@
 //! A run's MCP tools: which it is offered at each turn, and its calls to them.
 
-mod link;
 pub mod resources;
+mod server;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -10,14 +10,14 @@ use brood_protocol::api::EventKind;
 use brood_protocol::snapshot::Snapshot;
 use brood_protocol::{ToolCall, ToolOutput, ToolSpec};
 use futures_util::future::join_all;
-pub use link::Link;
 use parking_lot::Mutex;
 
-use super::{Guard, Owner, Refusal, parse, tool_search};
-use crate::approvals::policy::Tool;
-use crate::broker::grant::{self, Need};
-use crate::broker::{Identity, Progress, RemoteTool};
-use crate::library::View;
+pub use self::server::RunServer;
+use super::{Denial, Guard, ToolOwner, parse, tool_search};
+use crate::broker::{Progress, RemoteTool};
+use crate::library::LibraryView;
+use crate::policy::mcp_access::{self, ServerIdentity};
+use crate::policy::rules::Tool;
 
 /// With the built-in ones, this stays below the 128 that some providers allow.
 const MAX_DECLARED: usize = 96;
@@ -28,116 +28,118 @@ const USUAL_WINDOW: usize = 128_000;
 const BYTES_PER_TOKEN: usize = 4;
 
 pub struct Servers {
-    links: Vec<Arc<Link>>,
+    selected: Vec<Arc<RunServer>>,
     offer: Mutex<Offer>,
 }
 
 #[derive(Default)]
 struct Offer {
     /// What the table was last built from.
-    view: Option<Arc<View>>,
+    view: Option<Arc<LibraryView>>,
     /// A name stays with its tool for the whole run, whatever else appears or goes.
-    names: HashMap<(Identity, String), String>,
+    names: HashMap<(ServerIdentity, String), String>,
     taken: HashSet<String>,
 }
 
 impl Servers {
     pub fn of(snapshot: &Snapshot) -> Self {
-        let mut links: Vec<Arc<Link>> = Vec::new();
+        let mut selected: Vec<Arc<RunServer>> = Vec::new();
         for selection in snapshot.mcp_servers.iter().filter(|_| snapshot.load_mcp) {
-            let identity = Identity { scope: selection.scope, name: selection.name.clone() };
-            if links.iter().all(|link| link.identity != identity) {
-                links.push(Link::new(identity));
+            let identity = ServerIdentity { scope: selection.scope, name: selection.name.clone() };
+            if selected.iter().all(|remote| remote.identity != identity) {
+                selected.push(RunServer::new(identity));
             }
         }
-        Self { links, offer: Mutex::default() }
+        Self { selected, offer: Mutex::default() }
     }
 
     /// Why tools may be missing, as sentences for the model.
     pub fn problems(&self) -> String {
-        self.links
+        self.selected
             .iter()
-            .filter_map(|link| link.problem())
+            .filter_map(|remote| remote.problem())
             .map(|it| format!(" Note that {it}."))
             .collect()
     }
 }
 
-impl Guard {
-    /// Brings the table up to date with the servers' entries and catalogs.
-    pub async fn refresh(&self) {
-        if self.servers.links.is_empty() {
-            return;
+/// Brings the table up to date with the servers' entries and catalogs.
+pub async fn refresh(guard: &Guard) {
+    if guard.servers.selected.is_empty() {
+        return;
+    }
+    // With no config to go by, the broker refuses each call and gives the model the reason.
+    let view = guard
+        .run
+        .session
+        .library
+        .current()
+        .unwrap_or_else(|_| Arc::clone(&guard.run.view_at_start));
+    let changes = join_all(
+        guard.servers.selected.iter().map(|remote| Box::pin(remote.refresh(guard, &view))),
+    )
+    .await;
+    let mut offer = guard.servers.offer.lock();
+    if changes.contains(&true) || offer.view.as_ref().is_none_or(|it| !Arc::ptr_eq(it, &view)) {
+        rebuild(guard, &mut offer, &view);
+        offer.view = Some(view);
+    }
+}
+
+fn rebuild(guard: &Guard, offer: &mut Offer, view: &LibraryView) {
+    let mut table = guard.table.lock();
+    let table = Arc::make_mut(&mut table);
+    let was_deferring = !table.deferred.is_empty();
+    let found: HashSet<_> = table.declared.iter().map(|spec| spec.name.clone()).collect();
+    table.remove(|owner| matches!(owner, ToolOwner::Mcp(..) | ToolOwner::Resources(_)));
+
+    let mut offered = Vec::new();
+    for remote in &guard.servers.selected {
+        let (is_open, identity) = (remote.is_open(), &remote.identity);
+        for tool in remote.catalog().tools.values() {
+            let name = offer.name(identity, tool, |name| table.owner(name).is_none());
+            let owner = ToolOwner::Mcp(Arc::clone(remote), Arc::clone(tool));
+            if is_open
+                && guard.is_offered(&name)
+                && mcp_access::check(&guard.run.spec.snapshot, view, identity, tool.need()).is_ok()
+            {
+                let (description, schema) = (tool.description.clone(), tool.schema.clone());
+                offered.push((ToolSpec { name, description, schema }, owner));
+            } else if guard.is_offered(&name) || !guard.is_offered(&identity.tool(&tool.name)) {
+                // A call to it then gets the broker's own reason, and is audited.
+                table.withhold(name, owner);
+            }
         }
-        // With no config to go by, the broker refuses each call and gives the model the reason.
-        let view = self.run.session.view().unwrap_or_else(|_| Arc::clone(&self.run.view));
-        let changes =
-            join_all(self.servers.links.iter().map(|link| Box::pin(link.refresh(self, &view))))
-                .await;
-        let mut offer = self.servers.offer.lock();
-        if changes.contains(&true) || offer.view.as_ref().is_none_or(|it| !Arc::ptr_eq(it, &view)) {
-            self.rebuild(&mut offer, &view);
-            offer.view = Some(view);
+    }
+    for action in resources::ACTIONS {
+        match action.spec(guard, view) {
+            Some(spec) => table.add(spec, ToolOwner::Resources(action), false),
+            None => table.withhold(action.name().into(), ToolOwner::Resources(action)),
         }
     }
 
-    fn rebuild(&self, offer: &mut Offer, view: &View) {
-        let mut table = self.table.lock();
-        let table = Arc::make_mut(&mut table);
-        let was_deferring = !table.deferred.is_empty();
-        let found: HashSet<_> = table.declared.iter().map(|spec| spec.name.clone()).collect();
-        table.remove(|owner| matches!(owner, Owner::Mcp(..) | Owner::Resources(_)));
-
-        let mut offered = Vec::new();
-        for link in &self.servers.links {
-            let (is_open, identity) = (link.is_open(), &link.identity);
-            for tool in link.catalog().tools.values() {
-                let name = offer.name(identity, tool, |name| table.owner(name).is_none());
-                let owner = Owner::Mcp(Arc::clone(link), Arc::clone(tool));
-                if is_open
-                    && self.is_offered(&name)
-                    && grant::check(&self.run, view, identity, Need::Tool(tool)).is_ok()
-                {
-                    let (description, schema) = (tool.description.clone(), tool.schema.clone());
-                    offered.push((ToolSpec { name, description, schema }, owner));
-                } else if self.is_offered(&name) || !self.is_offered(&identity.tool(&tool.name)) {
-                    // A call to it then gets the broker's own reason, and is audited.
-                    table.withhold(name, owner);
-                }
-            }
-        }
-        for action in resources::ACTIONS {
-            match action.spec(self, view) {
-                Some(spec) => table.add(spec, Owner::Resources(action), false),
-                None => table.withhold(action.name().into(), Owner::Resources(action)),
-            }
-        }
-
-        let window =
-            self.run.model().facts.context_window.map_or(USUAL_WINDOW, |it| u32::from(it) as usize);
-        let bytes: usize =
-            offered.iter().map(|(it, _)| it.description.len() + it.schema.len()).sum();
-        let is_crowded =
-            offered.len() > MAX_DECLARED || bytes / BYTES_PER_TOKEN > window / WINDOW_SHARE;
-        if is_crowded {
-            let (mut spec, open) =
-                (tool_search::spec(), self.servers.links.iter().filter(|it| it.is_open()));
-            let names: Vec<_> = open.map(|link| link.identity.name.as_str()).collect();
-            spec.description +=
-                &format!(" They are those of the MCP servers {}.", names.join(", "));
-            table.add(spec, Owner::ToolSearch, false);
-        }
-        for (spec, owner) in offered {
-            let is_deferred = is_crowded && !(was_deferring && found.contains(&spec.name));
-            table.add(spec, owner, is_deferred);
-        }
+    let window =
+        guard.run.model().facts.context_window.map_or(USUAL_WINDOW, |it| u32::from(it) as usize);
+    let bytes: usize = offered.iter().map(|(it, _)| it.description.len() + it.schema.len()).sum();
+    let is_crowded =
+        offered.len() > MAX_DECLARED || bytes / BYTES_PER_TOKEN > window / WINDOW_SHARE;
+    if is_crowded {
+        let (mut spec, open) =
+            (tool_search::spec(), guard.servers.selected.iter().filter(|it| it.is_open()));
+        let names: Vec<_> = open.map(|remote| remote.identity.name.as_str()).collect();
+        spec.description += &format!(" They are those of the MCP servers {}.", names.join(", "));
+        table.add(spec, ToolOwner::ToolSearch, false);
+    }
+    for (spec, owner) in offered {
+        let is_deferred = is_crowded && !(was_deferring && found.contains(&spec.name));
+        table.add(spec, owner, is_deferred);
     }
 }
 
 impl Offer {
     fn name(
         &mut self,
-        server: &Identity,
+        server: &ServerIdentity,
         tool: &RemoteTool,
         is_free: impl Fn(&str) -> bool,
     ) -> String {
@@ -154,21 +156,21 @@ impl Offer {
 pub async fn call(
     guard: &Guard,
     call: &ToolCall,
-    link: &Link,
+    remote: &RunServer,
     tool: &RemoteTool,
-) -> Result<ToolOutput, Refusal> {
+) -> Result<ToolOutput, Denial> {
     // `parse` words a mistake, but drops each null, which may mean something to a server.
     let arguments = serde_json::from_str(&call.arguments).or_else(|_| parse(&call.arguments))?;
     let arguments = tool.restore(arguments);
-    let identity = link.identity.tool(&tool.name);
-    let known_as = Tool { identity: &identity, group: Some(&link.identity.group()) };
-    let (connection, _permit) = link.reach(guard, call, Need::Tool(tool), known_as).await?;
+    let identity = remote.identity.tool(&tool.name);
+    let known_as = Tool { identity: &identity, group: Some(&remote.identity.group()) };
+    let (connection, _permit) = remote.reach(guard, call, tool.need(), known_as).await?;
     let tell = |Progress { progress, total, message, .. }: &Progress| {
         guard.run.recorder.stream(EventKind::ToolProgress {
             call_id: call.id.clone(),
             progress: *progress,
             total: *total,
-            message: message.as_deref().map(|it| crate::secrets::mask(it).into()),
+            message: message.as_deref().map(|it| crate::base::secrets::mask(it).into()),
         })
     };
     let calling = async {
@@ -183,5 +185,5 @@ pub async fn call(
             None => Err("it no longer has the tool".into()),
         }
     };
-    calling.await.map_err(|why| link.failed(&why))
+    calling.await.map_err(|why| remote.failed(&why))
 }

@@ -7,13 +7,13 @@ use futures_util::future::join_all;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::super::{Guard, Refusal, parse};
-use super::Link;
-use crate::approvals::policy::Tool;
+use super::RunServer;
+use crate::base::secrets;
 use crate::broker::Listing;
-use crate::broker::grant::{self, Need};
-use crate::library::View;
-use crate::secrets;
+use crate::library::LibraryView;
+use crate::policy::mcp_access::{self, Need};
+use crate::policy::rules::Tool;
+use crate::runs::tools::{Denial, Guard, parse};
 
 pub const ACTIONS: [Action; 3] = [Action::List, Action::ListTemplates, Action::Read];
 
@@ -40,14 +40,19 @@ impl Action {
     }
 
     /// `None` if the run may use it on no server.
-    pub fn spec(self, guard: &Guard, view: &View) -> Option<ToolSpec> {
-        let allows = |link: &Link| {
-            link.is_open()
-                && grant::check(&guard.run, view, &link.identity, Need::Resources(self.name()))
-                    .is_ok()
+    pub fn spec(self, guard: &Guard, view: &LibraryView) -> Option<ToolSpec> {
+        let allows = |remote: &RunServer| {
+            remote.is_open()
+                && mcp_access::check(
+                    &guard.run.spec.snapshot,
+                    view,
+                    &remote.identity,
+                    Need::Resources(self.name()),
+                )
+                .is_ok()
         };
-        let links = guard.servers.links.iter().filter(|link| allows(link));
-        let servers: Vec<_> = links.map(|link| label(guard, link)).collect();
+        let selected = guard.servers.selected.iter().filter(|remote| allows(remote));
+        let servers: Vec<_> = selected.map(|remote| label(guard, remote)).collect();
         let mut schema = json!({"type": "object", "properties": {"server": {"type": "string", "enum": servers}}});
         let description = match self {
             Self::List => format!(
@@ -70,18 +75,19 @@ impl Action {
         })
     }
 
-    pub async fn call(self, guard: &Guard, call: &ToolCall) -> Result<ToolOutput, Refusal> {
+    pub async fn call(self, guard: &Guard, call: &ToolCall) -> Result<ToolOutput, Denial> {
         let Arguments { server, uri } = parse(&call.arguments)?;
-        let (server, links) = (server.filter(|it| !it.is_empty()), &guard.servers.links);
-        let is_meant =
-            |link: &Link| server.as_ref().map_or(link.is_open(), |it| *it == label(guard, link));
-        let meant: Vec<_> = links.iter().filter(|link| is_meant(link)).collect();
+        let (server, selected) = (server.filter(|it| !it.is_empty()), &guard.servers.selected);
+        let is_meant = |remote: &RunServer| {
+            server.as_ref().map_or(remote.is_open(), |it| *it == label(guard, remote))
+        };
+        let meant: Vec<_> = selected.iter().filter(|remote| is_meant(remote)).collect();
         match (self, &meant[..], uri) {
             (Self::Read, _, None) => Err("Give the resource's `uri`.".into()),
-            (_, [link], uri) => self.on(guard, call, link, uri.as_deref()).await,
+            (_, [remote], uri) => self.on(guard, call, remote, uri.as_deref()).await,
             (Self::Read, ..) | (_, [], _) => {
-                let open = links.iter().filter(|link| link.is_open());
-                let labels: Vec<_> = open.map(|link| label(guard, link)).collect();
+                let open = selected.iter().filter(|remote| remote.is_open());
+                let labels: Vec<_> = open.map(|remote| label(guard, remote)).collect();
                 Err(format!(
                     "`server` must be one of your MCP servers: {labels:?}.{}",
                     guard.servers.problems()
@@ -89,7 +95,7 @@ impl Action {
             }
             (Self::List | Self::ListTemplates, several, _) => {
                 let outputs =
-                    join_all(several.iter().map(|link| self.on(guard, call, link, None))).await;
+                    join_all(several.iter().map(|remote| self.on(guard, call, remote, None))).await;
                 let is_error = outputs.iter().all(Result::is_err);
                 let parts =
                     outputs.into_iter().flat_map(|it| it.unwrap_or_else(ToolOutput::error).content);
@@ -102,37 +108,37 @@ impl Action {
         self,
         guard: &Guard,
         call: &ToolCall,
-        link: &Link,
+        remote: &RunServer,
         uri: Option<&str>,
-    ) -> Result<ToolOutput, Refusal> {
-        let known_as = Tool { identity: self.name(), group: Some(&link.identity.group()) };
+    ) -> Result<ToolOutput, Denial> {
+        let known_as = Tool { identity: self.name(), group: Some(&remote.identity.group()) };
         let (connection, _permit) =
-            link.reach(guard, call, Need::Resources(self.name()), known_as).await?;
+            remote.reach(guard, call, Need::Resources(self.name()), known_as).await?;
         let (key, listing) = match self {
             Self::Read => {
                 return connection
                     .read(uri.unwrap_or_default())
                     .await
-                    .map_err(|why| link.failed(&why));
+                    .map_err(|why| remote.failed(&why));
             }
             Self::List => ("resources", Listing::Resources),
             Self::ListTemplates => ("resourceTemplates", Listing::Templates),
         };
-        let mut items = connection.list(listing).await.map_err(|why| link.failed(&why))?;
+        let mut items = connection.list(listing).await.map_err(|why| remote.failed(&why))?;
         for item in items.iter_mut().filter_map(Value::as_object_mut) {
             item.retain(|key, _| key != "icons" && key != "_meta");
         }
         Ok(ToolOutput::text(secrets::mask(
-            &json!({"server": label(guard, link), key: items}).to_string(),
+            &json!({"server": label(guard, remote), key: items}).to_string(),
         )))
     }
 }
 
 /// A server's name, with its scope if the run has two of that name.
-fn label(guard: &Guard, link: &Link) -> String {
-    let name = &link.identity.name;
-    match guard.servers.links.iter().filter(|it| it.identity.name == *name).count() {
+fn label(guard: &Guard, remote: &RunServer) -> String {
+    let name = &remote.identity.name;
+    match guard.servers.selected.iter().filter(|it| it.identity.name == *name).count() {
         1 => name.clone(),
-        _ => format!("{}:{name}", brood_protocol::api::Source::from(link.identity.scope)),
+        _ => format!("{}:{name}", brood_protocol::api::Source::from(remote.identity.scope)),
     }
 }

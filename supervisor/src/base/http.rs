@@ -1,0 +1,34 @@
+//! What all of brood's HTTP clients have in common.
+
+use std::time::Duration;
+
+use reqwest::{Client, ClientBuilder, Url, redirect};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+
+pub fn install_tls() {
+    // An error only means that it is installed already.
+    #[expect(
+        deprecated,
+        reason = "ring has no post-quantum exchange, but builds quickly anywhere"
+    )]
+    rustls::crypto::ring::default_provider().install_default().ok();
+}
+
+pub fn client_builder(url: &Url) -> ClientBuilder {
+    install_tls();
+    let mut builder = Client::builder()
+        .user_agent(concat!("brood/", env!("CARGO_PKG_VERSION")))
+        // A redirect would carry the conversation, and a key in `x-api-key`, to another host.
+        .redirect(redirect::Policy::none())
+        .connect_timeout(CONNECT_TIMEOUT);
+    if url.scheme() == "http" {
+        // Loading the CA roots takes longer than a whole delegation.
+        builder = builder.tls_certs_only([]);
+    }
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    if host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback()) {
+        builder = builder.no_proxy();
+    }
+    builder
+}

@@ -1,0 +1,9 @@
+//! What is particular to Linux, apart from starting processes, which is the launcher's.
+
+pub mod memory;
+mod shared_slots;
+mod stamps;
+pub mod user_namespaces;
+
+pub use self::shared_slots::{SharedSlot, SharedSlots};
+pub use self::stamps::Stamps;

@@ -1,0 +1,64 @@
+//! The one rule for what looks like a secret.
+//!
+//! Text that is shown to a person hides every value that is not a [reference](is_reference). Tools'
+//! output is masked only for values that look secret, since masking `production` would garble it.
+
+use std::path::Path;
+
+/// How the name of a secret ends. `AUTH_MODE` and `--max-tokens` name none.
+const TELLING_ENDS: &[&str] =
+    &["auth", "authorization", "cookie", "credentials", "key", "pass", "pat", "pwd", "token"];
+
+/// With no telling name, a value shorter than this is a setting, such as `development`.
+const SETTING_BYTES: usize = 12;
+
+/// A word this long, with both letters and digits, is taken for a token.
+const TOKEN_BYTES: usize = 20;
+
+/// Whether a value that is written out under `name`, as in a header, is to be masked.
+pub fn is_secret(name: &str, value: &str) -> bool {
+    is_telling(name) || value.starts_with("Bearer ") || value.split_whitespace().any(is_token)
+}
+
+/// The same for the value of a variable. That a user kept it out of the file is itself a sign.
+pub fn is_secret_variable(name: &str, value: &str) -> bool {
+    let is_setting = value.len() < SETTING_BYTES && !is_telling(name);
+    !(is_setting || is_path(value))
+}
+
+pub fn is_path(value: &str) -> bool {
+    value.starts_with('/') && Path::new(value).exists()
+}
+
+pub fn is_telling(name: &str) -> bool {
+    let name = name.trim_end_matches(|it: char| !it.is_alphabetic()).to_lowercase();
+    TELLING_ENDS.iter().any(|end| name.ends_with(end))
+        || name.contains("secret")
+        || name.contains("passw")
+}
+
+pub fn is_token(word: &str) -> bool {
+    word.len() >= TOKEN_BYTES
+        && word.bytes().filter(u8::is_ascii_digit).count() > 2
+        && word.contains(|it: char| it.is_ascii_alphabetic())
+}
+
+/// Whether it only names a variable, as `$KEY`, `${KEY:-}` and `Bearer ${KEY}` do.
+pub fn is_reference(value: &str) -> bool {
+    let name = value.trim_start_matches("Bearer ").strip_prefix('$').unwrap_or_default();
+    let name = name.trim_start_matches('{').trim_end_matches('}').trim_end_matches(":-");
+    !name.is_empty() && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_setting_or_a_path_is_not_masked_in_every_output() {
+        assert!(!is_secret_variable("NODE_ENV", "development"));
+        assert!(!is_secret_variable("DATA", "/usr/share/../lib"));
+        assert!(is_secret_variable("DB_PASS", "hunter22"));
+        assert!(is_secret_variable("DSN", "any longer value"));
+    }
+}

@@ -1,0 +1,84 @@
+//! `brood run`.
+
+use std::fs::File;
+use std::io;
+use std::path::PathBuf;
+
+use brood_protocol::api::{Isolation, ModelPick, RunSpawn, SessionOpen, Thinking};
+use serde_json::Value;
+
+use super::embedded::{Local, supervise};
+use super::follow::Output;
+use super::input::{read_prompt_and_input, read_text};
+use super::{CommandResult, trust, working_directory};
+use crate::base::places::Places;
+use crate::config::Flags;
+use crate::root::Purpose;
+
+/// Delegate one task, and print the answer
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  brood run --role explore 'Where is the config parsed?'\n  git diff | brood run 'Review this'"
+)]
+pub struct Run {
+    /// The task, or `-` to read it from stdin. Piped input is added to it
+    prompt: String,
+    /// The role to delegate to [default: general-purpose]
+    #[arg(long)]
+    role: Option<String>,
+    /// The model, as PROVIDER/ID. It outranks the role's own
+    #[arg(long)]
+    model: Option<String>,
+    /// How hard the model reasons: off, minimal, low, medium, high, xhigh or max
+    #[arg(long, value_name = "LEVEL", value_parser = thinking)]
+    thinking: Option<Thinking>,
+    /// A file or image that the run may read
+    #[arg(long, value_name = "FILE")]
+    attach: Vec<PathBuf>,
+    /// Give the run a git worktree and a branch of its own
+    #[arg(long)]
+    worktree: bool,
+    /// A JSON Schema that the answer must fit
+    #[arg(long, value_name = "FILE", value_parser = schema)]
+    output_schema: Option<Value>,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+impl Run {
+    pub fn execute(self, places: Places) -> CommandResult {
+        let Self { prompt, role, model, thinking, attach, worktree, output_schema, output, flags } =
+            self;
+        let prompt = output.or_error(read_prompt_and_input(Some(prompt)))?.unwrap_or_default();
+        let delegate = async move |mut local: Local| {
+            let cwd = working_directory()?;
+            trust::before_run(&local, cwd.clone()).await?;
+            let session_id = output.open_session(&local, cwd, SessionOpen::default()).await?;
+            let spawn = RunSpawn {
+                session_id,
+                prompt,
+                role,
+                model_override: model.map(ModelPick::Name),
+                thinking_level: thinking,
+                attachments: attach,
+                isolation: worktree.then_some(Isolation::Worktree),
+                output_schema,
+                approved: true,
+                ..RunSpawn::default()
+            };
+            let run = local.client.call(spawn).await?.run_id;
+            output.conclude(&output.follow(&mut local, &run, async |_, _| {}).await?)
+        };
+        output.or_error(supervise(places, Purpose::Serve { socket: None, flags }, delegate))
+    }
+}
+
+pub fn thinking(level: &str) -> Result<Thinking, serde_json::Error> {
+    serde_json::from_value(level.to_lowercase().into())
+}
+
+fn schema(file: &str) -> io::Result<Value> {
+    Ok(serde_json::from_str(&read_text(File::open(file)?)?)?)
+}

@@ -1,0 +1,159 @@
+//! What no run may read or change, even inside a directory that it is given.
+
+use std::collections::HashSet;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+use brood_protocol::api::{Error, ErrorCode};
+use brood_protocol::snapshot::Confinement;
+use nix::unistd::geteuid;
+
+use crate::base::places::{Places, create_directory};
+use crate::resources::skills::SHARED_FOLDERS;
+use crate::roles::HOME_FOLDERS;
+
+/// Each may be a symlink to elsewhere, as into a repository of dotfiles.
+const IN_GLOBAL: &[&str] = &["config.toml", "extensions", "mcp.json", "roles", "skills"];
+
+#[rustfmt::skip]
+const IN_HOME: &[&str] = &[
+    ".aws", ".azure", ".bash_history", ".cache/huggingface/token", ".cargo/credentials",
+    ".cargo/credentials.toml", ".claude.json", ".claude/.credentials.json", ".codex/auth.json",
+    ".codex/config.toml", ".docker", ".gem/credentials", ".gemini/.env", ".gemini/oauth_creds.json",
+    ".git-credentials", ".gnupg", ".kube", ".local/share/keyrings",
+    ".local/share/opencode/auth.json", ".local/state/brood", ".m2/settings.xml", ".mozilla",
+    ".netrc", ".npmrc", ".password-store", ".pgpass", ".pi/agent/auth.json", ".pypirc", ".ssh",
+    ".terraform.d/credentials.tfrc.json", ".vault-token", ".zsh_history",
+];
+
+#[rustfmt::skip]
+const IN_CONFIG: &[&str] = &[
+    "brood", "chromium", "gcloud", "gh", "git/credentials", "github-copilot", "glab-cli",
+    "google-chrome", "op", "rclone",
+];
+
+/// Stores that a variable can move.
+const MOVED: [(&str, &str); 6] = [
+    ("CARGO_HOME", "credentials.toml"),
+    ("CLAUDE_CONFIG_DIR", ".credentials.json"),
+    ("CODEX_HOME", "auth.json"),
+    ("GNUPGHOME", ""),
+    ("XDG_DATA_HOME", "keyrings"),
+    ("XDG_DATA_HOME", "opencode/auth.json"),
+];
+
+/// Their modes keep out everyone else.
+#[rustfmt::skip]
+const ROOTS_OWN: &[&str] = &[
+    "/etc/gshadow", "/etc/gshadow-", "/etc/krb5.keytab", "/etc/shadow", "/etc/shadow-", "/etc/ssh",
+    "/etc/ssl/private",
+];
+
+/// Sets `hidden` to their real paths, with none inside another, and sets `protected`. A workspace
+/// that is hidden is refused.
+pub fn fill_in(places: &Places, confinement: &mut Confinement) -> Result<(), Error> {
+    let Confinement { workspace, write, hidden, protected, .. } = confinement;
+    let is_writable = |path: &Path| {
+        path.starts_with(&*workspace) || write.iter().any(|root| path.starts_with(root))
+    };
+    let global = real(&places.global);
+    if is_writable(&global) {
+        // Only what exists can be masked, and a run must not be the one to make it.
+        create_directory(&global)?;
+    }
+    let home = places.home.as_deref().map(|home| Directory::list(real(home)));
+    let mut paths = vec![real(&places.state), real(&places.sockets)];
+    paths.extend(stores(home.as_ref(), is_writable));
+    paths.extend(Directory::list(global.clone()).find(IN_GLOBAL.iter().copied(), is_writable));
+
+    // These two may hold other things, such as a project beside a test's config.
+    let holders = [global, places.scratch.clone()];
+    if holders.contains(workspace)
+        || paths.iter().any(|it| workspace.starts_with(it) && !holders.contains(it))
+    {
+        return Err(ErrorCode::SandboxUnavailable.with(format!(
+            "{} holds credentials or brood's own files, so no run may work there; start in a project's directory",
+            workspace.display()
+        )));
+    }
+    paths.extend(holders);
+    paths.sort();
+    paths.dedup_by(|inner, outer| inner.starts_with(&outer) && !workspace.starts_with(outer));
+    *hidden = paths;
+    *protected = home.map(|home| users_own(&home, is_writable)).unwrap_or_default();
+    Ok(())
+}
+
+/// The user's own roles, skills and git config, where a run could otherwise change them.
+fn users_own(home: &Directory, is_writable: impl Fn(&Path) -> bool + Copy) -> Vec<PathBuf> {
+    let folders = HOME_FOLDERS
+        .iter()
+        .map(|(_, folder)| *folder)
+        .chain(SHARED_FOLDERS)
+        .chain([".gitconfig", ".config/git"]);
+    home.find(folders, is_writable).into_iter().filter(|path| is_writable(path)).collect()
+}
+
+/// One listing rules most names out, at the cost of a few lookups.
+struct Directory {
+    path: PathBuf,
+    listing: io::Result<HashSet<OsString>>,
+}
+
+impl Directory {
+    fn list(path: PathBuf) -> Self {
+        let listing =
+            fs::read_dir(&path).map(|all| all.flatten().map(|it| it.file_name()).collect());
+        Self { path, listing }
+    }
+
+    /// The real paths of those `names` that exist in it, or that a run could make there.
+    fn find<'a>(
+        &self,
+        names: impl IntoIterator<Item = &'a str>,
+        can_make: impl Fn(&Path) -> bool,
+    ) -> Vec<PathBuf> {
+        let may_exist = |name: &str| match &self.listing {
+            Ok(listing) => {
+                Path::new(name).iter().next().is_some_and(|first| listing.contains(first))
+            }
+            Err(error) => error.kind() != io::ErrorKind::NotFound,
+        };
+        let find = |name| {
+            let path = self.path.join(name);
+            if may_exist(name) && path.exists() {
+                path.canonicalize().ok()
+            } else {
+                can_make(&path).then_some(path)
+            }
+        };
+        names.into_iter().filter_map(find).collect()
+    }
+}
+
+fn stores(home: Option<&Directory>, can_make: impl Fn(&Path) -> bool + Copy) -> Vec<PathBuf> {
+    let variable = |name| env::var_os(name).map(PathBuf::from).filter(|it| it.is_absolute());
+    let configs =
+        home.iter().map(|home| home.path.join(".config")).chain(variable("XDG_CONFIG_HOME"));
+    let mut stores: Vec<_> = configs
+        .flat_map(|config| Directory::list(config).find(IN_CONFIG.iter().copied(), can_make))
+        .collect();
+    stores.extend(home.iter().flat_map(|home| home.find(IN_HOME.iter().copied(), can_make)));
+    let moved = MOVED.iter().filter_map(|(name, file)| Some(variable(name)?.join(file)));
+    stores.extend(
+        moved.filter_map(|path| path.canonicalize().ok().or(can_make(&path).then_some(path))),
+    );
+    if geteuid().is_root() {
+        stores.extend(ROOTS_OWN.iter().filter_map(|path| fs::canonicalize(path).ok()));
+    }
+    stores
+}
+
+/// `path` with the symlinks resolved in as much of it as exists.
+pub fn real(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| match path.parent().zip(path.file_name()) {
+        Some((parent, name)) => real(parent).join(name),
+        None => path.to_owned(),
+    })
+}

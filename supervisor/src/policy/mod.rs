@@ -1,0 +1,18 @@
+//! Everything that decides what a run may do, as plain functions of plain values.
+//!
+//! A role's resources are its own. Restrictions are [inherited](Inherited), and only tighten.
+
+mod command_line;
+pub mod confinement;
+pub mod extension_tools;
+mod inherited;
+mod instructions;
+pub mod mcp_access;
+pub mod rules;
+pub mod snapshot;
+mod spec;
+#[cfg(test)]
+mod tests;
+
+pub use self::inherited::{Inherited, SessionOptions};
+pub use self::spec::{NewRun, RunSpec};

@@ -1,0 +1,122 @@
+//! What is fixed for a run's life.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use brood_protocol::api::{Error, ErrorCode, Isolation, Run, RunId, RunSpawn};
+use brood_protocol::snapshot::Snapshot;
+use serde_json::{Map, Value};
+
+use super::{Inherited, confinement, rules, snapshot};
+use crate::base::places::Places;
+use crate::library::LibraryView;
+use crate::roles::{Role, ToolRule, is_writing_tool};
+
+/// The snapshot, and what only the supervisor needs. It is stored with the run.
+#[derive(Debug, Clone)]
+pub struct RunSpec {
+    pub snapshot: Snapshot,
+    /// How many levels of runs it may start below itself.
+    pub levels_below: u8,
+    /// Its workspace is a worktree that brood makes for it.
+    pub has_worktree: bool,
+
+    // What its role said.
+    pub max_turns: Option<u32>,
+    pub timeout: Option<Duration>,
+    pub restart: u8,
+    pub network: Option<bool>,
+    /// With the denials of its ancestors.
+    pub tool_rules: Vec<ToolRule>,
+    pub host_tools: Vec<String>,
+
+    // What its caller said.
+    pub metadata: Option<Map<String, Value>>,
+    pub output_schema: Option<Value>,
+}
+
+/// What a new run is asked to be.
+pub struct NewRun<'a> {
+    pub id: &'a RunId,
+    pub role: &'a Role,
+    pub order: &'a RunSpawn,
+    /// With their symlinks resolved.
+    pub attachments: &'a [PathBuf],
+}
+
+impl RunSpec {
+    /// It reads the disk, for the project's instructions and for what must be hidden.
+    pub fn new(
+        NewRun { id, role, order, attachments }: NewRun<'_>,
+        inherited: &Inherited,
+        view: &LibraryView,
+        places: &Places,
+    ) -> Result<Self, Error> {
+        let levels_below = inherited.levels_below(&view.config.limits, role.max_depth)?;
+        let anchor = |rule| rules::anchored(rule, &inherited.project.root, places.home.as_deref());
+        let tool_rules: Vec<_> =
+            role.tool_rules.iter().map(anchor).chain(inherited.denials()).collect();
+
+        let mut confinement =
+            confinement::confine(places, &view.config.sandbox, inherited, role, id)?;
+        confinement.attachments.extend_from_slice(attachments);
+        confinement.unsearched = rules::unsearched(&tool_rules);
+        // A run that can change nothing needs no checkout of its own, and may not make a branch.
+        let is_isolated =
+            role.isolation.max(order.isolation.unwrap_or_default()) == Isolation::Worktree;
+        let worktree = (is_isolated && !confinement.read_only)
+            .then(|| confinement::worktree::plan(&confinement, places, id))
+            .transpose()?;
+        Ok(Self {
+            has_worktree: worktree.is_some(),
+            snapshot: snapshot::freeze(role, view, inherited, confinement, worktree),
+            levels_below,
+            max_turns: role.max_turns,
+            timeout: role.timeout,
+            restart: role.restart,
+            network: role.network,
+            tool_rules,
+            host_tools: role.host_tools.clone(),
+            metadata: order.metadata.clone(),
+            output_schema: order.output_schema.clone(),
+        })
+    }
+
+    /// For a resume: what `run` was given stays frozen, and present restrictions can only take from it.
+    pub fn tighten(
+        &mut self,
+        run: &Run,
+        inherited: &Inherited,
+        view: &LibraryView,
+        places: &Places,
+    ) -> Result<(), Error> {
+        let snapshot = &mut self.snapshot;
+        if !self.has_worktree && !snapshot.confinement.cwd.is_dir() {
+            let message = format!(
+                "{} is gone; if it was a worktree, resume the run that had it",
+                snapshot.confinement.cwd.display()
+            );
+            return Err(ErrorCode::InvalidParams.with(message));
+        }
+        let limits = &view.config.limits;
+        let by_config = limits.max_depth.saturating_sub(run.depth);
+        self.levels_below = inherited.levels_below(limits, Some(self.levels_below))?.min(by_config);
+
+        let as_role = Role {
+            read_only: snapshot.confinement.read_only,
+            network: self.network,
+            ..Role::default()
+        };
+        let present =
+            confinement::confine(places, &view.config.sandbox, inherited, &as_role, &run.run_id)?;
+        confinement::tighten(&mut snapshot.confinement, present);
+        if snapshot.confinement.read_only {
+            snapshot.builtin_tools.retain(|tool| !is_writing_tool(tool));
+        }
+        self.tool_rules.extend(inherited.denials());
+        snapshot.confinement.unsearched = rules::unsearched(&self.tool_rules);
+        snapshot.disallowed_tools.extend_from_slice(inherited.disallowed_tools());
+        snapshot.tool_policy.deny.extend_from_slice(inherited.disallowed_tools());
+        Ok(())
+    }
+}

@@ -1,0 +1,61 @@
+//! What drives a run: it says which process to start, and then talks to it until the work is over.
+//!
+//! All else is the same for every run: its lifecycle, slot, budget, approvals, events and storage.
+
+mod native;
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use brood_protocol::api::{Entry, ErrorCode};
+use brood_protocol::keeper::Orders;
+
+use self::native::NativeDriver;
+pub use self::native::drop_compacted;
+use super::RunHandle;
+use super::life::outcome::Outcome;
+use crate::launcher::Stream;
+
+/// One driver lasts through all the processes of a run, and so through its restarts.
+#[async_trait]
+pub trait Driver: Send {
+    /// What a keeper is to start.
+    fn orders(&mut self) -> Orders;
+
+    /// Talks until the run's work is over. It must send the run's actor `Ready` before that work
+    /// begins, and be safe to drop at any point.
+    async fn drive(&mut self, link: &mut dyn Stream) -> Ending;
+
+    /// Stores what was cut short, once the process is to be stopped.
+    fn wrap_up(&mut self);
+
+    /// Whether the run has its final answer.
+    fn is_answered(&self) -> bool;
+}
+
+/// The driver of a run whose transcript so far is `entries`.
+pub fn for_run(run: &Arc<RunHandle>, entries: Vec<Entry>) -> Box<dyn Driver> {
+    Box::new(NativeDriver::new(Arc::clone(run), entries))
+}
+
+pub enum Ending {
+    Outcome(Outcome),
+    /// The process's keeper knows why.
+    LinkClosed,
+}
+
+impl Ending {
+    /// The process broke the link's rules.
+    pub fn breach(what: impl Display) -> Self {
+        Self::Outcome(
+            ErrorCode::ChildFailed.with(format!("its process broke the link: {what}")).into(),
+        )
+    }
+}
+
+impl From<Outcome> for Ending {
+    fn from(outcome: Outcome) -> Self {
+        Self::Outcome(outcome)
+    }
+}

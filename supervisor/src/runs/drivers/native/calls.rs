@@ -1,0 +1,290 @@
+//! The tool calls of the present turn. They run side by side, and are stored in order.
+
+use std::borrow::Cow;
+use std::mem;
+use std::sync::Arc;
+
+use brood_protocol::api::{Entry, EntryKind, EventKind, Question, RunId};
+use brood_protocol::link::{Call, CallNumber, Hooked, Verdict};
+use brood_protocol::refusal::Refusal;
+use brood_protocol::{Content, ToolCall, ToolOutput};
+use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+
+use super::nested::{CallOrigin, Nested, NestedCall};
+use crate::base::json::shape;
+use crate::base::secrets;
+use crate::runs::RunHandle;
+use crate::runs::drivers::Ending;
+use crate::runs::record::history;
+use crate::runs::tools::{Guard, Permit, Ruling, code, extension};
+
+/// The transcript has all of both, so an event carries only this much.
+const EVENT_ARGUMENT_BYTES: usize = 16 << 10;
+const PREVIEW_BYTES: usize = 400;
+
+const NOT_RUN: &str = "This call was not run, because the run stopped first.";
+
+pub struct Calls {
+    run: Arc<RunHandle>,
+    calls: Vec<(ToolCall, Stage)>,
+    /// How many of them have their result in the transcript.
+    stored: usize,
+    /// What the user has been told that this run was refused.
+    refusals: Vec<Refusal>,
+    nested: Nested,
+    rulings: FuturesUnordered<BoxFuture<'static, (CallNumber, Ruling)>>,
+}
+
+enum Stage {
+    Unasked,
+    WithGuard,
+    /// `reported` is the child run whose result the output is.
+    WithChild {
+        _permit: Option<Permit>,
+        reported: Option<RunId>,
+    },
+    Done {
+        output: ToolOutput,
+        reported: Option<RunId>,
+    },
+    Stored,
+}
+
+impl Calls {
+    pub fn new(run: Arc<RunHandle>) -> Self {
+        Self {
+            run,
+            calls: Vec::new(),
+            stored: 0,
+            refusals: Vec::new(),
+            nested: Nested::default(),
+            rulings: FuturesUnordered::new(),
+        }
+    }
+
+    /// Lets a child that is starting make nested calls.
+    pub fn allow_startup_calls(&mut self) {
+        self.nested.allow(1);
+    }
+
+    pub fn open(&mut self, calls: Vec<ToolCall>) {
+        self.nested.allow(calls.len());
+        self.calls = calls.into_iter().map(|call| (call, Stage::Unasked)).collect();
+        self.stored = 0;
+    }
+
+    pub fn are_settled(&self) -> bool {
+        self.stored == self.calls.len() && self.nested.is_empty() && self.rulings.is_empty()
+    }
+
+    /// Puts a call before the guard, whether it is the model's or a nested one.
+    pub fn ask(&mut self, guard: &Arc<Guard>, asked: Call) -> Result<(), Ending> {
+        let Call { number, within, tool, arguments, hooked } = asked;
+        let (id, origin) = match self.calls.get_mut(number.0 as usize) {
+            Some((call, stage @ Stage::Unasked)) if call.name == tool => {
+                *stage = Stage::WithGuard;
+                (call.id.clone(), CallOrigin::default())
+            }
+            _ if number.is_nested() => {
+                let origin = self.origin(within)?;
+                self.nested.admit(number)?;
+                (self.nested.open(number, origin.clone(), &tool), origin)
+            }
+            _ => return Err(Ending::breach("it asked for a call that the model did not make")),
+        };
+        self.run.recorder.event(EventKind::ToolStarted {
+            call_id: id.clone(),
+            parent_call_id: origin.call_id,
+            tool: tool.clone(),
+            arguments: start_of(&arguments, EVENT_ARGUMENT_BYTES),
+        });
+        let call = ToolCall { id, name: tool, arguments };
+        let admitted = match hooked {
+            Hooked::Blocked(words) => Err(words),
+            _ if let Err(excess) = shape::check_values(call.arguments.as_bytes()) => {
+                Err(format!("The arguments are {excess}."))
+            }
+            _ if origin.is_script && !guard.table().is_scriptable(&call.name) => {
+                Err("A script can neither delegate nor start another script.".into())
+            }
+            _ if self.nested.is_crowded() => Err("Too many calls are under way at once.".into()),
+            Hooked::Amended => extension::check_amended(guard, &call),
+            Hooked::Unchanged => Ok(()),
+        };
+        let guard = Arc::clone(guard);
+        self.await_ruling(number, async move {
+            match admitted {
+                Ok(()) => guard.rule(&call).await,
+                Err(refusal) => Ruling::Settled(ToolOutput::error(refusal)),
+            }
+        });
+        Ok(())
+    }
+
+    pub fn search(
+        &mut self,
+        guard: &Arc<Guard>,
+        number: CallNumber,
+        query: String,
+    ) -> Result<(), Ending> {
+        self.nested.admit(number)?;
+        let guard = Arc::clone(guard);
+        self.await_ruling(
+            number,
+            async move { Ruling::Settled(code::search(&guard.table(), &query)) },
+        );
+        Ok(())
+    }
+
+    pub fn put_question(
+        &mut self,
+        guard: &Arc<Guard>,
+        number: CallNumber,
+        within: Option<CallNumber>,
+        extension: String,
+        question: Question,
+    ) -> Result<(), Ending> {
+        let (guard, call_id) = (Arc::clone(guard), self.origin(within)?.call_id);
+        self.nested.admit(number)?;
+        self.await_ruling(number, async move {
+            Ruling::Settled(extension::ask(&guard, &extension, call_id, question).await)
+        });
+        Ok(())
+    }
+
+    fn await_ruling(
+        &mut self,
+        number: CallNumber,
+        ruling: impl Future<Output = Ruling> + Send + 'static,
+    ) {
+        self.rulings.push(ruling.map(move |ruling| (number, ruling)).boxed());
+    }
+
+    /// The guard's next answer, or `None` if it has no call. It is safe to cancel.
+    pub async fn next_verdict(&mut self) -> Option<(CallNumber, Verdict)> {
+        let (number, ruling) = self.rulings.next().await?;
+        let (verdict, permit, reported) = match ruling {
+            Ruling::Permitted(permit) => (permit.verdict(), Some(permit), None),
+            Ruling::Settled(output) => (Verdict::Settled(output), None, None),
+            Ruling::Reported(output, child) => (Verdict::Settled(output), None, Some(child)),
+        };
+        match self.calls.get_mut(number.0 as usize) {
+            Some((_, stage)) => *stage = Stage::WithChild { _permit: permit, reported },
+            None => self.nested.start(number, permit),
+        }
+        Some((number, verdict))
+    }
+
+    /// Tells the user of each kind of refusal once.
+    pub fn note_refusal(&mut self, refusal: Refusal) {
+        if !self.refusals.contains(&refusal) {
+            self.refusals.push(refusal);
+            let text = format!("the sandbox may have refused it something. {}", refusal.advice());
+            self.run.notice(text);
+        }
+    }
+
+    /// Takes a call's output, and gives the entries that could now be stored.
+    pub fn finish(&mut self, number: CallNumber, output: ToolOutput) -> Result<Vec<Entry>, Ending> {
+        if let Some(NestedCall { call, origin, .. }) = self.nested.finish(number) {
+            announce(&self.run, &call, origin, output);
+            return Ok(Vec::new());
+        }
+        let unpermitted = || Ending::breach("it gave an output for a call that it may not make");
+        let (call, stage) = self.calls.get_mut(number.0 as usize).ok_or_else(unpermitted)?;
+        let Stage::WithChild { reported, .. } = stage else { return Err(unpermitted()) };
+        let output = announce(&self.run, call, CallOrigin::default(), output);
+        *stage = Stage::Done { output, reported: reported.take() };
+        Ok(self.store_in_order())
+    }
+
+    /// Gives each open call a result, so that providers accept the transcript. One that awaits
+    /// approval is known not to have run, and stays open to be asked for again.
+    pub fn close(&mut self) -> Vec<Entry> {
+        self.rulings.clear();
+        let awaiting = self.run.record.read(|run| run.calls_awaiting_approval.clone());
+        for NestedCall { call, origin, .. } in self.nested.close() {
+            announce(&self.run, &call, origin, history::interrupted());
+            self.run.record.set_awaiting_approval(&call.id, false);
+        }
+        let mut entries = Vec::new();
+        for (call, stage) in self.calls.drain(..).skip(mem::take(&mut self.stored)) {
+            let is_awaiting = awaiting.contains(&call.id);
+            let output = match stage {
+                Stage::Unasked => ToolOutput::error(NOT_RUN),
+                Stage::WithGuard if is_awaiting => {
+                    announce(&self.run, &call, CallOrigin::default(), ToolOutput::error(NOT_RUN))
+                }
+                Stage::WithGuard | Stage::WithChild { .. } => {
+                    announce(&self.run, &call, CallOrigin::default(), history::interrupted())
+                }
+                Stage::Done { output, reported } => {
+                    entries.push(store(&self.run, &call, output, reported));
+                    continue;
+                }
+                Stage::Stored => continue,
+            };
+            entries.extend((!is_awaiting).then(|| store(&self.run, &call, output, None)));
+        }
+        entries
+    }
+
+    /// What a nested request belongs to. Outside a turn, that can only be the start.
+    fn origin(&self, within: Option<CallNumber>) -> Result<CallOrigin, Ending> {
+        let origin = match within.map(|number| (number, self.calls.get(number.0 as usize))) {
+            None => self.calls.is_empty().then(CallOrigin::default),
+            Some((_, Some((_, Stage::Done { .. } | Stage::Stored)))) => None,
+            Some((_, Some((call, _)))) => Some(CallOrigin::within(call, false)),
+            Some((number, None)) => self.nested.origin_within(number),
+        };
+        origin.ok_or_else(|| Ending::breach("it made a nested call within no open call"))
+    }
+
+    fn store_in_order(&mut self) -> Vec<Entry> {
+        let mut entries = Vec::new();
+        while let Some((call, stage @ Stage::Done { .. })) = self.calls.get_mut(self.stored)
+            && let Stage::Done { output, reported } = mem::replace(stage, Stage::Stored)
+        {
+            entries.push(store(&self.run, call, output, reported));
+            self.stored += 1;
+        }
+        entries
+    }
+}
+
+fn store(run: &RunHandle, call: &ToolCall, output: ToolOutput, reported: Option<RunId>) -> Entry {
+    let result =
+        EntryKind::ToolResult { call_id: call.id.clone(), tool: call.name.clone(), output };
+    run.recorder.append_report(result, reported)
+}
+
+/// Masks an output, and tells subscribers of it.
+fn announce(
+    run: &RunHandle,
+    call: &ToolCall,
+    origin: CallOrigin,
+    mut output: ToolOutput,
+) -> ToolOutput {
+    for part in &mut output.content {
+        if let Content::Text(text) = part
+            && let Cow::Owned(masked) = secrets::mask(text)
+        {
+            *text = masked;
+        }
+    }
+    let text = output.content.iter().find_map(Content::as_text).unwrap_or_default();
+    run.recorder.event(EventKind::ToolEnded {
+        call_id: call.id.clone(),
+        parent_call_id: origin.call_id,
+        tool: call.name.clone(),
+        is_error: output.is_error,
+        preview: start_of(text, PREVIEW_BYTES),
+    });
+    output
+}
+
+fn start_of(text: &str, bytes: usize) -> String {
+    text[..text.floor_char_boundary(bytes)].to_owned()
+}

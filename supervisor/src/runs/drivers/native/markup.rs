@@ -1,0 +1,103 @@
+//! Finds a tool call that a model wrote as text, and that its server did not turn into a call.
+
+use brood_protocol::ToolSpec;
+use serde_json::Value;
+
+/// These are followed by a tool's name.
+const NAMING: &[&str] = &[
+    "<function=",
+    "<invoke name=",
+    ":invoke name=",
+    "<tool name=",
+    "｜invoke name=",
+    "to=functions.",
+];
+
+/// These open a call. Prose can mention them too, so what follows them decides.
+const OPENING: &[&str] = &[
+    "<tool_call>",
+    "<tool_calls>",
+    "<tool_use>",
+    "<tool_code>",
+    "<function_call>",
+    "<function_calls>",
+    "<|tool_call>",
+    "<|tool_call|>",
+    "<|tool_call_begin|>",
+    "<|tool_call_start|>",
+    "<|python_tag|>",
+    "<｜tool▁call▁begin｜>",
+    "[TOOL_CALLS]",
+    "[TOOL_REQUEST]",
+];
+
+/// Markup in a code span or block is an example, and not a call.
+pub fn has_call(text: &str) -> bool {
+    let outside_blocks = text.split("```").step_by(2);
+    let mut prose = outside_blocks.flat_map(|part| part.split('`').step_by(2));
+    prose.any(|prose| {
+        let follows =
+            |marker: &str, is_call: fn(&str) -> bool| prose.split(marker).skip(1).any(is_call);
+        NAMING.iter().any(|it| follows(it, begins_name))
+            || OPENING.iter().any(|it| follows(it, begins_call))
+    })
+}
+
+fn begins_name(rest: &str) -> bool {
+    rest.trim_start_matches(['"', '\'']).starts_with(char::is_alphabetic)
+}
+
+/// Whether `rest` starts with arguments or more markup, perhaps after a name.
+fn begins_call(rest: &str) -> bool {
+    let is_of_name = |it: char| it.is_ascii_alphanumeric() || "_-.:".contains(it);
+    let after_name = rest.trim_start().trim_start_matches(is_of_name);
+    after_name.starts_with('(') || after_name.trim_start().starts_with(['{', '[', '<'])
+}
+
+/// Whether all of `text` is a JSON object that names one of `tools` and gives it arguments.
+pub fn is_json_call(text: &str, tools: &[ToolSpec]) -> bool {
+    let json = text.trim().trim_start_matches("```json").trim_matches('`').trim();
+    let is_small = crate::base::json::shape::check_values(json.as_bytes()).is_ok();
+    is_small
+        && serde_json::from_str::<Value>(json).is_ok_and(|value| {
+            let call = value.get(0).unwrap_or(&value);
+            tools.iter().any(|tool| call["name"] == *tool.name)
+                && ["arguments", "parameters"].iter().any(|key| call.get(key).is_some())
+        })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tells_a_call_from_talk_of_one() {
+        for call in [
+            "I will look.\n<tool_call>\n{\"name\": \"ls\"}\n</tool_call>\nAll done.",
+            "<tool_call>ls\n<arg_key>path</arg_key>",
+            "<function=ls><parameter=path>`a`</parameter></function>",
+            "<invoke name=\"ls\"></invoke>",
+            "<｜DSML｜invoke name=\"ls\">",
+            "[TOOL_CALLS]ls[ARGS]{}",
+            "<|tool_call_begin|>functions.ls:0<|tool_call_argument_begin|>{}",
+        ] {
+            assert!(has_call(call), "{call}");
+        }
+        for talk in [
+            "The <tool_call> tag wraps a call.",
+            "It ends with <tool_call>.",
+            "It writes `<function=ls>` first.",
+            "So:\n```xml\n<tool_call>{}</tool_call>\n```",
+        ] {
+            assert!(!has_call(talk), "{talk}");
+        }
+    }
+
+    #[test]
+    fn json_is_a_call_only_if_it_names_a_tool() {
+        let tools = [ToolSpec { name: "ls".into(), description: "".into(), schema: "".into() }];
+        assert!(is_json_call("```json\n{\"name\": \"ls\", \"arguments\": {}}\n```", &tools));
+        assert!(!is_json_call(r#"{"name": "other", "arguments": {}}"#, &tools));
+        assert!(!is_json_call(r#"{"name": "ls"}"#, &tools));
+    }
+}

@@ -1,0 +1,211 @@
+//! brood's own agent loop, from the supervisor's end of the link. It answers what the child host
+//! asks, and checks each request against its own copy of the snapshot.
+
+mod asking;
+mod calls;
+mod compaction;
+mod context;
+mod extensions;
+mod file_history;
+mod markup;
+mod nested;
+mod repeats;
+mod replies;
+mod summaries;
+mod turns;
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use async_trait::async_trait;
+use brood_protocol::api::{Entry, ErrorCode, Question, StopReason};
+use brood_protocol::keeper::Orders;
+use brood_protocol::link::{Codec, FrameError, FromChild, MAX_FRAME_BYTES, ToChild, VERSION};
+use futures_util::{SinkExt, StreamExt};
+use tokio_util::codec::Framed;
+
+use self::calls::Calls;
+pub use self::compaction::drop_compacted;
+use self::extensions::Additions;
+use self::turns::Turns;
+use super::{Driver, Ending};
+use crate::base::service::ask;
+use crate::launcher::Stream;
+use crate::policy::confinement;
+use crate::runs::RunHandle;
+use crate::runs::life::actor::RunMessage;
+use crate::runs::life::outcome::Outcome;
+use crate::runs::tools::{self, Guard};
+
+/// Most frames are small, and a thousand runs pay for this a thousand times.
+const BUFFER_BYTES: usize = 1024;
+
+type Link<'a> = Framed<&'a mut dyn Stream, Codec<FromChild>>;
+
+impl From<FrameError> for Ending {
+    fn from(error: FrameError) -> Self {
+        match error {
+            FrameError::Io(_) => Self::LinkClosed,
+            FrameError::TooLarge(_) | FrameError::Malformed(_) => Self::breach(error),
+        }
+    }
+}
+
+pub struct NativeDriver {
+    run: Arc<RunHandle>,
+    turns: Turns,
+    calls: Calls,
+    /// When it began to work on its files.
+    began: Option<SystemTime>,
+}
+
+#[async_trait]
+impl Driver for NativeDriver {
+    fn orders(&mut self) -> Orders {
+        let began =
+            *self.began.get_or_insert_with(|| self.run.record.read(file_history::beginning));
+        let files = file_history::of(began, self.turns.entries());
+        let config = &self.run.view_at_start.config;
+        Orders::Run(Box::new(confinement::orders(&self.run.spec.snapshot, config, files)))
+    }
+
+    async fn drive(&mut self, stream: &mut dyn Stream) -> Ending {
+        let mut link = Framed::with_capacity(stream, Codec::default(), BUFFER_BYTES);
+        let talk = async {
+            let guard = self.greet(&mut link).await?;
+            self.answer(&mut link, &guard).await
+        };
+        match talk.await {
+            Ok(()) => Ending::Outcome(StopReason::EndTurn.into()),
+            Err(ending) => ending,
+        }
+    }
+
+    /// Keeps a reply that was cut short, and closes the calls that are still open.
+    fn wrap_up(&mut self) {
+        self.turns.store_partial();
+        self.turns.extend(self.calls.close());
+    }
+
+    fn is_answered(&self) -> bool {
+        self.turns.is_answered()
+    }
+}
+
+impl NativeDriver {
+    pub fn new(run: Arc<RunHandle>, entries: Vec<Entry>) -> Self {
+        let turns = Turns::new(Arc::clone(&run), entries);
+        Self { calls: Calls::new(Arc::clone(&run)), run, turns, began: None }
+    }
+
+    async fn greet(&mut self, link: &mut Link<'_>) -> Result<Arc<Guard>, Ending> {
+        link.feed(ToChild::Hello { version: VERSION }).await?;
+        match link.send(ToChild::Snapshot(Box::new(self.run.spec.snapshot.clone()))).await {
+            Err(FrameError::TooLarge(_)) => {
+                let limit = MAX_FRAME_BYTES >> 20;
+                let message =
+                    format!("its system prompt and extensions are over {limit} MiB in all");
+                return Err(Ending::Outcome(ErrorCode::LimitExceeded.with(message).into()));
+            }
+            sent => sent?,
+        }
+        let FromChild::Confined(declared) = receive(link).await? else {
+            return Err(Ending::breach("it spoke before it was confined"));
+        };
+        self.calls.allow_startup_calls();
+        Ok(Arc::new(Guard::new(Arc::clone(&self.run), declared)))
+    }
+
+    async fn answer(&mut self, link: &mut Link<'_>, guard: &Arc<Guard>) -> Result<(), Ending> {
+        let mut additions = Additions::new(Arc::clone(&self.run));
+        let mut is_ready = false;
+        loop {
+            let frame = tokio::select! {
+                biased;
+                Some((number, verdict)) = self.calls.next_verdict() => {
+                    link.send(ToChild::Verdict(number, verdict)).await?;
+                    continue;
+                }
+                frame = receive(link) => frame?,
+            };
+            if !is_ready && needs_servers(&frame, guard) {
+                tools::mcp::refresh(guard).await;
+            }
+            match frame {
+                FromChild::Ready if !is_ready && self.calls.are_settled() => {
+                    is_ready = true;
+                    self.turns.set_system_prompt(additions.system_prompt());
+                    ask(self.run.actor(), RunMessage::Ready).await.ok_or(Ending::LinkClosed)?;
+                }
+                FromChild::NextTurn
+                    if is_ready && self.calls.are_settled() && !self.turns.is_answered() =>
+                {
+                    tools::mcp::refresh(guard).await;
+                    let table = guard.table();
+                    let mut calls = self.turns.next_calls(&table.for_model()).await?;
+                    for call in &mut calls {
+                        table.coerce(call);
+                    }
+                    self.calls.open(calls.clone());
+                    link.send(ToChild::Turn(calls)).await?;
+                }
+                FromChild::Call(call) => self.calls.ask(guard, call)?,
+                FromChild::Output(number, output) => {
+                    self.turns.extend(self.calls.finish(number, output)?)
+                }
+                FromChild::Register { extension, place, spec } => {
+                    additions.tool(guard, extension, &place, spec, is_ready)?
+                }
+                FromChild::Refused(refusal) => self.calls.note_refusal(refusal),
+                FromChild::Skill(skill) if !is_ready => additions.skill(skill)?,
+                FromChild::Notice(text) => additions.notice(&text),
+                FromChild::Search { number, query } => self.calls.search(guard, number, query)?,
+                FromChild::Question { number, within, extension, text, choices } => {
+                    additions.check_selected(&extension)?;
+                    self.calls.put_question(
+                        guard,
+                        number,
+                        within,
+                        extension,
+                        Question { text, choices },
+                    )?
+                }
+                FromChild::Finished if self.turns.is_answered() => return Ok(()),
+                FromChild::NextTurn
+                | FromChild::Finished
+                | FromChild::Confined(_)
+                | FromChild::Ready
+                | FromChild::Skill(_)
+                | FromChild::OtherVersion { .. }
+                | FromChild::Failed(_) => {
+                    return Err(Ending::breach("it spoke out of turn"));
+                }
+            }
+        }
+    }
+}
+
+/// MCP tools are listed for the first turn, unless an extension that is starting wants them sooner.
+fn needs_servers(frame: &FromChild, guard: &Guard) -> bool {
+    match frame {
+        FromChild::Call(call) => guard.table().callable().all(|spec| spec.name != call.tool),
+        frame => matches!(frame, FromChild::Search { .. }),
+    }
+}
+
+async fn receive(link: &mut Link<'_>) -> Result<FromChild, Ending> {
+    match link.next().await.ok_or(Ending::LinkClosed)?? {
+        FromChild::Failed(reason) => {
+            Err(Outcome::from(ErrorCode::ChildFailed.with(format!("its process failed: {reason}")))
+                .into())
+        }
+        FromChild::OtherVersion { version } => {
+            let problem = format!(
+                "its process speaks version {version} of the link, and this brood {VERSION}; \
+                 install the same brood in both places"
+            );
+            Err(Outcome::from(ErrorCode::UnsupportedVersion.with(problem)).into())
+        }
+        frame => Ok(frame),
+    }
+}

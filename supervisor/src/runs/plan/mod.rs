@@ -1,0 +1,30 @@
+//! Works out everything about a run before anything is started or stored.
+
+mod attachments;
+mod initial_transcript;
+mod new;
+mod parent;
+mod resume;
+
+use std::sync::Arc;
+
+use brood_protocol::api::{Entry, EntryKind};
+
+pub use self::initial_transcript::InitialTranscript;
+pub use self::new::delegate;
+pub use self::parent::Parent;
+pub use self::resume::resume;
+use super::RunHandle;
+use super::record::lease::Lease;
+use crate::approvals::ApprovalRequest;
+
+/// A run that has everything but an actor.
+pub struct Plan {
+    pub run: Arc<RunHandle>,
+    /// What a person must allow first.
+    pub request: Option<ApprovalRequest>,
+    /// For a resumed run: the hold on it, and its conversation so far.
+    pub past: Option<(Lease, Vec<Entry>)>,
+    pub additions: Vec<EntryKind>,
+    pub notices: Vec<String>,
+}

@@ -1,0 +1,142 @@
+//! Plans a new run.
+
+use std::sync::Arc;
+
+use brood_protocol::Content;
+use brood_protocol::api::{EntryKind, Error, ErrorCode, Run, RunId, RunSpawn, Thinking};
+use serde_json::{Value, json};
+
+use super::attachments::Attachments;
+use super::{Parent, Plan};
+use crate::base::{now, secrets};
+use crate::library::LibraryView;
+use crate::models::{Model, ModelPreference, ModelPreferences};
+use crate::policy::{NewRun, RunSpec};
+use crate::roles::{DEFAULT_ROLE, Role};
+use crate::runs::record::recorder::Tip;
+use crate::runs::{RunHandle, output_schema};
+
+const MAX_DESCRIPTION_BYTES: usize = 200;
+
+/// Starts a new run.
+pub async fn delegate(parent: Parent<'_>, order: RunSpawn) -> Result<Arc<RunHandle>, Error> {
+    if order.prompt.trim().is_empty() {
+        return Err(ErrorCode::InvalidParams.with("the prompt is empty; say what the run is to do"));
+    }
+    let session = parent.session();
+    let view = session.library.current()?;
+    let id = RunId::random();
+    let role = role(&view, &order)?;
+    let inherited = parent.inherited();
+    // Before a model is bound, which may run a command or ask a server.
+    inherited.levels_below(&view.config.limits, role.max_depth)?;
+    let depth = inherited.depth + 1;
+    let shape = order.output_schema.as_ref().map(output_schema::instructions).transpose()?;
+    let (model, thinking) = bind(parent, &view, &role, &order).await?;
+
+    let order = Arc::new(order);
+    let freeze = {
+        let (id, role, order, view) =
+            (id.clone(), Arc::clone(&role), Arc::clone(&order), Arc::clone(&view));
+        let attacher = parent.attacher();
+        move |places: &_| {
+            let attachments =
+                Attachments::gather(&order.attachments, attacher, &inherited, &view, places)?;
+            let new =
+                NewRun { id: &id, role: &role, order: &order, attachments: &attachments.paths };
+            Ok((RunSpec::new(new, &inherited, &view, places)?, attachments))
+        }
+    };
+    let (spec, attachments) = session.services.plan(freeze).await?;
+
+    let prompt = secrets::mask(&order.prompt).into_owned();
+    let description = order.description.as_deref().filter(|it| !it.trim().is_empty());
+    let record = Run {
+        run_id: id,
+        session_id: session.id.clone(),
+        parent_run_id: parent.run().map(|parent| parent.id.clone()),
+        parent_call_id: parent.call_id(),
+        depth,
+        role: role.name.clone(),
+        description: headline(&secrets::mask(description.unwrap_or(&prompt))).into(),
+        cwd: session.project().cwd.clone(),
+        choice: model.choice.clone(),
+        host_data: order.host_data.clone(),
+        created_at: now(),
+        ..Run::default()
+    };
+    let notices = view.notices(&role);
+    let choice = model.choice.clone();
+    let run = RunHandle::new(parent, record, spec, view, model, Tip::default());
+    let request = if order.approved {
+        None
+    } else {
+        parent.request_for(&run, thinking, || as_arguments(&order, &role, &prompt)).await?
+    };
+    let mut content = attachments.with_prompt(prompt);
+    content.extend(shape.map(Content::Text));
+    let additions = vec![EntryKind::Model(choice), EntryKind::User { content }];
+    parent.adopt(Plan { run, request, past: None, additions, notices }).await
+}
+
+fn role(view: &LibraryView, order: &RunSpawn) -> Result<Arc<Role>, Error> {
+    match (&order.snapshot, order.role.as_deref()) {
+        (None, name) => view.roles.get(name.unwrap_or(DEFAULT_ROLE)),
+        (Some(snapshot), None) => Role::try_from((**snapshot).clone()).map(Arc::new),
+        (Some(_), Some(_)) => {
+            Err(ErrorCode::InvalidParams.with("give `role` or `snapshot`, not both"))
+        }
+    }
+}
+
+/// The model, and the thinking level that was wished for it.
+async fn bind(
+    parent: Parent<'_>,
+    view: &LibraryView,
+    role: &Role,
+    order: &RunSpawn,
+) -> Result<(Model, Option<Thinking>), Error> {
+    let options = parent.session().options();
+    let parents_model = parent.run().map(|run| run.model());
+    let picked = order.model_override.as_ref().map(ToString::to_string);
+    let preferences = ModelPreferences {
+        pick: ModelPreference { model: picked.as_deref(), thinking: order.thinking_level },
+        requested: ModelPreference { model: order.model.as_deref(), thinking: order.thinking },
+        role: ModelPreference { model: role.model.as_deref(), thinking: role.thinking },
+        allow_parent_model_override: role.allow_parent_model_override,
+        parent: match &parents_model {
+            Some(model) => ModelPreference {
+                model: Some(&model.choice.model),
+                thinking: model.choice.thinking,
+            },
+            None => ModelPreference { model: options.model.as_deref(), thinking: options.thinking },
+        },
+    };
+    Ok((
+        parent.session().services.gateway.bind(&view.config, &preferences).await?,
+        preferences.thinking(),
+    ))
+}
+
+/// A host's order, as the `agent` tool would have been given it.
+fn as_arguments(order: &RunSpawn, role: &Role, prompt: &str) -> Value {
+    let mut arguments = json!({
+        "description": order.description,
+        "prompt": prompt,
+        "subagent_type": role.name,
+        "model": order.model,
+        "thinking": order.thinking,
+        "attachments": Some(&order.attachments).filter(|it| !it.is_empty()),
+        "isolation": order.isolation,
+        "snapshot": order.snapshot,
+    });
+    if let Some(fields) = arguments.as_object_mut() {
+        fields.retain(|_, value| !value.is_null());
+    }
+    arguments
+}
+
+fn headline(text: &str) -> &str {
+    let line = text.trim().lines().next().unwrap_or_default();
+    &line[..line.floor_char_boundary(MAX_DESCRIPTION_BYTES)]
+}

@@ -1,0 +1,169 @@
+//! The one owner of a run's record.
+
+use std::mem;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use brood_protocol::api::{EntryKind, EventKind, ModelChoice, Run, RunState, Usage, Worktree};
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::sync::SetOnce;
+
+use super::recorder::Recorder;
+use crate::store;
+
+/// A method that does not store its change says so. The next one that stores takes it along.
+pub struct RunRecord {
+    run: Mutex<Run>,
+    result: SetOnce<Run>,
+    recorder: Arc<Recorder>,
+}
+
+impl RunRecord {
+    pub fn new(run: Run, recorder: Arc<Recorder>) -> Self {
+        Self { run: Mutex::new(run), result: SetOnce::new(), recorder }
+    }
+
+    /// The run as it is now.
+    pub fn get(&self) -> Run {
+        self.read(Run::clone)
+    }
+
+    pub fn read<T>(&self, look: impl FnOnce(&Run) -> T) -> T {
+        match self.result.get() {
+            Some(result) => look(result),
+            None => look(&self.run.lock()),
+        }
+    }
+
+    pub fn result(&self) -> Option<&Run> {
+        self.result.get()
+    }
+
+    /// Its result, once that is stored and every process of its tree is gone.
+    pub async fn ended(&self) -> &Run {
+        self.result.wait().await
+    }
+
+    /// Only the first result counts. The recorder stores it.
+    pub fn end(&self, result: Run) {
+        self.result.set(result).ok();
+    }
+
+    /// The state that it is first stored with.
+    pub fn begin(&self, state: RunState) -> Run {
+        self.run.lock().state = state;
+        self.get()
+    }
+
+    pub fn set_state(&self, state: RunState, pid: Option<u32>) {
+        self.run.lock().state = state;
+        self.announce(EventKind::RunState { state, pid });
+    }
+
+    pub fn set_choice(&self, choice: ModelChoice) {
+        self.run.lock().choice = choice.clone();
+        self.recorder.append(EntryKind::Model(choice.clone()));
+        self.announce(EventKind::ModelChanged(choice));
+    }
+
+    /// What it said last. Not stored.
+    pub fn set_text(&self, text: String) {
+        self.run.lock().text = text;
+    }
+
+    /// Not stored.
+    pub fn set_answer(&self, text: String, output: Option<Value>) {
+        let mut run = self.run.lock();
+        run.text = text;
+        run.output = output;
+    }
+
+    /// Counts one of its own requests.
+    pub fn charge(&self, model: String, usage: Usage) {
+        {
+            let spent = &mut self.run.lock().usage;
+            spent.own += usage;
+            spent.tree += usage;
+        }
+        self.announce(EventKind::Usage { model, usage });
+    }
+
+    /// Counts a descendant's request. Not stored, since that would rewrite every ancestor each time.
+    pub fn charge_descendant(&self, usage: Usage) {
+        self.run.lock().usage.tree += usage;
+    }
+
+    /// Raises its total, if its descendants' rows show more than it has counted. Not stored.
+    pub fn recount(&self, mut below: Usage) {
+        let spent = &mut self.run.lock().usage;
+        below += spent.own;
+        if below.budgeted_tokens() > spent.tree.budgeted_tokens() {
+            spent.tree = below;
+        }
+    }
+
+    pub fn set_worktree(&self, worktree: Worktree) {
+        self.run.lock().worktree = Some(worktree);
+        self.save();
+    }
+
+    /// Not stored.
+    pub fn add_protected_changes(&self, paths: &[PathBuf]) {
+        let changes = &mut self.run.lock().protected_changes;
+        changes.extend_from_slice(paths);
+        changes.sort();
+        changes.dedup();
+    }
+
+    /// Whether a request for this call is open or was withdrawn. Only a person's answer lets such a
+    /// call run.
+    pub fn awaits_approval(&self, call: &str) -> bool {
+        self.run.lock().calls_awaiting_approval.iter().any(|it| it == call)
+    }
+
+    pub fn set_awaiting_approval(&self, call: &str, is_waiting: bool) {
+        if self.awaits_approval(call) != is_waiting {
+            {
+                let calls = &mut self.run.lock().calls_awaiting_approval;
+                calls.retain(|it| it != call);
+                calls.extend(is_waiting.then(|| call.to_owned()));
+            }
+            self.save();
+        }
+    }
+
+    /// Not stored.
+    pub fn clear_awaiting_approval(&self) {
+        self.run.lock().calls_awaiting_approval.clear();
+    }
+
+    /// A steer waits in the record, so that a result names those that the run never read.
+    pub fn queue_steer(&self, message: String) {
+        self.run.lock().undelivered_steers.push(message.clone());
+        self.announce(EventKind::SteerQueued { message });
+    }
+
+    pub fn queued_steers(&self) -> usize {
+        self.run.lock().undelivered_steers.len()
+    }
+
+    pub fn deliver_steers(&self) -> Vec<String> {
+        let steers = mem::take(&mut self.run.lock().undelivered_steers);
+        for message in &steers {
+            self.announce(EventKind::SteerDelivered { message: message.clone() });
+        }
+        steers
+    }
+
+    fn save(&self) {
+        let run = self.get();
+        self.recorder.write(move |db| store::runs::save(db, &run));
+    }
+
+    /// Stores an event together with the run as it is now.
+    fn announce(&self, event: EventKind) {
+        let run = self.get();
+        self.recorder.event_with(event, move |db| store::runs::save(db, &run));
+    }
+}

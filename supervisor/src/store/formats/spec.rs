@@ -1,0 +1,125 @@
+//! `charters.charter`, which holds a run's spec, and `sessions.terms`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use brood_protocol::snapshot::{
+    Borrowed, Confinement, Extension, GitDirectories, McpSelection, Network, Scope, Skill,
+    Snapshot, ToolPolicy, ToolPolicyMode,
+};
+use serde_json::{Map, Value};
+
+use super::run::ThinkingRow;
+use crate::policy::{RunSpec, SessionOptions};
+use crate::roles::{Permission, ToolRule};
+
+row! {
+    #[serde(rename_all = "camelCase")]
+    struct SessionOptionsRow for SessionOptions, version 1 {
+        model: Option<String>,
+        thinking: Option<ThinkingRow>,
+        read_only: bool,
+        detached: bool,
+    }
+
+    #[serde(rename_all = "camelCase")]
+    struct SpecRow for RunSpec, version 1 {
+        snapshot: SnapshotRow,
+        levels_below: u8,
+        has_worktree: bool,
+        max_turns: Option<u32>,
+        timeout: Option<Duration>,
+        restart: u8,
+        network: Option<bool>,
+        tool_rules: Vec<ToolRuleRow>,
+        host_tools: Vec<String>,
+        metadata: Option<Map<String, Value>>,
+        output_schema: Option<Value>,
+    }
+
+    #[serde(rename_all = "camelCase")]
+    struct SnapshotRow for Snapshot {
+        version: u8,
+        system_prompt: String,
+        is_prompt_exact: bool,
+        skills: Vec<SkillRow>,
+        extensions: Vec<ExtensionRow>,
+        builtin_tools: Vec<String>,
+        tool_policy: ToolPolicyRow,
+        disallowed_tools: Vec<String>,
+        code_mode: bool,
+        load_mcp: bool,
+        mcp_servers: Vec<McpSelectionRow>,
+        confinement: ConfinementRow,
+    }
+
+    struct SkillRow for Skill {
+        name: String,
+        description: String,
+        path: PathBuf,
+    }
+
+    struct ExtensionRow for Extension {
+        name: String,
+        path: PathBuf,
+        source: String,
+    }
+
+    struct ToolPolicyRow for ToolPolicy {
+        mode: ToolPolicyModeRow,
+        selectors: Vec<String>,
+        deny: Vec<String>,
+    }
+
+    struct McpSelectionRow for McpSelection {
+        scope: ScopeRow,
+        name: String,
+        tools: Option<Vec<String>>,
+    }
+
+    #[serde(rename_all = "camelCase")]
+    struct ConfinementRow for Confinement {
+        unsandboxed: bool,
+        read_only: bool,
+        network: NetworkRow,
+        cwd: PathBuf,
+        workspace: PathBuf,
+        git: Option<GitDirectoriesRow>,
+        scratch: PathBuf,
+        cache: PathBuf,
+        attachments: Vec<PathBuf>,
+        read: Vec<PathBuf>,
+        write: Vec<PathBuf>,
+        hidden: Vec<PathBuf>,
+        unsearched: Vec<String>,
+        protected: Vec<PathBuf>,
+        sockets: Vec<PathBuf>,
+        #[serde(default)]
+        borrowed: Vec<BorrowedRow>,
+    }
+
+    struct BorrowedRow for Borrowed {
+        source: PathBuf,
+        target: PathBuf,
+    }
+
+    struct GitDirectoriesRow for GitDirectories {
+        own: PathBuf,
+        common: PathBuf,
+    }
+
+    struct ToolRuleRow for ToolRule {
+        tool: String,
+        deny: Vec<String>,
+        ask: Vec<String>,
+        allow: Vec<String>,
+        otherwise: PermissionRow,
+    }
+}
+
+row_enum! {
+    enum ToolPolicyModeRow for ToolPolicyMode, "camelCase" { ImplicitAll, Selectors, None }
+    enum ScopeRow for Scope, "camelCase" { Global, Project, Session }
+    enum NetworkRow for Network, "camelCase" { Forbidden, Off, On }
+    enum PermissionRow for Permission, "snake_case" { Allow, Ask, Deny }
+}
