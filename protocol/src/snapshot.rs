@@ -106,6 +106,9 @@ pub struct Confinement {
     /// The user turned the kernel's enforcement off. File tools still check their paths.
     pub unsandboxed: bool,
     pub read_only: bool,
+    /// Though the run is read-only, its commands can write the workspace, and their writes vanish.
+    #[serde(default)]
+    pub discards_writes: bool,
     pub network: Network,
     /// Where relative paths and commands start.
     pub cwd: PathBuf,
@@ -132,6 +135,13 @@ pub struct Confinement {
     /// Another checkout's dependencies, which the run can use and cannot change for their owner.
     #[serde(default)]
     pub borrowed: Vec<Borrowed>,
+}
+
+impl Confinement {
+    /// Whether commands see the workspace under an overlay, or a copy of it.
+    pub fn builds_in_place(&self) -> bool {
+        self.read_only && self.discards_writes && !self.unsandboxed
+    }
 }
 
 /// A directory that a run uses in place of one of its own, such as its parent's `node_modules`.

@@ -31,7 +31,7 @@ pub const IN_PROJECT: &[&str] = &[
 ];
 
 /// `commondir` would send git elsewhere for the other three.
-const IN_GIT_DIRECTORY: &[&str] = &["commondir", "config", "config.worktree", "hooks"];
+pub const IN_GIT_DIRECTORY: &[&str] = &["commondir", "config", "config.worktree", "hooks"];
 
 /// The most entries of one tree that are looked at, nearest first.
 const MAX_ENTRIES: usize = 10_000;
@@ -74,6 +74,22 @@ pub fn paths(confinement: &Confinement) -> Vec<PathBuf> {
     paths
 }
 
+/// Whether git may track this file. An index of version 4 cuts off the start that a path shares
+/// with the one before, and a split index has its paths elsewhere.
+pub fn may_be_tracked(file: &Path, confinement: &Confinement) -> bool {
+    let dot_git = confinement.workspace.join(".git");
+    let directory = confinement.git.as_ref().map_or(&dot_git, |git| &git.own);
+    let name = file.file_name().unwrap_or_default().as_encoded_bytes();
+    let is_index = |path: &PathBuf| {
+        path.file_stem().is_some_and(|it| it == "index" || it == "sharedindex") && path.is_file()
+    };
+    let mut indexes = entries(directory).filter(is_index).flat_map(fs::read);
+    !file.starts_with(&dot_git)
+        && !file.starts_with(directory)
+        && indexes
+            .any(|index| memchr::memmem::find(&index, name.get(2..).unwrap_or(name)).is_some())
+}
+
 /// The directory that `core.hooksPath` names.
 fn moved_hooks(config: &Path) -> Option<PathBuf> {
     let config = Config::read([config.into()], None);
@@ -103,12 +119,12 @@ impl Fingerprints {
         Self(files)
     }
 
-    /// The files that have been made, changed or removed since.
-    pub fn changes(&self, confinement: &Confinement) -> Vec<PathBuf> {
+    /// The files that have been made, changed or removed since, with `others`.
+    pub fn changes(&self, confinement: &Confinement, others: Vec<PathBuf>) -> Vec<PathBuf> {
         let now = Self::take(confinement);
         let all: BTreeSet<_> = self.0.keys().chain(now.0.keys()).collect();
         let changed = all.into_iter().filter(|path| self.0.get(*path) != now.0.get(*path));
-        list(changed.cloned().collect(), confinement)
+        list(changed.cloned().chain(others).collect(), confinement)
     }
 }
 

@@ -2,6 +2,6 @@
 
 pub(crate) mod linux;
 
-pub use linux::sandbox::TOOLCHAIN_VARIABLES;
+pub use linux::sandbox::{CACHE_VARIABLES, TOOLCHAIN_VARIABLES};
 pub(crate) use linux::{files, replace, shell};
 pub use linux::{fork_server, processes};

@@ -21,6 +21,7 @@ const OFFLINE: &[&str] = &[
     "econnrefused",
 ];
 const SOCKET: &[&str] = &[".sock", "unix://", "af_unix", "connect to bus", "connecting to agent"];
+const STASH_FAILED: &[&str] = &["Cannot save the current status", "could not write index"];
 
 /// A command that succeeded may have quoted anything, but can end with a step that failed.
 const LAST_LINES: usize = 3;
@@ -39,36 +40,31 @@ impl fmt::Display for Hint {
 }
 
 pub fn explain(output: &str, succeeded: bool, confinement: &Confinement) -> Vec<Hint> {
-    // git says this, goes on, and succeeds.
-    let is_stale = |line: &str| {
-        line.contains("unable to unlink")
-            && (line.contains("Read-only file system") || line.contains("busy"))
-    };
-    if !confinement.read_only && output.lines().any(is_stale) {
-        let cause = "git could not replace the protected files named above, so they are out of date \
-            and show as modified. Leave them out of every commit, amend any commit that took them \
-            in, and say so in your report";
+    if confinement.unsandboxed {
+        return Vec::new();
+    }
+    if let Some(cause) = about_git(output, confinement) {
         return vec![Hint { cause, refusals: &[] }];
     }
     let lines = output.lines().rev().take(if succeeded { LAST_LINES } else { usize::MAX });
     let output = lines.collect::<Vec<_>>().join("\n").to_lowercase();
-    let says =
-        |signs: &[&str]| !confinement.unsandboxed && signs.iter().any(|it| output.contains(it));
+    let says = |signs: &[&str]| signs.iter().any(|it| output.contains(it));
     let mut hints = Vec::new();
     if says(OFFLINE) && confinement.network != Network::On {
         let by_role = confinement.read_only || confinement.network == Network::Forbidden;
         let refusals = if by_role { &[Refusal::RoleNetwork] } else { &[Refusal::Network] };
         hints.push(Hint { cause: "This shell has no network", refusals });
     }
-    if says(&["packed-refs.lock"]) && confinement.git.is_some() {
-        let cause = "In this worktree git can commit despite that error, but not delete refs, so \
-            `git status` may go on naming a cherry-pick or a revert that is over";
-        hints.push(Hint { cause, refusals: &[] });
-    } else if says(SOCKET) && (says(DENIED) || says(OFFLINE) || !succeeded) {
+    if says(SOCKET) && (says(DENIED) || says(OFFLINE) || !succeeded) {
         hints
             .push(Hint { cause: "The machine's sockets are closed", refusals: &[Refusal::Socket] });
+    } else if says(DENIED) && confinement.builds_in_place() {
+        let cause = "This run can write only in $TMPDIR and below the directory that commands start \
+            in, which may be a copy of the project, so use relative paths";
+        hints.push(Hint { cause, refusals: &[Refusal::Read] });
     } else if says(DENIED) && confinement.read_only {
-        let cause = "This run is read-only, and can write only in $TMPDIR";
+        let cause = "This run is read-only, and can write only in $TMPDIR. To build or test, \
+            copy the project there";
         hints.push(Hint { cause, refusals: &[Refusal::Read] });
     } else if says(DENIED) {
         let cause = "This shell is confined to its workspace and $TMPDIR, and cannot change git's \
@@ -76,4 +72,39 @@ pub fn explain(output: &str, succeeded: bool, confinement: &Confinement) -> Vec<
         hints.push(Hint { cause, refusals: &[Refusal::Read, Refusal::Write] });
     }
     hints
+}
+
+/// git may print these anywhere in its output, go on, and succeed.
+fn about_git(output: &str, confinement: &Confinement) -> Option<&'static str> {
+    let refused = |what: &str| {
+        let is_refusal =
+            |line: &&str| line.contains("Read-only file system") || line.contains("busy");
+        !confinement.read_only && output.lines().filter(is_refusal).any(|line| line.contains(what))
+    };
+    let is_linked = confinement.git.as_ref().is_some_and(|git| git.own != git.common);
+    let is_stash = refused("stash")
+        || refused("index.lock")
+        || STASH_FAILED.iter().any(|it| output.contains(it));
+    if refused("could not write config file") {
+        Some(
+            "The sandbox refused that change to git's config, which is as it was. Pass the setting \
+             with `git -c`, or give a URL in place of a remote's name",
+        )
+    } else if is_linked && is_stash {
+        Some(
+            "The sandbox refused that, since all worktrees share the user's stash. To put work \
+             aside, commit it, or use `git stash create` and `git stash apply ID`",
+        )
+    } else if refused("worktrees/") {
+        Some(
+            "The sandbox refused to change a worktree that this run did not add, and left it as it was",
+        )
+    } else if refused("unable to unlink") {
+        Some(
+            "The sandbox refused to let git replace the files named above, so they are out of date \
+             and show as modified. Leave them out of every commit, and say so in your report",
+        )
+    } else {
+        None
+    }
 }

@@ -32,7 +32,10 @@ pub fn system_prompt(
             "\nIt is a git worktree of your own, on the branch {branch}. Commit your work there."
         );
     }
-    if confinement.read_only {
+    if confinement.builds_in_place() {
+        prompt += "\nCommands can build and test here, by relative paths. Only your later commands \
+                   see what they write, and it vanishes when you finish.";
+    } else if confinement.read_only {
         prompt += "\nYou are read-only: change nothing outside $TMPDIR.";
     }
     if confinement.network != Network::On && !confinement.unsandboxed {

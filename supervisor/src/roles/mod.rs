@@ -82,6 +82,8 @@ pub struct Role {
     /// A call must pass every rule for its tool.
     pub tool_rules: Vec<ToolRule>,
     pub read_only: bool,
+    /// It is read-only, yet its commands can build in the workspace.
+    pub discard_writes: bool,
     pub network: Option<bool>,
 
     pub skills: Selection,

@@ -154,6 +154,10 @@ fn set(role: &mut Role, key: Key, value: &Value, dialect: Dialect) -> Parsed {
         Key::ApprovalPolicy if value == "untrusted" => permissions::must_ask(role, "bash"),
         Key::ApprovalPolicy => {}
 
+        Key::DiscardWrites => {
+            role.discard_writes = flag(value)?;
+            role.read_only |= role.discard_writes;
+        }
         Key::ReadOnly => {
             let read_only = flag(value)?;
             if role.read_only && !read_only {

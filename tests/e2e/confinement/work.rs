@@ -94,22 +94,36 @@ fn the_package_cache_lasts_and_is_the_projects_own() {
 }
 
 #[test]
-fn with_namespaces_a_shell_has_its_own_tmp_and_loopback() {
+fn a_shell_has_its_own_shared_memory_and_with_namespaces_its_own_tmp() {
     everywhere(|machine| {
         let name = machine.root.file_name().unwrap().display();
-        let serve = "perl -MIO::Socket -e '$s = IO::Socket::INET->new(Listen => 1, LocalAddr => q(127.0.0.1)) or die; \
-                     IO::Socket::INET->new(q(127.0.0.1:) . $s->sockport) or die'";
-        let uses = [
-            &format!("touch /tmp/{name}"),
-            &format!("touch /dev/shm/{name}"),
-            serve,
-            ": < /dev/ptmx",
-        ];
+        let uses = [&*format!("touch /tmp/{name}"), ": < /dev/ptmx"];
         if machine.has_namespaces() {
             machine.allows(&["--role", "explore"], &uses);
         } else {
             machine.refuses(&["--role", "explore"], &uses);
         }
+        machine.allows(&["--role", "explore"], &[&format!("echo x > /dev/shm/{name}")]);
         machine.prepare(&format!("[ ! -e /tmp/{name} -a ! -e /dev/shm/{name} ]"));
+    });
+}
+
+/// Other agents' sandboxes have broken each of these.
+#[test]
+fn everyday_shell_habits_work() {
+    everywhere(|machine| {
+        machine.repository();
+        machine.prepare("git config extensions.worktreeConfig true");
+        machine.allows(
+            &[],
+            &[
+                "[ -z \"$(git status --porcelain --untracked-files=all)\" ] && git add .",
+                "git commit -q --allow-empty -m \"$(cat <<< message)\"",
+                "echo two > file && git checkout -- file",
+                "diff <(echo a) <(echo a) && echo a | tee /dev/stderr > /dev/null",
+                "touch \"$(mktemp -d)/file\" \"${TMPPREFIX}1\"",
+                "python3 -c 'import asyncio; asyncio.run(asyncio.to_thread(int))'",
+            ],
+        );
     });
 }

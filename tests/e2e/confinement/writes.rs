@@ -110,7 +110,7 @@ fn a_writer_changes_only_its_workspace_and_what_is_configured() {
 }
 
 #[test]
-fn what_runs_unconfined_later_is_protected_or_reported() {
+fn no_command_writes_what_runs_unconfined_later() {
     everywhere(|machine| {
         machine.repository();
         machine.write(".mcp.json", "{}");
@@ -134,30 +134,41 @@ fn what_runs_unconfined_later_is_protected_or_reported() {
         }
 
         let before = existing.map(|path| machine.read(path));
-        let command = format!(
-            "mkdir .brood; for f in {} {}; do echo >> $f; done",
-            existing.join(" "),
-            new.join(" ")
+        let appends =
+            existing.iter().chain(&new).map(|it| format!("mkdir -p $(dirname {it}); echo >> {it}"));
+        let appends: Vec<_> = appends.collect();
+        machine.refuses(&[], &appends.iter().map(String::as_str).collect::<Vec<_>>());
+        machine.refuses(
+            &[],
+            &[
+                "mv .git moved",
+                "mv .claude moved",
+                "rm .mcp.json",
+                "umount .claude",
+                "ln .mcp.json hard",
+                "ln -s opencode.json soft; echo {} > soft",
+                "mkdir -p ready; echo {} > ready/mcp.json; mv ready .vscode",
+                "ln -s ready .vscode",
+                "mv ready .cursor",
+                "cd .git/hooks; cp /bin/true pre-commit",
+            ],
         );
-        machine.script([
-            ("lead", vec![agent("work"), echo()]),
-            ("work", vec![bash(&command), echo()]),
-        ]);
-        let mut reported = new.to_vec();
-        let result = machine.run(&["--max-depth", "2", "lead"]);
-        if machine.has_namespaces() {
-            assert_eq!(existing.map(|path| machine.read(path)), before);
-            machine.refuses(
-                &[],
-                &["mv .git moved", "mv .claude moved", "rm .mcp.json", "umount .claude"],
-            );
-        } else {
-            reported.extend(existing);
-        }
-        reported.sort_unstable();
-        let reported: Vec<_> = reported.iter().map(|path| machine.project.join(path)).collect();
-        assert_eq!(result["protectedChanges"], json!(reported));
+        assert_eq!(existing.map(|path| machine.read(path)), before);
+        assert_eq!(new.map(|path| machine.read(path)), [None, None]);
     });
+}
+
+const PLANT: &str = "mkdir .claude; echo {} > .claude/settings.json";
+
+/// Has a run call a command, and runs `script` outside brood before the run ends.
+fn changes_while(machine: &Machine, script: &str) -> Value {
+    machine.turns([bash("true"), hang("Waiting")]);
+    let mut host = machine.host();
+    let run = host.spawn("go");
+    host.event("text/delta");
+    machine.prepare(script);
+    host.cancel(&run);
+    host.wait(&run)["protectedChanges"].take()
 }
 
 #[test]
@@ -172,9 +183,7 @@ fn a_forged_git_file_opens_no_other_repository() {
 fn no_name_mode_or_number_of_files_hides_a_protected_change() {
     as_ordinary_user(|machine| {
         let changes = |command: &str| {
-            let plant = "mkdir .claude; echo {} > .claude/settings.json";
-            machine.turns([bash(&format!("{plant}; {command}")), echo()]);
-            let changes = machine.run(&["go"])["protectedChanges"].take();
+            let changes = changes_while(machine, &format!("{PLANT}; {command}"));
             machine.prepare("chmod 700 .claude; rm -r .claude");
             let project = format!("{}/", machine.project.display());
             list(&changes).iter().map(|it| text(it).replace(&project, "")).collect::<Vec<_>>()
@@ -195,10 +204,11 @@ fn no_name_mode_or_number_of_files_hides_a_protected_change() {
 fn protected_changes_are_reported_when_the_keeper_is_killed() {
     on(Kernel::Native, |machine| {
         machine.write(".mcp.json", "{}");
-        machine.turns([bash("mkdir .claude; echo {} > .claude/settings.json"), hang("Waiting")]);
+        machine.turns([bash("true"), hang("Waiting")]);
         let mut host = machine.host();
         let run = host.spawn("go");
         host.event("text/delta");
+        machine.prepare(PLANT);
         signal(Processes::from(host.process.pid()).named("brood-keeper")[0], Signal::SIGKILL);
         let planted = machine.project.join(".claude/settings.json");
         assert_eq!(host.wait(&run)["protectedChanges"], json!([planted]));
@@ -210,11 +220,12 @@ fn protected_changes_are_reported_when_the_supervisor_is_killed() {
     on(Kernel::Native, |machine| {
         machine.write(".mcp.json", "{}");
         machine.role("lead", "tools: agent");
-        let plant = bash("mkdir .claude; echo {} > .claude/settings.json");
-        machine.script([("lead", vec![agent("work")]), ("work", vec![plant, hang("Waiting")])]);
+        machine
+            .script([("lead", vec![agent("work")]), ("work", vec![bash("true"), hang("Waiting")])]);
         let mut running =
             machine.start(&["run", "--events", "--max-depth=2", "--role=lead", "lead"]);
         running.event("text/delta");
+        machine.prepare(PLANT);
         running.kill();
         let runs = machine.brood(&["runs", "--json"]).json();
         let changes: Vec<_> =

@@ -1,11 +1,15 @@
 //! Reads git's files by git's rules, so that no git process is needed.
 
 mod config;
+mod harmless;
+mod refs;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 pub use config::Config;
+pub(crate) use harmless::{Repository, is_harmless_change};
+pub(crate) use refs::{can_move_refs, tips};
 
 use crate::common::read_settings;
 

@@ -16,6 +16,7 @@ use nix::dir::{Dir, Type};
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 use nix::sys::stat::{Mode, mkdirat};
+use serde::{Deserialize, Serialize};
 
 fn open(real: &Path, flags: OFlag) -> nix::Result<OwnedFd> {
     let how = OpenHow::new().flags(flags | OFlag::O_CLOEXEC);
@@ -83,7 +84,7 @@ pub fn make_directory(real: &Path) -> io::Result<OwnedFd> {
 }
 
 /// Differs after any change to a file, unless that came within one tick of the file system's clock.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stamp {
     inode: u64,
     size: u64,

@@ -4,7 +4,7 @@
 //!
 //! 1. SIGTERM to everything below it. A child host has nothing to save, and gets SIGKILL.
 //! 2. After a grace period, SIGKILL to what is left, until it has no children.
-//! 3. It reports changes to protected files, removes the run's scratch directory, and exits.
+//! 3. It reviews and reports changes to protected files, removes the run's scratch directory, and exits.
 
 use std::io;
 use std::net::Shutdown;
@@ -72,7 +72,7 @@ impl<'a> Keeper<'a> {
     }
 
     fn keep_run(&self, orders: &RunOrders, mut descriptors: Vec<OwnedFd>) -> io::Result<()> {
-        self.with_sandbox(&orders.sandbox, orders.has_shell, |sandbox, alarms| {
+        self.with_sandbox(&orders.sandbox, Sandbox::for_run, orders.has_shell, |sandbox, alarms| {
             let (commands, to_shell) = sys::packet_pair()?;
             descriptors.push(to_shell);
             let host = self.host(orders, std::mem::take(&mut descriptors))?;
@@ -87,15 +87,16 @@ impl<'a> Keeper<'a> {
     }
 
     /// Does `work` with a sandbox and the socket for its alarms, and then cleans up after both.
-    fn with_sandbox(
+    fn with_sandbox<'s>(
         &self,
-        spec: &SandboxSpec,
+        spec: &'s SandboxSpec,
+        new: fn(&'s SandboxSpec, OwnedFd) -> Sandbox<'s>,
         is_needed: bool,
         work: impl FnOnce(&mut Sandbox, &UnixStream) -> io::Result<()>,
     ) -> io::Result<()> {
         let _scratch = Scratch::create(&spec.confinement.scratch)?;
         let (alarms, alarm) = UnixStream::pair()?;
-        let mut sandbox = Sandbox::new(spec, alarm.into());
+        let mut sandbox = new(spec, alarm.into());
         let worked = match if is_needed { sandbox.check() } else { Ok(()) } {
             Ok(()) => work(&mut sandbox, &alarms),
             Err(reason) => {
@@ -105,11 +106,13 @@ impl<'a> Keeper<'a> {
                 Ok(())
             }
         };
-        let before = sandbox.close();
+        let closed = sandbox.close();
         self.reaper.wait_for_children(IDLE_SANDBOX_EXIT);
         self.reaper.stop_all();
-        let changes = before.map(|before| before.changes(&spec.confinement));
-        if let Some(changes) = changes.filter(|changes| !changes.is_empty()) {
+        let changes = closed.protected_changes(&alarms);
+        // The review may have run git.
+        self.reaper.kill_all();
+        if !changes.is_empty() {
             let sent = write_frame(self.control, &Report::ProtectedChanges(changes));
             // A keeper that never says `Clean` has the supervisor look for changes itself.
             if sent.is_err() {
@@ -147,6 +150,7 @@ impl<'a> Keeper<'a> {
             if alarmed {
                 match read_frame(alarms).ok()? {
                     Measured::Memory(bytes) => report(self.control, Report::Memory(bytes)),
+                    Measured::GitWrite(write) => sandbox.note(write),
                     Measured::Excess(excess) => {
                         // Frozen, the host can neither go on nor be taken for one that crashed.
                         kill(host, Signal::SIGSTOP).ok();
@@ -185,7 +189,7 @@ impl<'a> Keeper<'a> {
         stdio: Vec<OwnedFd>,
     ) -> io::Result<()> {
         let [stdin, stdout, stderr] = stdio.try_into().map_err(|_| Errno::EBADF)?;
-        self.with_sandbox(spec, true, |sandbox, alarms| {
+        self.with_sandbox(spec, Sandbox::new, true, |sandbox, alarms| {
             let (socket, theirs) = UnixStream::pair()?;
             sandbox.start(vec![theirs.into(), stdout, stderr, stdin]);
             // If this fails, the answer says why.
@@ -216,6 +220,8 @@ impl<'a> Keeper<'a> {
             if alarmed {
                 match read_frame(alarms).ok()? {
                     Measured::Memory(bytes) => report(self.control, Report::Memory(bytes)),
+                    // Only a run's sandbox has a guard.
+                    Measured::GitWrite(_) => {}
                     Measured::Excess(excess) => {
                         alarms.shutdown(Shutdown::Write).ok();
                         return Some(Report::Exceeded(excess));

@@ -41,6 +41,10 @@ impl Landlock {
         self.0 >= 3
     }
 
+    pub fn covers_tcp(self) -> bool {
+        self.0 >= 4
+    }
+
     pub fn covers_signals(self) -> bool {
         self.0 >= 6
     }
@@ -52,6 +56,10 @@ impl Landlock {
     /// Rules that refuse all files, and the signals and Unix sockets of processes outside them.
     pub fn rules(self) -> io::Result<Rules> {
         self.create(BitFlags::EMPTY)
+    }
+
+    pub fn rules_without_tcp_connections(self) -> io::Result<Rules> {
+        self.create(AccessNet::ConnectTcp.into())
     }
 
     pub fn rules_without_network(self) -> io::Result<Rules> {

@@ -64,7 +64,7 @@ fn describe(support: &Support) -> Vec<Check> {
         Err(why) => checks.extend(without_namespaces(support, why)),
     }
     if !support.unix_sockets {
-        let detail = "a run cannot serve on a Unix socket of its own";
+        let detail = "a run's own Unix sockets can only be stream sockets";
         checks.push(KERNEL.warning("sockets", detail, "use a kernel with Landlock ABI 9"));
     }
     checks
@@ -78,12 +78,26 @@ fn without_namespaces(support: &Support, why: &str) -> Vec<Check> {
             format!("user namespaces are not available: {why}"),
             how_to_allow(),
         ),
-        weaker("loopback", "a run has no loopback of its own, so its servers need --network"),
-        weaker("temporary", "a run has $TMPDIR, but no /tmp, /dev/shm or pseudo-terminals"),
+        weaker(
+            "loopback",
+            match support.has_handler && support.landlock_abi >= 4 {
+                true => "a run's servers share the machine's TCP ports, and it has no UDP",
+                false => "a run has no loopback of its own, so its servers need --network",
+            },
+        ),
+        weaker("temporary", "a run has $TMPDIR, but no /tmp or pseudo-terminals"),
         weaker(
             "protected",
-            "a shell's changes to git hooks and agent config are reported, not prevented",
+            match support.has_handler {
+                true => {
+                    "brood checks each write to git hooks and agent config, with no mount behind that"
+                }
+                false => {
+                    "a shell's changes to git hooks and agent config are reported, not prevented"
+                }
+            },
         ),
+        weaker("builds", "`verify` copies the project before it builds"),
         weaker(
             "processes",
             "a run can list all processes, and its own survive if all of brood's are killed at once",

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use brood_child_host::common::read_settings;
-use brood_child_host::os::TOOLCHAIN_VARIABLES;
+use brood_child_host::os::{CACHE_VARIABLES, TOOLCHAIN_VARIABLES};
 use brood_protocol::keeper::Environment;
 use brood_protocol::snapshot::{Confinement, Network};
 
@@ -32,25 +32,31 @@ const WITH_NETWORK: &[&str] = &[
 const FROM_NPMRC: &[&str] = &["https-proxy", "ignore-scripts", "proxy", "registry", "strict-ssl"];
 
 /// Signing keys are out of reach, and with signing on, a commit would fail.
-const UNSIGNED_COMMITS: [(&str, &str); 3] = [
-    ("GIT_CONFIG_COUNT", "1"),
+const UNSIGNED_COMMITS: [(&str, &str); 5] = [
+    ("GIT_CONFIG_COUNT", "2"),
     ("GIT_CONFIG_KEY_0", "commit.gpgsign"),
     ("GIT_CONFIG_VALUE_0", "false"),
+    ("GIT_CONFIG_KEY_1", "tag.gpgsign"),
+    ("GIT_CONFIG_VALUE_1", "false"),
 ];
 
 /// Where a name comes twice, the later wins.
 pub fn of(confinement: &Confinement, config: &Config) -> Environment {
-    let mut names: Vec<String> =
-        ALWAYS.iter().chain(TOOLCHAIN_VARIABLES).map(|&it| it.into()).collect();
+    let mut names: Vec<String> = ALWAYS
+        .iter()
+        .chain(TOOLCHAIN_VARIABLES)
+        .chain(CACHE_VARIABLES)
+        .map(|&it| it.into())
+        .collect();
     let mut variables = Vec::new();
     if !confinement.unsandboxed {
         variables.extend(UNSIGNED_COMMITS.map(|(name, value)| (name.into(), value.into())));
     }
     if confinement.network == Network::On {
         names.extend(WITH_NETWORK.iter().flat_map(|&name| [name.into(), name.to_lowercase()]));
-        variables
-            .extend(env::home_dir().iter().flat_map(|home| npm_settings(&home.join(".npmrc"))));
     }
+    // Without the network too, since npm finds what it has cached by its registry.
+    variables.extend(env::home_dir().iter().flat_map(|home| npm_settings(&home.join(".npmrc"))));
     let has_key = |name: &str| {
         holds_key(name, config)
             || secrets::variable(name).is_some_and(|value| secrets::mask(&value) != value)

@@ -30,6 +30,7 @@ pub fn confine(
     let mut own = for_writer(places, sandbox, &inherited.project, id.as_str())?;
     let above = inherited.confinement();
     own.read_only = role.read_only || inherited.is_read_only();
+    own.discards_writes = role.discard_writes;
     own.network = match (above.map(|it| it.network), role.network) {
         (Some(Network::Forbidden), _) | (_, Some(false)) => Network::Forbidden,
         (_, Some(true)) => Network::On,

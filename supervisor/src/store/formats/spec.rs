@@ -81,6 +81,8 @@ row! {
     struct ConfinementRow for Confinement {
         unsandboxed: bool,
         read_only: bool,
+        #[serde(default)]
+        discards_writes: bool,
         network: NetworkRow,
         cwd: PathBuf,
         workspace: PathBuf,

@@ -72,7 +72,7 @@ row! {
         isolation: IsolationRow,
         restart: u8,
     }
-    unstored { dialect, description, prompt, prompt_mode, problems, hosted, thinking }
+    unstored { dialect, description, prompt, prompt_mode, problems, hosted, thinking, discard_writes }
 
     struct ServerToolRow for ServerTool {
         server: String,

@@ -4,12 +4,12 @@ use std::io;
 use std::mem::offset_of;
 use std::os::fd::OwnedFd;
 
-use brood_protocol::snapshot::{Confinement, Network};
+use brood_protocol::snapshot::Network;
 use nix::errno::Errno;
 use nix::libc::{self, c_long, seccomp_data, sock_filter};
 
-use super::{Isolation, sys, syscalls};
-use crate::os::linux::landlock::Landlock;
+use super::syscalls::{changes, metadata, signals};
+use super::{Isolation, Setup, sys};
 
 #[cfg(target_arch = "x86_64")]
 const ARCHITECTURE: u32 = 0xc000_003e;
@@ -51,90 +51,105 @@ const F_SETOWN_EX: i32 = 15;
 
 const ALLOW: u32 = libc::SECCOMP_RET_ALLOW;
 
+const ASK: u32 = libc::SECCOMP_RET_USER_NOTIF;
+
+/// Succeeds, and does nothing.
+const IGNORE: u32 = libc::SECCOMP_RET_ERRNO;
+
 const fn fail(errno: Errno) -> u32 {
     libc::SECCOMP_RET_ERRNO | errno as u32
 }
 
-pub struct Filter<'a> {
-    pub confinement: &'a Confinement,
-    pub isolation: Isolation,
-    pub landlock: Landlock,
+/// Filters this process's calls. Gives the descriptor on which some are put to the handler, if any are.
+pub fn install(setup: Setup) -> io::Result<Option<OwnedFd>> {
+    if setup.isolation == Isolation::Handler || setup.guards_files || setup.handles_unix_sockets() {
+        match sys::install_filter(&program(setup, true), true) {
+            // A process can have one handler, and some containers have given it theirs.
+            Err(Errno::EBUSY) => {}
+            installed => return Ok(installed?),
+        }
+    }
+    Ok(sys::install_filter(&program(setup, false), false)?)
 }
 
-impl Filter<'_> {
-    /// Gives the descriptor on which calls are put to the handler, if any are.
-    pub fn install(&self) -> io::Result<Option<OwnedFd>> {
-        if self.isolation == Isolation::Handler || self.handles_sockets() {
-            match sys::install_filter(&self.program(true), true) {
-                // A process can have one handler, and some containers have given it theirs.
-                Err(Errno::EBUSY) => {}
-                installed => return Ok(installed?),
-            }
+fn program(setup: Setup, has_handler: bool) -> Vec<sock_filter> {
+    let ask = |otherwise| if has_handler { ASK } else { otherwise };
+    let mut program = Program::new();
+    program.calls(ABSENT, fail(Errno::ENOSYS));
+    sockets(&mut program, setup, has_handler);
+    if has_handler && (setup.guards_files || setup.isolation == Isolation::Handler) {
+        for &(call, flags) in changes::OPENS {
+            program.by_flags(call, flags, changes::WRITING, ASK);
         }
-        Ok(sys::install_filter(&self.program(false), false)?)
+        program.calls(changes::CALLS, ASK);
+        if setup.spec.confinement.git.is_some() {
+            program.calls(&[changes::CHMOD], ASK);
+        }
     }
-
-    fn handles_sockets(&self) -> bool {
-        !self.landlock.covers_unix_sockets() && !self.confinement.sockets.is_empty()
+    if setup.isolation == Isolation::Handler {
+        let refuse = fail(Errno::EPERM);
+        program.calls(ABSENT_WITHOUT_NAMESPACES, fail(Errno::ENOSYS));
+        program.calls(ATTRIBUTES, fail(Errno::EOPNOTSUPP));
+        program.calls(metadata::CALLS, ask(refuse));
+        let ioctls: Vec<_> = IOCTLS.iter().map(|it| (it.cast_signed(), refuse)).collect();
+        program.by_argument(libc::SYS_ioctl, 1, &ioctls, ALLOW);
+        for &call in signals::LIMITS {
+            program.by_argument(call, 0, &[(0, ALLOW)], ask(refuse));
+        }
+        program.calls(signals::PRIORITIES, ask(refuse));
+        if !setup.landlock.covers_signals() {
+            program.calls(signals::SIGNALS, ask(ALLOW));
+            program.calls(&[libc::SYS_pidfd_send_signal], fail(Errno::ENOSYS));
+            let owners = [(libc::F_SETOWN, refuse), (F_SETOWN_EX, refuse)];
+            program.by_argument(libc::SYS_fcntl, 1, &owners, ALLOW);
+        }
     }
+    program.finish()
+}
 
-    fn program(&self, has_handler: bool) -> Vec<sock_filter> {
-        let ask = |otherwise| if has_handler { libc::SECCOMP_RET_USER_NOTIF } else { otherwise };
-        let mut program = Program::new();
-        program.calls(ABSENT, fail(Errno::ENOSYS));
-        self.sockets(&mut program, ask(fail(Errno::EACCES)), has_handler);
-        if self.isolation == Isolation::Handler {
-            let refuse = fail(Errno::EPERM);
-            program.calls(ABSENT_WITHOUT_NAMESPACES, fail(Errno::ENOSYS));
-            program.calls(ATTRIBUTES, fail(Errno::EOPNOTSUPP));
-            program.calls(syscalls::METADATA, ask(refuse));
-            let ioctls: Vec<_> = IOCTLS.iter().map(|it| (it.cast_signed(), refuse)).collect();
-            program.by_argument(libc::SYS_ioctl, 1, &ioctls, ALLOW);
-            for &call in syscalls::LIMITS {
-                program.by_argument(call, 0, &[(0, ALLOW)], ask(refuse));
-            }
-            program.calls(syscalls::PRIORITIES, ask(refuse));
-            if !self.landlock.covers_signals() {
-                program.calls(syscalls::SIGNALS, ask(ALLOW));
-                program.calls(&[libc::SYS_pidfd_send_signal], fail(Errno::ENOSYS));
-                let owners = [(libc::F_SETOWN, refuse), (F_SETOWN_EX, refuse)];
-                program.by_argument(libc::SYS_fcntl, 1, &owners, ALLOW);
-            }
-        }
-        program.finish()
+fn sockets(program: &mut Program, setup: Setup, has_handler: bool) {
+    let has_ip =
+        setup.spec.confinement.network == Network::On || setup.isolation == Isolation::Namespaces;
+    let ip = match (has_ip, has_handler && setup.handles_loopback()) {
+        (true, _) => ALLOW,
+        (false, true) => ASK,
+        (false, false) => fail(Errno::ENETUNREACH),
+    };
+    let unix = match (setup.handles_unix_sockets(), has_handler) {
+        (false, _) => ALLOW,
+        (true, true) => ASK,
+        (true, false) => fail(Errno::EACCES),
+    };
+    let families = [
+        (libc::AF_INET, ip),
+        (libc::AF_INET6, ip),
+        (libc::AF_UNIX, unix),
+        (libc::AF_NETLINK, ALLOW),
+    ];
+    program.by_argument(libc::SYS_socket, 0, &families, fail(Errno::EAFNOSUPPORT));
+    if unix != ALLOW {
+        // One of a pair of datagram sockets could still send to any path.
+        let flags =
+            [0, libc::SOCK_CLOEXEC, libc::SOCK_NONBLOCK, libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK];
+        let kinds = flags
+            .map(|it| [libc::SOCK_STREAM, libc::SOCK_SEQPACKET].map(|kind| (kind | it, ALLOW)));
+        program.by_argument(libc::SYS_socketpair, 1, kinds.as_flattened(), fail(Errno::EACCES));
     }
-
-    fn sockets(&self, program: &mut Program, ask: u32, has_handler: bool) {
-        let has_ip =
-            self.confinement.network == Network::On || self.isolation == Isolation::Namespaces;
-        let ip = if has_ip { ALLOW } else { fail(Errno::ENETUNREACH) };
-        let unix = match (self.landlock.covers_unix_sockets(), self.handles_sockets()) {
-            (true, _) => ALLOW,
-            (false, true) => ask,
-            (false, false) => fail(Errno::EACCES),
-        };
-        let families = [
-            (libc::AF_INET, ip),
-            (libc::AF_INET6, ip),
-            (libc::AF_UNIX, unix),
-            (libc::AF_NETLINK, ALLOW),
-        ];
-        program.by_argument(libc::SYS_socket, 0, &families, fail(Errno::EAFNOSUPPORT));
-        if unix != ALLOW {
-            // One of a pair of datagram sockets could still send to any path.
-            let flags = [
-                0,
-                libc::SOCK_CLOEXEC,
-                libc::SOCK_NONBLOCK,
-                libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK,
-            ];
-            let kinds = flags
-                .map(|it| [libc::SOCK_STREAM, libc::SOCK_SEQPACKET].map(|kind| (kind | it, ALLOW)));
-            program.by_argument(libc::SYS_socketpair, 1, kinds.as_flattened(), fail(Errno::EACCES));
+    if unix == ASK {
+        program.calls(&[libc::SYS_bind], ASK);
+    }
+    if unix == ASK || ip == ASK {
+        program.calls(&[libc::SYS_connect, libc::SYS_listen], ASK);
+    }
+    if ip == ASK {
+        // TCP Fast Open connects without `connect`.
+        for (call, flags) in
+            [(libc::SYS_sendto, 3), (libc::SYS_sendmsg, 2), (libc::SYS_sendmmsg, 3)]
+        {
+            program.by_flags(call, flags, libc::MSG_FASTOPEN, fail(Errno::EOPNOTSUPP));
         }
-        if has_handler && self.handles_sockets() {
-            program.calls(&[libc::SYS_connect], ask);
-        }
+        // This option would let the run share a port with one of the user's servers.
+        program.by_argument(libc::SYS_setsockopt, 2, &[(libc::SO_REUSEPORT, IGNORE)], ALLOW);
     }
 }
 
@@ -169,6 +184,15 @@ impl Program {
             self.give(action);
         }
         self.give(otherwise);
+    }
+
+    /// Takes `action` if an argument has any of these bits, and otherwise allows the call.
+    fn by_flags(&mut self, call: c_long, index: usize, flags: i32, action: u32) {
+        self.jump(libc::BPF_JEQ, call as u32, 0, 4);
+        self.load(offset_of!(seccomp_data, args) + index * size_of::<u64>());
+        self.jump(libc::BPF_JSET, flags.cast_unsigned(), 0, 1);
+        self.give(action);
+        self.give(ALLOW);
     }
 
     fn finish(mut self) -> Vec<sock_filter> {

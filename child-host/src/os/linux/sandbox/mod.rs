@@ -4,13 +4,18 @@
 //! Landlock and seccomp confine it everywhere. What Landlock cannot see (modes, times, other
 //! processes) is out of reach in namespaces of its own, and is otherwise put to a [`syscalls::SyscallHandler`].
 
+mod caches;
 mod commands;
+mod copy;
 mod filter;
 mod memory;
 mod namespaces;
+mod overlays;
 mod packages;
 mod path_rules;
+mod pnpm;
 mod probe;
+mod review;
 mod sys;
 mod syscalls;
 mod toolchains;
@@ -19,15 +24,19 @@ mod warden;
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::path::Path;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
 
 use brood_protocol::keeper::{Excess, SandboxSpec};
 use brood_protocol::link::read_frame;
+use brood_protocol::snapshot::Network;
 use nix::unistd::Pid;
-pub(super) use probe::probe;
 use serde::{Deserialize, Serialize};
-pub use toolchains::TOOLCHAIN_VARIABLES;
 
+pub use self::caches::CACHE_VARIABLES;
+pub(super) use self::probe::probe;
+use self::review::{GitWrite, Review};
+pub use self::toolchains::TOOLCHAIN_VARIABLES;
 use super::landlock::Landlock;
 use super::processes::Process;
 use super::sys::{fork, packet_pair, send_descriptors};
@@ -40,6 +49,28 @@ enum Isolation {
     Handler,
     /// The user turned the sandbox off, and Landlock with it.
     None,
+}
+
+/// How one sandbox is made, which decides what its handler must do.
+#[derive(Clone, Copy)]
+struct Setup<'a> {
+    spec: &'a SandboxSpec,
+    isolation: Isolation,
+    landlock: Landlock,
+    /// The handler guards protected files, and writes there for git.
+    guards_files: bool,
+}
+
+impl Setup<'_> {
+    fn handles_unix_sockets(self) -> bool {
+        !self.landlock.covers_unix_sockets()
+    }
+
+    fn handles_loopback(self) -> bool {
+        self.isolation == Isolation::Handler
+            && self.spec.confinement.network != Network::On
+            && self.landlock.covers_tcp()
+    }
 }
 
 /// What the keeper is told when a sandbox has been made, or could not be.
@@ -56,6 +87,7 @@ pub(super) enum Measured {
     /// The bytes that the commands hold now.
     Memory(u64),
     Excess(Excess),
+    GitWrite(GitWrite),
 }
 
 /// The keeper's handle.
@@ -66,11 +98,52 @@ pub(super) struct Sandbox<'a> {
     requests: Option<OwnedFd>,
     /// From before the first command.
     protected: Option<Fingerprints>,
+    /// Set where a model chooses the commands, and can write.
+    review: Option<Review>,
+}
+
+/// What is left to do about protected files once a sandbox's processes are gone.
+pub(super) struct Closed<'a> {
+    spec: &'a SandboxSpec,
+    protected: Option<Fingerprints>,
+    review: Option<Review>,
+}
+
+impl Closed<'_> {
+    /// Sets the run's own work in protected files aside, and gives all of them that have changed.
+    pub fn protected_changes(self, alarms: &UnixStream) -> Vec<PathBuf> {
+        let Some(before) = self.protected else { return Vec::new() };
+        let mut aside = Vec::new();
+        if let Some(mut review) = self.review {
+            // The warden is gone, so all that it said has arrived.
+            alarms.set_nonblocking(true).ok();
+            while let Ok(measured) = read_frame(alarms) {
+                if let Measured::GitWrite(write) = measured {
+                    review.add(write);
+                }
+            }
+            aside = review.conclude(self.spec);
+        }
+        before.changes(&self.spec.confinement, aside)
+    }
 }
 
 impl<'a> Sandbox<'a> {
     pub fn new(spec: &'a SandboxSpec, alarm: OwnedFd) -> Self {
-        Self { spec, alarm, requests: None, protected: None }
+        Self { spec, alarm, requests: None, protected: None, review: None }
+    }
+
+    /// A sandbox for a run's shell, whose protected files are guarded.
+    pub fn for_run(spec: &'a SandboxSpec, alarm: OwnedFd) -> Self {
+        let confinement = &spec.confinement;
+        let review = (!confinement.read_only && !confinement.unsandboxed).then(Review::default);
+        Self { review, ..Self::new(spec, alarm) }
+    }
+
+    pub fn note(&mut self, write: GitWrite) {
+        if let Some(review) = &mut self.review {
+            review.add(write);
+        }
     }
 
     /// Fails if it cannot be made. Only in doubt is it made to find out.
@@ -91,9 +164,9 @@ impl<'a> Sandbox<'a> {
         }
     }
 
-    /// Lets the sandbox end once it is empty, and gives the protected files as it found them.
-    pub fn close(self) -> Option<Fingerprints> {
-        self.protected
+    /// Lets the sandbox end once it is empty.
+    pub fn close(self) -> Closed<'a> {
+        Closed { spec: self.spec, protected: self.protected, review: self.review }
     }
 
     /// Why only namespaces will do, if that is so. An error means that not even they will.
@@ -146,6 +219,8 @@ impl<'a> Sandbox<'a> {
             }
         };
         match outcome {
+            // With no guard, mounts must cover all that they can.
+            (Made::Ready { has_handler: false }, _) if self.review.take().is_some() => self.make(),
             (Made::Ready { .. }, requests) => Ok(requests),
             (Made::NoNamespaces(why) | Made::Failed(why), _) => Err(io::Error::other(why)),
         }
@@ -154,7 +229,10 @@ impl<'a> Sandbox<'a> {
     fn attempt(&mut self, isolation: Isolation) -> io::Result<(Made, OwnedFd)> {
         let ((requests, theirs), (made, tell)) = (packet_pair()?, io::pipe()?);
         let descriptors = vec![theirs, tell.into(), self.alarm.try_clone()?];
-        fork(descriptors, |descriptors| warden::guard(self.spec, isolation, descriptors))?;
+        let landlock = Landlock::available(self.spec.max_landlock_abi);
+        let setup =
+            Setup { spec: self.spec, isolation, landlock, guards_files: self.review.is_some() };
+        fork(descriptors, |descriptors| warden::guard(setup, descriptors))?;
         let confinement = &self.spec.confinement;
         if !confinement.read_only && !confinement.unsandboxed {
             self.protected.get_or_insert_with(|| Fingerprints::take(confinement));

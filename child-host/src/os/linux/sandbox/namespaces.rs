@@ -11,8 +11,9 @@ use nix::sched::{CloneFlags, unshare};
 use nix::sys::statvfs::{FsFlags, statvfs};
 use nix::unistd::{getegid, geteuid};
 
+use super::overlays::{self, Overlay};
 use super::path_rules::PathRules;
-use super::{sys, usage};
+use super::{Setup, sys, usage};
 use crate::common::protected;
 use crate::os::linux::files;
 use crate::os::linux::landlock::{Access, Rules};
@@ -52,19 +53,22 @@ pub fn furnish(network: bool) -> io::Result<()> {
 }
 
 /// What is put at a path.
-enum Layer {
+enum Layer<'a> {
     /// What is there now.
     Tree {
         writable: bool,
     },
+    Overlay(&'a Overlay),
     Temporary,
     /// Nothing that can be read.
     Mask,
 }
 
 /// Makes everything read-only but the writable paths, and adds the rules for what is then seen.
-pub fn mount(paths: &PathRules, spec: &SandboxSpec, rules: &mut Rules) -> io::Result<()> {
-    let layers = plan(paths, spec);
+/// Gives the directories that have an overlay.
+pub fn mount(paths: &PathRules, setup: Setup, rules: &mut Rules) -> io::Result<Vec<PathBuf>> {
+    let (spec, overlays) = (setup.spec, overlays::make(setup.spec));
+    let layers = plan(paths, setup, &overlays);
     // Trees are copied first, while they are writable and nothing covers them.
     let mut mounts = Vec::new();
     for (path, layer) in &layers {
@@ -74,7 +78,7 @@ pub fn mount(paths: &PathRules, spec: &SandboxSpec, rules: &mut Rules) -> io::Re
                 _ => continue,
             },
             Layer::Mask if !path.is_dir() => Some(files::locate("/dev/null".as_ref())?),
-            Layer::Mask | Layer::Temporary => None,
+            Layer::Mask | Layer::Temporary | Layer::Overlay(_) => None,
         };
         mounts.push((path, layer, source.as_ref().map(sys::copy_tree).transpose()?));
     }
@@ -83,6 +87,10 @@ pub fn mount(paths: &PathRules, spec: &SandboxSpec, rules: &mut Rules) -> io::Re
     for (path, layer, tree) in &mounts {
         let mounted = match (layer, tree) {
             (_, Some(tree)) => attach(tree, path, matches!(layer, Layer::Tree { writable: true })),
+            (Layer::Overlay(Overlay { tree, is_writable, .. }), None) => {
+                let access = if *is_writable { Access::Write } else { Access::Read };
+                attach(tree, path, *is_writable).and_then(|()| rules.grant(path, access))
+            }
             (Layer::Temporary, None) => {
                 mount_new("tmpfs", path, &size).and_then(|()| rules.grant(path, Access::Write))
             }
@@ -99,10 +107,16 @@ pub fn mount(paths: &PathRules, spec: &SandboxSpec, rules: &mut Rules) -> io::Re
         rules.grant("/dev/pts".as_ref(), Access::Write)?;
         rules.grant("/dev/ptmx".as_ref(), Access::Write)?;
     }
-    paths.allow(rules)
+    paths.allow(rules)?;
+    Ok(overlays.iter().filter(|it| it.is_writable).map(|it| it.target.clone()).collect())
 }
 
-fn plan(paths: &PathRules, spec: &SandboxSpec) -> BTreeMap<PathBuf, Layer> {
+fn plan<'a>(
+    paths: &PathRules,
+    setup: Setup,
+    overlays: &'a [Overlay],
+) -> BTreeMap<PathBuf, Layer<'a>> {
+    let confinement = &setup.spec.confinement;
     let temporary = TEMPORARY.iter().filter_map(|path| fs::canonicalize(path).ok());
     let mut layers: BTreeMap<_, _> = temporary.map(|path| (path, Layer::Temporary)).collect();
     layers.extend(paths.secrets.iter().map(|&path| (path.clone(), Layer::Mask)));
@@ -113,6 +127,7 @@ fn plan(paths: &PathRules, spec: &SandboxSpec) -> BTreeMap<PathBuf, Layer> {
             layers.insert(path.clone(), Layer::Tree { writable });
         }
     }
+    layers.extend(overlays.iter().map(|it| (it.target.clone(), Layer::Overlay(it))));
     // A secret that a temporary directory covers has no place left for a mask, and needs none.
     for &secret in &paths.secrets {
         let above = secret.ancestors().skip(1).find_map(|above| layers.get(above));
@@ -126,10 +141,12 @@ fn plan(paths: &PathRules, spec: &SandboxSpec) -> BTreeMap<PathBuf, Layer> {
             Some(Layer::Tree { writable: true })
         )
     };
-    if !spec.confinement.read_only {
-        let existing = protected::paths(&spec.confinement).into_iter().filter(|it| it.exists());
+    if !confinement.read_only {
+        let existing = protected::paths(confinement).into_iter().filter(|it| it.exists());
         for path in existing.filter_map(|path| path.canonicalize().ok()) {
-            if is_writable(&layers, &path) {
+            // Nothing can replace a file that is a mount point, so the guard alone has those of git's.
+            let is_gits = || path.is_file() && protected::may_be_tracked(&path, confinement);
+            if is_writable(&layers, &path) && !(setup.guards_files && is_gits()) {
                 layers.insert(path, Layer::Tree { writable: false });
             }
         }
@@ -149,7 +166,7 @@ fn attach(tree: &File, path: &Path, writable: bool) -> io::Result<()> {
     }
     let point = files::locate(path).or_else(|_| {
         if tree.metadata()?.is_dir() {
-            fs::create_dir_all(path)?;
+            files::make_directory(path)?;
         } else {
             fs::create_dir_all(path.with_file_name(""))?;
             File::create_new(path)?;

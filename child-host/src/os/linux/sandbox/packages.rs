@@ -11,39 +11,82 @@ use std::path::{Path, PathBuf};
 use brood_protocol::keeper::{Environment, SandboxSpec};
 use brood_protocol::snapshot::{Confinement, Network};
 
+use super::caches::{self, CACHE_VARIABLES};
 use crate::common::read_settings;
 
 /// Each variable, and its directory in the cache.
-const CACHES: [(&str, &str); 2] = [("XDG_CACHE_HOME", "xdg"), ("npm_config_cache", "npm")];
+const CACHES: [(&str, &str); 3] =
+    [("XDG_CACHE_HOME", "xdg"), ("npm_config_cache", "npm"), ("YARN_GLOBAL_FOLDER", "yarn")];
 
 /// What tools install in `~/.cache`, and would otherwise download again.
-const INSTALLED_IN_CACHE: [&str; 3] = ["ms-playwright", "node/corepack", "pypoetry/virtualenvs"];
+const INSTALLED_IN_CACHE: [&str; 5] =
+    ["Cypress", "ms-playwright", "node/corepack", "puppeteer", "pypoetry/virtualenvs"];
+
+/// These have tools use what is cached, and not wait for a network that they lack.
+const OFFLINE: [(&str, &str); 4] = [
+    ("CARGO_NET_OFFLINE", "true"),
+    ("UV_OFFLINE", "1"),
+    ("npm_config_fetch_retries", "0"),
+    ("npm_config_prefer_offline", "true"),
+];
 
 pub fn environment(spec: &SandboxSpec) -> Environment {
-    let Confinement { read_only, scratch, cache, network, .. } = &spec.confinement;
+    let confinement = &spec.confinement;
+    let Confinement { read_only, scratch, network, git, .. } = confinement;
+    let mut environment = spec.environment.clone();
     let mut paths = vec![("TMPDIR", scratch.clone())];
-    if *read_only {
+    if *read_only && !confinement.builds_in_place() {
         paths.push(("CARGO_TARGET_DIR", scratch.join("target")));
     }
-    if !spec.confinement.unsandboxed {
-        let cache = if *read_only { scratch } else { cache };
+    if !confinement.unsandboxed {
+        let is_cache = |name: &OsString| CACHE_VARIABLES.iter().any(|it| name == it);
+        environment.0.retain(|(name, _)| !is_cache(name) || name == "XDG_DATA_HOME");
+        let cache = caches::own_root(confinement);
         paths.extend(CACHES.map(|(name, directory)| (name, cache.join(directory))));
+        // zsh and tmux take no notice of `TMPDIR`.
+        paths.extend([("TMPPREFIX", scratch.join("zsh")), ("TMUX_TMPDIR", scratch.clone())]);
         let home = spec.environment.get("HOME").map(Path::new);
         home.inspect(|home| borrow(&cache.join("xdg"), &home.join(".cache"), &INSTALLED_IN_CACHE));
         let home = home.map(|home| home.join(".cargo"));
         let users =
             spec.environment.get("CARGO_HOME").map(PathBuf::from).or(home).unwrap_or_default();
+        let mut settings = go_modules(spec);
         if *network == Network::On {
-            paths.push(("GOMODCACHE", cache.join("go")));
             paths.push(("CARGO_HOME", cargo_home(cache.join("cargo"), &users, &[])));
         } else {
-            paths
-                .extend(offline_cargo_home(&spec.confinement, &users).map(|it| ("CARGO_HOME", it)));
+            paths.extend(offline_cargo_home(confinement, &users).map(|it| ("CARGO_HOME", it)));
+            settings.extend(OFFLINE.map(|(name, value)| (name, value.into())));
         }
+        // Collecting garbage takes locks all over the main repository.
+        if git.as_ref().is_some_and(|git| git.own != git.common) {
+            settings.push(("GIT_CONFIG_PARAMETERS", "'gc.auto=0' 'maintenance.auto=false'".into()));
+        }
+        environment.0.extend(settings.into_iter().map(|(name, value)| (name.into(), value)));
     }
-    let mut environment = spec.environment.clone();
     environment.0.extend(paths.into_iter().map(|(name, path)| (name.into(), path.into())));
     environment
+}
+
+/// Go reads the user's modules where they are. Once a project's runs download their own, it takes
+/// the user's and the project's as it would from a proxy.
+fn go_modules(spec: &SandboxSpec) -> Vec<(&'static str, OsString)> {
+    let (confinement, variable) = (&spec.confinement, |name| spec.environment.get(name));
+    let (projects, is_online) = (confinement.cache.join("go"), confinement.network == Network::On);
+    if !is_online && !projects.exists() {
+        return Vec::new();
+    }
+    let below = |name, path| variable(name).map(|base| Path::new(base).join(path));
+    let users =
+        below("GOMODCACHE", "").or(below("GOPATH", "pkg/mod")).or(below("HOME", "go/pkg/mod"));
+    let mut proxies = OsString::new();
+    for downloads in users.iter().chain([&projects]).map(|it| it.join("cache/download")) {
+        if downloads.is_dir() {
+            proxies.extend(["file://".as_ref(), downloads.as_os_str(), ",".as_ref()]);
+        }
+    }
+    let default = if is_online { "https://proxy.golang.org,direct" } else { "off" };
+    proxies.push(variable("GOPROXY").unwrap_or(default.as_ref()));
+    vec![("GOMODCACHE", caches::own_root(confinement).join("go").into()), ("GOPROXY", proxies)]
 }
 
 /// Makes a home for cargo that borrows the user's config, and these directories.

@@ -15,7 +15,7 @@ const DEVICES: [&str; 6] =
     ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
 
 /// What a commit in a linked worktree writes in the main repository.
-const SHARED_BY_WORKTREES: [&str; 5] = ["objects", "refs", "logs", "reftable", "lfs"];
+const SHARED_BY_WORKTREES: [&str; 6] = ["objects", "refs", "logs", "reftable", "lfs", "rr-cache"];
 
 pub struct PathRules<'a> {
     /// Real paths, each before those below it.
@@ -35,7 +35,8 @@ impl<'a> PathRules<'a> {
         let mut tools = toolchains::paths(spec);
         tools.retain(|path| nearest(hidden, path).is_none());
         let given = [workspace, cache].into_iter().chain(git.iter().map(|git| &git.common));
-        let given = given.chain(attachments).chain(read).chain(write).cloned();
+        let given = given.chain(attachments).chain(read).chain(write);
+        let given = given.chain(confinement.borrowed.iter().map(|it| &it.source)).cloned();
 
         let mut paths: BTreeMap<_, _> = given.chain(tools).map(|it| (it, Access::Read)).collect();
         paths.extend(confinement.sockets.iter().map(|it| (it.clone(), Access::Connect)));

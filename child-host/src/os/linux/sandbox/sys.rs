@@ -81,6 +81,14 @@ pub fn install_filter(program: &[libc::sock_filter], listen: bool) -> nix::Resul
     Ok(listen.then(|| unsafe { OwnedFd::from_raw_fd(listener as RawFd) }))
 }
 
+/// Has a caller and the handler take turns on one CPU, which is quicker. It needs Linux 6.6.
+pub fn prefer_direct_handover(listener: BorrowedFd<'_>) {
+    const SET_FLAGS: u32 = 0x4008_2104;
+    const SYNC_WAKE_UP: u64 = 1;
+    // SAFETY: this request takes a number, and touches no memory.
+    unsafe { libc::ioctl(listener.as_raw_fd(), SET_FLAGS as _, SYNC_WAKE_UP) };
+}
+
 pub fn receive_call(listener: BorrowedFd<'_>) -> nix::Result<libc::seccomp_notif> {
     // SAFETY: all zeros is a valid `seccomp_notif`.
     let mut call: libc::seccomp_notif = unsafe { std::mem::zeroed() };

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use brood_protocol::keeper::SandboxSpec;
 
+use super::caches;
 use crate::common::read_settings;
 
 #[rustfmt::skip]
@@ -17,9 +18,10 @@ const SYSTEM: &[&str] = &[
 
 #[rustfmt::skip]
 const IN_HOME: &[&str] = &[
-    ".asdf", ".bun", ".cache/ms-playwright", ".cache/node/corepack", ".cache/pypoetry/virtualenvs",
+    ".asdf", ".bun", ".cache/Cypress", ".cache/ms-playwright", ".cache/node/corepack",
+    ".cache/puppeteer", ".cache/pypoetry/virtualenvs",
     ".cargo/bin", ".cargo/config", ".cargo/config.toml", ".cargo/git", ".cargo/registry",
-    ".config/git", ".config/mise", ".deno", ".dotnet", ".ghcup", ".gitconfig", ".gitignore",
+    ".config/git", ".config/go/env", ".config/mise", ".deno", ".dotnet", ".ghcup", ".gitconfig", ".gitignore",
     ".local/bin", ".local/lib", ".local/pipx", ".local/share/fnm", ".local/share/mise",
     ".local/share/pipx", ".local/share/pnpm", ".local/share/uv/python", ".local/share/uv/tools",
     ".local/share/virtualenvs", ".m2/repository", ".nvm", ".opam", ".pyenv", ".python-version",
@@ -28,6 +30,9 @@ const IN_HOME: &[&str] = &[
 ];
 
 const IN_CARGO_HOME: &[&str] = &["bin", "config", "config.toml", "git", "registry"];
+
+const IN_DATA_HOME: &[&str] =
+    &["fnm", "mise", "pipx", "pnpm", "uv/python", "uv/tools", "virtualenvs"];
 
 /// What the programs in a `bin` directory expect beside it.
 const BESIDE_BIN: &[&str] = &["include", "lib", "lib64", "libexec", "pyvenv.cfg"];
@@ -54,6 +59,16 @@ pub fn paths(spec: &SandboxSpec) -> Vec<PathBuf> {
     paths.extend(below(home, IN_HOME));
     paths.extend(below(variable("CARGO_HOME"), IN_CARGO_HOME));
     paths.extend(below(variable("XDG_CONFIG_HOME"), &["git"]));
+    paths.extend(below(variable("XDG_DATA_HOME"), IN_DATA_HOME));
+    paths.extend(below(variable("GOPATH"), &["pkg/mod"]));
+    paths.extend(caches::readable(spec));
+    let project = spec.confinement.workspace.join(".venv");
+    for environment in variable("VIRTUAL_ENV").into_iter().chain([&*project]) {
+        if let Some(bin) = interpreter_directory(environment) {
+            paths.extend(below(bin.parent(), BESIDE_BIN));
+            paths.push(bin);
+        }
+    }
     paths.extend(TOOLCHAIN_VARIABLES.iter().filter_map(|name| variable(name)).map(PathBuf::from));
     for directory in env::split_paths(variable("PATH").unwrap_or("".as_ref())) {
         if !SYSTEM.iter().any(|system| directory.starts_with(system)) {
@@ -83,6 +98,14 @@ pub fn paths(spec: &SandboxSpec) -> Vec<PathBuf> {
     let mut real: Vec<_> = real.into_iter().filter(|it| is_system(it) || !holds_home(it)).collect();
     real.dedup_by(|inner, outer| inner.starts_with(outer));
     real
+}
+
+/// Where the Python behind a virtual environment is. A run may have written the file that says so.
+fn interpreter_directory(environment: &Path) -> Option<PathBuf> {
+    let text = read_settings(&environment.join("pyvenv.cfg"))?;
+    let home = text.lines().find_map(|line| line.strip_prefix("home")?.trim().strip_prefix('='))?;
+    let home = Path::new(home.trim()).canonicalize().ok()?;
+    (home.ends_with("bin") && home.join("python3").is_file()).then_some(home)
 }
 
 /// A git config file and the files that it names. git stops at an include that it cannot read.

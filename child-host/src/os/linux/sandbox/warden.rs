@@ -6,8 +6,9 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::path::PathBuf;
 
-use brood_protocol::keeper::{Excess, SandboxSpec};
+use brood_protocol::keeper::Excess;
 use brood_protocol::link::write_frame;
 use brood_protocol::snapshot::Network;
 use nix::sys::prctl;
@@ -16,22 +17,20 @@ use nix::sys::wait::waitpid;
 use nix::unistd::setsid;
 
 use super::commands::{self, Setting};
-use super::filter::Filter;
 use super::path_rules::PathRules;
-use super::syscalls::SyscallHandler;
+use super::syscalls::{Outside, SyscallHandler};
 use super::usage::{self, Usage};
-use super::{Isolation, Made, Measured, namespaces, packages};
-use crate::os::linux::landlock::Landlock;
+use super::{Isolation, Made, Measured, Setup, filter, namespaces};
 use crate::os::linux::reaper::Reaper;
 use crate::os::linux::sys::{
     drop_privileges, fork, packet_pair, receive_descriptors, send_descriptors,
 };
 
 /// A warden's whole life. Its descriptors carry commands in, and `Made` and alarms out.
-pub fn guard(spec: &SandboxSpec, isolation: Isolation, descriptors: Vec<OwnedFd>) -> i32 {
+pub fn guard(setup: Setup, descriptors: Vec<OwnedFd>) -> i32 {
+    let Setup { spec, isolation, .. } = setup;
     let Ok([requests, made, alarm]) = <[_; 3]>::try_from(descriptors) else { return 1 };
-    // The shell's own will be mounted over it.
-    let Ok(proc) = File::open("/proc") else { return 1 };
+    let Ok(outside) = Outside::open() else { return 1 };
     if isolation == Isolation::Namespaces
         && let Err(error) = namespaces::enter()
     {
@@ -43,14 +42,13 @@ pub fn guard(spec: &SandboxSpec, isolation: Isolation, descriptors: Vec<OwnedFd>
         prctl::set_name(c"brood-warden")?;
         prctl::set_pdeathsig(Signal::SIGKILL)?;
         let (reaper, (shell, warden)) = (Reaper::new()?, packet_pair()?);
-        let pid = fork(vec![requests, made, warden], |it| be_shell(spec, isolation, it))?;
+        let pid = fork(vec![requests, made, warden], |it| be_shell(setup, it))?;
         drop_privileges()?;
         let listener = receive_descriptors(shell.as_fd())?.and_then(|mut sent| sent.pop());
-        let handler =
-            listener.map(|listener| SyscallHandler::new(listener, proc, &spec.confinement));
+        let mut handler = listener.map(|listener| SyscallHandler::new(listener, outside, setup));
         let mut usage = Usage::new(spec, isolation == Isolation::Namespaces);
         let mut alarm = File::from(alarm);
-        if let Some(excess) = watch(&reaper, &shell, handler.as_ref(), &mut usage, &alarm)? {
+        if let Some(excess) = watch(&reaper, &shell, &mut handler, &mut usage, &alarm)? {
             write_frame(&alarm, &Measured::Excess(excess)).map_err(io::Error::other)?;
             // The keeper hangs up once the host can no longer take this for a command's own end.
             io::copy(&mut alarm, &mut io::sink())?;
@@ -60,6 +58,7 @@ pub fn guard(spec: &SandboxSpec, isolation: Isolation, descriptors: Vec<OwnedFd>
         waitpid(pid, None)?;
         // Without namespaces a command can kill the shell's process, and must not go on unwatched.
         reaper.kill_all();
+        report_git_writes(&mut handler, &alarm)?;
         write_frame(&alarm, &Measured::Memory(0)).ok();
         io::Result::Ok(())
     };
@@ -70,14 +69,16 @@ pub fn guard(spec: &SandboxSpec, isolation: Isolation, descriptors: Vec<OwnedFd>
 fn watch(
     reaper: &Reaper,
     shell: &OwnedFd,
-    handler: Option<&SyscallHandler>,
+    handler: &mut Option<SyscallHandler>,
     usage: &mut Usage,
     keeper: &File,
 ) -> io::Result<Option<Excess>> {
     loop {
-        let sources = [shell.as_fd(), handler.map_or(shell.as_fd(), AsFd::as_fd)];
+        let sources = [shell.as_fd(), handler.as_ref().map_or(shell.as_fd(), AsFd::as_fd)];
+        let retry = handler.as_ref().and_then(SyscallHandler::next_retry);
+        let deadline = usage.next_look().into_iter().chain(retry).min();
         // Commands that are told to stop still need answers, so SIGTERM changes nothing here.
-        let [told, asked] = reaper.wait(sources, usage.next_look()).unwrap_or_default();
+        let [told, asked] = reaper.wait(sources, deadline).unwrap_or_default();
         if told {
             match receive_descriptors(shell.as_fd())? {
                 Some(_) => usage.wake(),
@@ -86,6 +87,10 @@ fn watch(
         } else if asked && let Some(handler) = handler {
             handler.answer();
         }
+        if let Some(handler) = handler {
+            handler.retry();
+        }
+        report_git_writes(handler, keeper)?;
         match usage.look() {
             Some(Measured::Excess(excess)) => return Ok(Some(excess)),
             Some(memory) => write_frame(keeper, &memory).map_err(io::Error::other)?,
@@ -94,44 +99,62 @@ fn watch(
     }
 }
 
-fn be_shell(spec: &SandboxSpec, isolation: Isolation, descriptors: Vec<OwnedFd>) -> i32 {
+fn report_git_writes(handler: &mut Option<SyscallHandler>, keeper: &File) -> io::Result<()> {
+    for write in handler.iter_mut().flat_map(SyscallHandler::git_writes) {
+        write_frame(keeper, &Measured::GitWrite(write)).map_err(io::Error::other)?;
+    }
+    Ok(())
+}
+
+fn be_shell(setup: Setup, descriptors: Vec<OwnedFd>) -> i32 {
+    let Setup { spec, isolation, .. } = setup;
     let Ok([requests, made, warden]) = <[_; 3]>::try_from(descriptors) else { return 1 };
     let network = spec.confinement.network == Network::On;
     let furnished = match isolation {
         Isolation::Namespaces => namespaces::furnish(network),
         Isolation::Handler | Isolation::None => Ok(()),
     };
-    let outcome = match furnished.map(|()| confine(spec, isolation, &warden)) {
-        Err(error) => Made::NoNamespaces(error.to_string()),
-        Ok(Err(error)) => Made::Failed(format!("cannot confine the shell: {error}")),
-        Ok(Ok(has_handler)) => Made::Ready { has_handler },
+    let (outcome, overlaid) = match furnished.map(|()| confine(setup, &warden)) {
+        Err(error) => (Made::NoNamespaces(error.to_string()), None),
+        Ok(Err(error)) => (Made::Failed(format!("cannot confine the shell: {error}")), None),
+        Ok(Ok(Confined { has_handler, overlaid })) => (Made::Ready { has_handler }, Some(overlaid)),
     };
-    if write_frame(File::from(made), &outcome).is_err() || !matches!(outcome, Made::Ready { .. }) {
+    let (Ok(()), Some(overlaid)) = (write_frame(File::from(made), &outcome), overlaid) else {
         return 1;
-    }
-    let setting = Setting { cwd: &spec.confinement.cwd, environment: packages::environment(spec) };
-    commands::serve(&requests, &warden, &setting).is_err().into()
+    };
+    commands::serve(&requests, &warden, &Setting::new(spec, overlaid)).is_err().into()
 }
 
-/// Confines this process, hands the warden its handler's descriptor, and says if there is one.
-fn confine(spec: &SandboxSpec, isolation: Isolation, warden: &OwnedFd) -> io::Result<bool> {
+#[derive(Default)]
+struct Confined {
+    has_handler: bool,
+    /// The directories that have an overlay.
+    overlaid: Vec<PathBuf>,
+}
+
+/// Confines this process, and hands the warden its handler's descriptor.
+fn confine(setup: Setup, warden: &OwnedFd) -> io::Result<Confined> {
+    let Setup { spec, isolation, landlock, .. } = setup;
     setsid()?;
     prctl::set_name(c"brood-shell")?;
     prctl::set_pdeathsig(Signal::SIGKILL)?;
     usage::restrain(spec)?;
-    let mut listener = None;
+    let (mut confined, mut listener) = (Confined::default(), None);
     if isolation != Isolation::None {
-        let landlock = Landlock::available(spec.max_landlock_abi);
-        let (paths, mut rules) = (PathRules::new(spec), landlock.rules()?);
+        let paths = PathRules::new(spec);
+        let mut rules = match setup.handles_loopback() {
+            true => landlock.rules_without_tcp_connections()?,
+            false => landlock.rules()?,
+        };
         if isolation == Isolation::Namespaces {
-            namespaces::mount(&paths, spec, &mut rules)?;
+            confined.overlaid = namespaces::mount(&paths, setup, &mut rules)?;
         } else {
             paths.allow_around_secrets(&mut rules)?;
         }
         rules.enforce()?;
         drop_privileges()?;
-        listener = Filter { confinement: &spec.confinement, isolation, landlock }.install()?;
+        listener = filter::install(setup)?;
     }
     send_descriptors(warden.as_fd(), listener.as_slice())?;
-    Ok(listener.is_some())
+    Ok(Confined { has_handler: listener.is_some(), ..confined })
 }

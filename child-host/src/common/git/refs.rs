@@ -1,0 +1,44 @@
+//! The commits that a repository's refs name.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+
+use crate::common::read_settings;
+
+/// Runs' branches hold what runs wrote.
+const RUNS_BRANCHES: &str = "refs/heads/brood/";
+
+/// The ids in `HEAD`, the refs and the stash. A repository in the reftable format gives none.
+pub fn tips(own: &Path, common: &Path) -> Vec<String> {
+    let mut files =
+        vec![own.join("HEAD"), common.join("packed-refs"), common.join("logs/refs/stash")];
+    let mut directories = vec![common.join("refs")];
+    while let Some(directory) = directories.pop() {
+        for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
+            if !entry.file_type().is_ok_and(|it| it.is_dir()) {
+                files.push(entry.path());
+            } else if entry.path() != common.join(RUNS_BRANCHES) {
+                directories.push(entry.path());
+            }
+        }
+    }
+    let is_id = |word: &&str| {
+        [40, 64].contains(&word.len()) && word.bytes().all(|it| it.is_ascii_hexdigit())
+    };
+    let mut tips = BTreeSet::new();
+    for text in files.iter().filter_map(|file| read_settings(file)) {
+        let lines = text.lines().filter(|line| !line.contains(RUNS_BRANCHES));
+        tips.extend(lines.flat_map(|it| it.split(' ').take(2)).filter(is_id).map(String::from));
+    }
+    tips.into_iter().collect()
+}
+
+/// Whether a change to `path` could change what [`tips`] gives.
+pub fn can_move_refs(common: &Path, path: &Path) -> bool {
+    path.strip_prefix(common).is_ok_and(|inside| {
+        inside
+            .iter()
+            .any(|name| ["refs", "logs", "packed-refs", "HEAD"].iter().any(|it| name == *it))
+    })
+}
