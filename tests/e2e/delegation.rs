@@ -68,6 +68,7 @@ fn a_child_gets_its_directive_its_role_and_the_projects_instructions_only() {
             "agent_result",
             "agent_steer",
             "agent_stop",
+            "agent_apply",
             "read",
             "write",
             "edit",
@@ -81,7 +82,7 @@ fn a_child_gets_its_directive_its_role_and_the_projects_instructions_only() {
     assert_eq!(tool_names(&child.body), ["grep"]);
     let [system, user] = list(&child.body["messages"]) else { panic!("{}", child.body) };
     assert_has(text(&system["content"]), "You are counter.");
-    assert!(text(&system["content"]).ends_with("\n\nIndent with tabs."), "{system}");
+    assert_has(text(&system["content"]), "\n\nIndent with tabs.\n\n# Environment");
     assert_eq!(user["content"], "Count the plums");
     assert!(!child.body.to_string().contains("secret plan"));
     assert_has(&resumed.body.to_string(), "Seven.");

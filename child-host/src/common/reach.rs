@@ -82,6 +82,11 @@ impl Reach<'_> {
         }
     }
 
+    /// Whether the file tools would refuse to write this path in the workspace.
+    pub fn guards(&self, real: &Path) -> bool {
+        !self.grants([&self.0.workspace], real) || self.protects(real)
+    }
+
     fn protects(&self, real: &Path) -> bool {
         let holds =
             |path: PathBuf| resolve(&path, MAX_SYMLINKS).is_ok_and(|it| real.starts_with(it));

@@ -2,6 +2,7 @@
 
 pub(crate) mod linux;
 
+pub use linux::files::changed_at;
 pub use linux::sandbox::{CACHE_VARIABLES, TOOLCHAIN_VARIABLES};
 pub(crate) use linux::{files, replace, shell};
 pub use linux::{fork_server, processes};

@@ -1,4 +1,5 @@
 import asyncio
+import subprocess
 from collections.abc import Awaitable, Callable
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from threading import Thread
@@ -28,6 +29,21 @@ class TalkativeModel(BaseHTTPRequestHandler):
 
 
 class Runs(World):
+    def make_repository(self) -> None:
+        commit = "git -c user.name=T -c user.email=t@example.com commit -qm one --allow-empty"
+        subprocess.check_call(["sh", "-c", f"git init -q && {commit}"], cwd=self.cwd, env=self.env)
+
+    async def test_a_worktrees_work_comes_back(self) -> None:
+        self.make_repository()
+        _, session = await self.host(call("write", path="new", content="work\n"), ECHO)
+        run = await session.spawn("go", isolation="worktree")
+        self.assertEqual((await run.wait())["changedFiles"], ["new"])
+        self.assertIn("+work", (await run.diff())["patch"])
+        self.assertEqual((await run.apply())["outcome"], "applied")
+        await run.discard()
+        self.assertEqual((await run.diff())["files"], [])
+        self.assertEqual((self.cwd / "new").read_text(), "work\n")
+
     async def cancel(self, task: asyncio.Task[Any]) -> None:
         task.cancel()
         with self.assertRaises(asyncio.CancelledError):

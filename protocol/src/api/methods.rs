@@ -32,6 +32,9 @@ macro_rules! with_methods {
             "run/list": RunList => RunPage,
             "run/transcript": RunTranscript => TranscriptPage,
             "run/prune": RunPrune => Pruned,
+            "run/diff": RunDiff => Patch,
+            "run/apply": RunApply => Applied,
+            "run/discard": RunDiscard => Run,
             "agent/tools": AgentTools => ToolDefinitions,
             "agent/call": AgentCall => AgentCalled,
             "host/register": HostRegister => Done,
@@ -153,6 +156,8 @@ params! {
         pub host_data: Option<Value>,
         /// A role that asks for a worktree gets one regardless.
         pub isolation: Option<Isolation>,
+        /// A commit, or a run whose work it is to start from. It gets a worktree, even if read-only.
+        pub base: Option<String>,
         /// A JSON Schema that the result's `output` must fit.
         pub output_schema: Option<Value>,
         /// A person asked for this run themselves, so it needs no approval.
@@ -165,6 +170,8 @@ params! {
         pub session_id: SessionId,
         pub run_id: RunId,
         pub prompt: Option<String>,
+        /// A JSON Schema that this answer must fit. Without one, a follow-up may be in plain words.
+        pub output_schema: Option<Value>,
         /// Starts a branch after this entry.
         pub entry_id: Option<EntryId>,
         #[serde(default)]

@@ -19,6 +19,7 @@ mod tools;
 mod transcript;
 mod trust;
 mod wait;
+mod worktree;
 
 pub use approval::*;
 pub use config::*;
@@ -38,6 +39,7 @@ pub use tools::*;
 pub use transcript::*;
 pub use trust::*;
 pub use wait::*;
+pub use worktree::*;
 
 pub const PROTOCOL_VERSION: u32 = 1;
 

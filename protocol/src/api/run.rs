@@ -1,11 +1,10 @@
 //! A run, live or ended.
 
-use std::fmt;
 use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::{Error, ModelChoice, RunId, SessionId, Timestamp, Usage, wire};
+use super::{Error, ModelChoice, RunId, SessionId, Timestamp, Usage, Worktree, wire};
 
 wire! {
     #[derive(Copy, Eq, Default)]
@@ -59,6 +58,9 @@ wire! {
         pub error: Option<Error>,
         #[serde(skip_serializing_if = "Option::is_none")]
         pub worktree: Option<Worktree>,
+        /// Up to 10,000 paths in its workspace that it or a descendant there made, changed or removed.
+        #[serde(default)]
+        pub changed_files: Vec<String>,
         /// Steers that it has not read.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub undelivered_steers: Vec<String>,
@@ -74,31 +76,6 @@ wire! {
         #[serde(skip_serializing_if = "Option::is_none")]
         pub resumed_at: Option<Timestamp>,
         pub ended_at: Option<Timestamp>,
-    }
-
-    #[derive(Copy, Eq, PartialOrd, Ord, Default)]
-    pub enum Isolation {
-        #[default]
-        None,
-        Worktree,
-    }
-
-    /// A run's own checkout. Each list holds at most 200 paths.
-    #[derive(Default)]
-    pub struct Worktree {
-        pub branch: String,
-        /// The commit that it began at.
-        pub base: String,
-        /// The branch's last commit.
-        pub head: String,
-        /// Null, with `head` and `changed` out of date, if its end was not seen, as after a crash.
-        pub commits: Option<u32>,
-        /// The files that differ from `base`, committed or not.
-        pub changed: Vec<String>,
-        /// The parent's uncommitted files, which the run did not see.
-        pub unseen: Vec<String>,
-        /// Null once it is removed. After a run's end, it is there only if it holds uncommitted work.
-        pub path: Option<PathBuf>,
     }
 
     #[derive(Copy, Default)]
@@ -128,32 +105,6 @@ impl Run {
             Some(_) => "it failed",
         };
         self.error.as_ref().map_or(plain, |error| &error.message).to_owned()
-    }
-}
-
-impl fmt::Display for Worktree {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.commits {
-            Some(1) => write!(formatter, "The branch {} has 1 new commit.", self.branch)?,
-            Some(commits) => {
-                write!(formatter, "The branch {} has {commits} new commits.", self.branch)?
-            }
-            None => write!(formatter, "The branch {} may have new commits.", self.branch)?,
-        }
-        if !self.changed.is_empty() {
-            write!(formatter, " Changed: {}.", self.changed.join(", "))?;
-        }
-        if let Some(path) = &self.path {
-            write!(formatter, " Work that is not on the branch is kept in {}.", path.display())?;
-        }
-        if !self.unseen.is_empty() {
-            write!(
-                formatter,
-                " It did not see the uncommitted changes to: {}.",
-                self.unseen.join(", ")
-            )?;
-        }
-        Ok(())
     }
 }
 

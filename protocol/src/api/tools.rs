@@ -10,8 +10,8 @@ use crate::ToolOutput;
 pub const AGENT_TOOL: &str = "agent";
 
 /// Every tool that `agent/call` takes.
-pub const DELEGATION_TOOLS: [&str; 5] =
-    [AGENT_TOOL, "agent_result", "agent_steer", "agent_stop", "role_search"];
+pub const DELEGATION_TOOLS: [&str; 6] =
+    [AGENT_TOOL, "agent_result", "agent_steer", "agent_stop", "agent_apply", "role_search"];
 
 /// The method of the notification that carries a [`HostCall`].
 pub const HOST_CALL_METHOD: &str = "host/call";

@@ -119,6 +119,21 @@ export class Run {
     await this.brood.call("run/steer", { runId: this.id, message });
   }
 
+  /** The work in its worktree, committed or not. */
+  diff(): Promise<api.Patch> {
+    return this.brood.call("run/diff", { runId: this.id });
+  }
+
+  /** Merges that work into its session's checkout. A conflict is an `outcome`, not an error. */
+  apply(options: Omit<api.RunApply, "runId"> = {}): Promise<api.Applied> {
+    return this.brood.call("run/apply", { ...options, runId: this.id });
+  }
+
+  /** Removes its checkout and branch. */
+  discard(): Promise<api.Run> {
+    return this.brood.call("run/discard", { runId: this.id });
+  }
+
   /** Stops it and its descendants, and gives its result when their processes are gone. */
   cancel(): Promise<api.Run> {
     return this.brood.call("run/cancel", { runId: this.id });

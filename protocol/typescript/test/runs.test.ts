@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
+import { execSync } from "node:child_process";
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { test } from "node:test";
@@ -181,4 +183,17 @@ test("a host tool is aborted when its run stops", async (t) => {
   ]);
   await assert.rejects(session.run({ prompt: "go", role: "clerk", signal: controller.signal }));
   assert(await aborted);
+});
+
+test("a worktree's work comes back", async (t) => {
+  const place = world(t);
+  const commit = "git -c user.name=T -c user.email=t@example.com commit -qm one --allow-empty";
+  execSync(`git init -q && ${commit}`, { cwd: place.cwd, env: place.env });
+  const { session } = await place.host([call("write", { path: "new", content: "work\n" }), ECHO]);
+  const run = await session.spawn({ prompt: "go", isolation: "worktree" });
+  assert.deepEqual((await run.wait()).changedFiles, ["new"]);
+  assert.match((await run.diff()).patch, /\+work/);
+  assert.equal((await run.apply()).outcome, "applied");
+  assert.equal((await run.discard()).worktree?.path, null);
+  assert.equal(readFileSync(`${place.cwd}/new`, "utf8"), "work\n");
 });

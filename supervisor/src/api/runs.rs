@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use brood_protocol::api::{
-    Done, Error, ErrorCode, Pruned, Run, RunCancel, RunGet, RunId, RunList, RunPage, RunPrune,
-    RunResume, RunSetModel, RunSpawn, RunStarted, RunState, RunSteer, RunTranscript, RunWait,
-    StopReason, TranscriptPage,
+    Applied, Done, Error, ErrorCode, Patch, Pruned, Run, RunApply, RunCancel, RunDiff, RunDiscard,
+    RunGet, RunId, RunList, RunPage, RunPrune, RunResume, RunSetModel, RunSpawn, RunStarted,
+    RunState, RunSteer, RunTranscript, RunWait, StopReason, TranscriptPage,
 };
 
 use super::{Caller, Serve};
-use crate::runs::{self, Parent, RunHandle};
+use crate::runs::{self, Parent, RunHandle, worktree};
 use crate::store;
 
 const DEFAULT_PAGE_ROWS: u32 = 200;
@@ -125,6 +125,24 @@ impl Serve for RunPrune {
             }
         }
         caller.services.store.prune(self).await
+    }
+}
+
+impl Serve for RunDiff {
+    async fn serve(self, caller: &Arc<Caller>) -> Result<Patch, Error> {
+        worktree::diff(&caller.services, &self.run_id).await
+    }
+}
+
+impl Serve for RunApply {
+    async fn serve(self, caller: &Arc<Caller>) -> Result<Applied, Error> {
+        worktree::apply(&caller.services, self).await
+    }
+}
+
+impl Serve for RunDiscard {
+    async fn serve(self, caller: &Arc<Caller>) -> Result<Run, Error> {
+        worktree::discard(&caller.services, &self.run_id).await
     }
 }
 

@@ -10,7 +10,7 @@ use crate::roles::BUILTIN_TOOLS;
 
 #[rustfmt::skip]
 const OTHER_TOOLS: &[&str] = &[
-    "agent_result", "agent_steer", "agent_stop", "code", "list_mcp_resource_templates",
+    "agent_apply", "agent_result", "agent_steer", "agent_stop", "code", "list_mcp_resource_templates",
     "list_mcp_resources", "read_mcp_resource", "role_search", "tool_search",
 ];
 const PREFIXES: [&str; 3] = ["mcp__", "ext:", "host:"];

@@ -11,6 +11,7 @@ mod secret_commands;
 mod strays;
 mod survivors;
 
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
@@ -95,8 +96,20 @@ impl Launcher {
         sandbox: Option<SandboxSpec>,
         stop: &CancellationToken,
     ) -> io::Result<Output> {
+        self.filter(command, sandbox, File::open("/dev/null")?, MAX_OUTPUT_BYTES, stop).await
+    }
+
+    /// The same with `stdin` as its input, keeping up to `max_bytes` of its stdout.
+    pub async fn filter(
+        &self,
+        command: CommandOrders,
+        sandbox: Option<SandboxSpec>,
+        stdin: File,
+        max_bytes: u64,
+        stop: &CancellationToken,
+    ) -> io::Result<Output> {
         let ((stdout, their_stdout), (stderr, their_stderr)) = (io::pipe()?, io::pipe()?);
-        let stdin = std::fs::File::open("/dev/null")?;
+
         let stdio = vec![stdin.into(), their_stdout.into(), their_stderr.into()];
         let orders = Orders::Command { command, sandbox: sandbox.map(Box::new) };
         let mut keeper = self.launch(&orders, stdio).await?;
@@ -108,7 +121,8 @@ impl Launcher {
             keeper.stop().await;
             status
         };
-        let (status, stdout, stderr) = tokio::join!(status, read_all(stdout), read_all(stderr));
+        let (status, stdout, stderr) =
+            tokio::join!(status, read_all(stdout, max_bytes), read_all(stderr, MAX_OUTPUT_BYTES));
         Ok(Output { status: status?, stdout: stdout?, stderr: stderr? })
     }
 }
@@ -132,9 +146,9 @@ fn socket_pair() -> io::Result<(tokio::net::UnixStream, OwnedFd)> {
     Ok((tokio::net::UnixStream::from_std(ours)?, theirs.into()))
 }
 
-async fn read_all(reader: io::PipeReader) -> io::Result<Vec<u8>> {
+async fn read_all(reader: io::PipeReader, max_bytes: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    let mut reader = pipe::Receiver::from_owned_fd(reader.into())?.take(MAX_OUTPUT_BYTES);
+    let mut reader = pipe::Receiver::from_owned_fd(reader.into())?.take(max_bytes);
     reader.read_to_end(&mut bytes).await?;
     Ok(bytes)
 }

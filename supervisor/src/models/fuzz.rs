@@ -29,6 +29,7 @@ pub fn with_prompt<T>(kinds: &[EntryKind], then: impl FnOnce(&Prompt<'_>) -> T) 
     then(&Prompt {
         request: &TurnRequest {
             system: "",
+            shared_system_bytes: None,
             tools: &[],
             entries,
             metadata: None,

@@ -47,6 +47,8 @@ pub use self::resolve::{ModelPreference, ModelPreferences, check};
 /// What a model is asked in one turn.
 pub struct TurnRequest<'a> {
     pub system: &'a str,
+    /// How much of `system` other conversations share, if not all.
+    pub shared_system_bytes: Option<usize>,
     pub tools: &'a [ToolSpec],
     pub entries: &'a [Entry],
     /// The caller's own, for the provider.

@@ -66,8 +66,14 @@ async fn turn(model: &Model, history: &[EntryKind]) -> Turn {
     let entries = &[&prompt].into_iter().chain(history).map(entry).collect::<Vec<_>>();
     let tools =
         &[ToolSpec { name: "read".into(), description: "Reads.".into(), schema: "{}".into() }];
-    let request =
-        TurnRequest { system: "Help.", tools, entries, metadata: None, may_call_tools: true };
+    let request = TurnRequest {
+        system: "Help.",
+        shared_system_bytes: None,
+        tools,
+        entries,
+        metadata: None,
+        may_call_tools: true,
+    };
     let (mut reply, mut progress) = (Reply::default(), Vec::new());
     let mut note = |step: Progress<'_>| progress.push(format!("{step:?}"));
     let finish = model.turn(&request, &mut reply, &mut note).await.map_err(|it| it.error);
@@ -186,8 +192,14 @@ async fn one_refusal_holds_back_the_providers_other_requests() {
     assert!(refused.finish.unwrap_err().message.contains("a wait of 500s"));
     assert_eq!(refused.progress, ["Sent"]);
 
-    let request =
-        TurnRequest { system: "", tools: &[], entries: &[], metadata: None, may_call_tools: true };
+    let request = TurnRequest {
+        system: "",
+        shared_system_bytes: None,
+        tools: &[],
+        entries: &[],
+        metadata: None,
+        may_call_tools: true,
+    };
     let (mut reply, mut queued) = (Reply::default(), Vec::new());
     let mut note = |step: Progress<'_>| queued.push(step == Progress::Cooling);
     assert!(

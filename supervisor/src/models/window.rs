@@ -151,8 +151,14 @@ mod tests {
             EntryKind::User { content: vec![Content::Text("x".repeat(48_000))] },
         ]
         .map(|kind| Entry { id: 1, parent_id: None, at: 0, child_run_id: None, kind });
-        let request =
-            TurnRequest { system: "", tools: &[], entries, metadata: None, may_call_tools: true };
+        let request = TurnRequest {
+            system: "",
+            shared_system_bytes: None,
+            tools: &[],
+            entries,
+            metadata: None,
+            may_call_tools: true,
+        };
         for (tokens, known, window) in [
             (4096, None, Some(4096)),
             (4095, Some(131_072), Some(4096)),

@@ -1,37 +1,34 @@
-//! A run's system prompt. It holds nothing that differs between like runs, so providers can cache it.
+//! A run's system prompt. What like runs share comes first, so that providers cache it for them all.
 
+use std::env::consts::{ARCH, OS};
 use std::fmt::Write;
 use std::io::{self, Read};
 use std::path::Path;
+use std::time::SystemTime;
 
-use brood_child_host::common::Reach;
-use brood_protocol::snapshot::{Confinement, Network};
+use brood_child_host::common::{Reach, read_settings};
+use brood_protocol::snapshot::{Confinement, Network, Snapshot};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::confinement::worktree::PlannedWorktree;
 use crate::base::secrets;
 
 /// In each directory, the first of these that exists.
 const PROJECT_FILES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
 const MAX_PROJECT_FILE_BYTES: u64 = 64 << 10;
+const MAX_BRANCH_BYTES: usize = 200;
 
-/// A worktree does not exist yet, so the project's files are read where `confinement` has them.
-pub fn system_prompt(
-    role_prompt: &str,
-    confinement: &Confinement,
-    worktree: Option<&PlannedWorktree>,
-) -> String {
+const WORKTREE_RULES: &str = "\nThis git worktree is your own. Commit your work on its branch, and \
+    leave other branches alone. Do not push or skip hooks unless asked.";
+const SHARED_CHECKOUT_RULES: &str = "\nOthers work in this checkout. Do not commit, push, switch \
+    branches or skip hooks unless asked, and never stash, reset or revert changes that are not yours.";
+
+/// The shared part. A worktree does not exist yet, so the project's files are read where
+/// `confinement` has them.
+pub fn system_prompt(role_prompt: &str, confinement: &Confinement) -> String {
     let mut prompt = format!(
         "{role_prompt}\n\nYou are a subagent. Whoever gave you this task sees only your last message, \
-         and cannot answer questions, so finish the task and then report in full.\n\n\
-         Working directory: {}",
-        worktree.map_or(&confinement.cwd, |it| &it.cwd).display()
+         and cannot answer questions, so finish the task and then report in full."
     );
-    if let Some(PlannedWorktree { branch, .. }) = worktree {
-        prompt += &format!(
-            "\nIt is a git worktree of your own, on the branch {branch}. Commit your work there."
-        );
-    }
     if confinement.builds_in_place() {
         prompt += "\nCommands can build and test here, by relative paths. Only your later commands \
                    see what they write, and it vanishes when you finish.";
@@ -59,6 +56,34 @@ pub fn system_prompt(
         }
     }
     secrets::mask(prompt.trim_start()).into_owned()
+}
+
+/// The part that is a run's own. `own_branch` is set if it has a worktree.
+pub fn situation(snapshot: &Snapshot, own_branch: Option<&str>) -> String {
+    let Confinement { cwd, workspace, git, read_only, .. } = &snapshot.confinement;
+    let now = humantime::format_rfc3339(SystemTime::now()).to_string();
+    let date = now.split('T').next().unwrap_or_default();
+    let mut text = format!(
+        "\n\n# Environment\n\nDate: {date} (UTC)\nPlatform: {OS} {ARCH}\nWorking directory: {}",
+        cwd.display()
+    );
+    let git_directory = git.as_ref().map_or_else(|| workspace.join(".git"), |git| git.own.clone());
+    let head = read_settings(&git_directory.join("HEAD"));
+    // With reftables, HEAD names `.invalid`.
+    let shared_branch =
+        head.as_deref().and_then(|it| it.lines().next()?.strip_prefix("ref: refs/heads/"));
+    if let Some(branch) = own_branch.or(shared_branch.filter(|it| *it != ".invalid")) {
+        write!(text, "\nGit branch: {}", &branch[..branch.floor_char_boundary(MAX_BRANCH_BYTES)])
+            .ok();
+    }
+    if !read_only && snapshot.builtin_tools.iter().any(|tool| tool == "bash") {
+        if own_branch.is_some() {
+            text += WORKTREE_RULES;
+        } else if head.is_some() {
+            text += SHARED_CHECKOUT_RULES;
+        }
+    }
+    secrets::mask(&text).into_owned()
 }
 
 fn read(file: &Path, confinement: &Confinement) -> io::Result<String> {

@@ -33,7 +33,7 @@ pub fn freeze(
     };
     let skills = role.skills.choose("skill", &view.skills).items;
     let extensions = role.extensions.choose("extension", &view.extensions).items;
-    let system_prompt = system_prompt(role, &skills, &confinement, worktree.as_ref());
+    let system_prompt = system_prompt(role, &skills, &confinement);
     let builtin_tools = role.builtin_tools().filter(is_allowed).map(Into::into).collect();
     if let Some(PlannedWorktree { workspace, cwd, git, .. }) = worktree {
         confinement = Confinement { workspace, cwd, git: Some(git), ..confinement };
@@ -93,12 +93,7 @@ fn tool_policy(role: &Role, disallowed_tools: &[String]) -> ToolPolicy {
     }
 }
 
-fn system_prompt(
-    role: &Role,
-    skills: &[&Arc<Skill>],
-    confinement: &Confinement,
-    worktree: Option<&PlannedWorktree>,
-) -> String {
+fn system_prompt(role: &Role, skills: &[&Arc<Skill>], confinement: &Confinement) -> String {
     let mut prompt = role.prompt.clone();
     if !skills.is_empty() && role.prompt_mode != PromptMode::Exact {
         prompt += &list_skills(&skills.iter().map(frozen).collect::<Vec<_>>());
@@ -110,7 +105,7 @@ fn system_prompt(
         }
     }
     match role.prompt_mode {
-        PromptMode::Append => instructions::system_prompt(&prompt, confinement, worktree),
+        PromptMode::Append => instructions::system_prompt(&prompt, confinement),
         PromptMode::Replace | PromptMode::Exact => secrets::mask(&prompt).into_owned(),
     }
 }

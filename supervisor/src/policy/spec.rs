@@ -7,15 +7,17 @@ use brood_protocol::api::{Error, ErrorCode, Isolation, Run, RunId, RunSpawn};
 use brood_protocol::snapshot::Snapshot;
 use serde_json::{Map, Value};
 
-use super::{Inherited, confinement, rules, snapshot};
+use super::{Inherited, confinement, instructions, rules, snapshot};
 use crate::base::places::Places;
 use crate::library::LibraryView;
-use crate::roles::{Role, ToolRule, is_writing_tool};
+use crate::roles::{PromptMode, Role, ToolRule, is_writing_tool};
 
 /// The snapshot, and what only the supervisor needs. It is stored with the run.
 #[derive(Debug, Clone)]
 pub struct RunSpec {
     pub snapshot: Snapshot,
+    /// How much of the system prompt it shares with like runs, if not all.
+    pub shared_prompt_bytes: Option<usize>,
     /// How many levels of runs it may start below itself.
     pub levels_below: u8,
     /// Its workspace is a worktree that brood makes for it.
@@ -33,6 +35,8 @@ pub struct RunSpec {
     // What its caller said.
     pub metadata: Option<Map<String, Value>>,
     pub output_schema: Option<Value>,
+    /// It has given its output before this resume, and may now answer in plain words.
+    pub is_follow_up: bool,
 }
 
 /// What a new run is asked to be.
@@ -61,15 +65,25 @@ impl RunSpec {
             confinement::confine(places, &view.config.sandbox, inherited, role, id)?;
         confinement.attachments.extend_from_slice(attachments);
         confinement.unsearched = rules::unsearched(&tool_rules);
-        // A run that can change nothing needs no checkout of its own, and may not make a branch.
+        // A run that can change nothing needs a checkout of its own only to see another commit.
         let is_isolated =
             role.isolation.max(order.isolation.unwrap_or_default()) == Isolation::Worktree;
-        let worktree = (is_isolated && !confinement.read_only)
+        let worktree = (is_isolated && !confinement.read_only || order.base.is_some())
             .then(|| confinement::worktree::plan(&confinement, places, id))
             .transpose()?;
+        let own_branch = worktree.as_ref().map(|it| it.branch.clone());
+        let mut snapshot = snapshot::freeze(role, view, inherited, confinement, worktree);
+        let mut shared_prompt_bytes = None;
+        if role.prompt_mode == PromptMode::Append {
+            shared_prompt_bytes = Some(snapshot.system_prompt.len());
+            let situation = instructions::situation(&snapshot, own_branch.as_deref());
+            snapshot.system_prompt += &situation;
+        }
         Ok(Self {
-            has_worktree: worktree.is_some(),
-            snapshot: snapshot::freeze(role, view, inherited, confinement, worktree),
+            has_worktree: own_branch.is_some(),
+            snapshot,
+            shared_prompt_bytes,
+            is_follow_up: false,
             levels_below,
             max_turns: role.max_turns,
             timeout: role.timeout,

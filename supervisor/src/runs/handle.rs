@@ -20,10 +20,13 @@ use super::record::inbox::Inbox;
 use super::record::recorder::{Recorder, Tip};
 use super::session::Session;
 use super::tools::CutReads;
+use super::tools::changes::Commands;
+use super::worktree::Loan;
 use super::{Parent, Services};
 use crate::library::LibraryView;
 use crate::models::Model;
 use crate::policy::RunSpec;
+use std::path::Path;
 
 pub struct RunHandle {
     pub id: RunId,
@@ -41,6 +44,9 @@ pub struct RunHandle {
     pub(super) slot: RunSlot,
     pub(super) waits: Waits,
     pub(super) cut_reads: CutReads,
+    pub(super) commands: Commands,
+    /// Set once its own worktree is ready.
+    pub(super) loan: OnceLock<Box<Loan>>,
     /// When its time is up, while its clock runs.
     pub(super) deadline: Mutex<Option<Deadline>>,
     pub(super) model: watch::Sender<Arc<Model>>,
@@ -75,6 +81,8 @@ impl RunHandle {
             slot: RunSlot::default(),
             waits: Waits::default(),
             cut_reads: CutReads::default(),
+            commands: Commands::default(),
+            loan: OnceLock::new(),
             deadline: Mutex::default(),
             model: watch::Sender::new(Arc::new(model)),
             actor: OnceLock::new(),
@@ -129,6 +137,21 @@ impl RunHandle {
             ancestor.record.charge_descendant(usage);
         }
         self.record.charge(model, usage);
+    }
+
+    /// Adds paths to `changedFiles`, for this run and the ancestors that share its workspace.
+    pub(super) fn note_changed_files(&self, paths: &[impl AsRef<Path>]) {
+        let workspace = &self.spec.snapshot.confinement.workspace;
+        for run in
+            self.lineage().take_while(|it| it.spec.snapshot.confinement.workspace == *workspace)
+        {
+            run.record.add_changed_files(paths);
+        }
+    }
+
+    /// What it uses of the user's checkout, if it works in its own or an ancestor's worktree.
+    pub(super) fn loan(&self) -> Option<&Loan> {
+        self.lineage().find_map(|run| run.loan.get()).map(Box::as_ref)
     }
 
     /// This run, its parent, and so on to the top.

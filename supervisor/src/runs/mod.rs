@@ -14,7 +14,7 @@ mod record;
 mod services;
 pub mod session;
 mod tools;
-mod worktree;
+pub mod worktree;
 
 pub use self::handle::RunHandle;
 pub use self::life::admission::{Admission, AdmissionActor};

@@ -48,6 +48,19 @@ class Run:
         """Stops it and its descendants, and gives its result when their processes are gone."""
         return await self._client.call("run/cancel", {"runId": self.id})
 
+    async def diff(self) -> api.Patch:
+        """The work in its worktree, committed or not."""
+        return await self._client.call("run/diff", {"runId": self.id})
+
+    async def apply(self, *, allow_protected: bool = False) -> api.Applied:
+        """Merges that work into its session's checkout. A conflict is an `outcome`, not an error."""
+        params: api.RunApply = {"runId": self.id, "allowProtected": allow_protected}
+        return await self._client.call("run/apply", params)
+
+    async def discard(self) -> api.Run:
+        """Removes its checkout and branch."""
+        return await self._client.call("run/discard", {"runId": self.id})
+
     async def _or_cancel(self, waiting: Awaitable[T]) -> T:
         try:
             return await waiting

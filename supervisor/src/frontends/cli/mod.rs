@@ -29,6 +29,7 @@ pub mod text;
 mod tree;
 pub(super) mod trust;
 mod watch;
+mod work;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -50,6 +51,9 @@ enum Command {
     Status(status::Status),
     Runs(runs::Runs),
     Logs(logs::Logs),
+    Diff(work::Diff),
+    Apply(work::Apply),
+    Discard(work::Discard),
     Cancel(cancel::Cancel),
     Steer(steer::Steer),
     SetModel(set_model::SetModel),
@@ -94,6 +98,9 @@ pub fn main() -> ExitCode {
         Command::Logs(command) => command.execute(places),
         Command::Doctor(command) => command.execute(places),
         Command::Cancel(command) => command.execute(places),
+        Command::Diff(command) => command.execute(places),
+        Command::Apply(command) => command.execute(places),
+        Command::Discard(command) => command.execute(places),
         Command::Roles(command) => command.execute(places),
         Command::Mcp(command) => command.execute(places),
         Command::Models(command) => command.execute(places),

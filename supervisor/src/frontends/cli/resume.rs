@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 
 use brood_protocol::api::{EntryId, RunGet, RunResume, SessionOpen};
+use serde_json::Value;
 
 use super::embedded::{Local, supervise};
 use super::follow::Output;
 use super::input::read_prompt_and_input;
-use super::{CommandResult, trust, working_directory};
+use super::{CommandResult, run, trust, working_directory};
 use crate::base::places::Places;
 use crate::config::Flags;
 use crate::root::Purpose;
@@ -25,6 +26,9 @@ pub struct Resume {
     /// A file or image that the run may read
     #[arg(long, value_name = "FILE")]
     attach: Vec<PathBuf>,
+    /// A JSON Schema that this answer must fit
+    #[arg(long, value_name = "FILE", value_parser = run::schema)]
+    output_schema: Option<Value>,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -33,7 +37,7 @@ pub struct Resume {
 
 impl Resume {
     pub fn execute(self, places: Places) -> CommandResult {
-        let Self { run, prompt, from: entry_id, attach, output, flags } = self;
+        let Self { run, prompt, from: entry_id, attach, output_schema, output, flags } = self;
         let prompt = output.or_error(read_prompt_and_input(prompt))?;
         let here = output.or_error(working_directory())?;
         let attachments = attach.iter().map(|path| here.join(path)).collect();
@@ -47,6 +51,7 @@ impl Resume {
                 prompt,
                 entry_id,
                 attachments,
+                output_schema,
                 approved: true,
                 ..RunResume::default()
             };

@@ -38,6 +38,9 @@ pub struct Run {
     /// Give the run a git worktree and a branch of its own
     #[arg(long)]
     worktree: bool,
+    /// Start it in a worktree of this commit, or of this run's work
+    #[arg(long, value_name = "REF|RUN")]
+    base: Option<String>,
     /// A JSON Schema that the answer must fit
     #[arg(long, value_name = "FILE", value_parser = schema)]
     output_schema: Option<Value>,
@@ -49,8 +52,18 @@ pub struct Run {
 
 impl Run {
     pub fn execute(self, places: Places) -> CommandResult {
-        let Self { prompt, role, model, thinking, attach, worktree, output_schema, output, flags } =
-            self;
+        let Self {
+            prompt,
+            role,
+            model,
+            thinking,
+            attach,
+            worktree,
+            base,
+            output_schema,
+            output,
+            flags,
+        } = self;
         let prompt = output.or_error(read_prompt_and_input(Some(prompt)))?.unwrap_or_default();
         let delegate = async move |mut local: Local| {
             let cwd = working_directory()?;
@@ -64,6 +77,7 @@ impl Run {
                 thinking_level: thinking,
                 attachments: attach,
                 isolation: worktree.then_some(Isolation::Worktree),
+                base,
                 output_schema,
                 approved: true,
                 ..RunSpawn::default()
@@ -79,6 +93,6 @@ pub fn thinking(level: &str) -> Result<Thinking, serde_json::Error> {
     serde_json::from_value(level.to_lowercase().into())
 }
 
-fn schema(file: &str) -> io::Result<Value> {
+pub fn schema(file: &str) -> io::Result<Value> {
     Ok(serde_json::from_str(&read_text(File::open(file)?)?)?)
 }

@@ -7,9 +7,21 @@ use std::time::Duration;
 use brood_protocol::api::{Error, ErrorCode, Usage};
 use serde::Serialize;
 
+/// Writes bytes to stdout: exactly as they are to a pipe or a file, and as text to a terminal.
+pub fn print_bytes(bytes: &[u8]) -> Result<(), Error> {
+    if io::stdout().is_terminal() {
+        return write(lines(&String::from_utf8_lossy(bytes)).as_bytes());
+    }
+    write(bytes)
+}
+
 /// Writes a line to stdout.
 pub fn print(line: impl Display) -> Result<(), Error> {
-    io::stdout().write_all(format!("{line}\n").as_bytes()).map_err(|error| match error.kind() {
+    write(format!("{line}\n").as_bytes())
+}
+
+fn write(bytes: &[u8]) -> Result<(), Error> {
+    io::stdout().write_all(bytes).map_err(|error| match error.kind() {
         io::ErrorKind::BrokenPipe => ErrorCode::Disconnected.with(""),
         _ => ErrorCode::Internal.with(format!("cannot write to stdout: {error}")),
     })

@@ -33,8 +33,15 @@ impl Dialect for Anthropic {
                 last.cache_control = Some(Cache::Ephemeral);
             }
         }
+        // The cache matches whole blocks, so what siblings share is a block of its own.
         let system = prompt.system().map(|text| {
-            [Marked { block: Block::Text { text }, cache_control: Some(Cache::Ephemeral) }]
+            let split = prompt.request.shared_system_bytes.and_then(|it| text.split_at_checked(it));
+            let (shared, own) = split.unwrap_or((text, ""));
+            let blocks = [(shared, Some(Cache::Ephemeral)), (own, None)].into_iter();
+            blocks
+                .filter(|(text, _)| !text.is_empty())
+                .map(|(text, cache_control)| Marked { block: Block::Text { text }, cache_control })
+                .collect()
         });
         let tools = prompt.tools().map(|tool| Tool {
             name: tool.name,
@@ -100,7 +107,7 @@ struct Body<'a> {
     model: &'a str,
     max_tokens: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
-    system: Option<[Marked<'a>; 1]>,
+    system: Option<Vec<Marked<'a>>>,
     messages: Vec<Message<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Tool<'a>>,

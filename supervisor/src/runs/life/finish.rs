@@ -11,6 +11,7 @@ use super::slot;
 use super::worker::Worker;
 use crate::base::panics;
 use crate::broker::ServerOwner;
+use crate::runs::tools::changes;
 use crate::runs::{RunHandle, worktree};
 use crate::store;
 
@@ -22,7 +23,8 @@ pub async fn tidy(run: &Arc<RunHandle>, give_up: &CancellationToken) {
     if run.spec.snapshot.load_mcp {
         run.services().broker.release(ServerOwner::Run(run.id.clone())).await;
     }
-    // Boxed, since few runs have one and every run has this task.
+    // Boxed, since many runs need neither and every run has this task.
+    Box::pin(changes::note_commands(run, give_up)).await;
     Box::pin(worktree::close(run, give_up)).await;
     // A descendant that someone else resumed meanwhile has charged only its own row.
     if run.record.read(|it| it.usage.tree != it.usage.own) {

@@ -14,7 +14,7 @@ use crate::models::{Model, ModelPreference, ModelPreferences};
 use crate::policy::{NewRun, RunSpec};
 use crate::roles::{DEFAULT_ROLE, Role};
 use crate::runs::record::recorder::Tip;
-use crate::runs::{RunHandle, output_schema};
+use crate::runs::{RunHandle, output_schema, worktree};
 
 const MAX_DESCRIPTION_BYTES: usize = 200;
 
@@ -49,6 +49,11 @@ pub async fn delegate(parent: Parent<'_>, order: RunSpawn) -> Result<Arc<RunHand
     };
     let (spec, attachments) = session.services.plan(freeze).await?;
 
+    let worktree = match &order.base {
+        Some(base) => Some(Box::pin(worktree::starting_at(parent, &id, base)).await?),
+        None => None,
+    };
+
     let prompt = secrets::mask(&order.prompt).into_owned();
     let description = order.description.as_deref().filter(|it| !it.trim().is_empty());
     let record = Run {
@@ -61,6 +66,7 @@ pub async fn delegate(parent: Parent<'_>, order: RunSpawn) -> Result<Arc<RunHand
         description: headline(&secrets::mask(description.unwrap_or(&prompt))).into(),
         cwd: session.project().cwd.clone(),
         choice: model.choice.clone(),
+        worktree,
         host_data: order.host_data.clone(),
         created_at: now(),
         ..Run::default()
@@ -128,6 +134,7 @@ fn as_arguments(order: &RunSpawn, role: &Role, prompt: &str) -> Value {
         "thinking": order.thinking,
         "attachments": Some(&order.attachments).filter(|it| !it.is_empty()),
         "isolation": order.isolation,
+        "base": order.base,
         "snapshot": order.snapshot,
     });
     if let Some(fields) = arguments.as_object_mut() {

@@ -12,6 +12,7 @@ use super::{Parent, Plan};
 use crate::base::places::Project;
 use crate::base::{now, secrets};
 use crate::policy::RunSpec;
+use crate::runs::output_schema;
 use crate::runs::record::history;
 use crate::runs::record::lease::Lease;
 use crate::runs::record::recorder::Tip;
@@ -59,7 +60,7 @@ pub async fn resume(parent: Parent<'_>, order: RunResume) -> Result<Arc<RunHandl
             Ok((spec, attachments))
         }
     };
-    let (spec, attachments) = services.plan(tighten).await?;
+    let (mut spec, attachments) = services.plan(tighten).await?;
 
     let is_branch = leaf != last;
     let awaiting = if is_branch { Vec::new() } else { record.calls_awaiting_approval.clone() };
@@ -79,10 +80,21 @@ pub async fn resume(parent: Parent<'_>, order: RunResume) -> Result<Arc<RunHandl
     );
     let prompt =
         order.prompt.filter(|it| !it.trim().is_empty()).map(|it| secrets::mask(&it).into_owned());
+    let mut content = Vec::new();
     if prompt.is_some() || !attachments.paths.is_empty() {
-        additions.push(EntryKind::User {
-            content: attachments.with_prompt(prompt.clone().unwrap_or_default()),
-        });
+        content = attachments.with_prompt(prompt.clone().unwrap_or_default());
+    }
+    if let Some(schema) = order.output_schema {
+        content.push(Content::Text(output_schema::instructions(&schema)?));
+        spec.output_schema = Some(schema);
+    } else if let Some(schema) = &spec.output_schema {
+        spec.is_follow_up = output_schema::is_answered(schema, &entries);
+        if spec.is_follow_up && prompt.is_some() {
+            content.push(Content::Text(output_schema::FOLLOW_UP.into()));
+        }
+    }
+    if !content.is_empty() {
+        additions.push(EntryKind::User { content });
     }
     if !entries
         .iter()

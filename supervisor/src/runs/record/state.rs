@@ -1,7 +1,7 @@
 //! The one owner of a run's record.
 
 use std::mem;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use brood_protocol::api::{EntryKind, EventKind, ModelChoice, Run, RunState, Usage, Worktree};
@@ -11,6 +11,8 @@ use tokio::sync::SetOnce;
 
 use super::recorder::Recorder;
 use crate::store;
+
+const MAX_CHANGED_FILES: usize = 10_000;
 
 /// A method that does not store its change says so. The next one that stores takes it along.
 pub struct RunRecord {
@@ -101,6 +103,15 @@ impl RunRecord {
         if below.budgeted_tokens() > spent.tree.budgeted_tokens() {
             spent.tree = below;
         }
+    }
+
+    /// Not stored.
+    pub fn add_changed_files(&self, paths: &[impl AsRef<Path>]) {
+        let files = &mut self.run.lock().changed_files;
+        files.extend(paths.iter().map(|path| path.as_ref().to_string_lossy().into_owned()));
+        files.sort();
+        files.dedup();
+        files.truncate(MAX_CHANGED_FILES);
     }
 
     pub fn set_worktree(&self, worktree: Worktree) {

@@ -20,6 +20,7 @@ pub use self::journal::{EventOrigin, Journal};
 pub use self::open::open;
 pub use self::subscription::Subscription;
 use super::Services;
+use super::tools::changes::ToolWrites;
 use crate::base::places::Project;
 use crate::library::SessionLibrary;
 use crate::policy::SessionOptions;
@@ -41,6 +42,7 @@ pub struct Session {
     pub library: Arc<SessionLibrary>,
     pub journal: Arc<Journal>,
     pub host_tools: HostTools,
+    pub(super) tool_writes: ToolWrites,
     options: Mutex<SessionOptions>,
     owner: Mutex<SessionOwner>,
     actor: OnceLock<ActorRef<SessionMessage>>,

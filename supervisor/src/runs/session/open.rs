@@ -77,6 +77,7 @@ async fn open_to_the_end(
         options: Mutex::new(options),
         owner: Mutex::new(Arc::clone(owner)),
         actor: OnceLock::new(),
+        tool_writes: Default::default(),
         closed: CancellationToken::new(),
     });
     let adopted = parent.adopt(session).await;

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use brood_protocol::api::{
-    AGENT_TOOL, DELEGATION_TOOLS, Run, RunId, RunResume, RunSpawn, RunState, StopReason, Wait,
+    AGENT_TOOL, ApplyOutcome, DELEGATION_TOOLS, Run, RunId, RunResume, RunSpawn, RunState,
+    StopReason, Wait,
 };
 use brood_protocol::{ToolCall, ToolOutput, ToolSpec};
 use serde::Deserialize;
@@ -14,7 +15,7 @@ use super::{Denial, parse, report};
 use crate::base::json::coercion;
 use crate::roles::{DEFAULT_ROLE, RoleCatalog};
 use crate::runs::plan::resume;
-use crate::runs::{Parent, RunHandle, delegate, find};
+use crate::runs::{Parent, RunHandle, delegate, find, worktree};
 
 const AGENT_SCHEMA: &str = r#"{"type":"object","properties":{
     "description":{"type":"string","description":"The task in a few words, for the user."},
@@ -25,7 +26,8 @@ const AGENT_SCHEMA: &str = r#"{"type":"object","properties":{
     "attachments":{"type":"array","items":{"type":"string"},"description":"Files or images for it to read."},
     "background":{"type":"boolean","description":"Return its run_id at once, without waiting."},
     "resume":{"type":"string","description":"The run_id of an ended subagent, to go on with its conversation."},
-    "isolation":{"type":"string","enum":["worktree"],"description":"Give it its own git worktree and branch."}
+    "isolation":{"type":"string","enum":["worktree"],"description":"Give it its own git worktree and branch."},
+    "base":{"type":"string","description":"Start it in a worktree of this commit, or of this run_id's work."}
 },"required":["description","prompt"]}"#;
 
 const COMPANIONS: [(&str, &str, &str); 3] = [
@@ -49,6 +51,13 @@ const COMPANIONS: [(&str, &str, &str); 3] = [
     ),
 ];
 
+/// Only for a parent that may write.
+const APPLY: (&str, &str, &str) = (
+    "agent_apply",
+    "Merges an ended subagent's worktree into your files, uncommitted. On a conflict it changes nothing.",
+    r#"{"type":"object","properties":{"run_id":{"type":"string"}},"required":["run_id"]}"#,
+);
+
 /// Only for a catalog that does not fit in the `agent` tool.
 const ROLE_SEARCH: (&str, &str, &str) = (
     "role_search",
@@ -70,6 +79,7 @@ struct Task {
     #[serde(default)]
     background: bool,
     resume: Option<String>,
+    base: Option<String>,
     isolation: Option<brood_protocol::api::Isolation>,
 }
 
@@ -122,11 +132,15 @@ pub fn specs(roles: &RoleCatalog, context_window: Option<u32>, read_only: bool) 
         description: description.into(),
         schema: schema.into(),
     };
-    all.chain((catalog.omitted > 0).then_some(ROLE_SEARCH)).map(spec).collect()
+    all.chain((!read_only).then_some(APPLY))
+        .chain((catalog.omitted > 0).then_some(ROLE_SEARCH))
+        .map(spec)
+        .collect()
 }
 
 fn schema(tool: &str) -> Option<&'static str> {
-    let mut all = [(AGENT_TOOL, "", AGENT_SCHEMA), ROLE_SEARCH].into_iter().chain(COMPANIONS);
+    let mut all =
+        [(AGENT_TOOL, "", AGENT_SCHEMA), APPLY, ROLE_SEARCH].into_iter().chain(COMPANIONS);
     all.find(|(name, ..)| *name == tool).map(|(.., schema)| schema)
 }
 
@@ -178,6 +192,7 @@ async fn start(parent: Parent<'_>, task: Task) -> Result<Reply, Denial> {
                 thinking: task.thinking.and_then(|level| serde_json::from_value(level).ok()),
                 attachments: task.attachments,
                 isolation: task.isolation,
+                base: named(task.base),
                 metadata: parent.run().and_then(|run| run.spec.metadata.clone()),
                 ..RunSpawn::default()
             };
@@ -207,6 +222,9 @@ async fn call_companion(
     let services = &parent.session().services;
     let record = find(services, &run_id).await.ok().filter(|run| parent.started(run));
     let record = record.ok_or_else(|| format!("You started no subagent {run_id}."))?;
+    if tool == APPLY.0 {
+        return Ok(Reply::Now(Box::pin(apply(parent, &run_id)).await?, Some(run_id)));
+    }
     // One that has just ended may still be in its parent's inbox, and must leave it.
     let live = services.live_run(&run_id).or_else(|| parent.run()?.inbox.expected(&run_id));
     let output = match (tool, live) {
@@ -230,6 +248,24 @@ async fn call_companion(
         (_, None) => return Ok(Reply::Result(report::output(&record), run_id)),
     };
     Ok(Reply::Now(output, Some(run_id)))
+}
+
+async fn apply(parent: Parent<'_>, child: &RunId) -> Result<ToolOutput, Denial> {
+    if parent.inherited().is_read_only() {
+        return Err("You are read-only, so you cannot apply work.".into());
+    }
+    let applied = worktree::apply_for(parent, child).await.map_err(|error| error.message)?;
+    let advice = match applied.outcome {
+        ApplyOutcome::Applied => return Ok(ToolOutput::text(applied.to_string())),
+        ApplyOutcome::Conflict => {
+            "Undo your own changes to those lines and apply again, or have the work redone on the \
+             files as they are now."
+        }
+        ApplyOutcome::Protected => {
+            "Resume the subagent to take those changes out, or report that the user must apply it."
+        }
+    };
+    Err(format!("{applied} {advice}"))
 }
 
 fn progress(child: &RunHandle, record: &Run) -> ToolOutput {

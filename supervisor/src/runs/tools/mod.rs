@@ -1,5 +1,6 @@
 //! The guard: the one place that decides whether a tool call may happen, and who carries it out.
 
+pub mod changes;
 pub mod code;
 mod consent;
 mod cut_reads;
@@ -70,6 +71,7 @@ pub struct Permit {
     extension: Option<String>,
     _slot: Option<Arc<Slot>>,
     _wait: WaitGuard,
+    _watch: Option<changes::Watch>,
 }
 
 impl Permit {
@@ -135,7 +137,9 @@ impl Guard {
                 })
                 .await?;
                 let has_effects = !LOOKING_TOOLS.contains(&call.name.as_str());
-                return self.permit(call, has_effects).await.map(Ruling::Permitted);
+                let permit = self.permit(call, has_effects).await?;
+                let _watch = changes::Watch::begin(&self.run, call).await;
+                return Ok(Ruling::Permitted(Permit { _watch, ..permit }));
             }
             ToolOwner::Code => {
                 consent::for_call(&self.run, call, tool, || None).await?;
@@ -181,6 +185,7 @@ impl Guard {
         Ok(Permit {
             extension: None,
             _slot,
+            _watch: None,
             _wait: self.run.wait(WaitReason::Tool { tool: call.name.clone() }),
         })
     }

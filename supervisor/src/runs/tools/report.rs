@@ -43,7 +43,12 @@ fn in_words(result: &Run, text: &str) -> String {
     if parts.is_empty() {
         parts.push("(It said nothing.)".into());
     }
-    parts.extend(result.worktree.iter().map(ToString::to_string));
+    if let Some(worktree) = &result.worktree {
+        parts.push(worktree.to_string());
+        if worktree.may_have_work() && worktree.applied.is_none() {
+            parts.push("None of it is in your files until you call `agent_apply`.".into());
+        }
+    }
     if !result.undelivered_steers.is_empty() {
         parts.push(format!(
             "It ended before it read these messages: {:?}",

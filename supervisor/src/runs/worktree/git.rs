@@ -1,87 +1,221 @@
-//! brood's own git commands, each in a sandbox like the run's.
+//! brood's own git commands. A run can write to its repository, so each is confined.
 
+use std::ffi::{OsStr, OsString};
+use std::fmt::Display;
+use std::io::{Seek, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::process::Output;
+use std::sync::Arc;
 use std::time::Duration;
 
+use brood_child_host::common::Reach;
 use brood_protocol::api::{Error, ErrorCode};
 use brood_protocol::keeper::{CommandOrders, Environment, SandboxSpec};
 use brood_protocol::snapshot::{Confinement, Network};
+use tempfile::TempDir;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use crate::base::places::claim_directory;
+use crate::base::places::{Places, Project, claim_directory};
+use crate::config::Config;
+use crate::launcher::Launcher;
 use crate::policy::confinement;
-use crate::runs::RunHandle;
 
-/// Nothing that a run configured should slow these commands or change what they report.
-#[rustfmt::skip]
-const OPTIONS: &[&str] = &[
-    "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-c", "core.untrackedCache=false",
-    "--no-optional-locks",
+/// Nothing that is configured should slow these commands or change what they report.
+const SETTINGS: [&str; 9] = [
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "core.untrackedCache=false",
+    "core.ignoreStat=false",
+    "core.safecrlf=false",
+    "gc.auto=0",
+    "merge.directoryRenames=false",
+    "submodule.recurse=false",
+    "index.sparse=false",
 ];
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(300);
 
-pub struct Git<'a> {
-    run: &'a RunHandle,
+/// Enough for the paths of a few million files.
+const MAX_OUTPUT_BYTES: u64 = 256 << 20;
+
+/// Runs git with no network, and with no reach but what its methods add.
+#[derive(Clone)]
+pub struct Git {
+    launcher: Launcher,
     sandbox: SandboxSpec,
-    stop: &'a CancellationToken,
+    environment: Environment,
+    stop: CancellationToken,
+    /// The sandbox's workspace, which goes with the last clone.
+    temporary: Arc<TempDir>,
 }
 
-impl<'a> Git<'a> {
-    pub fn new(run: &'a RunHandle, confinement: Confinement, stop: &'a CancellationToken) -> Self {
-        let confinement = Confinement { network: Network::Off, ..confinement };
-        Self { run, sandbox: confinement::sandbox(confinement, &run.view_at_start.config), stop }
+impl Git {
+    pub fn new(
+        launcher: &Launcher,
+        places: &Places,
+        config: &Config,
+        project: &Project,
+        stop: &CancellationToken,
+    ) -> Result<Self, Error> {
+        claim_directory(&places.scratch)?;
+        let temporary = TempDir::with_prefix_in("git-", &places.scratch).map_err(failure)?;
+        let confinement = Confinement {
+            network: Network::Off,
+            cwd: temporary.path().into(),
+            workspace: temporary.path().into(),
+            git: None,
+            write: Vec::new(),
+            sockets: Vec::new(),
+            ..confinement::for_writer(places, &config.sandbox, project, "git")?
+        };
+        Ok(Self {
+            launcher: launcher.clone(),
+            sandbox: confinement::sandbox(confinement, config),
+            environment: Environment::default(),
+            stop: stop.clone(),
+            temporary: Arc::new(temporary),
+        })
     }
 
-    /// What git prints, if it succeeds.
-    pub async fn run(&self, args: &[&str]) -> Result<String, Error> {
-        self.program("git", &[OPTIONS, args].concat()).await
+    /// Commands start in `directory`, and may read it.
+    pub fn at(&self, directory: &Path) -> Self {
+        let mut git = self.clone().reading(directory);
+        git.sandbox.confinement.cwd = directory.into();
+        git
     }
 
-    /// The same, for a command that ends each entry with a NUL.
-    pub async fn paths(&self, args: &[&str]) -> Result<Vec<String>, Error> {
-        Ok(self.run(args).await?.split_terminator('\0').map(Into::into).collect())
+    pub fn reading(mut self, path: &Path) -> Self {
+        self.sandbox.confinement.read.push(path.into());
+        self
+    }
+
+    pub fn writing(mut self, path: &Path) -> Self {
+        self.sandbox.confinement.write.push(path.into());
+        self
+    }
+
+    pub fn with_variable(mut self, name: &str, value: impl Into<OsString>) -> Self {
+        self.environment.0.push((name.into(), value.into()));
+        self
+    }
+
+    /// What its commands may read, for the supervisor to keep to when it reads beside them.
+    pub fn confinement(&self) -> &Confinement {
+        &self.sandbox.confinement
+    }
+
+    pub fn reach(&self) -> Reach<'_> {
+        Reach(self.confinement())
+    }
+
+    /// A new directory that its commands may write.
+    pub fn temporary_directory(&self) -> Result<PathBuf, Error> {
+        Ok(TempDir::new_in(self.temporary.path()).map_err(failure)?.keep())
+    }
+
+    /// Whether a shell on this machine gets mounts of its own.
+    pub async fn has_namespaces(&self) -> bool {
+        !self.sandbox.confinement.unsandboxed
+            && self.launcher.probe(self.sandbox()).await.is_ok_and(|it| it.namespaces.is_ok())
+    }
+
+    /// The line that git prints, if it succeeds.
+    pub async fn run(&self, args: &[impl AsRef<OsStr>]) -> Result<String, Error> {
+        Ok(String::from_utf8_lossy(&self.bytes(args).await?).trim_end().into())
+    }
+
+    pub async fn bytes(&self, args: &[impl AsRef<OsStr>]) -> Result<Vec<u8>, Error> {
+        stdout_of(self.output(args, &[]).await?)
+    }
+
+    /// For a command that ends each path with a NUL.
+    pub async fn paths(&self, args: &[impl AsRef<OsStr>]) -> Result<Vec<PathBuf>, Error> {
+        Ok(entries(&self.bytes(args).await?).map(path).collect())
+    }
+
+    /// Gives a command these paths on stdin, each ended by a NUL. With none, it is not run.
+    pub async fn feed(&self, args: &[impl AsRef<OsStr>], paths: &[PathBuf]) -> Result<(), Error> {
+        if paths.is_empty() {
+            return Ok(());
+        }
+        let input: Vec<_> =
+            paths.iter().flat_map(|it| [it.as_os_str().as_bytes(), b"\0"]).collect();
+        stdout_of(self.output(args, &input.concat()).await?).map(drop)
     }
 
     /// The commit that `name` stands for, if there is one.
     pub async fn commit(&self, name: &str) -> Result<Option<String>, Error> {
         let name = format!("{name}^{{commit}}");
-        let args = [OPTIONS, &["rev-parse", "-q", "--verify", &name]].concat();
-        match self.output("git", &args).await? {
+        match self.output(&["rev-parse", "-q", "--verify", "--end-of-options", &name], &[]).await? {
             output if output.status.code() == Some(1) => Ok(None),
-            output => Ok(Some(stdout_of(&output)?.trim().into())),
+            output => Ok(Some(String::from_utf8_lossy(&stdout_of(output)?).trim().into())),
         }
     }
 
-    /// What any program prints in this sandbox, if it succeeds.
-    pub async fn program(&self, program: &str, args: &[&str]) -> Result<String, Error> {
-        stdout_of(&self.output(program, args).await?)
+    /// For a command whose exit code is an answer.
+    pub async fn output(&self, args: &[impl AsRef<OsStr>], input: &[u8]) -> Result<Output, Error> {
+        let settings = SETTINGS.into_iter().flat_map(|setting| ["-c", setting]);
+        let options =
+            settings.chain(["--no-optional-locks", "--literal-pathspecs"]).map(Into::into);
+        self.launch("git", options.chain(args.iter().map(Into::into)).collect(), input).await
     }
 
-    async fn output(&self, program: &str, args: &[&str]) -> Result<Output, Error> {
-        let services = self.run.services();
-        claim_directory(&services.places.scratch)?;
+    /// What another program prints in this sandbox, if it succeeds.
+    pub async fn program(
+        &self,
+        program: &str,
+        args: &[impl AsRef<OsStr>],
+    ) -> Result<Vec<u8>, Error> {
+        stdout_of(self.launch(program, args.iter().map(Into::into).collect(), &[]).await?)
+    }
+
+    async fn launch(
+        &self,
+        program: &str,
+        args: Vec<OsString>,
+        input: &[u8],
+    ) -> Result<Output, Error> {
+        let mut stdin = tempfile::tempfile_in(self.temporary.path()).map_err(failure)?;
+        stdin.write_all(input).and_then(|()| stdin.rewind()).map_err(failure)?;
         let command = CommandOrders {
             program: program.into(),
-            args: args.iter().map(Into::into).collect(),
+            args,
             cwd: self.sandbox.confinement.cwd.clone(),
-            environment: Environment::default(),
+            environment: self.environment.clone(),
         };
-        let output = services.launcher.output(command, Some(self.sandbox.clone()), self.stop);
+        let sandbox = Some(self.sandbox());
+        let output = self.launcher.filter(command, sandbox, stdin, MAX_OUTPUT_BYTES, &self.stop);
         let late = |_| failure(format!("`{program}` took over {COMMAND_TIMEOUT:?}"));
         timeout(COMMAND_TIMEOUT, output).await.map_err(late)?.map_err(failure)
     }
+
+    /// A keeper removes its scratch directory, so commands that run side by side cannot share one.
+    fn sandbox(&self) -> SandboxSpec {
+        let mut sandbox = self.sandbox.clone();
+        sandbox.confinement.scratch.set_file_name(format!("git-{:016x}", fastrand::u64(..)));
+        sandbox
+    }
 }
 
-fn stdout_of(output: &Output) -> Result<String, Error> {
+/// The entries of an output in which a NUL ends each.
+pub fn entries(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+    output.split(|&byte| byte == 0).filter(|entry| !entry.is_empty())
+}
+
+pub fn path(bytes: &[u8]) -> PathBuf {
+    OsStr::from_bytes(bytes).into()
+}
+
+pub fn stdout_of(output: Output) -> Result<Vec<u8>, Error> {
     if !output.status.success() {
         let said = String::from_utf8_lossy(&output.stderr);
         return Err(failure(format!("{} ({})", said.trim(), output.status)));
     }
-    Ok(String::from_utf8_lossy(&output.stdout).into())
+    Ok(output.stdout)
 }
 
-pub fn failure(cause: impl std::fmt::Display) -> Error {
+pub fn failure(cause: impl Display) -> Error {
     ErrorCode::WorktreeFailed.with(format!("git failed on its worktree: {cause}"))
 }

@@ -137,7 +137,7 @@ macro_rules! stored_as_they_are {
         }
     )*};
 }
-stored_as_they_are!(bool, u8, u32, u64, f64, String, PathBuf, Duration, RunId, SessionId);
+stored_as_they_are!(bool, u8, u32, u64, usize, f64, String, PathBuf, Duration, RunId, SessionId);
 stored_as_they_are!(Value, Map<String, Value>, Box<RawValue>);
 
 impl<R: Row> Row for Option<R> {

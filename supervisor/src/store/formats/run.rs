@@ -35,6 +35,8 @@ row! {
         error: Option<ErrorRow>,
         worktree: Option<WorktreeRow>,
         #[serde(default)]
+        changed_files: Vec<String>,
+        #[serde(default)]
         undelivered_steers: Vec<String>,
         #[serde(default)]
         calls_awaiting_approval: Vec<String>,
@@ -82,6 +84,12 @@ row! {
         changed: Vec<String>,
         unseen: Vec<String>,
         path: Option<PathBuf>,
+        #[serde(default)]
+        origin: Option<String>,
+        #[serde(default)]
+        ignored: Vec<String>,
+        #[serde(default)]
+        applied: Option<String>,
     }
 }
 

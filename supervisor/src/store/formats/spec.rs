@@ -25,6 +25,8 @@ row! {
     #[serde(rename_all = "camelCase")]
     struct SpecRow for RunSpec, version 1 {
         snapshot: SnapshotRow,
+        #[serde(default)]
+        shared_prompt_bytes: Option<usize>,
         levels_below: u8,
         has_worktree: bool,
         max_turns: Option<u32>,
@@ -36,6 +38,7 @@ row! {
         metadata: Option<Map<String, Value>>,
         output_schema: Option<Value>,
     }
+    unstored { is_follow_up }
 
     #[serde(rename_all = "camelCase")]
     struct SnapshotRow for Snapshot {

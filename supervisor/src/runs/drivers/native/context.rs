@@ -61,6 +61,7 @@ impl Context {
         TurnRequest {
             system: self.system_prompt.as_ref().unwrap_or(&spec.snapshot.system_prompt),
             tools,
+            shared_system_bytes: spec.shared_prompt_bytes,
             entries: &self.entries,
             metadata: spec.metadata.as_ref(),
             may_call_tools: true,

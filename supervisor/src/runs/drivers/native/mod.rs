@@ -66,7 +66,12 @@ impl Driver for NativeDriver {
             *self.began.get_or_insert_with(|| self.run.record.read(file_history::beginning));
         let files = file_history::of(began, self.turns.entries());
         let config = &self.run.view_at_start.config;
-        Orders::Run(Box::new(confinement::orders(&self.run.spec.snapshot, config, files)))
+        let mut orders = confinement::orders(&self.run.spec.snapshot, config, files);
+        if let Some(loan) = self.run.loan() {
+            loan.extend_confinement(&mut orders.sandbox.confinement);
+            loan.retarget(&mut orders.sandbox.environment);
+        }
+        Orders::Run(Box::new(orders))
     }
 
     async fn drive(&mut self, stream: &mut dyn Stream) -> Ending {
@@ -100,7 +105,11 @@ impl NativeDriver {
 
     async fn greet(&mut self, link: &mut Link<'_>) -> Result<Arc<Guard>, Ending> {
         link.feed(ToChild::Hello { version: VERSION }).await?;
-        match link.send(ToChild::Snapshot(Box::new(self.run.spec.snapshot.clone()))).await {
+        let mut snapshot = Box::new(self.run.spec.snapshot.clone());
+        if let Some(loan) = self.run.loan() {
+            loan.extend_confinement(&mut snapshot.confinement);
+        }
+        match link.send(ToChild::Snapshot(snapshot)).await {
             Err(FrameError::TooLarge(_)) => {
                 let limit = MAX_FRAME_BYTES >> 20;
                 let message =

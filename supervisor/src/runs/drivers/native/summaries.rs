@@ -64,6 +64,7 @@ async fn merge(run: &Arc<RunHandle>, notes: &str, piece: &str) -> Result<Merged,
     let kind = EntryKind::User { content: vec![Content::Text(text)] };
     let request = TurnRequest {
         system: SYSTEM_PROMPT,
+        shared_system_bytes: None,
         tools: &[],
         entries: &[Entry { id: 0, parent_id: None, at: 0, child_run_id: None, kind }],
         metadata: run.spec.metadata.as_ref(),

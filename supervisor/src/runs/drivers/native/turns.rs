@@ -234,12 +234,9 @@ impl Turns {
             self.wait_for_mail().await;
             return Ok(());
         }
-        let parsed = self
-            .run
-            .spec
-            .output_schema
-            .as_ref()
-            .map(|schema| output_schema::parse(schema, &answer));
+        let is_plain_follow_up = self.run.spec.is_follow_up && !output_schema::is_json(&answer);
+        let schema = self.run.spec.output_schema.as_ref().filter(|_| !is_plain_follow_up);
+        let parsed = schema.map(|schema| output_schema::parse(schema, &answer));
         match parsed.transpose() {
             Ok(output) => {
                 self.run.inbox.close();

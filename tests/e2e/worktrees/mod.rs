@@ -1,14 +1,39 @@
 //! A run in a git worktree and on a branch of its own.
 
+mod applying;
+mod dependencies;
+
 use std::path::Path;
 
+use crate::confinement::machine::{Kernel, Machine, as_ordinary_user, on};
 use crate::harness::script::{bash, call, echo, hang, say};
 use crate::harness::*;
 
-fn git(world: &World, arguments: &str) -> String {
-    let output = world.program("sh").args(["-c", &format!("git {arguments}")]).output().unwrap();
+#[track_caller]
+fn sh(world: &World, script: &str) -> String {
+    let output = world.program("bash").args(["-ec", script]).output().unwrap();
     assert!(output.status.success(), "{output:?}");
-    String::from_utf8(output.stdout).unwrap().trim().into()
+    String::from_utf8_lossy(&output.stdout).trim().into()
+}
+
+#[track_caller]
+fn git(world: &World, arguments: &str) -> String {
+    sh(world, &format!("git {arguments}"))
+}
+
+/// The result of a worktree run that carries out this script.
+#[track_caller]
+fn worker(world: &World, script: &str) -> Value {
+    world.turns([bash(&format!("set -e; {script}\necho succeeded")), echo()]);
+    let result = world.run(&["--worktree", "go"]);
+    assert!(text(&result["text"]).contains("succeeded\n"), "{result}");
+    result
+}
+
+/// With namespaces, if this machine has them, and without.
+fn on_both_tiers(test: impl Fn(&mut Machine) + Sync) {
+    as_ordinary_user(&test);
+    on(Kernel::Ubuntu, &test);
 }
 
 fn repository() -> World {
@@ -25,7 +50,7 @@ fn repository() -> World {
 fn a_run_commits_on_its_own_branch_and_resume_brings_its_worktree_back() {
     let world = repository();
     world.write("tracked.txt", "uncommitted\n");
-    let work = "cat tracked.txt; echo new > new.txt; mkdir build; touch build/out; git add . && git commit -qm work";
+    let work = "cat tracked.txt; echo new > new.txt; mkdir build; git add . && git commit -qm work";
     world.turns([bash(work), echo(), bash("git log --format=%s; cat new.txt"), echo()]);
     let result = world.run(&["--worktree", "go"]);
     let (run, branch) = (text(&result["runId"]), format!("brood/{}", text(&result["runId"])));
@@ -63,6 +88,8 @@ fn a_worktree_that_may_hold_work_is_kept() {
     for work in [
         "echo more >> tracked.txt",
         "mkdir deep; touch deep/untracked",
+        "mkdir build; touch build/ignored",
+        "echo staged > tracked.txt; git add .; echo committed > tracked.txt",
         "git update-index --assume-unchanged tracked.txt; echo more >> tracked.txt",
         "git checkout -q --detach; git commit -q --allow-empty -m adrift",
         "git init -q inner; git -C inner commit -q --allow-empty -m inner; git add inner; git commit -qm outer",
@@ -178,5 +205,17 @@ fn a_cancel_does_not_wait_for_a_slow_checkout() {
     let run = host.spawn_with(json!({"prompt": "go", "isolation": "worktree"}));
     gate.wait();
     assert_fields(&host.cancel(&run), json!({"status": "cancelled", "worktree": null}));
+    assert_eq!(git(&world, "worktree list").lines().count(), 1);
+}
+
+#[test]
+fn many_worktrees_come_and_go_at_once_and_leave_nothing() {
+    let world = repository();
+    let mut host = world.host();
+    let runs = [(); 16].map(|()| host.spawn_with(json!({"prompt": "go", "isolation": "worktree"})));
+    for run in &runs {
+        assert_fields(&host.wait(run), json!({"status": "completed", "worktree": {"path": null}}));
+    }
+    assert_eq!(git(&world, "branch --list 'brood/*'"), "");
     assert_eq!(git(&world, "worktree list").lines().count(), 1);
 }

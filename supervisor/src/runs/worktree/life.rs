@@ -1,0 +1,245 @@
+//! Makes a run's worktree when it starts, and looks it over when it ends.
+
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use brood_child_host::common::read_settings;
+use brood_protocol::api::{Error, ErrorCode, Worktree};
+use brood_protocol::snapshot::Confinement;
+use tokio_util::sync::CancellationToken;
+
+use super::dependencies::Loan;
+use super::git::{self, Git};
+use super::lock;
+use super::mirror::is_untouched;
+use super::removal::{delete_branch, remove_checkout};
+use super::repository::Checkout;
+use super::work::{Captured, Work};
+use crate::base::panics;
+use crate::base::places::create_directory;
+use crate::policy::confinement::worktree::branch;
+use crate::runs::RunHandle;
+
+/// The most paths that each list of a [`Worktree`] holds.
+const MAX_LISTED: usize = 200;
+
+/// Makes the worktree, or for a resumed run brings it back.
+pub async fn open(run: &RunHandle, stop: &CancellationToken) -> Result<(), Error> {
+    let confinement = &run.spec.snapshot.confinement;
+    let (git, own) = (git_for(run, stop)?, checkout_of(confinement)?);
+    let source = Checkout::at(&run.session.project().root)?;
+    let parent = match &run.parent {
+        Some(parent) => checkout_of(&parent.spec.snapshot.confinement)?,
+        None => source.clone(),
+    };
+    let earlier = run.record.read(|it| it.worktree.clone());
+    let kept = match &earlier {
+        Some(earlier) if earlier.path.is_some() && is_kept(&own)? => Some(earlier),
+        _ => None,
+    };
+    let checked_out = async {
+        match kept {
+            Some(kept) => Ok(kept.head.clone()),
+            None => {
+                let start = earlier.as_ref().map_or("HEAD", |it| &it.head);
+                add(&parent.git(&git), &own, &branch(&run.id), start, stop).await
+            }
+        }
+    };
+    let made = async {
+        // Each takes long in a large project, and neither needs the other.
+        let (head, status) = tokio::join!(checked_out, Status::of(&git, &source));
+        let (head, Status { mut uncommitted, ignored }) = (head?, status?);
+        if parent != source {
+            uncommitted = Status::of(&git, &parent).await?.uncommitted;
+        }
+        // The session's directory may hold no tracked file.
+        if !confinement.cwd.is_dir() {
+            let git = git.clone().writing(&own.root);
+            git.program("mkdir", &[Path::new("-p"), &confinement.cwd]).await?;
+        }
+        let mut loan = Loan::new(&source, &own.root);
+        loan.add_submodules(&git, &source, &head).await;
+        Ok::<_, Error>((head, uncommitted, loan.add_ignored(&git, ignored).await?))
+    };
+    let made = made.await;
+    if made.is_err() && kept.is_none() {
+        remove_checkout(&own, stop).await.ok();
+    }
+    let (head, unseen, loan) = made?;
+    for problem in loan.problems.iter().take(MAX_LISTED) {
+        run.notice(format!("its worktree lacks {problem}"));
+    }
+    run.loan.set(Box::new(loan)).ok();
+    let worktree = earlier.unwrap_or_else(|| Worktree {
+        branch: branch(&run.id),
+        base: head.clone(),
+        head,
+        unseen: listed(&unseen),
+        ..Worktree::default()
+    });
+    run.record.set_worktree(Worktree { path: Some(own.root), commits: None, ..worktree });
+    Ok(())
+}
+
+/// Notes what the run did, and removes the checkout if that is proven to lose nothing. If
+/// `give_up` is cancelled first, the checkout is kept.
+pub async fn close(run: &RunHandle, give_up: &CancellationToken) {
+    if let Some(worktree) = run.record.read(|it| it.worktree.clone()).filter(|it| it.path.is_some())
+        && let Err(error) = try_close(run, worktree, give_up).await
+    {
+        run.notice(format!("its worktree is kept, since {error}"));
+    }
+}
+
+async fn try_close(
+    run: &RunHandle,
+    worktree: Worktree,
+    give_up: &CancellationToken,
+) -> Result<(), Error> {
+    let (git, own) = (git_for(run, give_up)?, checkout_of(&run.spec.snapshot.confinement)?);
+    let work = Work::new(Checkout::at(&run.session.project().root)?, Some(own.clone()), &worktree);
+    let gone = || git::failure(format!("the branch {} is gone", work.branch));
+    let head = work.branch_head(&git).await?.ok_or_else(gone)?;
+    let captured = work.capture(&git, &own, &head).await?;
+    let range = format!("{}..{head}", work.base);
+    let commits = work.repository(&git)?.git.run(&["rev-list", "--count", &range]).await?;
+    let mut changed = work.changed(&git, &work.base, &captured.commit).await?;
+    changed.extend_from_slice(&captured.repositories);
+    let (source, root, mut ignored) =
+        (work.source.root.clone(), own.root.clone(), captured.ignored.clone());
+    let ignored = panics::blocking(move || {
+        ignored.retain(|path| !is_untouched(&source, &root, path));
+        ignored
+    });
+    let ignored = ignored.await?;
+    let seen = Worktree {
+        head: head.clone(),
+        commits: commits.parse().ok(),
+        changed: listed(&changed),
+        ignored: listed(&ignored),
+        ..worktree
+    };
+    run.record.add_changed_files(&changed);
+    run.record.set_worktree(seen.clone());
+
+    let is_committed = captured.commit == head && !captured.has_staged && ignored.is_empty();
+    if is_committed && is_all_on_branch(&git, &work, &own, &captured).await.unwrap_or(false) {
+        remove_checkout(&own, give_up).await?;
+        run.record.set_worktree(Worktree { path: None, ..seen });
+        if head == work.base {
+            // An empty branch that stays does no harm, as when the user has checked it out.
+            give_up.run_until_cancelled(delete_branch(&git, &work)).await;
+        }
+    }
+    Ok(())
+}
+
+/// Whether the checkout is on its branch, and holds no repository that may have commits of its own.
+async fn is_all_on_branch(
+    git: &Git,
+    work: &Work,
+    own: &Checkout,
+    captured: &Captured,
+) -> Result<bool, Error> {
+    let name = own.git.own.file_name().unwrap_or_default().to_string_lossy();
+    let on =
+        work.repository(git)?.git.run(&["symbolic-ref", &format!("worktrees/{name}/HEAD")]).await?;
+    let find = [".", "-mindepth", "2", "-name", ".git", "-prune", "-printf", "%P\\0"];
+    let nested = git.at(&own.root).program("find", &find).await?;
+    let is_unused_submodule = |dot_git: PathBuf| {
+        captured.submodules.iter().any(|path| path.join(".git") == dot_git)
+            && !own.root.join(dot_git).join("COMMIT_EDITMSG").exists()
+    };
+    Ok(on == format!("refs/heads/{}", work.branch)
+        && git::entries(&nested).map(git::path).all(is_unused_submodule))
+}
+
+/// Checks `branch` out, and gives its commit. A branch that does not exist yet begins at `start`.
+async fn add(
+    parent: &Git,
+    own: &Checkout,
+    branch: &str,
+    start: &str,
+    stop: &CancellationToken,
+) -> Result<String, Error> {
+    let no_commit = || git::failure("there is no commit to start from");
+    let head = match parent.commit(&format!("refs/heads/{branch}")).await? {
+        Some(head) => head,
+        None => parent.commit(start).await?.ok_or_else(no_commit)?,
+    };
+    remove_checkout(own, stop).await?;
+    create_directory(&own.root)?;
+    let git = parent.clone().writing(&own.git.common).writing(&own.root);
+    let stopped = || git::failure("it was stopped");
+    let lock = stop.run_until_cancelled(lock::for_worktrees(own)).await.ok_or_else(stopped)??;
+    let root = own.root.to_string_lossy();
+    git.run(&["worktree", "add", "-qf", "--no-checkout", "-B", branch, &root, &head]).await?;
+    drop(lock);
+    // With no number of workers, git uses every core for a large checkout.
+    git.at(&own.root).run(&["-c", "checkout.workers=0", "reset", "-q", "--hard"]).await?;
+    Ok(head)
+}
+
+/// What a checkout has that its `HEAD` does not.
+struct Status {
+    uncommitted: Vec<PathBuf>,
+    ignored: Vec<PathBuf>,
+}
+
+impl Status {
+    async fn of(git: &Git, checkout: &Checkout) -> Result<Self, Error> {
+        let args =
+            ["status", "--porcelain", "--no-renames", "-z", "-unormal", "--ignored=matching"];
+        let output = checkout.git(git).bytes(&args).await?;
+        let mut status = Self { uncommitted: Vec::new(), ignored: Vec::new() };
+        for entry in git::entries(&output) {
+            match entry.split_at_checked(3) {
+                Some((b"!! ", path)) => status.ignored.push(git::path(path)),
+                Some((_, path)) => status.uncommitted.push(git::path(path)),
+                None => {}
+            }
+        }
+        Ok(status)
+    }
+}
+
+/// Whether a checkout that was kept is still there. One that has lost its `.git` gets it back.
+pub(super) fn is_kept(Checkout { root, git }: &Checkout) -> Result<bool, Error> {
+    if root.is_dir() {
+        let link = fs::File::create_new(root.join(".git"));
+        link.and_then(|mut link| writeln!(link, "gitdir: {}", git.own.display())).ok();
+        return Ok(true);
+    }
+    let back = read_settings(&git.own.join("gitdir"));
+    match back.map(|it| git.own.join(it.trim())).filter(|moved| moved.exists()) {
+        Some(moved) => {
+            let message = format!(
+                "its worktree is now at {}; move it back, or remove it",
+                moved.with_file_name("").display()
+            );
+            Err(ErrorCode::WorktreeFailed.with(message))
+        }
+        None => Ok(false),
+    }
+}
+
+fn git_for(run: &RunHandle, stop: &CancellationToken) -> Result<Git, Error> {
+    let services = &run.session.services;
+    Git::new(
+        &services.launcher,
+        &services.places,
+        &run.view_at_start.config,
+        run.session.project(),
+        stop,
+    )
+}
+
+pub(super) fn checkout_of(confinement: &Confinement) -> Result<Checkout, Error> {
+    Checkout::with(&confinement.workspace, confinement.git.clone())
+}
+
+fn listed(paths: &[PathBuf]) -> Vec<String> {
+    paths.iter().take(MAX_LISTED).map(|path| path.to_string_lossy().into()).collect()
+}

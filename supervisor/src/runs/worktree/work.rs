@@ -1,0 +1,230 @@
+//! A run's work as one commit, whether or not the run committed it.
+//!
+//! Nothing here knows of runs: [`Work`] is a checkout, a branch and a base.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use brood_protocol::api::{Error, ErrorCode, Worktree};
+
+use super::git::{Git, failure};
+use super::repository::{Checkout, Repository};
+
+pub struct Work {
+    /// The user's checkout, whose repository and submodules hold the objects.
+    pub source: Checkout,
+    /// While it is on disk, its files are the work. Afterwards the branch is.
+    pub checkout: Option<Checkout>,
+    pub branch: String,
+    /// The branch's last known commit, in case it has been deleted.
+    pub head: String,
+    /// The commit that the work began at.
+    pub base: String,
+}
+
+pub struct Captured {
+    /// A submodule with changes is at a commit of the same kind, in `source`'s copy of it.
+    pub commit: String,
+    /// Whether the index held something that is neither in a commit nor on disk.
+    pub has_staged: bool,
+    pub ignored: Vec<PathBuf>,
+    pub submodules: Vec<PathBuf>,
+    /// Untracked repositories, whose files git does not take.
+    pub repositories: Vec<PathBuf>,
+}
+
+impl Work {
+    pub fn new(source: Checkout, checkout: Option<Checkout>, worktree: &Worktree) -> Self {
+        let Worktree { branch, head, base, .. } = worktree.clone();
+        Self { source, checkout, branch, head, base }
+    }
+
+    pub async fn branch_head(&self, git: &Git) -> Result<Option<String>, Error> {
+        self.repository(git)?.git.commit(&format!("refs/heads/{}", self.branch)).await
+    }
+
+    pub fn repository(&self, git: &Git) -> Result<Repository, Error> {
+        Repository::bare(git, &self.source.git.common)
+    }
+
+    /// A commit with all of the work.
+    pub async fn commit(&self, git: &Git) -> Result<String, Error> {
+        let head = self.branch_head(git).await?.unwrap_or_else(|| self.head.clone());
+        let Some(checkout) = &self.checkout else { return Ok(head) };
+        let captured = self.capture(git, checkout, &head).await?;
+        match captured.repositories.first() {
+            None => Ok(captured.commit),
+            Some(path) => Err(ErrorCode::WorktreeFailed.with(format!(
+                "{} is a git repository of its own, so git cannot take its files. Move it away, \
+                 or remove its .git",
+                checkout.root.join(path).display()
+            ))),
+        }
+    }
+
+    /// Commits the files in `checkout` on top of `head`, which it gives back if they do not differ.
+    pub async fn capture(
+        &self,
+        git: &Git,
+        checkout: &Checkout,
+        head: &str,
+    ) -> Result<Captured, Error> {
+        let repository = Repository::open(git, &self.source.git.common, &checkout.root)?;
+        if checkout.git.own.join("index").exists() {
+            repository.copy_index(&checkout.git.own).await?;
+        } else {
+            repository.git.run(&["read-tree", head]).await?;
+        }
+        let staged = ["diff-index", "--cached", "--name-only", "-z", head];
+        let has_staged = !repository.git.paths(&staged).await?.is_empty();
+        let files = Files { git, source: &self.source, root: &checkout.root, base: &self.base };
+        Ok(Captured { has_staged, ..files.capture(&repository, head).await? })
+    }
+
+    /// The files that differ between two commits, with those inside submodules.
+    pub async fn changed(&self, git: &Git, from: &str, to: &str) -> Result<Vec<PathBuf>, Error> {
+        let mut paths = Vec::new();
+        for part in Part::split(git, &self.source, from, to).await? {
+            paths.extend(part.files.iter().chain(&part.unfollowed).map(|it| part.prefix.join(it)));
+        }
+        paths.sort();
+        Ok(paths)
+    }
+
+    /// A patch that `git apply` takes, whatever the user's settings for diffs are.
+    pub async fn patch(&self, git: &Git, from: &str, to: &str) -> Result<Vec<u8>, Error> {
+        let mut patch = Vec::new();
+        for part in Part::split(git, &self.source, from, to).await? {
+            let mut args: Vec<OsString> =
+                ["diff-tree", "-r", "-p", "--binary", "--no-color"].map(Into::into).into();
+            if part.unfollowed.is_empty() {
+                args.push("--ignore-submodules=all".into());
+            }
+            // git writes a rename's paths without the prefix.
+            if part.prefix.as_os_str().is_empty() {
+                args.push("-M".into());
+            }
+            for side in ["--src-prefix=a", "--dst-prefix=b"] {
+                args.push(Path::new(side).join(&part.prefix).join("").into());
+            }
+            args.extend([part.from.into(), part.to.into()]);
+            patch.extend(Repository::bare(git, &part.checkout.git.common)?.git.bytes(&args).await?);
+        }
+        Ok(patch)
+    }
+}
+
+/// The files of one repository in a run's checkout.
+struct Files<'a> {
+    git: &'a Git,
+    source: &'a Checkout,
+    root: &'a Path,
+    base: &'a str,
+}
+
+impl Files<'_> {
+    async fn capture(&self, repository: &Repository, head: &str) -> Result<Captured, Error> {
+        let git = &repository.git;
+        repository.update_tracked().await?;
+        let untracked = ["ls-files", "-z", "--others", "--exclude-standard"];
+        let ignored = [&untracked[..], &["--ignored", "--directory"]].concat();
+        let (untracked, ignored) = tokio::join!(git.paths(&untracked), git.paths(&ignored));
+        let (repositories, files): (Vec<_>, Vec<_>) = untracked?
+            .into_iter()
+            .partition(|it| it.as_os_str().as_encoded_bytes().ends_with(b"/"));
+        repository.add(&files).await?;
+        let mut captured = Captured {
+            commit: head.into(),
+            has_staged: false,
+            ignored: ignored?,
+            submodules: Vec::new(),
+            repositories,
+        };
+        if self.root.join(".gitmodules").is_file() {
+            for (path, base) in repository.submodules(self.base).await? {
+                Box::pin(self.capture_submodule(repository, &path, &base, &mut captured)).await?;
+            }
+        }
+        let tree = repository.write_tree().await?;
+        if tree != repository.tree_of(head).await? {
+            captured.commit = repository.commit_tree(&tree, head).await?;
+        }
+        Ok(captured)
+    }
+
+    /// It reads every file, since the run's own clone is no source of objects or settings.
+    async fn capture_submodule(
+        &self,
+        outer: &Repository,
+        path: &Path,
+        base: &str,
+        captured: &mut Captured,
+    ) -> Result<(), Error> {
+        let root = self.root.join(path);
+        let is_there = outer.first_file_on(path).is_none() && root.join(".git").exists();
+        let Some(source) = self.source.submodule(path).filter(|_| is_there) else { return Ok(()) };
+        let repository = Repository::open(self.git, &source.git.common, &root)?;
+        repository.git.run(&["read-tree", base]).await?;
+        let files = Files { git: self.git, source: &source, root: &root, base };
+        let inner = files.capture(&repository, base).await?;
+        let mut entry = OsString::from(format!("160000,{},", inner.commit));
+        entry.push(path);
+        outer
+            .git
+            .run(&["update-index".into(), "--add".into(), "--cacheinfo".into(), entry])
+            .await?;
+        captured.submodules.push(path.into());
+        captured.submodules.extend(inner.submodules.iter().map(|it| path.join(it)));
+        captured.ignored.extend(inner.ignored.iter().map(|it| path.join(it)));
+        captured.repositories.extend(inner.repositories.iter().map(|it| path.join(it)));
+        Ok(())
+    }
+}
+
+/// What changed in one repository: the top one, or a submodule.
+pub struct Part {
+    pub checkout: Checkout,
+    /// Its path from the top.
+    pub prefix: PathBuf,
+    pub from: String,
+    pub to: String,
+    pub files: Vec<PathBuf>,
+    /// Submodules that were added or removed, or whose commits `checkout` does not have.
+    pub unfollowed: Vec<PathBuf>,
+}
+
+impl Part {
+    pub async fn split(
+        git: &Git,
+        top: &Checkout,
+        from: &str,
+        to: &str,
+    ) -> Result<Vec<Self>, Error> {
+        let mut parts = Vec::new();
+        let mut pending = vec![(top.clone(), PathBuf::new(), from.to_owned(), to.to_owned())];
+        while let Some((checkout, prefix, from, to)) = pending.pop() {
+            let (mut files, mut unfollowed) = (Vec::new(), Vec::new());
+            for change in Repository::bare(git, &checkout.git.common)?.changes(&from, &to).await? {
+                if !change
+                    .path
+                    .iter()
+                    .all(|name| name != ".." && !name.eq_ignore_ascii_case(".git"))
+                {
+                    return Err(failure(format!("{} is no valid path", change.path.display())));
+                }
+                if !change.is_of_submodule() {
+                    files.push(change.path);
+                } else if let Some((old, new)) = change.submodule_commits()
+                    && let Some(inner) = checkout.submodule(&change.path)
+                    && Repository::bare(git, &inner.git.common)?.changes(old, new).await.is_ok()
+                {
+                    pending.push((inner, prefix.join(&change.path), old.into(), new.into()));
+                } else {
+                    unfollowed.push(change.path);
+                }
+            }
+            parts.push(Self { checkout, prefix, from, to, files, unfollowed });
+        }
+        Ok(parts)
+    }
+}
