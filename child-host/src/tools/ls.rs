@@ -5,7 +5,7 @@ use std::io;
 use brood_protocol::ToolOutput;
 use serde::Deserialize;
 
-use super::{Action, Builtin, Failure, Files, arguments};
+use super::{Action, Builtin, Failure, Files, arguments, walk};
 use crate::os::files;
 
 const MAX_ENTRIES: usize = 200_000;
@@ -28,7 +28,7 @@ pub(super) struct Arguments {
 
 fn ls(Files { reach, .. }: Files<'_>, arguments: &str) -> Result<ToolOutput, Failure> {
     let Arguments { path } = arguments::parse(arguments)?;
-    let list = || files::list(&reach.readable(path.as_ref())?)?.take(MAX_ENTRIES + 1).collect();
+    let list = || files::list(&walk::readable(reach, &path)?)?.take(MAX_ENTRIES + 1).collect();
     let entries: io::Result<Vec<_>> = list();
     let mut entries = entries.map_err(Failure::cannot("list", &path))?;
     if entries.is_empty() {

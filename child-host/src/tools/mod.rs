@@ -185,7 +185,8 @@ impl Toolbox {
         let arguments: read::Arguments = arguments::parse(arguments).ok()?;
         let real = Reach(&self.confinement).resolve(arguments.path.as_ref()).ok()?;
         let may_be_new = self.has_run_command.load(Ordering::Relaxed) && !real.exists();
-        if failure.refusal.is_none() && !may_be_new {
+        let is_borrowed = self.confinement.borrowed.iter().any(|it| real.starts_with(&it.target));
+        if failure.refusal.is_none() && !may_be_new && !is_borrowed {
             return None;
         }
         let content = shell_read::content(&self.shell, &real).await?;

@@ -120,7 +120,7 @@ fn grep(files: Files<'_>, arguments: &str) -> Result<ToolOutput, Failure> {
         move |entry: &DirEntry, shown: &Path| {
             match entry.file_type() {
                 Some(kind) if kind.is_dir() => return Ok(Vec::new()),
-                Some(kind) if kind.is_symlink() => return Err(Skip::By(Rule::Symlink)),
+                Some(kind) if kind.is_symlink() => return Err(Skip::By(Rule::Link)),
                 _ if is_unsearched(entry.path()) => return Err(Skip::By(Rule::Restricted)),
                 Some(kind) if kind.is_file() => {}
                 _ => return Err(Skip::By(Rule::Binary)),

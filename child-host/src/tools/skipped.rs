@@ -21,7 +21,8 @@ impl From<io::Error> for Skip {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rule {
     Ignored,
-    Symlink,
+    /// A symlink, or a borrowed directory.
+    Link,
     Restricted,
     Binary,
     Glob,
@@ -31,7 +32,7 @@ impl Rule {
     fn label(self) -> &'static str {
         match self {
             Self::Ignored => "Ignored, unless you set `include_ignored`",
-            Self::Symlink => "Symlinks, unless you give one as `path`",
+            Self::Link => "Links, unless you give one as `path`",
             Self::Restricted => "Not open to this run's searches",
             Self::Binary => "Not text",
             Self::Glob => "Left out by the glob",

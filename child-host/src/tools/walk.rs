@@ -4,6 +4,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use brood_protocol::ToolOutput;
@@ -71,7 +72,7 @@ impl<'a> Walk<'a> {
         include_ignored: bool,
     ) -> Result<Self, Failure> {
         let cannot = Failure::cannot("search", path);
-        let root = reach.readable(path.as_ref()).map_err(cannot)?;
+        let root = readable(reach, path).map_err(cannot)?;
         if !root.is_dir() {
             reach.open(&root).map_err(cannot)?;
         }
@@ -184,10 +185,13 @@ impl<'a> Walk<'a> {
         }
         let lines = match (entry.depth(), self.admits(entry)) {
             (0, _) if is_directory(entry) => Ok(Vec::new()),
+            _ if self.reach.0.borrowed.iter().any(|it| it.target == path) => {
+                Err(Skip::By(Rule::Link))
+            }
             (_, true) => visit(entry, self.shown(entry)),
             (0, false) => Err(Skip::By(Rule::Glob)),
             // What the glob asks for may lie behind it.
-            (_, false) if entry.path_is_symlink() && path.is_dir() => Err(Skip::By(Rule::Symlink)),
+            (_, false) if entry.path_is_symlink() && path.is_dir() => Err(Skip::By(Rule::Link)),
             (_, false) => Ok(Vec::new()),
         };
         match lines {
@@ -196,6 +200,16 @@ impl<'a> Walk<'a> {
             Err(skip) => found.lock().skipped.add(self.name(entry), skip),
         }
         WalkState::Continue
+    }
+}
+
+/// The real path to look in. A borrowed directory is empty outside the shell, so its source stands in.
+pub fn readable(reach: Reach<'_>, path: &str) -> io::Result<PathBuf> {
+    let real = reach.readable(path.as_ref())?;
+    let mut borrowed = reach.0.borrowed.iter();
+    match borrowed.find_map(|it| Some(it.source.join(real.strip_prefix(&it.target).ok()?))) {
+        Some(source) => reach.readable(&source),
+        None => Ok(real),
     }
 }
 

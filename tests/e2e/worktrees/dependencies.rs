@@ -27,16 +27,16 @@ fn a_worktree_uses_the_users_node_modules_with_its_own_code_and_cannot_change_th
         let work = "echo new > packages/own/index; node_modules/.bin/tool; cat node_modules/@app/own/index
             git status --porcelain; git commit -qam new; { echo spoiled > node_modules/library/tool; } 2>/dev/null";
         let read = call("read", json!({"path": "node_modules/library/tool", "offset": 2}));
-        machine.turns([read, bash(&format!("{work}; true")), echo()]);
+        let grep = call("grep", json!({"pattern": "^echo", "path": "node_modules/library"}));
+        machine.turns([read, grep, bash(&format!("{work}; true")), echo()]);
         let result = machine.run(&["--worktree", "go"]);
         assert_fields(
             &result,
             json!({"text": "tool\nnew\n M packages/own/index\n", "worktree": {"path": null}}),
         );
-        assert_eq!(
-            texts_of(&machine.transcript(&result["runId"]), "toolResult")[0],
-            "2\techo tool\n"
-        );
+        let seen = texts_of(&machine.transcript(&result["runId"]), "toolResult");
+        assert_eq!(seen[0], "2\techo tool\n");
+        assert_has(&seen[1], "tool:2:echo tool");
         assert_eq!(
             machine.prepare("node_modules/.bin/tool; cat node_modules/@app/own/index"),
             "tool\nold\n"
@@ -54,8 +54,8 @@ fn a_virtual_environment_imports_the_worktrees_code_wherever_it_lives() {
             machine.env.push(("PATH", format!("{environment}/bin:/usr/bin:/bin")));
             machine.env.push(("VIRTUAL_ENV", environment));
             let work = "sed -i s/old/new/ src/own.py; tool; python -c 'import own'
-                touch $VIRTUAL_ENV/lib/*/site-packages/library/__init__.py 2>/dev/null || echo refused";
-            assert_eq!(machine.shell(&["--worktree"], work), "new\nnew\nrefused\n");
+                { echo spoiled > $VIRTUAL_ENV/lib/*/site-packages/library/__init__.py; } 2>/dev/null; true";
+            assert_eq!(machine.shell(&["--worktree"], work), "new\nnew\n");
             assert_eq!(machine.prepare("tool"), "old\n");
         });
     }

@@ -32,7 +32,7 @@ fn a_search_that_finds_nothing_names_what_it_skipped() {
         (json!({"path": "run.log", "glob": "*.js"}), "glob: run.log]"),
         (
             json!({"glob": "*.log"}),
-            "built/, run.log]\n[Symlinks, unless you give one as `path`: link]",
+            "built/, run.log]\n[Links, unless you give one as `path`: link]",
         ),
     ] {
         let found = grep(arguments);
