@@ -4,6 +4,7 @@ pub mod arguments;
 mod failure;
 pub mod git;
 pub mod images;
+mod packages;
 mod patterns;
 pub(crate) mod protected;
 pub(crate) mod reach;
@@ -11,6 +12,7 @@ mod settings;
 
 pub use failure::Failure;
 pub(crate) use failure::ONLY_THE_USER;
+pub(crate) use packages::is_shared_package_file;
 pub use patterns::PathPatterns;
 pub use protected::changed_since as protected_changes_since;
 pub use reach::Reach;

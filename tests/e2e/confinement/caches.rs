@@ -1,6 +1,8 @@
 //! The user's caches and virtual environment work in a run, which cannot change them.
 
 use super::machine::everywhere;
+use crate::harness::script::*;
+use crate::harness::*;
 
 #[test]
 fn a_run_finds_the_users_caches_and_cannot_poison_them() {
@@ -60,5 +62,17 @@ fn the_active_virtual_environment_works_wherever_it_lives() {
             "python -c 'import dep'; rm $VIRTUAL_ENV/lib/*/site-packages/dep.py 2> /dev/null; true";
         assert_eq!(machine.shell(&[], work), "7\n");
         assert_eq!(machine.prepare("python -c 'import dep'"), "7\n");
+    });
+}
+
+#[test]
+fn a_change_to_an_installed_package_does_not_reach_the_store() {
+    everywhere(|machine| {
+        machine.prepare(
+            "mkdir ~/store node_modules; echo old | tee ~/store/a > ~/store/b; ln ~/store/* node_modules",
+        );
+        let edit = json!({ "path": "node_modules/b", "old_text": "old", "new_text": "new" });
+        machine.sees(&[], together([bash("echo more >> node_modules/a"), call("edit", edit)]));
+        assert_eq!(machine.prepare("cat node_modules/* ~/store/*"), "old\nmore\nnew\nold\nold\n");
     });
 }

@@ -103,7 +103,7 @@ fn a_shell_has_its_own_shared_memory_and_with_namespaces_its_own_tmp() {
         } else {
             machine.refuses(&["--role", "explore"], &uses);
         }
-        machine.allows(&["--role", "explore"], &[&format!("echo x > /dev/shm/{name}")]);
+        machine.allows(&["--role", "explore"], &[&format!("echo x 1<> /dev/shm/{name}")]);
         machine.prepare(&format!("[ ! -e /tmp/{name} -a ! -e /dev/shm/{name} ]"));
     });
 }

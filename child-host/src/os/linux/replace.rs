@@ -20,6 +20,7 @@ use nix::unistd::{UnlinkatFlags, geteuid, linkat, unlinkat};
 use rustix::fs::{XattrFlags, fgetxattr, flistxattr, fremovexattr, fsetxattr, ioctl_getflags};
 
 use super::files::{self, Stamp};
+use crate::common::is_shared_package_file;
 
 const LOCK_RETRY: Duration = Duration::from_millis(1);
 
@@ -78,7 +79,8 @@ impl<'a> LockedFile<'a> {
             Err(error) => return Err(error),
         };
         let is_alike = |draft: &&Draft| {
-            self.metadata.nlink() == 1 && self.copy_attributes(&draft.file).unwrap_or(false)
+            let may_rename = self.metadata.nlink() == 1 || is_shared_package_file(self.real);
+            may_rename && self.copy_attributes(&draft.file).unwrap_or(false)
         };
         let alike = draft.as_ref().filter(is_alike);
         if let Some(draft) = &draft {

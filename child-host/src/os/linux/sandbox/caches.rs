@@ -87,7 +87,8 @@ const CACHES: &[Cache] = &[
         own: "xdg/uv",
         markers: PYTHON,
         programs: &["uv", "uvx"],
-        sealed_in: &["archive-v"],
+        // uv cannot install from a directory that is a link.
+        sealed_in: &[],
     },
     Cache {
         users: &[("PIP_CACHE_DIR", ""), ("XDG_CACHE_HOME", "pip"), ("HOME", ".cache/pip")],

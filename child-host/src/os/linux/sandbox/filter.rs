@@ -8,7 +8,7 @@ use brood_protocol::snapshot::Network;
 use nix::errno::Errno;
 use nix::libc::{self, c_long, seccomp_data, sock_filter};
 
-use super::syscalls::{changes, metadata, signals};
+use super::syscalls::{changes, metadata, shared_memory, signals};
 use super::{Isolation, Setup, sys};
 
 #[cfg(target_arch = "x86_64")]
@@ -77,7 +77,7 @@ fn program(setup: Setup, has_handler: bool) -> Vec<sock_filter> {
     let mut program = Program::new();
     program.calls(ABSENT, fail(Errno::ENOSYS));
     sockets(&mut program, setup, has_handler);
-    if has_handler && (setup.guards_files || setup.isolation == Isolation::Handler) {
+    if has_handler && setup.guards_files {
         for &(call, flags) in changes::OPENS {
             program.by_flags(call, flags, changes::WRITING, ASK);
         }
@@ -85,6 +85,11 @@ fn program(setup: Setup, has_handler: bool) -> Vec<sock_filter> {
         if setup.spec.confinement.git.is_some() {
             program.calls(&[changes::CHMOD], ASK);
         }
+    } else if has_handler && setup.isolation == Isolation::Handler {
+        for &(call, flags) in changes::OPENS {
+            program.by_flags(call, flags, libc::O_RDWR, ASK);
+        }
+        program.calls(shared_memory::CALLS, ASK);
     }
     if setup.isolation == Isolation::Handler {
         let refuse = fail(Errno::EPERM);

@@ -51,6 +51,8 @@ pub fn environment(spec: &SandboxSpec) -> Environment {
         let users =
             spec.environment.get("CARGO_HOME").map(PathBuf::from).or(home).unwrap_or_default();
         let mut settings = go_modules(spec);
+        // A hard link cannot leave an overlay, and one to a symlink would be a symlink too.
+        settings.push(("UV_LINK_MODE", "copy".into()));
         if *network == Network::On {
             paths.push(("CARGO_HOME", cargo_home(cache.join("cargo"), &users, &[])));
         } else {

@@ -10,7 +10,7 @@ pub mod changes;
 mod file_guard;
 mod loopback;
 pub mod metadata;
-mod shared_memory;
+pub mod shared_memory;
 pub mod signals;
 mod unix_sockets;
 

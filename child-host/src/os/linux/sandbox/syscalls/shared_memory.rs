@@ -4,12 +4,19 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use nix::errno::Errno;
+use nix::libc::{self, c_long};
 
 use super::changes::{Change, Operation};
 use crate::os::linux::files;
 use crate::os::linux::sandbox::{Isolation, Setup};
 
-pub struct SharedMemory {
+/// What the C library calls in `/dev/shm`, besides opening a file to read and write it.
+#[cfg(target_arch = "x86_64")]
+pub const CALLS: &[c_long] = &[libc::SYS_link, libc::SYS_unlink];
+#[cfg(target_arch = "aarch64")]
+pub const CALLS: &[c_long] = &[libc::SYS_linkat, libc::SYS_unlinkat];
+
+pub(super) struct SharedMemory {
     machines: PathBuf,
     /// In scratch.
     own: PathBuf,

@@ -8,6 +8,7 @@
 //! git must be able to replace tracked agent config, or a checkout would stop halfway. The guard
 //! makes those writes for it and records them, and the keeper reviews them when the run ends.
 
+mod hard_links;
 mod zones;
 
 use std::collections::HashSet;
@@ -24,6 +25,7 @@ use super::Outside;
 use super::call::Call;
 use super::changes::{Change, Operation};
 use crate::common::git::{self, Repository};
+use crate::common::reach::nearest;
 use crate::os::linux::sandbox::review::{GitWrite, Version};
 use crate::os::linux::sandbox::sys::Answer;
 
@@ -89,6 +91,11 @@ impl<'a> FileGuard<'a> {
 
         let is_rename = matches!(operation, Operation::Rename { .. });
         match (zone, source, operation) {
+            (Zone::Free, None, Operation::Open { .. } | Operation::Other)
+                if self.is_plain_workspace_path(path) =>
+            {
+                hard_links::unshare(call.outside, path).map(|()| None)
+            }
             (Zone::Free, None | Some(Zone::Free), _) => Ok(None),
             // `mkdir -p` tries each level, and an empty directory of hooks runs nothing.
             (_, _, Operation::MakeDirectory { .. }) if path.exists() || path.ends_with("hooks") => {
@@ -141,13 +148,14 @@ impl<'a> FileGuard<'a> {
         self.finished.extend(done.map(|(_, write)| write.finish()));
     }
 
-    fn stays_in_workspace(&self, change: &Change) -> bool {
+    fn is_plain_workspace_path(&self, path: &Path) -> bool {
         let Confinement { workspace, hidden, .. } = self.confinement;
-        let is_plain = |path: &Path| {
-            path.starts_with(workspace)
-                && !hidden.iter().any(|it| it.starts_with(workspace) && path.starts_with(it))
-        };
-        is_plain(&change.path) && change.source().is_some_and(|it| is_plain(it) && !it.is_dir())
+        nearest([workspace], path) > nearest(hidden, path)
+    }
+
+    fn stays_in_workspace(&self, change: &Change) -> bool {
+        self.is_plain_workspace_path(&change.path)
+            && change.source().is_some_and(|it| self.is_plain_workspace_path(it) && !it.is_dir())
     }
 
     fn write_for_git(&mut self, call: &Call, change: &Change) -> io::Result<Answer> {
