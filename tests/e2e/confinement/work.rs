@@ -97,7 +97,7 @@ fn the_package_cache_lasts_and_is_the_projects_own() {
 fn a_shell_has_its_own_shared_memory_and_with_namespaces_its_own_tmp() {
     everywhere(|machine| {
         let name = machine.root.file_name().unwrap().display();
-        let uses = [&*format!("touch /tmp/{name}"), ": < /dev/ptmx"];
+        let uses = [&*format!("touch /tmp/{name}")];
         if machine.has_namespaces() {
             machine.allows(&["--role", "explore"], &uses);
         } else {
@@ -120,6 +120,7 @@ fn everyday_shell_habits_work() {
                 "[ -z \"$(git status --porcelain --untracked-files=all)\" ] && git add .",
                 "git commit -q --allow-empty -m \"$(cat <<< message)\"",
                 "echo two > file && git checkout -- file",
+                "script -qec 'test -t 1' /dev/null",
                 "diff <(echo a) <(echo a) && echo a | tee /dev/stderr > /dev/null",
                 "touch \"$(mktemp -d)/file\" \"${TMPPREFIX}1\"",
                 "python3 -c 'import asyncio; asyncio.run(asyncio.to_thread(int))'",

@@ -181,15 +181,6 @@ pub fn landlock_abi() -> u8 {
     abi.try_into().unwrap_or(0)
 }
 
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_process_with_threads_is_not_forked() {
-        let forked = std::thread::spawn(|| super::fork(Vec::new(), |_| 0)).join().unwrap();
-        assert!(forked.unwrap_err().to_string().contains("several threads"));
-    }
-}
-
 /// Starts a program in a process group of its own. It is killed if this process ends.
 pub fn spawn(orders: CommandOrders, [stdin, stdout, stderr]: [Stdio; 3]) -> io::Result<Pid> {
     // The `Command` is a temporary, so that only the program keeps its pipes open.
@@ -204,4 +195,13 @@ pub fn spawn(orders: CommandOrders, [stdin, stdout, stderr]: [Stdio; 3]) -> io::
         .spawn()?
         .id();
     Ok(Pid::from_raw(program.cast_signed()))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_process_with_threads_is_not_forked() {
+        let forked = std::thread::spawn(|| super::fork(Vec::new(), |_| 0)).join().unwrap();
+        assert!(forked.unwrap_err().to_string().contains("several threads"));
+    }
 }

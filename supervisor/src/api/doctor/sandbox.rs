@@ -85,7 +85,7 @@ fn without_namespaces(support: &Support, why: &str) -> Vec<Check> {
                 false => "a run has no loopback of its own, so its servers need --network",
             },
         ),
-        weaker("temporary", "a run has $TMPDIR, but no /tmp or pseudo-terminals"),
+        weaker("temporary", "a run has $TMPDIR, but no /tmp"),
         weaker(
             "protected",
             match support.has_handler {

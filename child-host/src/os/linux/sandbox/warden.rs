@@ -3,7 +3,7 @@
 //! The shell is confined in this order, since each step gives up what those before it need:
 //! namespaces, mounts, Landlock, capabilities, seccomp.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
@@ -21,6 +21,7 @@ use super::path_rules::PathRules;
 use super::syscalls::{Outside, SyscallHandler};
 use super::usage::{self, Usage};
 use super::{Isolation, Made, Measured, Setup, filter, namespaces};
+use crate::os::linux::landlock::Access;
 use crate::os::linux::reaper::Reaper;
 use crate::os::linux::sys::{
     drop_privileges, fork, packet_pair, receive_descriptors, send_descriptors,
@@ -150,6 +151,10 @@ fn confine(setup: Setup, warden: &OwnedFd) -> io::Result<Confined> {
             confined.overlaid = namespaces::mount(&paths, setup, &mut rules)?;
         } else {
             paths.allow_around_secrets(&mut rules)?;
+            // This only makes new terminals. In a container it is a symlink.
+            if let Ok(multiplexer) = fs::canonicalize("/dev/ptmx") {
+                rules.grant(&multiplexer, Access::Write)?;
+            }
         }
         rules.enforce()?;
         drop_privileges()?;

@@ -12,6 +12,7 @@ mod loopback;
 pub mod metadata;
 pub mod shared_memory;
 pub mod signals;
+mod terminals;
 mod unix_sockets;
 
 use std::fs::File;
@@ -159,6 +160,11 @@ impl<'a> SyscallHandler<'a> {
                     if let Some(moved) = self.shared_memory.as_ref().and_then(|it| it.map(&change))
                     {
                         return moved?.carry_out(&call);
+                    }
+                    if self.isolation == Isolation::Handler
+                        && let Some(answer) = terminals::open(&call, &change)?
+                    {
+                        return Ok(answer);
                     }
                     if let Some(guard) = &mut self.guard
                         && let Some(answer) = guard.answer(&call, &change)?
