@@ -53,7 +53,7 @@ class Run:
         return await self._client.call("run/diff", {"runId": self.id})
 
     async def apply(self, *, allow_protected: bool = False) -> api.Applied:
-        """Merges that work into its session's checkout. A conflict is an `outcome`, not an error."""
+        """Merges that work into its session's checkout. A conflict is an `outcome`."""
         params: api.RunApply = {"runId": self.id, "allowProtected": allow_protected}
         return await self._client.call("run/apply", params)
 
