@@ -73,6 +73,8 @@ def generate() -> None:
         OVERLOAD.format(name=name, params=type_name(it["params"]), result=type_name(it["result"]))
         for name, it in schema["methods"].items()
     )
+    # mypy gives up comparing so many overloads. None can overlap, since each has its own name.
+    overloads = overloads.replace("@overload", "@overload  # type: ignore[performance-limit]", 1)
     methods = METHODS.format(version=schema["protocolVersion"], overloads=overloads)
     (HERE / "src/brood/api.py").write_bytes(source + methods.encode())
 
