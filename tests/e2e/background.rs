@@ -31,7 +31,7 @@ fn a_parent_waits_for_its_children_and_gets_each_result_once() {
     host.events_where(1, |event| event["tool"] == "bash");
     assert_fields(
         &host.live_runs()[0],
-        json!({"state": "running", "waitingFor": "its background children"}),
+        json!({"state": "running", "waitingFor": "its background children", "waits": [{"kind": "backgroundChildren", "count": 1}]}),
     );
     gate.open();
 
@@ -44,6 +44,8 @@ fn a_parent_waits_for_its_children_and_gets_each_result_once() {
         [2, 1, 1]
     );
     assert_eq!(transcript.last().unwrap()["type"], "assistant");
+    let good = transcript.iter().find(|entry| entry.to_string().contains("Good news.")).unwrap();
+    assert_eq!(host.wait(&good["childRunId"])["text"], "Good news.");
 }
 
 #[test]

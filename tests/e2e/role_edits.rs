@@ -119,3 +119,34 @@ fn an_edit_never_erases_what_only_another_tool_reads() {
     assert_has(&host.refused("role/update", edit("claude", servers), "invalid_role"), "by hand");
     assert_eq!(world.read(claude).unwrap(), inline);
 }
+
+#[test]
+fn a_form_gets_parsed_values_and_each_change_goes_where_it_takes_effect() {
+    let world = World::new();
+    let file = world
+        .write(world.global.join("roles/x.md"), "---\ndescription: Old\ntools: read, grep\n---\n");
+    world.config("[roles.x]\nmodel = 'test/a'");
+    let mut host = world.host();
+    let values =
+        |host: &mut Connection| host.call("role/get", json!({"name": "x"}))["values"].take();
+    assert_fields(&values(&mut host), json!({"tools": ["read", "grep"], "model": "test/a"}));
+
+    let update = |fields| json!({"name": "x", "effective": true, "fields": fields});
+    host.call("role/update", update(json!({"model": "test/b", "description": "New"})));
+    assert_fields(&values(&mut host), json!({"model": "test/b", "description": "New"}));
+    assert_eq!(world.read(&file).unwrap(), "---\ndescription: New\ntools: read, grep\n---\n");
+
+    let id = host.send("role/update", update(json!({"max_turns": "many"})));
+    assert_eq!(host.response(&id)["error"]["data"]["field"], "max_turns");
+}
+
+#[test]
+fn library_wait_answers_when_a_file_changes() {
+    let world = World::new();
+    let mut host = world.host();
+    let before = host.call("library/wait", json!({}));
+    let waiting = host.send("library/wait", before.clone());
+    world.write(world.global.join("roles/new.md"), "---\ndescription: New\n---\n");
+    assert_ne!(text(&host.response(&waiting)["result"]["revision"]), before["revision"]);
+    host.call("role/get", json!({"name": "new"}));
+}

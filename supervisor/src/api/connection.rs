@@ -108,25 +108,30 @@ async fn carry(
 async fn read(caller: &Arc<Caller>, reader: impl AsyncRead + Unpin) {
     let mut lines = FramedRead::new(mended(reader), Lines::default());
     while let Some(Ok(line)) = lines.next().await {
-        if let Err((id, error)) =
-            line.map_err(|error| (Value::Null, error)).and_then(|line| accept(caller, &line))
-        {
-            caller.outbox.send(rpc::failure(&id, error).into()).await.ok();
+        let accepted = match line {
+            Ok(line) => accept(caller, &line),
+            Err(error) => Err(rpc::failure(&Value::Null, error)),
+        };
+        if let Err(refusal) = accepted {
+            caller.outbox.send(refusal.into()).await.ok();
         }
     }
 }
 
-/// Starts serving the request on `line`, or gives the error and the id to send it under.
-fn accept(caller: &Arc<Caller>, line: &[u8]) -> Result<(), (Value, Error)> {
+/// Starts serving the request on `line`, or gives the line that refuses it.
+fn accept(caller: &Arc<Caller>, line: &[u8]) -> Result<(), String> {
     if line.trim_ascii().is_empty() {
         return Ok(());
     }
     let Incoming { id, method, params, .. } = serde_json::from_slice(line).map_err(|error| {
         let code = if error.is_data() { ErrorCode::InvalidRequest } else { ErrorCode::ParseError };
-        (Value::Null, code.with(format!("a line must be one JSON-RPC request object: {error}")))
+        rpc::failure(
+            &Value::Null,
+            code.with(format!("a line must be one JSON-RPC request object: {error}")),
+        )
     })?;
     let refuse = |code: ErrorCode, message: String| {
-        Err((id.clone().unwrap_or_default(), code.with(message)))
+        Err(rpc::failure(&id.clone().unwrap_or_default(), code.with(message)))
     };
     let Some(method) = method else {
         return refuse(ErrorCode::InvalidRequest, "`method` is missing".into());
