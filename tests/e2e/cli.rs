@@ -33,10 +33,10 @@ fn piped_input_follows_the_prompt() {
     world.turns([say("One."), say("Two."), say("Three."), say("Four.")]);
     let run = piping(&world, &["run", "--json", "Review"], b"+ a\r\n").json()["runId"].take();
     piping(&world, &["resume", text(&run), "And"], b"+ b\n").exits(0);
-    piping(&world, &["resume", text(&run)], b"+ c\n").exits(0);
+    piping(&world, &["resume", text(&run)], b"+ c\xe9\n").exits(0);
     piping(&world, &["resume", text(&run), "Alone"], b"\n").exits(0);
     let prompts = texts_of(&world.transcript(&run), "user");
-    assert_eq!(prompts, ["Review\n\n+ a\r\n", "And\n\n+ b\n", "+ c\n", "Alone"]);
+    assert_eq!(prompts, ["Review\n\n+ a\r\n", "And\n\n+ b\n", "+ c\u{fffd}\n", "Alone"]);
 }
 
 #[test]

@@ -65,7 +65,8 @@ fn write_refuses_what_changed_since_the_run_saw_it_or_began() {
         read("read"),
         bash("echo > arrived; read < go"),
         together(files.map(|name| write(name, "the run's"))),
-        together([read("made"), write("made", "both")]),
+        together([read("made"), write("made", "written before the read's result came")]),
+        write("made", "both"),
         say("Done."),
     ]);
     let running = world.start(&["run", "--json", "go"]);
@@ -75,7 +76,7 @@ fn write_refuses_what_changed_since_the_run_saw_it_or_began() {
     }
     go.open();
     let run = running.finish().json()["runId"].take();
-    assert_eq!(writes_made(&world, &run), [false, false, false, true, true]);
+    assert_eq!(writes_made(&world, &run), [false, false, false, true, false, true]);
     assert_eq!(files.map(|name| world.read(name).unwrap()), ["new", "new", "both", "the run's"]);
 }
 
@@ -204,4 +205,17 @@ fn a_change_that_cannot_be_written_leaves_the_file_whole() {
     assert_eq!(files.map(|file| world.read(file).unwrap()), ["old"; 3]);
     assert_eq!(fs::read_dir(&world.project).unwrap().count(), 6, "a draft is left");
     fs::set_permissions(&closed, fs::Permissions::from_mode(0o755)).unwrap();
+}
+
+#[test]
+fn write_refuses_a_file_that_came_with_a_renamed_directory() {
+    let world = World::new();
+    world.write("other/file", "theirs");
+    world.write("stays/file", "old");
+    world.turns([
+        bash("mv other moved; touch stays/new"),
+        together([write("moved/file", "mine"), write("stays/file", "mine")]),
+        say("Done."),
+    ]);
+    assert_eq!(writes_made(&world, &world.run(&["go"])["runId"]), [false, true]);
 }

@@ -78,7 +78,7 @@ fn a_file_whose_text_was_cut_is_not_replaced_until_it_is_read_whole() {
     let (world, server) = served(CHAT, WINDOW, answers.into_iter().chain([answer(CHAT, "Done.")]));
     write_fruit(&world);
     assert_eq!(world.run(&["go"])["text"], "Done.");
-    assert_has(&server.bodies()[2], "what you did not see would be lost");
+    assert_has(&server.bodies()[2], "what you do not see would be lost");
     assert_eq!(["count", "long"].map(|it| world.read(it).unwrap()), ["1200\n", "plums"]);
 }
 
@@ -191,4 +191,23 @@ fn a_server_that_silently_cuts_the_prompt_is_noticed_and_its_reply_not_used() {
 
     let too_long = world.run(&[&"A very long task. ".repeat(3000)]);
     assert_fields(&too_long, json!({"text": "", "error": {"code": "context_overflow"}}));
+}
+
+#[test]
+fn later_prompts_outlast_every_summary_word_for_word() {
+    let say = |text| answer(CHAT, text);
+    let overwrite = calls(CHAT, "write", json!({"path": "old", "content": "from memory"}));
+    let answers = [
+        [say("First."), say(""), read(CHAT, "old"), read_at("new", 7000), say("Notes.")],
+        [read(CHAT, "new"), read_at("new", 7000), say("Notes."), overwrite, say("Done.")],
+    ];
+    let (world, server) = served(CHAT, WINDOW, answers.into_iter().flatten());
+    write_fruit(&world);
+    let run = world.run(&["Count the fruit"])["runId"].take();
+    assert_has(&world.brood(&["resume", text(&run), "Now weigh it"]).exits(0).stdout, "Done.");
+
+    let last = server.bodies().pop().unwrap();
+    assert!(is_compacted(&last) && !last.contains("held no answer"), "{last}");
+    assert_eq!(last.matches("Now weigh it").count(), 1);
+    assert_has(&world.read("old").unwrap(), "plums");
 }

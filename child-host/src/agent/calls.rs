@@ -11,7 +11,7 @@ use futures_util::future::LocalBoxFuture;
 use crate::agent::link::Link;
 use crate::common::images::MAX_MESSAGE_IMAGE_BYTES;
 use crate::js::{Extensions, script};
-use crate::tools::{Done, Toolbox};
+use crate::tools::{Done, Reader, Toolbox};
 
 /// How deep extensions may call into each other.
 const MAX_DEPTH: usize = 8;
@@ -50,6 +50,10 @@ impl Caller {
 
     pub fn visits_to(&self, extension: &str) -> usize {
         self.visits.iter().filter(|(name, _)| name == extension).count()
+    }
+
+    fn reader(&self) -> Reader {
+        if self.within.is_none() && self.visits.is_empty() { Reader::Model } else { Reader::Code }
     }
 
     /// Counts one more call, if any is left.
@@ -122,7 +126,8 @@ impl Calls<'_> {
                 Box::pin(script::run(self, &inner, &arguments)).await
             }
             Verdict::Proceed => {
-                let Done { output, refusals } = self.tools.run(tool, &arguments).await;
+                let Done { output, refusals } =
+                    self.tools.run(caller.reader(), tool, &arguments).await;
                 for refusal in refusals {
                     self.link.send(FromChild::Refused(refusal));
                 }

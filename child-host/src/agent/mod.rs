@@ -34,6 +34,7 @@ pub async fn work(
             if turn.is_empty() {
                 return Ok(());
             }
+            tools.begin_turn();
             // A call that can change things runs alone, so it sees all before it and none after.
             let shares = |(_, ToolCall { name, .. }): &(_, ToolCall)| {
                 !(tools.runs_alone(name) || name == CODE || extensions.have_tool(name))

@@ -34,6 +34,7 @@ use brood_protocol::snapshot::{Confinement, Snapshot};
 use brood_protocol::{ToolOutput, ToolSpec};
 use tokio::sync::RwLock;
 
+pub use self::seen::Reader;
 use self::seen::Seen;
 use crate::common::{Failure, PathPatterns, Reach, arguments};
 use crate::os::shell::Shell;
@@ -65,6 +66,7 @@ type FileTool = fn(Files<'_>, &str) -> Result<ToolOutput, Failure>;
 struct Files<'a> {
     reach: Reach<'a>,
     seen: &'a Seen,
+    reader: Reader,
 }
 
 impl Files<'_> {
@@ -135,11 +137,15 @@ impl Toolbox {
         matches!(self.action(tool), Some(Action::Change(_) | Action::Shell))
     }
 
-    pub async fn run(&self, tool: &str, arguments: &str) -> Done {
+    pub fn begin_turn(&self) {
+        self.seen.begin_turn();
+    }
+
+    pub async fn run(&self, reader: Reader, tool: &str, arguments: &str) -> Done {
         let outcome = match self.action(tool) {
             Some(Action::Look(look)) => {
                 let _shared = self.files.read().await;
-                match self.on_files(*look, arguments).await {
+                match self.on_files(reader, *look, arguments).await {
                     Err(failure) if tool == read::READ.name => {
                         Box::pin(self.read_in_shell(arguments, &failure))
                             .await
@@ -150,7 +156,7 @@ impl Toolbox {
             }
             Some(Action::Change(tool)) => {
                 let _alone = self.files.write().await;
-                self.on_files(*tool, arguments).await
+                self.on_files(reader, *tool, arguments).await
             }
             Some(Action::Shell) => {
                 self.has_run_command.store(true, Ordering::Relaxed);
@@ -194,11 +200,16 @@ impl Toolbox {
         Some(shown.map(|(output, _)| output).map_err(Failure::cannot("read", &arguments.path)))
     }
 
-    async fn on_files(&self, tool: FileTool, arguments: &str) -> Result<ToolOutput, Failure> {
+    async fn on_files(
+        &self,
+        reader: Reader,
+        tool: FileTool,
+        arguments: &str,
+    ) -> Result<ToolOutput, Failure> {
         let (confinement, arguments) = (Arc::clone(&self.confinement), arguments.to_owned());
         let seen = Arc::clone(&self.seen);
         let call = tokio::task::spawn_blocking(move || {
-            tool(Files { reach: Reach(&confinement), seen: &seen }, &arguments)
+            tool(Files { reach: Reach(&confinement), seen: &seen, reader }, &arguments)
         });
         match tokio::time::timeout(FILE_TOOL_TIMEOUT, call).await {
             Ok(Ok(output)) => output,

@@ -7,7 +7,7 @@ use brood_protocol::ToolOutput;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Deserialize;
 
-use super::seen::{Position, Version, WHOLE_FILE};
+use super::seen::{self, Position, Version, WHOLE_FILE};
 use super::text::is_binary;
 use super::{Action, Builtin, Failure, Files, arguments, output};
 use crate::common::images::{image, image_type};
@@ -58,7 +58,7 @@ fn read(files: Files<'_>, arguments: &str) -> Result<ToolOutput, Failure> {
         // Taken first, so that a change during the read counts as unseen.
         let version = Version::of(&file)?;
         let (output, part) = show(file, &arguments)?;
-        files.seen.record_read(real, version, part);
+        files.seen.record_read(files.reader, seen::Read { real, version, part });
         Ok(output)
     };
     read().map_err(Failure::cannot("read", &arguments.path))

@@ -67,7 +67,23 @@ enum Sight {
 
 pub struct Seen {
     began: SystemTime,
+    workspace: PathBuf,
     files: Mutex<HashMap<PathBuf, Sight>>,
+    /// This turn's reads. The model made the turn's other calls before it had their results.
+    unsent: Mutex<Vec<Read>>,
+}
+
+/// Who made a call. Code has its result at once, and the model at its next turn.
+#[derive(Clone, Copy)]
+pub enum Reader {
+    Model,
+    Code,
+}
+
+pub struct Read {
+    pub real: PathBuf,
+    pub version: Version,
+    pub part: Range<Position>,
 }
 
 impl Seen {
@@ -79,11 +95,27 @@ impl Seen {
             Some((reach.resolve(path.as_ref()).ok()?, Sight::At(*time)))
         };
         let files = Mutex::new(seen.into_iter().filter_map(sight).collect());
-        Self { began: history.began, files }
+        Self {
+            began: history.began,
+            workspace: reach.0.workspace.clone(),
+            files,
+            unsent: Mutex::default(),
+        }
     }
 
-    /// The model was shown this part of the file.
-    pub fn record_read(&self, real: PathBuf, version: Version, part: Range<Position>) {
+    pub fn record_read(&self, reader: Reader, read: Read) {
+        match reader {
+            Reader::Model => self.unsent.lock().push(read),
+            Reader::Code => self.learn(read),
+        }
+    }
+
+    /// The model has now been sent all that it read.
+    pub fn begin_turn(&self) {
+        self.unsent.lock().drain(..).for_each(|read| self.learn(read));
+    }
+
+    fn learn(&self, Read { real, version, part }: Read) {
         let mut files = self.files.lock();
         match files.get_mut(&real) {
             Some(Sight::Version(known, parts)) if *known == version => {
@@ -101,6 +133,7 @@ impl Seen {
             let Ok(metadata) = real.symlink_metadata() else { return };
             Version::Stamp(Stamp::of(&metadata))
         };
+        self.unsent.lock().extract_if(.., |read| read.real == real).for_each(|it| self.learn(it));
         let mut files = self.files.lock();
         match (files.get_mut(real), extent) {
             (Some(Sight::Version(known, _)), Extent::Part) => *known = version,
@@ -121,9 +154,19 @@ impl Seen {
             Some(Sight::At(time)) if files::changed_at(metadata) <= *time => None,
             Some(_) => Some(Unseen::ChangeSinceSight),
             // An empty file, as from `touch`, has nothing to lose.
-            None if content.is_empty() || files::changed_at(metadata) <= self.began => None,
+            None if content.is_empty() => None,
+            None if files::changed_at(metadata) <= self.began && !self.has_moved(real) => None,
             None => Some(Unseen::ChangeSinceStart),
         }
+    }
+
+    /// Whether a directory above the file was renamed, which changes that directory's ctime alone.
+    fn has_moved(&self, real: &Path) -> bool {
+        let is_inside = |it: &&Path| it.starts_with(&self.workspace) && *it != self.workspace;
+        real.ancestors().skip(1).take_while(is_inside).flat_map(Path::metadata).any(|directory| {
+            let changed = files::changed_at(&directory);
+            changed > self.began && directory.modified().is_ok_and(|it| it != changed)
+        })
     }
 }
 

@@ -54,7 +54,7 @@ impl Place {
         let tool = BUILTINS.iter().find(|builtin| builtin.name == tool).unwrap();
         let (Action::Look(tool) | Action::Change(tool)) = tool.action else { panic!() };
         let output = tool(
-            Files { reach: Reach(&self.confinement), seen: &self.seen },
+            Files { reach: Reach(&self.confinement), seen: &self.seen, reader: Reader::Code },
             &arguments.to_string(),
         );
         output.map(|output| output.to_text()).map_err(|failure| failure.reason)

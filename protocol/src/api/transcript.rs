@@ -16,6 +16,9 @@ wire! {
         /// The child whose result this entry gives the model.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub child_run_id: Option<RunId>,
+        /// A `user` entry in brood's own words, such as a warning to the model.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        pub from_brood: bool,
         #[serde(flatten)]
         pub kind: EntryKind,
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use brood_protocol::api::rpc::{self, Incoming};
-use brood_protocol::api::{Error, ErrorCode, Node};
+use brood_protocol::api::{ErrorCode, Node};
 use futures_util::StreamExt;
 use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort};
 use serde_json::Value;

@@ -21,6 +21,7 @@ pub fn with_prompt<T>(kinds: &[EntryKind], then: impl FnOnce(&Prompt<'_>) -> T) 
         parent_id: None,
         at: 0,
         child_run_id: None,
+        from_brood: false,
         kind: kind.clone(),
     };
     let entries = &kinds.iter().map(entry).collect::<Vec<_>>();

@@ -61,6 +61,7 @@ async fn turn(model: &Model, history: &[EntryKind]) -> Turn {
         parent_id: None,
         at: 0,
         child_run_id: None,
+        from_brood: false,
         kind: kind.clone(),
     };
     let entries = &[&prompt].into_iter().chain(history).map(entry).collect::<Vec<_>>();

@@ -150,7 +150,14 @@ mod tests {
             }),
             EntryKind::User { content: vec![Content::Text("x".repeat(48_000))] },
         ]
-        .map(|kind| Entry { id: 1, parent_id: None, at: 0, child_run_id: None, kind });
+        .map(|kind| Entry {
+            id: 1,
+            parent_id: None,
+            at: 0,
+            child_run_id: None,
+            from_brood: false,
+            kind,
+        });
         let request = TurnRequest {
             system: "",
             shared_system_bytes: None,

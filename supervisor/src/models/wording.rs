@@ -77,6 +77,8 @@ impl Wording {
             "spend_limit",
             "insufficient balance",
             "billing_error",
+            "billing cycle",
+            "monthly usage limit",
         ])
     }
 

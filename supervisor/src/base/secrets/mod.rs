@@ -131,6 +131,7 @@ impl Known {
             .chain(lines)
         {
             if text.len() >= MIN_SECRET_BYTES
+                && !recognize::is_placeholder(text)
                 && let Err(place) = self.0.binary_search_by(|it| it.expose_secret().cmp(text))
             {
                 self.0.insert(place, text.into());
@@ -186,7 +187,7 @@ mod tests {
 
     #[test]
     fn masks_whole_secrets_and_no_placeholders() {
-        for secret in ["sk-masked-1", "sk-masked-1-and-more", "none"] {
+        for secret in ["sk-masked-1", "sk-masked-1-and-more", "none", "placeholder"] {
             remember(secret);
         }
         assert_eq!(mask("sk-masked-1-and-more, sk-masked-1, none"), "[secret], [secret], none");
@@ -194,7 +195,7 @@ mod tests {
         assert_eq!(mask(r#"["db://me:pass\"word@host"], pass"word"#), r#"["[secret]"], [secret]"#);
         remember("and-more-of-another");
         assert_eq!(mask("sk-masked-1-and-more-of-another"), MASK);
-        assert!(matches!(mask("plain"), Cow::Borrowed(_)));
+        assert!(matches!(mask("a placeholder"), Cow::Borrowed(_)));
     }
 
     #[test]

@@ -15,6 +15,38 @@ const SETTING_BYTES: usize = 12;
 /// A word this long, with both letters and digits, is taken for a token.
 const TOKEN_BYTES: usize = 20;
 
+/// A server that wants no key is given one that is made of these, such as `not-needed`.
+const PLACEHOLDER_WORDS: &[&str] = &[
+    "any",
+    "anything",
+    "api",
+    "dummy",
+    "empty",
+    "fake",
+    "ignored",
+    "key",
+    "lm",
+    "lmstudio",
+    "local",
+    "needed",
+    "no",
+    "none",
+    "not",
+    "ollama",
+    "placeholder",
+    "required",
+    "sk",
+    "studio",
+    "unused",
+    "whatever",
+];
+
+pub fn is_placeholder(value: &str) -> bool {
+    value
+        .split(['-', '_'])
+        .all(|word| PLACEHOLDER_WORDS.iter().any(|it| word.eq_ignore_ascii_case(it)))
+}
+
 /// Whether a value that is written out under `name`, as in a header, is to be masked.
 pub fn is_secret(name: &str, value: &str) -> bool {
     is_telling(name) || value.starts_with("Bearer ") || value.split_whitespace().any(is_token)

@@ -40,7 +40,9 @@ fn piped_input() -> Result<Option<String>, Error> {
         ));
         return Ok(None);
     }
-    Ok(Some(read_stdin()?).filter(|input| !input.trim().is_empty()))
+    // One Latin-1 file in a piped diff must not stop its review.
+    let input = read_bytes(BlockingStdin).map_err(unreadable)?;
+    Ok(Some(String::from_utf8_lossy(&input).into_owned()).filter(|it| !it.trim().is_empty()))
 }
 
 /// Reads to the end, however long that takes, since a part would pass for the whole.
@@ -77,8 +79,16 @@ impl Read for BlockingStdin {
     }
 }
 
-/// All of a file or a pipe, if that could fit in a request.
 pub fn read_text(source: impl Read) -> io::Result<String> {
+    String::from_utf8(read_bytes(source)?).map_err(|_| not_text())
+}
+
+fn not_text() -> io::Error {
+    io::Error::other("it is not UTF-8 text")
+}
+
+/// All of a file or a pipe, if that is not binary and could fit in a request.
+fn read_bytes(source: impl Read) -> io::Result<Vec<u8>> {
     let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new()
         .utf8_passthru(true)
         .strip_bom(true)
@@ -88,6 +98,5 @@ pub fn read_text(source: impl Read) -> io::Result<String> {
         let limit = MAX_LINE_BYTES >> 20;
         return Err(io::Error::other(format!("it is over the limit of {limit} MiB")));
     }
-    let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-    text.ok_or_else(|| io::Error::other("it is not UTF-8 text"))
+    if bytes.contains(&0) { Err(not_text()) } else { Ok(bytes) }
 }

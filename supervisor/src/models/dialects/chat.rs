@@ -380,6 +380,14 @@ impl Stream {
         let at_index = |call: &OpenCall| index.is_none() || call.index == index;
         let same_id = |call: &OpenCall| at_index(call) && !id.is_empty() && call.id == id;
         let latest = self.calls.iter().rposition(same_id).or(self.calls.iter().rposition(at_index));
+        // Some servers end by sending a whole call again.
+        let is_repeat = latest.map(|latest| &self.calls[latest]).is_some_and(|call| {
+            let is_same = name.is_empty() || (same_id(call) && call.name == name);
+            is_same && call.arguments.has_ended() && draft.written(call.slot) == arguments
+        });
+        if is_repeat {
+            return;
+        }
         let continued = latest.filter(|&latest| {
             let call = &self.calls[latest];
             if name.is_empty() || call.name.is_empty() {

@@ -104,6 +104,18 @@ fn interleaved_calls_go_by_their_index() {
     assert_eq!(calls, [("a", "{}"), ("b", "[]")]);
 }
 
+#[test]
+fn a_call_that_is_sent_again_whole_is_made_once() {
+    let piece = |id, name| {
+        chat(
+            json!({"tool_calls": [{"index": 0, "id": id, "function": {"name": name, "arguments": "{}"}}]}),
+        )
+    };
+    let reply = fold(&Chat, [piece("x", "a"), piece("x", "a"), piece("", ""), piece("y", "a")]);
+    let calls: Vec<_> = reply.calls().map(|call| (&*call.id, &*call.arguments)).collect();
+    assert_eq!(calls, [("x", "{}"), ("y", "{}")]);
+}
+
 fn any_entry() -> impl Strategy<Value = EntryKind> {
     let one_of = |choices: &'static [&str]| prop::sample::select(choices).prop_map(String::from);
     let text = move || one_of(&["", " \n", "words"]);

@@ -60,6 +60,11 @@ impl Inbox {
         self.expected.lock().iter().flatten().rfind(|child| child.id == *id).cloned()
     }
 
+    /// The children whose results are still to come.
+    pub fn outstanding(&self) -> Vec<Arc<RunHandle>> {
+        self.expected.lock().clone().unwrap_or_default()
+    }
+
     /// A call has taken this child's result, so it is not mail any more.
     pub fn claim(&self, child: &RunHandle) {
         if let Some(expected) = self.expected.lock().as_mut() {

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use brood_protocol::Content;
 use brood_protocol::api::{Entry, EntryId, EntryKind, Error, ErrorCode, EventKind, Run, RunId};
 use parking_lot::Mutex;
 use rusqlite::Connection;
@@ -107,13 +108,29 @@ impl Recorder {
 
     /// Adds an entry to the active branch.
     pub fn append(&self, kind: EntryKind) -> Entry {
-        self.append_report(kind, None)
+        self.push(kind, None, false)
     }
 
     /// The same, for an entry that may give the model a child's result.
     pub fn append_report(&self, kind: EntryKind, child_run_id: Option<RunId>) -> Entry {
+        self.push(kind, child_run_id, false)
+    }
+
+    /// The same, for something that brood itself tells the model.
+    pub fn append_advice(&self, text: &str) -> Entry {
+        self.push(EntryKind::User { content: vec![Content::Text(text.into())] }, None, true)
+    }
+
+    fn push(&self, kind: EntryKind, child_run_id: Option<RunId>, from_brood: bool) -> Entry {
         let mut tip = self.tip.lock();
-        let entry = Entry { id: tip.last + 1, parent_id: tip.leaf, at: now(), child_run_id, kind };
+        let entry = Entry {
+            id: tip.last + 1,
+            parent_id: tip.leaf,
+            at: now(),
+            child_run_id,
+            from_brood,
+            kind,
+        };
         *tip = Tip { last: entry.id, leaf: Some(entry.id) };
         let run = self.run.clone();
         let encoded = (&entry).into();

@@ -59,6 +59,7 @@ pub async fn set_model(services: &Services, order: RunSetModel) -> Result<Run, E
             parent_id: Some(last),
             at: now(),
             child_run_id: None,
+            from_brood: false,
             kind: EntryKind::Model(choice.clone()),
         };
         store::entries::insert(db, &id, &(&entry).into())?;

@@ -16,7 +16,7 @@ use serde_json::Value;
 pub struct CutReads(Mutex<HashSet<PathBuf>>);
 
 impl CutReads {
-    /// The result of `call` has lost its middle.
+    /// The result of `call` has lost its middle, or has been summarised.
     pub fn note_cut(&self, call: &ToolCall, confinement: &Confinement) {
         self.0.lock().extend(target("read", call, confinement).map(|(file, _)| file));
     }
@@ -41,8 +41,8 @@ impl CutReads {
             && file.exists()
         {
             return Err(format!(
-                "Cannot write {}: its text was cut to fit your context window, and what you did \
-                 not see would be lost. Use `edit`.",
+                "Cannot write {}: its text was cut to fit your context window, and what you do \
+                 not see would be lost. Use `edit`, or read it again.",
                 file.display()
             ));
         }

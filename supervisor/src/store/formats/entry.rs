@@ -18,6 +18,8 @@ pub struct EntryRow {
     at: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     child_run_id: Option<RunId>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    from_brood: bool,
     #[serde(flatten)]
     kind: KindRow,
 }
@@ -26,16 +28,24 @@ impl Row for EntryRow {
     type Value = Entry;
 
     fn of(entry: &Entry) -> Self {
-        let Entry { id, parent_id, at, ref child_run_id, ref kind } = *entry;
+        let Entry { id, parent_id, at, ref child_run_id, from_brood, ref kind } = *entry;
         let child_run_id = child_run_id.clone();
-        Self { format: Version(2), id, parent_id, at, child_run_id, kind: Row::of(kind) }
+        Self {
+            format: Version(2),
+            id,
+            parent_id,
+            at,
+            child_run_id,
+            from_brood,
+            kind: Row::of(kind),
+        }
     }
 
     fn into_value(self) -> Entry {
-        let Self { format, id, parent_id, at, child_run_id, kind } = self;
+        let Self { format, id, parent_id, at, child_run_id, from_brood, kind } = self;
         let kind = kind.into_value();
         let child_run_id = if format.0 == 1 { child_named_in_text(&kind) } else { child_run_id };
-        Entry { id, parent_id, at, child_run_id, kind }
+        Entry { id, parent_id, at, child_run_id, from_brood, kind }
     }
 }
 

@@ -5,8 +5,8 @@
 
 use std::fmt::Write;
 
-use brood_protocol::Content;
 use brood_protocol::api::{BlockKind, Entry, EntryKind, Reply};
+use brood_protocol::{Content, ToolCall};
 
 use crate::models::window::{self, IMAGE_AS_TEXT_BYTES};
 
@@ -48,15 +48,54 @@ impl<'a> Split<'a> {
         text
     }
 
-    /// The entry that puts `notes` in place of the past.
-    pub fn compaction(&self, notes: &str) -> EntryKind {
-        let summary = format!(
+    /// The calls whose results a summary replaces, apart from those that the last turn repeats.
+    pub fn forgotten_calls(&self) -> impl Iterator<Item = &ToolCall> {
+        calls(self.past).filter(|old| {
+            !calls(self.last_turn)
+                .any(|it| (&it.name, &it.arguments) == (&old.name, &old.arguments))
+        })
+    }
+
+    /// The entry that puts `notes` in place of the past. After them come the latest prompts and
+    /// steers that fit in `room` bytes, since a summary can drop or bend an instruction.
+    pub fn compaction(&self, notes: &str, mut room: usize) -> EntryKind {
+        let mut kept = Vec::new();
+        for message in self.later_messages().into_iter().rev() {
+            if room == 0 {
+                break;
+            }
+            kept.push(Content::Text(shortened(message, room)));
+            room = room.saturating_sub(message.len());
+        }
+        let mut summary = format!(
             "The conversation grew too long. These are notes on all that you did before your last \
              turn:\n\n{notes}"
         );
-        let first_kept = self.last_turn.first().map(|entry| entry.id);
-        EntryKind::Compaction { content: vec![Content::Text(summary)], first_kept }
+        if !kept.is_empty() {
+            summary += "\n\nYou were also sent these messages in that time, oldest first:\n";
+        }
+        let content = [Content::Text(summary)].into_iter().chain(kept.into_iter().rev()).collect();
+        EntryKind::Compaction { content, first_kept: self.last_turn.first().map(|entry| entry.id) }
     }
+
+    /// What people and parents wrote in the past, apart from the first message, which always stays.
+    fn later_messages(&self) -> Vec<&str> {
+        let written = self.past.iter().filter_map(|entry| match &entry.kind {
+            _ if entry.from_brood || entry.child_run_id.is_some() => None,
+            EntryKind::User { content } => Some(&content[..]),
+            EntryKind::Compaction { content, .. } => content.get(1..),
+            _ => None,
+        });
+        written.skip(1).flatten().filter_map(Content::as_text).collect()
+    }
+}
+
+fn calls(entries: &[Entry]) -> impl Iterator<Item = &ToolCall> {
+    let replies = entries.iter().filter_map(|entry| match &entry.kind {
+        EntryKind::Assistant(reply) => Some(reply),
+        _ => None,
+    });
+    replies.flat_map(Reply::calls)
 }
 
 fn is_reply(entry: &Entry) -> bool {
@@ -196,7 +235,14 @@ mod tests {
     fn numbered(kinds: impl IntoIterator<Item = EntryKind>) -> Vec<Entry> {
         (1..)
             .zip(kinds)
-            .map(|(id, kind)| Entry { id, parent_id: None, at: 0, child_run_id: None, kind })
+            .map(|(id, kind)| Entry {
+                id,
+                parent_id: None,
+                at: 0,
+                child_run_id: None,
+                from_brood: false,
+                kind,
+            })
             .collect()
     }
 

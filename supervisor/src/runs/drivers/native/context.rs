@@ -21,6 +21,9 @@ const PROMPT_PERCENT: u64 = 80;
 /// A prompt below this fits any usual window, so the server need not be asked for its own.
 const SMALL_PROMPT_TOKENS: u64 = 3000;
 
+/// The messages that a compaction keeps word for word take at most this share of the window.
+const MESSAGES_SHARE: usize = 8;
+
 pub struct Context {
     run: Arc<RunHandle>,
     /// The transcript's active branch, as compactions and cuts have left it.
@@ -40,7 +43,7 @@ impl Context {
     }
 
     pub fn say(&mut self, text: &str) {
-        self.append(EntryKind::User { content: vec![Content::Text(text.into())] });
+        self.entries.push(self.run.recorder.append_advice(text));
     }
 
     pub fn deliver(&mut self, Mail { text, child }: Mail) {
@@ -133,8 +136,18 @@ impl Context {
             return Ok(false);
         }
         // Boxed, since few runs get here and every run has this future.
-        let notes = Box::pin(summaries::summarise(&self.run, &split.past_as_text())).await?;
-        self.append(split.compaction(&notes));
+        let mut notes = Box::pin(summaries::summarise(&self.run, &split.past_as_text())).await?;
+        for child in self.run.inbox.outstanding() {
+            let task = child.record.read(|run| run.description.clone());
+            notes +=
+                &format!("\n\nThe result of your subagent {} ({task}) is still to come.", child.id);
+        }
+        for call in split.forgotten_calls() {
+            self.run.cut_reads.note_cut(call, &self.run.spec.snapshot.confinement);
+        }
+        let window = self.run.model().window().map(|it| it as usize * BYTES_PER_TOKEN);
+        let room = window.unwrap_or(split.past_bytes()) / MESSAGES_SHARE;
+        self.append(split.compaction(&notes, room));
         compaction::drop_compacted(&mut self.entries);
         self.run.recorder.event(EventKind::Compacted {});
         Ok(true)

@@ -42,9 +42,10 @@ pub fn judge(reply: &Reply, finish: Finish, tools: &[ToolSpec], wants_json: bool
         let is_json = wants_json && serde_json::from_str::<serde::de::IgnoredAny>(&answer).is_ok();
         !tools.is_empty()
             && !is_json
-            && (markup::has_call(&answer) || (!wants_json && markup::is_json_call(&answer, tools)))
+            && (markup::has_call(&answer, tools)
+                || (!wants_json && markup::ends_with_json_call(&answer, tools)))
     };
-    let is_empty = answer.trim().is_empty();
+    let is_empty = markup::is_blank(&answer);
     ReplyKind::Flawed(match finish {
         Finish::Refusal => return ReplyKind::Refusal,
         Finish::WindowFull => Flaw::WindowFull,
@@ -111,7 +112,8 @@ impl Flaw {
                  with arguments that are valid JSON and fit the tool's schema."
             ),
             Self::CutText => "The output limit cut your last reply. Go on from exactly where it \
-                stopped, and repeat nothing. The two parts will be joined."
+                stopped, and repeat nothing. The two parts will be joined. If you call a tool \
+                first they will not, so give your whole answer afterwards."
                 .into(),
             Self::Cut => "The output limit cut your last reply, so it was discarded and none of its \
                 calls was made. Do less at once: think briefly, and write a long file in several calls."

@@ -66,7 +66,14 @@ async fn merge(run: &Arc<RunHandle>, notes: &str, piece: &str) -> Result<Merged,
         system: SYSTEM_PROMPT,
         shared_system_bytes: None,
         tools: &[],
-        entries: &[Entry { id: 0, parent_id: None, at: 0, child_run_id: None, kind }],
+        entries: &[Entry {
+            id: 0,
+            parent_id: None,
+            at: 0,
+            child_run_id: None,
+            from_brood: false,
+            kind,
+        }],
         metadata: run.spec.metadata.as_ref(),
         may_call_tools: false,
     };
@@ -76,8 +83,9 @@ async fn merge(run: &Arc<RunHandle>, notes: &str, piece: &str) -> Result<Merged,
         run.charge(reply.model.clone(), reply.usage);
     }
     let merged = reply.answer();
-    let are_notes =
-        !merged.trim().is_empty() && reply.calls().next().is_none() && !markup::has_call(&merged);
+    let are_notes = !markup::is_blank(&merged)
+        && reply.calls().next().is_none()
+        && !markup::has_call(&merged, &[]);
     Ok(match finish {
         // Notes that were cut short still let the run go on.
         Ok(Finish::Done | Finish::OutputLimit) if are_notes => Merged::Notes(merged),

@@ -66,7 +66,6 @@ impl Turns {
     }
 
     /// Whether the model has given its final answer.
-    /// Whether the model has given its final answer.
     pub fn is_answered(&self) -> bool {
         self.is_answered
     }
