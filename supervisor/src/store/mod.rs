@@ -1,6 +1,6 @@
 //! The database: one SQLite file for each user, shared by all their supervisors.
 //!
-//! Each table's SQL is in the file of its name, as plain functions of a connection.
+//! The SQL is grouped by subject, as plain functions of a connection.
 
 mod actor;
 mod carry_over;

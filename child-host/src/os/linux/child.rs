@@ -1,4 +1,4 @@
-//! How a child host begins: from its snapshot to its agent loop.
+//! How a child host begins: from its orders to its agent loop.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -21,7 +21,7 @@ use crate::tools::Toolbox;
 const TOOL_THREADS: usize = 4;
 
 /// A child host's whole life. Its descriptors are the link and the way to its shell.
-pub fn host(keeper: Pid, orders: &RunOrders, descriptors: Vec<OwnedFd>) -> i32 {
+pub fn main(keeper: Pid, orders: &RunOrders, descriptors: Vec<OwnedFd>) -> i32 {
     let Ok([link, commands]) = <[_; 2]>::try_from(descriptors) else { return 1 };
     let link = UnixStream::from(link);
     let Err(error) = serve(keeper, orders, &link, Shell::new(commands)) else { return 0 };

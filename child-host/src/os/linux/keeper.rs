@@ -124,7 +124,7 @@ impl<'a> Keeper<'a> {
 
     fn host(&self, orders: &RunOrders, descriptors: Vec<OwnedFd>) -> io::Result<Pid> {
         let keeper = getpid();
-        let host = sys::fork(descriptors, |descriptors| child::host(keeper, orders, descriptors))?;
+        let host = sys::fork(descriptors, |descriptors| child::main(keeper, orders, descriptors))?;
         report(self.control, Report::Started { pid: host.as_raw().cast_unsigned() });
         Ok(host)
     }

@@ -50,16 +50,16 @@ pub struct RunActorState {
     children: Children,
     began: Instant,
     pid: Option<u32>,
-    /// Until its first launch.
+    /// The opening transcript, held until the first launch.
     transcript: Option<InitialTranscript>,
-    /// Until it is asked.
+    /// The start's approval request, held until a person is asked.
     request: Option<ApprovalRequest>,
     /// Between a crash and the restart. Otherwise the worker has it.
     driver: Option<Box<dyn Driver>>,
     worker: Option<Worker>,
     /// Its wait for approval or a slot, or its tidying. Dropping this ends it.
     task: Option<AbortOnDropHandle<()>>,
-    /// Cuts the present one of its last steps short.
+    /// Cancels the tidying or storing that is under way.
     give_up: CancellationToken,
     timer: Option<(Instant, AbortOnDropHandle<()>)>,
 }

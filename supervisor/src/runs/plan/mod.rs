@@ -1,4 +1,4 @@
-//! Works out everything about a run before anything is started or stored.
+//! Works out everything about a run, and only then has its parent's actor start it.
 
 mod attachments;
 mod initial_transcript;

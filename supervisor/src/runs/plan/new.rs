@@ -1,4 +1,4 @@
-//! Plans a new run.
+//! Plans a new run, and hands it to its parent.
 
 use std::sync::Arc;
 

@@ -41,13 +41,13 @@ enum Stage {
     Unasked,
     WithGuard,
     /// `reported` is the child run whose result the output is.
-    WithChild {
+    WithChildHost {
         _permit: Option<Permit>,
-        reported: Option<RunId>,
+        child_run: Option<RunId>,
     },
     Done {
         output: ToolOutput,
-        reported: Option<RunId>,
+        child_run: Option<RunId>,
     },
     Stored,
 }
@@ -80,7 +80,7 @@ impl Calls {
     }
 
     /// Puts a call before the guard, whether it is the model's or a nested one.
-    pub fn ask(&mut self, guard: &Arc<Guard>, asked: Call) -> Result<(), Ending> {
+    pub fn put_to_guard(&mut self, guard: &Arc<Guard>, asked: Call) -> Result<(), Ending> {
         let Call { number, within, tool, arguments, hooked } = asked;
         let (id, origin) = match self.calls.get_mut(number.0 as usize) {
             Some((call, stage @ Stage::Unasked)) if call.name == tool => {
@@ -165,13 +165,13 @@ impl Calls {
     /// The guard's next answer, or `None` if it has no call. It is safe to cancel.
     pub async fn next_verdict(&mut self) -> Option<(CallNumber, Verdict)> {
         let (number, ruling) = self.rulings.next().await?;
-        let (verdict, permit, reported) = match ruling {
+        let (verdict, permit, child_run) = match ruling {
             Ruling::Permitted(permit) => (permit.verdict(), Some(permit), None),
             Ruling::Settled(output) => (Verdict::Settled(output), None, None),
             Ruling::Reported(output, child) => (Verdict::Settled(output), None, Some(child)),
         };
         match self.calls.get_mut(number.0 as usize) {
-            Some((_, stage)) => *stage = Stage::WithChild { _permit: permit, reported },
+            Some((_, stage)) => *stage = Stage::WithChildHost { _permit: permit, child_run },
             None => self.nested.start(number, permit),
         }
         Some((number, verdict))
@@ -194,9 +194,9 @@ impl Calls {
         }
         let unpermitted = || Ending::breach("it gave an output for a call that it may not make");
         let (call, stage) = self.calls.get_mut(number.0 as usize).ok_or_else(unpermitted)?;
-        let Stage::WithChild { reported, .. } = stage else { return Err(unpermitted()) };
+        let Stage::WithChildHost { child_run, .. } = stage else { return Err(unpermitted()) };
         let output = announce(&self.run, call, CallOrigin::default(), output);
-        *stage = Stage::Done { output, reported: reported.take() };
+        *stage = Stage::Done { output, child_run: child_run.take() };
         Ok(self.store_in_order())
     }
 
@@ -217,11 +217,11 @@ impl Calls {
                 Stage::WithGuard if is_awaiting => {
                     announce(&self.run, &call, CallOrigin::default(), ToolOutput::error(NOT_RUN))
                 }
-                Stage::WithGuard | Stage::WithChild { .. } => {
+                Stage::WithGuard | Stage::WithChildHost { .. } => {
                     announce(&self.run, &call, CallOrigin::default(), history::interrupted())
                 }
-                Stage::Done { output, reported } => {
-                    entries.push(store(&self.run, &call, output, reported));
+                Stage::Done { output, child_run } => {
+                    entries.push(store(&self.run, &call, output, child_run));
                     continue;
                 }
                 Stage::Stored => continue,
@@ -245,19 +245,19 @@ impl Calls {
     fn store_in_order(&mut self) -> Vec<Entry> {
         let mut entries = Vec::new();
         while let Some((call, stage @ Stage::Done { .. })) = self.calls.get_mut(self.stored)
-            && let Stage::Done { output, reported } = mem::replace(stage, Stage::Stored)
+            && let Stage::Done { output, child_run } = mem::replace(stage, Stage::Stored)
         {
-            entries.push(store(&self.run, call, output, reported));
+            entries.push(store(&self.run, call, output, child_run));
             self.stored += 1;
         }
         entries
     }
 }
 
-fn store(run: &RunHandle, call: &ToolCall, output: ToolOutput, reported: Option<RunId>) -> Entry {
+fn store(run: &RunHandle, call: &ToolCall, output: ToolOutput, child_run: Option<RunId>) -> Entry {
     let result =
         EntryKind::ToolResult { call_id: call.id.clone(), tool: call.name.clone(), output };
-    run.recorder.append_report(result, reported)
+    run.recorder.append_report(result, child_run)
 }
 
 /// Masks an output, and tells subscribers of it.

@@ -1,13 +1,13 @@
-//! brood's own agent loop, from the supervisor's end of the link. It answers what the child host
-//! asks, and checks each request against its own copy of the snapshot.
+//! The supervisor's end of the link to a child host, which has the agent loop. It makes each model
+//! request, and checks all that the child asks against its own copy of the snapshot.
 
-mod asking;
 mod calls;
 mod compaction;
 mod context;
 mod extensions;
 mod file_history;
 mod markup;
+mod model_request;
 mod nested;
 mod repeats;
 mod replies;
@@ -158,7 +158,7 @@ impl NativeDriver {
                     self.calls.open(calls.clone());
                     link.send(ToChild::Turn(calls)).await?;
                 }
-                FromChild::Call(call) => self.calls.ask(guard, call)?,
+                FromChild::Call(call) => self.calls.put_to_guard(guard, call)?,
                 FromChild::Output(number, output) => {
                     self.turns.extend(self.calls.finish(number, output)?)
                 }

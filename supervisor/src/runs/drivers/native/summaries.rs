@@ -8,7 +8,7 @@ use std::sync::Arc;
 use brood_protocol::Content;
 use brood_protocol::api::{Entry, EntryKind, Reply};
 
-use super::{asking, compaction, markup};
+use super::{compaction, markup, model_request};
 use crate::models::window::BYTES_PER_TOKEN;
 use crate::models::{FailureKind, Finish, TurnRequest};
 use crate::runs::RunHandle;
@@ -78,7 +78,7 @@ async fn merge(run: &Arc<RunHandle>, notes: &str, piece: &str) -> Result<Merged,
         may_call_tools: false,
     };
     let mut reply = Reply::default();
-    let finish = asking::ask(run, &request, &mut reply, false).await.finish;
+    let finish = model_request::ask(run, &request, &mut reply, false).await.finish;
     if reply.usage.requests > 0 {
         run.charge(reply.model.clone(), reply.usage);
     }

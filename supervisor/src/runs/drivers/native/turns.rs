@@ -9,8 +9,8 @@ use brood_protocol::api::{
 };
 use brood_protocol::{ToolCall, ToolSpec};
 
-use super::asking;
 use super::context::Context;
+use super::model_request;
 use super::repeats::{self, Repeat, Repeats};
 use super::replies::{self, Flaw, ReplyKind};
 use crate::models::{FailureKind, TurnRequest, think_tags};
@@ -163,14 +163,14 @@ impl Turns {
     async fn get_report(&mut self, tools: &[ToolSpec]) {
         self.begun.clear();
         self.context.say(LAST_TURN);
-        if let Ok(ReplyKind::Flawed(Flaw::CallAsText)) = self.ask(tools, false).await {
+        if let Ok(ReplyKind::Flawed(Flaw::CallAsText)) = self.get_reply(tools, false).await {
             self.draft.blocks.clear();
         }
     }
 
     async fn take_turn(&mut self, tools: &[ToolSpec]) -> Result<Vec<ToolCall>, Outcome> {
         self.taken += 1;
-        match self.ask(tools, true).await? {
+        match self.get_reply(tools, true).await? {
             ReplyKind::Calls => {
                 let calls = self.draft.calls().cloned().collect();
                 (self.flaws, self.begun) = Default::default();
@@ -265,7 +265,7 @@ impl Turns {
     }
 
     /// Gets one reply into the draft, with a conversation that fits the window.
-    async fn ask(
+    async fn get_reply(
         &mut self,
         tools: &[ToolSpec],
         may_call_tools: bool,
@@ -275,7 +275,7 @@ impl Turns {
             self.run.budget.check()?;
             let window = self.run.model().window();
             let request = TurnRequest { may_call_tools, ..self.context.request(tools) };
-            let asked = asking::ask(&self.run, &request, &mut self.draft, true).await;
+            let asked = model_request::ask(&self.run, &request, &mut self.draft, true).await;
             self.pace.reply = asked.took;
             let failed = match asked.finish {
                 Ok(finish) => {
