@@ -136,16 +136,17 @@ fn a_form_gets_parsed_values_and_each_change_goes_where_it_takes_effect() {
     assert_fields(&values(&mut host), json!({"model": "test/b", "description": "New"}));
     assert_eq!(world.read(&file).unwrap(), "---\ndescription: New\ntools: read, grep\n---\n");
 
-    let id = host.send("role/update", update(json!({"max_turns": "many"})));
-    assert_eq!(host.response(&id)["error"]["data"]["field"], "max_turns");
+    let id = host.send("role/update", update(json!({"maxTurns": "many"})));
+    assert_eq!(host.response(&id)["error"]["data"]["field"], "maxTurns");
 }
 
 #[test]
 fn library_wait_answers_when_a_file_changes() {
     let world = World::new();
     let mut host = world.host();
-    let before = host.call("library/wait", json!({}));
-    let waiting = host.send("library/wait", before.clone());
+    let before = host.session_call("library/wait", json!({}));
+    let waiting =
+        host.send("library/wait", json!({"cwd": world.project, "revision": before["revision"]}));
     world.write(world.global.join("roles/new.md"), "---\ndescription: New\n---\n");
     assert_ne!(text(&host.response(&waiting)["result"]["revision"]), before["revision"]);
     host.call("role/get", json!({"name": "new"}));

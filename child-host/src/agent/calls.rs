@@ -52,10 +52,6 @@ impl Caller {
         self.visits.iter().filter(|(name, _)| name == extension).count()
     }
 
-    fn reader(&self) -> Reader {
-        if self.within.is_none() && self.visits.is_empty() { Reader::Model } else { Reader::Code }
-    }
-
     /// Counts one more call, if any is left.
     pub fn spend(&self) -> bool {
         self.calls_left.replace(self.calls_left.get().saturating_sub(1)) > 0
@@ -126,8 +122,9 @@ impl Calls<'_> {
                 Box::pin(script::run(self, &inner, &arguments)).await
             }
             Verdict::Proceed => {
-                let Done { output, refusals } =
-                    self.tools.run(caller.reader(), tool, &arguments).await;
+                let reader =
+                    if caller.within == Some(number) { Reader::Model } else { Reader::Code };
+                let Done { output, refusals } = self.tools.run(reader, tool, &arguments).await;
                 for refusal in refusals {
                     self.link.send(FromChild::Refused(refusal));
                 }
