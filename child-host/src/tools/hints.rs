@@ -95,7 +95,7 @@ fn about_git(output: &str, confinement: &Confinement) -> Option<&'static str> {
             "The sandbox refused that, since all worktrees share the user's stash. To put work \
              aside, commit it, or use `git stash create` and `git stash apply ID`",
         )
-    } else if refused("worktrees/") {
+    } else if refused(".git/worktrees/") {
         Some(
             "The sandbox refused to change a worktree that this run did not add, and left it as it was",
         )

@@ -55,3 +55,17 @@ fn only_a_role_that_builds_gets_a_copy() {
         assert_eq!(machine.read("made"), None);
     });
 }
+
+#[test]
+fn a_worktree_can_install_its_project_again() {
+    on(Kernel::Docker, |machine| {
+        machine.repository();
+        let record = ".venv/lib/python3/site-packages/small-1.dist-info";
+        machine.write(".venv/pyvenv.cfg", "");
+        machine.write(".git/info/exclude", ".venv");
+        machine.write(format!("{record}/direct_url.json"), "{}");
+        let licence = machine.write(format!("{record}/licenses/LICENSE"), "");
+        machine.allows(&["--worktree"], &[&format!("rm {record}/licenses/LICENSE")]);
+        assert!(licence.exists());
+    });
+}

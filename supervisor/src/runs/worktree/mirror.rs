@@ -79,6 +79,10 @@ impl Mirror<'_> {
         if is_in("site-packages") {
             return self.source.join(path).join("direct_url.json").is_file();
         }
+        // Installing the project again removes all of its record, licences too.
+        if path.ancestors().any(|it| it.extension().is_some_and(|it| it == "dist-info")) {
+            return true;
+        }
         if is_in("node_modules") {
             return name == ".bin" || name.starts_with('@');
         }
