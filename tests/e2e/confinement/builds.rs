@@ -63,7 +63,6 @@ fn a_worktree_can_install_its_project_again() {
         let record = ".venv/lib/python3/site-packages/small-1.dist-info";
         machine.write(".venv/pyvenv.cfg", "");
         machine.write(".git/info/exclude", ".venv");
-        machine.write(format!("{record}/direct_url.json"), "{}");
         let licence = machine.write(format!("{record}/licenses/LICENSE"), "");
         machine.allows(&["--worktree"], &[&format!("rm {record}/licenses/LICENSE")]);
         assert!(licence.exists());

@@ -76,12 +76,12 @@ impl Mirror<'_> {
     fn may_lead_to_project(&self, path: &Path, name: &OsStr) -> bool {
         let is_in = |outer: &str| path.parent().is_some_and(|it| it.ends_with(outer));
         let name = name.to_string_lossy();
-        if is_in("site-packages") {
-            return self.source.join(path).join("direct_url.json").is_file();
-        }
-        // Installing the project again removes all of its record, licences too.
+        // uv takes a package whose record is a link for missing, and removes a record to reinstall.
         if path.ancestors().any(|it| it.extension().is_some_and(|it| it == "dist-info")) {
             return true;
+        }
+        if is_in("site-packages") {
+            return false;
         }
         if is_in("node_modules") {
             return name == ".bin" || name.starts_with('@');
