@@ -34,6 +34,7 @@ mod retries;
 mod role_edits;
 mod roles;
 mod rust_client;
+mod secrets;
 mod shared_limits;
 mod socket;
 mod stopping;

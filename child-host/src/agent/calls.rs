@@ -95,6 +95,13 @@ impl Calls<'_> {
         call.boxed_local()
     }
 
+    fn report_secrets(&self, text: &str) {
+        let secrets = self.tools.new_secrets(text);
+        if !secrets.is_empty() {
+            self.link.send(FromChild::Secrets(secrets));
+        }
+    }
+
     /// The futures of JavaScript are boxed, so that a run without any does not carry their size.
     async fn make(
         &self,
@@ -108,6 +115,7 @@ impl Calls<'_> {
             Some(hooks) => Box::pin(hooks.before(self, caller, tool, &mut arguments)).await,
             None => Hooked::Unchanged,
         };
+        self.report_secrets(&arguments);
         let is_blocked = matches!(hooked, Hooked::Blocked(_));
         let call = Call {
             number,
@@ -135,6 +143,7 @@ impl Calls<'_> {
             }
             Verdict::Settled(output) => output,
         };
+        output.content.iter().filter_map(Content::as_text).for_each(|it| self.report_secrets(it));
         match extensions.filter(|_| !is_blocked) {
             Some(hooks) => Box::pin(hooks.after(self, caller, tool, &arguments, output)).await,
             None => output,

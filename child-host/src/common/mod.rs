@@ -1,4 +1,4 @@
-//! Rules about paths, arguments and images that the supervisor must apply exactly as a child does.
+//! Rules about paths, arguments, images and secrets that the supervisor must apply exactly as a child does.
 
 pub mod arguments;
 mod failure;
@@ -8,6 +8,7 @@ mod packages;
 mod patterns;
 pub(crate) mod protected;
 pub(crate) mod reach;
+pub mod secrets;
 mod settings;
 
 pub use failure::Failure;

@@ -54,6 +54,12 @@ pub async fn run(
             "`command` is over 128 KiB. Write it to a file and run that.".into(),
         ));
     }
+    if super::masks::has_plain_mask(&command) {
+        let reason = "The command was not run. `[secret]` is what you are shown in place of a secret, \
+            and a command cannot use it. Have it read the value from its file, or use `edit`. To \
+            search for those very characters, write `\\[secret\\]`.";
+        return Err(Failure::new(reason.into()));
+    }
 
     let mut spool = Spool::new(&confinement.scratch);
     let mut cleaner = Cleaner::default();

@@ -4,12 +4,14 @@ use std::borrow::Cow;
 use std::io;
 
 use brood_protocol::ToolOutput;
+use brood_protocol::link::FileSecret;
 use memchr::{memchr, memmem, memrchr};
 use nix::errno::Errno;
 use serde::Deserialize;
 
 use super::change::{Changed, Current, MAX_FILE_BYTES, TOO_LARGE, change};
 use super::line_endings::{self, Ending, Unified};
+use super::masks::{Original, has_mask};
 use super::seen::Extent;
 use super::text::{self, line_of};
 use super::{Action, Builtin, Failure, Files, arguments, hunks, near_miss};
@@ -57,7 +59,8 @@ fn edit(files: Files<'_>, arguments: &str) -> Result<ToolOutput, Failure> {
     let (mut count, mut diff) = (0, String::new());
     let decide = |current: Option<Current<'_>>| {
         let old = current.ok_or(io::Error::from(Errno::ENOENT))?.content;
-        let (new, matches) = apply_all(&replacements, old).map_err(io::Error::other)?;
+        let (new, matches) =
+            apply_all(&replacements, old, files.secrets).map_err(io::Error::other)?;
         count = matches;
         if is_shown {
             diff = hunks::describe(old, &new);
@@ -94,13 +97,19 @@ impl Edit {
 }
 
 /// Makes each replacement in the result of the one before, and counts their matches.
-fn apply_all(replacements: &[Replacement], file: &[u8]) -> Result<(Vec<u8>, usize), String> {
+fn apply_all(
+    replacements: &[Replacement],
+    file: &[u8],
+    secrets: &[FileSecret],
+) -> Result<(Vec<u8>, usize), String> {
     let (mut content, mut count) = (Cow::Borrowed(file), 0);
     for (replacement, number) in replacements.iter().zip(1..) {
         let explain = |reason: &str| match replacements.len() {
             1 => reason.to_owned(),
             all => format!("no edit was made, since number {number} of {all} failed: {reason}"),
         };
+        let unmasked = replacement.unmasked(&content, secrets).map_err(explain)?;
+        let replacement = unmasked.as_ref().unwrap_or(replacement);
         let (edited, matches) = replacement.apply(&content).map_err(|it| explain(&it))?;
         if edited == *content {
             let reason = "`new_text` is the same as `old_text`, or differs only in line endings";
@@ -116,6 +125,17 @@ fn apply_all(replacements: &[Replacement], file: &[u8]) -> Result<(Vec<u8>, usiz
 }
 
 impl Replacement {
+    /// The same with the file's values in place of masks, if it has any.
+    fn unmasked(&self, file: &[u8], secrets: &[FileSecret]) -> Result<Option<Self>, &'static str> {
+        if !has_mask(&self.old_text) && !has_mask(&self.new_text) {
+            return Ok(None);
+        }
+        let original = Original::new(file, secrets);
+        let (old_text, replaced) = original.restore(&self.old_text, &[])?;
+        let (new_text, _) = original.restore(&self.new_text, &replaced)?;
+        Ok(Some(Self { old_text, new_text, replace_all: self.replace_all }))
+    }
+
     /// The edited file and the number of matches. CRLF and LF match each other.
     pub fn apply(&self, file: &[u8]) -> Result<(Vec<u8>, usize), String> {
         text::check_changeable(file, &self.new_text)?;

@@ -9,10 +9,12 @@ mod hints;
 mod hunks;
 mod line_endings;
 mod ls;
+mod masks;
 mod near_miss;
 mod output;
 mod read;
 mod search;
+mod secret_files;
 mod seen;
 mod shell_read;
 mod skipped;
@@ -29,11 +31,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use brood_protocol::keeper::FileHistory;
+use brood_protocol::link::FileSecret;
 use brood_protocol::refusal::Refusal;
 use brood_protocol::snapshot::{Confinement, Snapshot};
 use brood_protocol::{ToolOutput, ToolSpec};
+use parking_lot::Mutex;
 use tokio::sync::RwLock;
 
+use self::secret_files::SecretFiles;
 pub use self::seen::Reader;
 use self::seen::Seen;
 use crate::common::{Failure, PathPatterns, Reach, arguments};
@@ -67,6 +72,7 @@ struct Files<'a> {
     reach: Reach<'a>,
     seen: &'a Seen,
     reader: Reader,
+    secrets: &'a [FileSecret],
 }
 
 impl Files<'_> {
@@ -101,6 +107,7 @@ pub struct Toolbox {
     shell: Shell,
     has_run_command: AtomicBool,
     seen: Arc<Seen>,
+    secrets: Mutex<SecretFiles>,
     /// Keeps a script's file calls in the order in which it made them.
     files: RwLock<()>,
 }
@@ -115,6 +122,7 @@ impl Toolbox {
             confinement,
             shell,
             has_run_command: AtomicBool::new(false),
+            secrets: Mutex::default(),
             files: RwLock::default(),
         }
     }
@@ -135,6 +143,11 @@ impl Toolbox {
     /// Whether the tool can change what other calls see.
     pub fn runs_alone(&self, tool: &str) -> bool {
         matches!(self.action(tool), Some(Action::Change(_) | Action::Shell))
+    }
+
+    /// The secrets that have come to light, given the text of a call or of its output.
+    pub fn new_secrets(&self, text: &str) -> Vec<FileSecret> {
+        self.secrets.lock().refresh(&self.confinement, text).to_vec()
     }
 
     pub fn begin_turn(&self) {
@@ -207,9 +220,12 @@ impl Toolbox {
         arguments: &str,
     ) -> Result<ToolOutput, Failure> {
         let (confinement, arguments) = (Arc::clone(&self.confinement), arguments.to_owned());
-        let seen = Arc::clone(&self.seen);
+        let (seen, secrets) = (Arc::clone(&self.seen), self.secrets.lock().found.clone());
         let call = tokio::task::spawn_blocking(move || {
-            tool(Files { reach: Reach(&confinement), seen: &seen, reader }, &arguments)
+            tool(
+                Files { reach: Reach(&confinement), seen: &seen, reader, secrets: &secrets },
+                &arguments,
+            )
         });
         match tokio::time::timeout(FILE_TOOL_TIMEOUT, call).await {
             Ok(Ok(output)) => output,

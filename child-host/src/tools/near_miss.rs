@@ -1,6 +1,5 @@
 //! Says how an `old_text` that is not in a file differs from the nearest text that is.
 
-use brood_protocol::SECRET_MASK;
 use memchr::memmem;
 
 use super::text::line_of;
@@ -16,9 +15,6 @@ struct Anchor {
 
 /// One sentence, if anything is near. Both texts have LF line endings.
 pub fn explain(file: &[u8], old: &str) -> Option<String> {
-    if old.contains(SECRET_MASK) {
-        return Some(format!("{SECRET_MASK} stands for a secret, and cannot be matched."));
-    }
     if old.contains('\u{fffd}') && str::from_utf8(file).is_err() {
         return Some("\u{fffd} stands for bytes that are not UTF-8, and cannot be matched.".into());
     }

@@ -54,7 +54,12 @@ impl Place {
         let tool = BUILTINS.iter().find(|builtin| builtin.name == tool).unwrap();
         let (Action::Look(tool) | Action::Change(tool)) = tool.action else { panic!() };
         let output = tool(
-            Files { reach: Reach(&self.confinement), seen: &self.seen, reader: Reader::Code },
+            Files {
+                reach: Reach(&self.confinement),
+                seen: &self.seen,
+                reader: Reader::Code,
+                secrets: &[],
+            },
             &arguments.to_string(),
         );
         output.map(|output| output.to_text()).map_err(|failure| failure.reason)

@@ -2,19 +2,19 @@
 
 use std::io;
 
-use brood_protocol::{SECRET_MASK, ToolOutput};
+use brood_protocol::ToolOutput;
 use memchr::memmem;
 use serde::Deserialize;
 
 use super::change::{Changed, Current, change};
 use super::line_endings::{self, Ending};
+use super::masks::{Original, has_mask};
 use super::seen::Extent;
 use super::text::{self, BOM};
 use super::{Action, Builtin, Failure, Files, arguments, output, read};
 
 /// What a model is shown in place of a file's own text, and what each stands for.
-const PLACEHOLDERS: [(&str, &str); 4] = [
-    (SECRET_MASK, "a secret"),
+const PLACEHOLDERS: [(&str, &str); 3] = [
     (read::FILE_GOES_ON, "the rest of the file"),
     (read::LINE_GOES_ON, "the rest of a line"),
     (output::MIDDLE_IS_CUT, "the middle of an output"),
@@ -44,8 +44,14 @@ fn write(files: Files<'_>, arguments: &str) -> Result<ToolOutput, Failure> {
         return Err(cannot(io::Error::other("it names a directory")));
     }
     let decide = |current: Option<Current<'_>>| {
+        let mut content = content.clone();
+        if has_mask(&content) {
+            let original =
+                Original::new(current.as_ref().map_or(&[], |it| it.content), files.secrets);
+            content = original.restore(&content, &[]).map_err(io::Error::other)?.0;
+        }
         let Some(Current { content: old, unseen }) = current else {
-            return Ok(content.clone().into_bytes());
+            return Ok(content.into_bytes());
         };
         let new = in_style_of(old, &content).map_err(io::Error::other)?;
         match unseen {

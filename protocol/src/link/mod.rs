@@ -63,6 +63,16 @@ pub enum ToChild {
     Verdict(CallNumber, Verdict),
 }
 
+/// A run is taken to have no more than this many, since each output is searched for each.
+pub const MAX_FILE_SECRETS: usize = 2000;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileSecret {
+    /// The value is masked only where it follows this, which is empty for most.
+    pub name: String,
+    pub value: String,
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum FromChild {
     /// The answer to a `Hello` of another version. It must stay the first variant too.
@@ -80,6 +90,8 @@ pub enum FromChild {
     Call(Call),
     /// The sandbox refused a call something that a setting would allow.
     Refused(Refusal),
+    /// Secrets in the run's files, for the supervisor to mask in every output from now on.
+    Secrets(Vec<FileSecret>),
     /// What the caller is to see for a call.
     Output(CallNumber, ToolOutput),
     Finished,

@@ -4,23 +4,23 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use brood_protocol::api::{
-    Done, Error, ErrorCode, McpFinishLogin, McpLogin, McpLoginBegun, McpOverview, McpOverviewGet,
-    McpTest, McpTested, McpTool, SessionId,
+    Availability, Done, Error, ErrorCode, McpEntry, McpFinishLogin, McpLogin, McpLoginBegun,
+    McpOverview, McpOverviewGet, McpTest, McpTested, McpTool, SessionId,
 };
 use brood_protocol::snapshot::Scope;
 
 use super::{Caller, Serve};
 use crate::base::places::Project;
 use crate::broker::grant::{self, Grant};
-use crate::broker::{Broker, ServerFailure, masking};
-use crate::policy::mcp_access::ServerIdentity;
+use crate::broker::{Broker, ServerFailure};
+use crate::library::LibraryView;
+use crate::policy::mcp_access::{self, ServerIdentity};
+use crate::resources::{Found, Server, masking};
 
 impl Serve for McpOverviewGet {
     async fn serve(self, caller: &Arc<Caller>) -> Result<McpOverview, Error> {
         caller
-            .with_library(self.session_id, self.cwd, |library| {
-                Ok(masking::overview(&*library.view()?))
-            })
+            .with_library(self.session_id, self.cwd, |library| Ok(overview(&*library.view()?)))
             .await
     }
 }
@@ -104,4 +104,21 @@ async fn authorize(
         ),
     };
     Err(ErrorCode::UnknownServer.with(problem))
+}
+
+fn overview(view: &LibraryView) -> McpOverview {
+    let entry = |found: &Found<Server>| {
+        let (mut listing, server) = (found.listing.clone(), found.item.as_deref());
+        if let (Some(scope), Some(_)) = (listing.source.scope(), found.usable())
+            && let Err(why) =
+                mcp_access::entry(view, &ServerIdentity { scope, name: listing.name.clone() })
+        {
+            (listing.status, listing.reason) = (Availability::Disabled, Some(why));
+        }
+        McpEntry { listing, transport: server.map(masking::shown) }
+    };
+    McpOverview {
+        servers: view.servers.iter().map(entry).collect(),
+        skipped: view.unread_mcp_files().cloned().collect(),
+    }
 }

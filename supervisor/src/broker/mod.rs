@@ -17,7 +17,6 @@ pub mod grant;
 mod http;
 mod http_client;
 mod incarnation;
-pub mod masking;
 mod oauth;
 mod resolve;
 mod screen;

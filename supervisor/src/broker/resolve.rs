@@ -10,10 +10,11 @@ use reqwest::Url;
 use secrecy::ExposeSecret;
 
 use super::grant::{Grant, GrantDetails};
-use super::{Machine, ServerFailure, masking};
+use super::{Machine, ServerFailure};
 use crate::base::places::create_directory;
 use crate::base::{files, secrets};
 use crate::policy::confinement::environment;
+use crate::resources::masking;
 use crate::resources::servers::{OAuth, Transport};
 
 /// How to reach a server. It has no `Debug`, since it holds secrets.

@@ -3,8 +3,9 @@ use serde_json::{Map, Value, json};
 
 use super::parts;
 use crate::base::secrets::{self, Known, MASK};
-use crate::broker::{ToolCatalog, masking};
+use crate::broker::ToolCatalog;
 use crate::models::schema;
+use crate::resources::masking;
 use crate::resources::servers;
 
 /// An entry of `mcp.json` is shown without any secret that is written in it.

@@ -10,7 +10,7 @@ use super::trust::{Claim, TrustBasis, TrustRecord, named_files, with_remedy};
 use crate::base::files::{Scan, digest};
 use crate::base::places::Places;
 use crate::config::{Restrictions, Settings};
-use crate::resources::servers::Transport;
+use crate::resources::masking;
 use crate::resources::{Folders, Found, Server};
 
 pub struct ProjectFiles {
@@ -172,7 +172,7 @@ impl ProjectFiles {
         entries.extend(shown(TrustKind::Extension, extensions, &mut claims, trusted, |it| {
             format!("{} bytes of JavaScript", it.source.len())
         }));
-        entries.extend(shown(TrustKind::Server, servers, &mut claims, trusted, server_summary));
+        entries.extend(shown(TrustKind::Server, servers, &mut claims, trusted, masking::summary));
         let broken =
             roles.iter().filter_map(Found::skipped).chain(skills.iter().filter_map(Found::skipped));
         let broken = broken
@@ -219,35 +219,4 @@ fn server_digest(scan: &mut Scan, server: &Server, root: &Path) -> String {
     let files =
         files.filter_map(|path| Some(format!("{} {}", scan.digest(&path)?, path.display())));
     digest(serde_json::to_string(&server.transport).into_iter().chain(files))
-}
-
-/// Values that are plain text may be keys. Those that run a command or read a variable are shown,
-/// since they are what the person is asked about.
-fn server_summary(server: &Server) -> String {
-    let (action, values) = match &server.transport {
-        Transport::Stdio { command, args, env, .. } => {
-            (format!("runs {command} {}", args.join(" ")), env)
-        }
-        Transport::Http { url, headers, .. } => {
-            let is_plain = !url.contains('$');
-            let bare = reqwest::Url::parse(url)
-                .ok()
-                .filter(|_| is_plain)
-                .map(|it| it.origin().ascii_serialization());
-            (format!("connects to {}", bare.as_deref().unwrap_or(url)), headers)
-        }
-    };
-    let oauth = match &server.transport {
-        Transport::Http { oauth, .. } => oauth.values().collect(),
-        Transport::Stdio { .. } => Vec::new(),
-    };
-    let values = values.iter().map(|(name, value)| (name.as_str(), value));
-    let values =
-        values.chain(oauth.into_iter().map(|value| ("oauth", value))).map(|(name, value)| {
-            format!(
-                "; {name}={}",
-                if value.starts_with('!') || value.contains('$') { value } else { "…" }
-            )
-        });
-    action.trim_end().to_owned() + &values.collect::<String>()
 }

@@ -3,6 +3,7 @@
 //! They are found as plain data. Nothing here runs, installs, resolves or connects to anything.
 
 pub mod extensions;
+pub mod masking;
 mod selection;
 pub mod servers;
 pub mod skills;

@@ -4,6 +4,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use brood_protocol::api::{Ancestor, Error, EventKind, Run, RunId, StopReason, Usage, WaitReason};
+use brood_protocol::link::FileSecret;
 use parking_lot::Mutex;
 use ractor::ActorRef;
 use tokio::sync::watch;
@@ -44,6 +45,8 @@ pub struct RunHandle {
     pub(super) slot: RunSlot,
     pub(super) waits: Waits,
     pub(super) cut_reads: CutReads,
+    /// What its child host has found in its files.
+    pub(super) file_secrets: Mutex<Vec<FileSecret>>,
     pub(super) commands: Commands,
     /// Set once its own worktree is ready.
     pub(super) loan: OnceLock<Box<Loan>>,
@@ -81,6 +84,7 @@ impl RunHandle {
             slot: RunSlot::default(),
             waits: Waits::default(),
             cut_reads: CutReads::default(),
+            file_secrets: Mutex::default(),
             commands: Commands::default(),
             loan: OnceLock::new(),
             deadline: Mutex::default(),

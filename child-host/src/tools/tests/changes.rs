@@ -114,11 +114,13 @@ fn what_cannot_be_kept_is_refused() {
 #[test]
 fn the_mask_never_replaces_a_secret() {
     let place = Place::new();
-    place.put("env", "KEY=sk-real\nPORT=1\n");
-    place.refuses("write", write("env", "KEY=[secret]\nPORT=2\n"), "in place of a secret");
-    place.refuses("edit", edit("env", "KEY=[secret]\nPORT=1", "PORT=2"), "stands for a secret");
-    place.call("edit", edit("env", "PORT=1", "PORT=2\n[secret]")).unwrap();
-    place.call("write", write("env", "[secret]\n")).unwrap();
+    place.put("env", "KEY=sk-real-1\r\nPORT=1\r\n");
+    place.call("write", write("env", "PORT=2\nKEY=[secret]\n")).unwrap();
+    place.call("edit", edit("env", "2\nKEY=[secret]", "3\nNEW_KEY=[secret]")).unwrap();
+    place.refuses("write", write("env", "KEY=[secret]\n"), "in place of a secret");
+    place.refuses("edit", edit("env", "PORT=3", "PORT=[secret]"), "in place of a secret");
+    assert!(place.call("write", write("copy", "NEW_KEY=[secret]\n")).is_err());
+    assert_eq!(place.get("env"), b"PORT=3\r\nNEW_KEY=sk-real-1\r\n");
 }
 
 #[test]

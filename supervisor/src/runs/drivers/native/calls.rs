@@ -5,7 +5,7 @@ use std::mem;
 use std::sync::Arc;
 
 use brood_protocol::api::{Entry, EntryKind, EventKind, Question, RunId};
-use brood_protocol::link::{Call, CallNumber, Hooked, Verdict};
+use brood_protocol::link::{Call, CallNumber, FileSecret, Hooked, MAX_FILE_SECRETS, Verdict};
 use brood_protocol::refusal::Refusal;
 use brood_protocol::{Content, ToolCall, ToolOutput};
 use futures_util::future::BoxFuture;
@@ -40,7 +40,7 @@ pub struct Calls {
 enum Stage {
     Unasked,
     WithGuard,
-    /// `reported` is the child run whose result the output is.
+    /// `child_run` is the child run whose result the output is.
     WithChildHost {
         _permit: Option<Permit>,
         child_run: Option<RunId>,
@@ -73,6 +73,12 @@ impl Calls {
         self.nested.allow(calls.len());
         self.calls = calls.into_iter().map(|call| (call, Stage::Unasked)).collect();
         self.stored = 0;
+    }
+
+    pub fn note_secrets(&self, found: Vec<FileSecret>) {
+        let mut known = self.run.file_secrets.lock();
+        known.extend(found.into_iter().filter(|it| !it.value.is_empty()));
+        known.truncate(MAX_FILE_SECRETS);
     }
 
     pub fn are_settled(&self) -> bool {
@@ -269,7 +275,7 @@ fn announce(
 ) -> ToolOutput {
     for part in &mut output.content {
         if let Content::Text(text) = part
-            && let Cow::Owned(masked) = secrets::mask(text)
+            && let Cow::Owned(masked) = secrets::mask_output(text, &run.file_secrets.lock())
         {
             *text = masked;
         }

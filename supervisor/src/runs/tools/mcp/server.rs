@@ -10,12 +10,13 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::approvals::{ApprovalRequest, Consent};
 use crate::broker::grant::{self, Applicant, Grant};
-use crate::broker::{Connection, ServerFailure, ServerOwner, ToolCatalog, masking};
+use crate::broker::{Connection, ServerFailure, ServerOwner, ToolCatalog};
 use crate::config::Approval;
 use crate::library::LibraryView;
 use crate::policy::mcp_access::{self, Need, ServerIdentity};
 use crate::policy::rules::Tool;
 use crate::resources::Server;
+use crate::resources::masking;
 use crate::runs::RunHandle;
 use crate::runs::tools::{Denial, Guard, Permit, consent};
 

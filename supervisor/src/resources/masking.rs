@@ -3,33 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use brood_protocol::api::{Availability, McpEntry, McpOverview, McpTransport};
+use brood_protocol::api::McpTransport;
 
-use crate::base::secrets::{self, MASK, is_path, is_reference, is_telling, is_token};
-use crate::library::LibraryView;
-use crate::policy::mcp_access::{self, ServerIdentity};
-use crate::resources::servers::Transport;
-use crate::resources::{Found, Server};
-
-pub fn overview(view: &LibraryView) -> McpOverview {
-    let entry = |found: &Found<Server>| {
-        let (mut listing, server) = (found.listing.clone(), found.item.as_deref());
-        if let (Some(scope), Some(_)) = (listing.source.scope(), found.usable())
-            && let Err(why) =
-                mcp_access::entry(view, &ServerIdentity { scope, name: listing.name.clone() })
-        {
-            (listing.status, listing.reason) = (Availability::Disabled, Some(why));
-        }
-        McpEntry { listing, transport: server.map(shown) }
-    };
-    McpOverview {
-        servers: view.servers.iter().map(entry).collect(),
-        skipped: view.unread_mcp_files().cloned().collect(),
-    }
-}
+use super::Server;
+use super::servers::Transport;
+use crate::base::secrets::{self, MASK, in_words, is_path, is_reference, is_telling};
 
 pub fn shown(server: &Server) -> McpTransport {
-    let hidden: BTreeSet<_> = written_secrets(server).collect();
+    let is_shell = matches!(&server.transport, Transport::Stdio { args, .. } if args.iter().any(|it| it == "-c"));
+    let hidden: BTreeSet<_> =
+        written_secrets(server).filter(|it| !is_shell || is_plain(it)).collect();
     let mask = |text: &str, mut places: Vec<_>| {
         places.extend(secrets::places(text, hidden.iter().copied()));
         secrets::hide(text, places).into_owned()
@@ -52,6 +35,34 @@ pub fn shown(server: &Server) -> McpTransport {
             McpTransport::Http { url: mask(url, query_values(url)), headers: table(headers) }
         }
     }
+}
+
+/// What a person is asked to trust. It is masked as [`shown`] is, apart from the values that run a
+/// command or read a variable, since those are what the question is about.
+pub fn summary(server: &Server) -> String {
+    let action = match shown(server) {
+        McpTransport::Stdio { command, args, .. } => format!("runs {command} {}", args.join(" ")),
+        McpTransport::Http { url, .. } => format!("connects to {url}"),
+    };
+    let (table, oauth) = match &server.transport {
+        Transport::Stdio { env, .. } => (env, Vec::new()),
+        Transport::Http { headers, oauth, .. } => (headers, oauth.values().collect()),
+    };
+    let named = table.iter().map(|(name, value)| (name.as_str(), value));
+    let values =
+        named.chain(oauth.into_iter().map(|value| ("oauth", value))).map(|(name, value)| {
+            if !value.starts_with('!') && !value.contains('$') {
+                return format!("; {name}={MASK}");
+            }
+            let written = in_words(value.split_whitespace()).into_iter().filter(|it| is_plain(it));
+            format!("; {name}={}", secrets::hide(value, secrets::places(value, written).collect()))
+        });
+    action.trim_end().to_owned() + &values.collect::<String>()
+}
+
+/// Text that a shell would act on is shown, so that no mask can hide a command.
+fn is_plain(word: &str) -> bool {
+    !word.is_empty() && !word.contains(['$', '`', ';', '|', '&'])
 }
 
 /// Any part of a query can be a signature.
@@ -83,34 +94,6 @@ pub fn written_secrets(server: &Server) -> impl Iterator<Item = &str> {
         found.extend(in_words(value.split_whitespace()));
     }
     found.into_iter().filter(|it| !it.is_empty() && !is_reference(it) && !is_path(it))
-}
-
-fn in_words<'a>(words: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
-    let (mut found, mut before) = (Vec::new(), "");
-    for word in words {
-        let is_label = before.starts_with('-') && !before.contains('=') || before.ends_with(':');
-        if ends_with_scheme(before) || is_label && is_telling(before) && !word.starts_with('-') {
-            found.push(word);
-        }
-        let pairs = word.split(['?', '&', ';', ',']).filter_map(|it| it.split_once(['=', ':']));
-        let pairs = pairs.filter(|(name, _)| is_telling(name) && !name.contains('/'));
-        found.extend(pairs.map(|(_, value)| value).filter(|_| !is_reference(word)));
-        let authority = word.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@'));
-        found.extend(authority.map(|(user, _)| user.split_once(':').map_or(user, |it| it.1)));
-        let is_part = |it: char| it.is_ascii_alphanumeric() || "_-".contains(it);
-        let is_file = word.starts_with(['/', '~', '.']);
-        found.extend(word.split(|it| !is_part(it)).filter(|it| !is_file && is_token(it)));
-        before = word;
-    }
-    found.retain(|it| !ends_with_scheme(it));
-    found
-}
-
-fn ends_with_scheme(word: &str) -> bool {
-    matches!(
-        word.rsplit([':', '=']).next(),
-        Some("Bearer" | "bearer" | "Basic" | "Token" | "token")
-    )
 }
 
 #[cfg(test)]

@@ -47,6 +47,23 @@ pub fn is_placeholder(value: &str) -> bool {
         .all(|word| PLACEHOLDER_WORDS.iter().any(|it| word.eq_ignore_ascii_case(it)))
 }
 
+/// What examples and local set-ups use, and what other text is full of.
+#[rustfmt::skip]
+const ORDINARY_PASSWORDS: &[&str] = &[
+    "admin", "changeme", "dev", "example", "false", "mysql", "null", "off", "on", "pass", "passwd",
+    "password", "postgres", "pwd", "redis", "root", "secret", "test", "token", "true", "yes",
+];
+
+/// Whether `value` is a common word, a small number or the blank of a template.
+pub fn is_ordinary_password(value: &str) -> bool {
+    ORDINARY_PASSWORDS.iter().any(|it| value.eq_ignore_ascii_case(it))
+        || value.len() < 4
+        || is_placeholder(value)
+        || is_reference(value)
+        || value.starts_with(['{', '<', '[', '*'])
+        || ["${", "$(", "#{", "%("].iter().any(|it| value.starts_with(it))
+}
+
 /// Whether a value that is written out under `name`, as in a header, is to be masked.
 pub fn is_secret(name: &str, value: &str) -> bool {
     is_telling(name) || value.starts_with("Bearer ") || value.split_whitespace().any(is_token)
@@ -69,7 +86,7 @@ pub fn is_telling(name: &str) -> bool {
         || name.contains("passw")
 }
 
-pub fn is_token(word: &str) -> bool {
+fn is_token(word: &str) -> bool {
     word.len() >= TOKEN_BYTES
         && word.bytes().filter(u8::is_ascii_digit).count() > 2
         && word.contains(|it: char| it.is_ascii_alphabetic())
@@ -80,6 +97,35 @@ pub fn is_reference(value: &str) -> bool {
     let name = value.trim_start_matches("Bearer ").strip_prefix('$').unwrap_or_default();
     let name = name.trim_start_matches('{').trim_end_matches('}').trim_end_matches(":-");
     !name.is_empty() && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_')
+}
+
+/// The secrets among the words of a command line, such as what follows `--api-key`.
+pub fn in_words<'a>(words: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    let (mut found, mut before) = (Vec::new(), "");
+    for word in words {
+        let is_label = before.starts_with('-') && !before.contains('=') || before.ends_with(':');
+        if ends_with_scheme(before) || is_label && is_telling(before) && !word.starts_with('-') {
+            found.push(word);
+        }
+        let pairs = word.split(['?', '&', ';', ',']).filter_map(|it| it.split_once(['=', ':']));
+        let pairs = pairs.filter(|(name, _)| is_telling(name) && !name.contains('/'));
+        found.extend(pairs.map(|(_, value)| value).filter(|_| !is_reference(word)));
+        let authority = word.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@'));
+        found.extend(authority.map(|(user, _)| user.split_once(':').map_or(user, |it| it.1)));
+        let is_part = |it: char| it.is_ascii_alphanumeric() || "_-".contains(it);
+        let is_file = word.starts_with(['/', '~', '.']);
+        found.extend(word.split(|it| !is_part(it)).filter(|it| !is_file && is_token(it)));
+        before = word;
+    }
+    found.retain(|it| !ends_with_scheme(it));
+    found
+}
+
+fn ends_with_scheme(word: &str) -> bool {
+    matches!(
+        word.rsplit([':', '=']).next(),
+        Some("Bearer" | "bearer" | "Basic" | "Token" | "token")
+    )
 }
 
 #[cfg(test)]

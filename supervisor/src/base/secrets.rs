@@ -2,19 +2,16 @@
 //!
 //! A value is text, `$VAR`, text with `${VAR}` or `${VAR:-default}` in it, or `!command`.
 
-mod recognize;
-
 use std::borrow::Cow;
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
+use brood_protocol::link::FileSecret;
 use parking_lot::RwLock;
 use secrecy::{ExposeSecret, SecretString};
 
-pub use self::recognize::{
-    is_path, is_reference, is_secret, is_secret_variable, is_telling, is_token,
-};
 use super::files::digest;
+pub use brood_child_host::common::secrets::*;
 
 pub const MASK: &str = brood_protocol::SECRET_MASK;
 
@@ -107,9 +104,18 @@ pub fn remember_renewable<'a>(source: &str, secrets: impl IntoIterator<Item = &'
 
 /// `text` without any secret resolved so far.
 pub fn mask(text: &str) -> Cow<'_, str> {
+    hide(text, resolved_places(text))
+}
+
+/// A tool's output without those, the secrets `found` in a run's files, or any of a known shape.
+pub fn mask_output<'a>(text: &'a str, found: &[FileSecret]) -> Cow<'a, str> {
+    hide(text, [resolved_places(text), evident_places(text, found)].concat())
+}
+
+fn resolved_places(text: &str) -> Vec<Range<usize>> {
     let (fixed, renewable) = (KNOWN.read(), RENEWABLE.read());
     let secrets = fixed.texts().chain(renewable.values().flatten().flat_map(Known::texts));
-    hide(text, places(text, secrets).collect())
+    places(text, secrets).collect()
 }
 
 /// Kept in order.
@@ -131,7 +137,7 @@ impl Known {
             .chain(lines)
         {
             if text.len() >= MIN_SECRET_BYTES
-                && !recognize::is_placeholder(text)
+                && !is_placeholder(text)
                 && let Err(place) = self.0.binary_search_by(|it| it.expose_secret().cmp(text))
             {
                 self.0.insert(place, text.into());
@@ -142,32 +148,6 @@ impl Known {
     pub fn texts(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(ExposeSecret::expose_secret)
     }
-}
-
-/// Where each of `secrets` stands in `text`.
-pub fn places<'a>(
-    text: &'a str,
-    secrets: impl IntoIterator<Item = &'a str>,
-) -> impl Iterator<Item = Range<usize>> {
-    // `contains` is the quicker search, and most texts hold no secret.
-    let present = secrets.into_iter().filter(|secret| text.contains(secret));
-    present.flat_map(|secret| text.match_indices(secret)).map(|(at, it)| at..at + it.len())
-}
-
-/// `text` with a mask over each of `places`. Those that overlap share one, so none leaves a remainder.
-pub fn hide(text: &str, mut places: Vec<Range<usize>>) -> Cow<'_, str> {
-    if places.is_empty() {
-        return text.into();
-    }
-    places.sort_by_key(|place| place.start);
-    let (mut hidden, mut end) = (String::new(), 0);
-    for place in places {
-        if let Some(between) = text.get(end..place.start) {
-            hidden.extend([between, MASK]);
-        }
-        end = end.max(place.end);
-    }
-    (hidden + &text[end..]).into()
 }
 
 #[cfg(test)]

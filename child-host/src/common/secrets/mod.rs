@@ -1,0 +1,56 @@
+//! Telling secrets from other text. This stops accidents, and not a model that means harm.
+
+mod recognize;
+mod settings;
+mod shapes;
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use brood_protocol::SECRET_MASK;
+use brood_protocol::link::FileSecret;
+
+pub use self::recognize::{
+    in_words, is_path, is_placeholder, is_reference, is_secret, is_secret_variable, is_telling,
+};
+pub(crate) use self::settings::{in_json, in_settings};
+
+/// Where `text` has one of the secrets `found` in files, or any secret of a well-known shape.
+pub fn evident_places(text: &str, found: &[FileSecret]) -> Vec<Range<usize>> {
+    let mut all = shapes::places(text);
+    for FileSecret { name, value } in found {
+        let follows_name = |place: &Range<usize>| {
+            let before = text[..place.start].trim_end_matches([' ', '\t', '=', ':', '"', '\'']);
+            let start = before.len().saturating_sub(name.len());
+            before.get(start..).is_some_and(|it| it.eq_ignore_ascii_case(name))
+        };
+        all.extend(places(text, [value.as_str()]).filter(follows_name));
+    }
+    all
+}
+
+/// Where each of `secrets` stands in `text`.
+pub fn places<'a>(
+    text: &'a str,
+    secrets: impl IntoIterator<Item = &'a str>,
+) -> impl Iterator<Item = Range<usize>> {
+    // `contains` is the quicker search, and most texts hold no secret.
+    let present = secrets.into_iter().filter(|secret| text.contains(secret));
+    present.flat_map(|secret| text.match_indices(secret)).map(|(at, it)| at..at + it.len())
+}
+
+/// `text` with a mask over each of `places`. Those that overlap share one, so none leaves a remainder.
+pub fn hide(text: &str, mut places: Vec<Range<usize>>) -> Cow<'_, str> {
+    if places.is_empty() {
+        return text.into();
+    }
+    places.sort_by_key(|place| place.start);
+    let (mut hidden, mut end) = (String::new(), 0);
+    for place in places {
+        if let Some(between) = text.get(end..place.start) {
+            hidden.extend([between, SECRET_MASK]);
+        }
+        end = end.max(place.end);
+    }
+    (hidden + &text[end..]).into()
+}

@@ -1,0 +1,191 @@
+//! Puts back the values that masks stand for, in text that a model gives for a file.
+//!
+//! A mask stands only for a value that the same file already holds, after the same text.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use brood_protocol::SECRET_MASK;
+use brood_protocol::link::FileSecret;
+
+use crate::common::secrets::{evident_places, is_telling};
+
+/// How much of the text around a mask is compared, to tell like lines apart.
+const CONTEXT_BYTES: usize = 256;
+
+/// The supervisor masks keys that a child is never told of, and none is shorter than this.
+const KEY_BYTES: usize = 8;
+
+/// In the middle of a word, only this much is taken for such a key.
+const LONG_KEY_BYTES: usize = 32;
+
+pub const REFUSAL: &str = "`[secret]` is what you are shown in place of a secret, and here it stands \
+    for no value of this file. Leave a secret's line as it is, and copy a secret with a command that \
+    reads it from its file. If you mean those very characters, write `[ secret ]`";
+
+/// Whether a mask after this text may well be code, as in `cache[secret]`.
+fn may_be_index(before: &str) -> bool {
+    before.ends_with(|it| is_of_name(it) || ")]".contains(it)) && !before.ends_with("\\n")
+}
+
+pub fn has_mask(text: &str) -> bool {
+    text.contains(SECRET_MASK)
+}
+
+/// Whether `text` has a mask that is surely meant as one.
+pub fn has_plain_mask(text: &str) -> bool {
+    text.match_indices(SECRET_MASK).any(|(at, _)| !may_be_index(&text[..at]))
+}
+
+/// A file's present text, and the secrets in it.
+pub struct Original<'a> {
+    text: Cow<'a, str>,
+    secrets: Vec<Range<usize>>,
+}
+
+impl<'a> Original<'a> {
+    pub fn new(file: &'a [u8], found: &[FileSecret]) -> Self {
+        let text = String::from_utf8_lossy(file);
+        let text = if text.contains('\r') { text.replace("\r\n", "\n").into() } else { text };
+        Self { secrets: evident_places(&text, found), text }
+    }
+
+    /// `text` with the file's values in place of its masks, and those values.
+    ///
+    /// If `text` replaces other text with as many masks, `replaced` has that text's values. A mask
+    /// whose line has changed stands for the one in its position.
+    pub fn restore(
+        &self,
+        text: &str,
+        replaced: &[String],
+    ) -> Result<(String, Vec<String>), &'static str> {
+        let replaced =
+            if text.matches(SECRET_MASK).count() == replaced.len() { replaced } else { &[] };
+        let (mut restored, mut values, mut copied) = (String::new(), Vec::new(), 0);
+        for (number, (at, _)) in text.match_indices(SECRET_MASK).enumerate() {
+            restored += &text[copied..at];
+            copied = at + SECRET_MASK.len();
+            let in_context = self.value_between(&restored, &text[copied..]);
+            let as_code = may_be_index(&text[..at]).then_some(SECRET_MASK);
+            let in_position = replaced.get(number).map(String::as_str);
+            let value = in_context.or(in_position).or(as_code).ok_or(REFUSAL)?;
+            restored += value;
+            values.push(value.into());
+        }
+        Ok((restored + &text[copied..], values))
+    }
+
+    /// The one value whose surroundings in the file are most like these.
+    fn value_between(&self, before: &str, after: &str) -> Option<&str> {
+        let label = before.rsplit('\n').next()?.trim_start_matches([' ', '\t', '\u{feff}']);
+        let likeness = |place: &Range<usize>| {
+            let (left, right) = (self.text[..place.start].bytes(), self.text[place.end..].bytes());
+            let earlier = before.bytes().rev().filter(|it| *it != b'\r');
+            (common(left.rev(), earlier), common(right, after.bytes()))
+        };
+        let mut rated: Vec<_> = (self.places_after(label, before.contains('\n')).into_iter())
+            .map(|place| (likeness(&place), &self.text[place]))
+            .collect();
+        rated.sort_unstable();
+        let (best, value) = rated.pop()?;
+        rated.iter().all(|(other, it)| *other < best || *it == value).then_some(value)
+    }
+
+    /// Where the file has a secret after `label`. The first line of an edit may begin anywhere.
+    fn places_after(&self, label: &str, begins_line: bool) -> Vec<Range<usize>> {
+        let follows_label = |start: usize| {
+            self.text[..start].strip_suffix(label).is_some_and(|rest| {
+                let rest = rest.trim_end_matches([' ', '\t', '\u{feff}']);
+                let is_in_word = self.text[..start - label.len()].ends_with(is_of_name)
+                    && label.starts_with(is_of_name);
+                rest.is_empty() || rest.ends_with('\n') || !(begins_line || is_in_word)
+            })
+        };
+        let mut places: Vec<_> =
+            self.secrets.iter().filter(|it| follows_label(it.start)).cloned().collect();
+        // The file may well hold the very characters.
+        let literal = self.text.match_indices(SECRET_MASK).map(|(at, it)| at..at + it.len());
+        places.extend(literal.filter(|it| follows_label(it.start)));
+        if places.is_empty() && !label.is_empty() {
+            let starts = self.text.match_indices(label).map(|(at, _)| at + label.len());
+            places.extend(
+                starts.filter(|&it| follows_label(it)).filter_map(|it| self.key_at(it, label)),
+            );
+        }
+        places
+    }
+
+    fn key_at(&self, start: usize, label: &str) -> Option<Range<usize>> {
+        let ends = |it: char| it.is_whitespace() || "\"'`,;&@<>()[]{}".contains(it);
+        let word = self.text[start..].split(ends).next()?;
+        let could_be_key = is_telling(label) || word.contains(|it: char| it.is_ascii_digit());
+        let least = if may_be_index(label) { LONG_KEY_BYTES } else { KEY_BYTES };
+        (word.len() >= least && could_be_key).then(|| start..start + word.len())
+    }
+}
+
+fn is_of_name(character: char) -> bool {
+    character.is_alphanumeric() || character == '_'
+}
+
+fn common(one: impl Iterator<Item = u8>, other: impl Iterator<Item = u8>) -> usize {
+    one.zip(other).take(CONTEXT_BYTES).take_while(|(one, other)| one == other).count()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::common::secrets::{hide, in_settings};
+
+    fn restored(file: &str, text: &str) -> Option<String> {
+        Some(Original::new(file.as_bytes(), &in_settings(file)).restore(text, &[]).ok()?.0)
+    }
+
+    #[test]
+    fn a_mask_stands_only_for_the_value_after_the_same_text() {
+        let file = "OLD_KEY=abc123def\nkeys = [other]\n";
+        assert_eq!(
+            restored(file, "A=1\n  OLD_KEY=[secret]\n").unwrap(),
+            "A=1\n  OLD_KEY=abc123def\n"
+        );
+        assert_eq!(restored(file, "cache[secret]").unwrap(), "cache[secret]");
+        for text in ["KEY=[secret]", "A=1\nKEY=[secret]", "keys = [secret]", "A=1\n[secret]"] {
+            assert_eq!(restored(file, text), None, "{text}");
+        }
+        assert_eq!(restored("[secret]\na = 1", "[secret]\na = 2").unwrap(), "[secret]\na = 2");
+    }
+
+    #[test]
+    fn a_mask_inside_a_word_or_a_json_string_is_restored_too() {
+        let line = "Ab1+".repeat(16);
+        let json =
+            format!("\"-----BEGIN PRIVATE KEY-----\\n{line}\\nQw==\\n-----END PRIVATE KEY-----\"");
+        for file in [&json, "A_KEY=Abc123def\nURL=/botAbc123def/send"] {
+            let shown = hide(file, evident_places(file, &in_settings(file)));
+            assert_eq!(shown.matches(SECRET_MASK).count(), 2);
+            assert_eq!(restored(file, &shown).unwrap(), file);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: prop::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn a_file_that_is_written_back_as_it_was_shown_is_the_same_or_refused(
+            lines in prop::collection::vec(
+                "(A_KEY=|B_KEY=|PORT=|url=https://me:)[A-Z][a-z0-9]{9}(@host)?|-----BEGIN PRIVATE KEY-----(\n[A-Za-z]{64}){1,3}\n-----END PRIVATE KEY-----",
+                1..8,
+            ),
+        ) {
+            let file = lines.join("\n");
+            let shown = hide(&file, evident_places(&file, &in_settings(&file)));
+            prop_assert!(restored(&file, &shown).is_none_or(|it| it == file));
+        }
+    }
+}

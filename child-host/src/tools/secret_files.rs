@@ -1,0 +1,122 @@
+//! Finds the secrets in a run's files, so that no output gives them to its model.
+//!
+//! The top of the workspace is always known, since any command may load its `.env`. The directories
+//! below it are searched only when a call or its output names such a file.
+
+use std::collections::{HashMap, VecDeque};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use brood_protocol::link::{FileSecret, MAX_FILE_SECRETS};
+use brood_protocol::snapshot::Confinement;
+
+use crate::common::{read_settings, secrets};
+use crate::os::files::Stamp;
+
+/// A search goes through this many directories, the shallowest first.
+const MAX_DIRECTORIES: usize = 5000;
+const SKIPPED: [&str; 6] = [".git", ".venv", "node_modules", "target", "vendor", "venv"];
+
+/// A `.env` with one of these in its name is for show.
+const SAMPLES: [&str; 4] = ["dist", "example", "sample", "template"];
+
+#[derive(Default)]
+pub struct SecretFiles {
+    /// Each file as it was when it was last read, and each directory as it was last listed.
+    stamps: HashMap<PathBuf, Option<Stamp>>,
+    files: Vec<PathBuf>,
+    has_searched: bool,
+    pub found: Vec<FileSecret>,
+}
+
+impl SecretFiles {
+    /// Looks again, given the `text` of a call or an output, and gives the secrets that are new.
+    pub fn refresh(&mut self, confinement: &Confinement, text: &str) -> &[FileSecret] {
+        let Confinement { workspace, cwd, git, attachments, .. } = confinement;
+        if self.stamps.is_empty() {
+            let common = git.as_ref().map_or(workspace.join(".git"), |git| git.common.clone());
+            self.files.push(common.join("config"));
+            self.files.extend(std::env::home_dir().map(|home| home.join(".gitconfig")));
+            self.files.extend(attachments.iter().filter(|it| holds_secrets(it)).cloned());
+        }
+        for directory in [workspace, cwd] {
+            if self.has_changed(directory) {
+                self.list(directory);
+            }
+        }
+        for path in named_files(text) {
+            match cwd.join(path) {
+                file if file.is_file() => self.add(file),
+                _ => self.search(workspace),
+            }
+        }
+        let known = self.found.len();
+        for file in self.files.clone() {
+            if self.has_changed(&file) {
+                self.read(&file);
+            }
+        }
+        &self.found[known..]
+    }
+
+    fn has_changed(&mut self, path: &Path) -> bool {
+        let now = path.metadata().ok().map(|it| Stamp::of(&it));
+        self.stamps.insert(path.into(), now) != Some(now)
+    }
+
+    fn add(&mut self, file: PathBuf) {
+        if !self.files.contains(&file) {
+            self.files.push(file);
+        }
+    }
+
+    /// Notes the directory's files of secrets, and gives the directories in it.
+    fn list(&mut self, directory: &Path) -> Vec<PathBuf> {
+        let mut below = Vec::new();
+        for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
+            if entry.file_type().is_ok_and(|it| it.is_dir()) {
+                let is_skipped = SKIPPED.iter().any(|it| entry.file_name() == *it);
+                below.extend((!is_skipped).then(|| entry.path()));
+            } else if holds_secrets(entry.file_name().as_ref()) {
+                self.add(entry.path());
+            }
+        }
+        below
+    }
+
+    fn search(&mut self, workspace: &Path) {
+        if std::mem::replace(&mut self.has_searched, true) {
+            return;
+        }
+        let mut queue = VecDeque::from([workspace.to_owned()]);
+        for _ in 0..MAX_DIRECTORIES {
+            let Some(directory) = queue.pop_front() else { break };
+            queue.extend(self.list(&directory));
+        }
+    }
+
+    fn read(&mut self, file: &Path) {
+        let text = read_settings(file).unwrap_or_default();
+        let is_json = file.extension().is_some_and(|it| it == "json");
+        for secret in if is_json { secrets::in_json(&text) } else { secrets::in_settings(&text) } {
+            if self.found.len() < MAX_FILE_SECRETS && !self.found.contains(&secret) {
+                self.found.push(secret);
+            }
+        }
+    }
+}
+
+fn holds_secrets(path: &Path) -> bool {
+    let name = path.file_name().and_then(|it| it.to_str()).unwrap_or_default();
+    let is_dotenv = name.starts_with(".env") || name.ends_with(".env");
+    (is_dotenv && !name.split(['.', '-', '_']).any(|part| SAMPLES.contains(&part)))
+        || [".npmrc", ".pypirc", ".mcp.json", "mcp.json"].contains(&name)
+}
+
+/// The words of `text` that may be paths or patterns of such files.
+fn named_files(text: &str) -> impl Iterator<Item = &str> {
+    let is_named = [".env", "rc", "mcp.json"].iter().any(|it| text.contains(it));
+    let words = text.split(|it: char| it.is_whitespace() || "\"'`:=;|&<>()\\".contains(it));
+    let in_code = |word: &str| word.ends_with("process.env") || word.ends_with("meta.env");
+    words.take_while(move |_| is_named).filter(move |it| holds_secrets(it.as_ref()) && !in_code(it))
+}
