@@ -104,14 +104,14 @@ export class RoleFields {
    */
   #named(draft, kind) {
     const [saved = [], chosen = []] = [draft.saved[kind], draft.values[kind]].map((it) =>
-      it === true ? [] : it,
+      Array.isArray(it) ? it : [],
     );
     const resolved = draft.role?.[kind].map((name) => name.toLowerCase()) ?? [];
     const unresolved = saved.filter(
       (entry) => !resolved.includes(entry.toLowerCase().replace(/^\w+:/, "")),
     );
     return this[kind].view({
-      chosen: draft.values[kind],
+      chosen: draft.values[kind] === true || chosen,
       choices: (installed) => namedChoices(installed, [...saved, ...chosen], unresolved),
       change: (entries) => draft.set({ [kind]: entries }),
       error: draft.errorAt(kind),

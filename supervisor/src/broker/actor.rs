@@ -7,7 +7,7 @@ use brood_protocol::api::Node;
 use futures_util::future::join_all;
 use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort, SupervisionEvent};
 
-use super::grant::Grant;
+use super::grant::{Grant, GrantDetails};
 use super::incarnation::ServerIncarnation;
 use super::server::{ServerActor, ServerMessage};
 use super::{Machine, ServerOwner};
@@ -31,7 +31,15 @@ impl Describe for BrokerMessage {
 
 pub struct BrokerActorState {
     machine: Arc<Machine>,
-    instances: BTreeMap<(ServerOwner, ServerIdentity), ActorRef<ServerMessage>>,
+    instances: BTreeMap<Instance, ActorRef<ServerMessage>>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Instance {
+    owner: ServerOwner,
+    identity: ServerIdentity,
+    /// Read-only runs have a confined server's process to themselves, which cannot write.
+    read_only: bool,
 }
 
 impl Actor for BrokerActor {
@@ -55,12 +63,14 @@ impl Actor for BrokerActor {
     ) -> Result<(), ActorProcessingErr> {
         match message {
             BrokerMessage::Connect(grant, reply) => {
-                let key = (grant.owner().clone(), grant.details().identity.clone());
+                let GrantDetails { owner, identity, access, .. } = grant.details();
+                let read_only = access.as_ref().is_some_and(|it| it.read_only);
+                let key = Instance { owner: owner.clone(), identity: identity.clone(), read_only };
                 if !instances.contains_key(&key) {
                     let started = Actor::spawn_linked(
                         None,
                         ServerActor,
-                        (key.clone(), Arc::clone(machine)),
+                        ((owner.clone(), identity.clone()), Arc::clone(machine)),
                         myself.get_cell(),
                     );
                     instances.insert(key.clone(), started.await?.0);
@@ -68,16 +78,17 @@ impl Actor for BrokerActor {
                 instances[&key].cast(ServerMessage::Connect(grant, reply)).ok();
             }
             BrokerMessage::Retire(owner, identity) => {
-                if let Some(server) = instances.get(&(owner, identity)) {
+                let is_meant = |key: &Instance| key.owner == owner && key.identity == identity;
+                for (_, server) in instances.iter().filter(|(key, _)| is_meant(key)) {
                     server.cast(ServerMessage::Retire).ok();
                 }
             }
             BrokerMessage::Release(owner, reply) => {
-                let own: Vec<_> = instances.extract_if(.., |key, _| key.0 == owner).collect();
+                let own: Vec<_> = instances.extract_if(.., |key, _| key.owner == owner).collect();
                 if let ServerOwner::Run(run) = owner {
                     let shared = instances
                         .iter()
-                        .filter(|(key, _)| matches!(key.0, ServerOwner::Session(_)));
+                        .filter(|(key, _)| matches!(key.owner, ServerOwner::Session(_)));
                     shared.for_each(|(_, server)| {
                         drop(server.cast(ServerMessage::Leave(run.clone())))
                     });

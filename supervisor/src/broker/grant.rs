@@ -12,6 +12,7 @@ use super::{ServerFailure, ServerOwner};
 use crate::approvals::Consent;
 use crate::config::Config;
 use crate::library::{LibraryView, SessionLibrary};
+use crate::policy::confinement::server::ServerAccess;
 use crate::policy::mcp_access::{self, Need, ServerIdentity};
 use crate::resources::Server;
 use crate::resources::servers::Instance;
@@ -22,6 +23,8 @@ pub struct Grant(GrantDetails);
 pub(super) struct GrantDetails {
     pub identity: ServerIdentity,
     pub server: Arc<Server>,
+    /// Set if it is confined.
+    pub access: Option<ServerAccess>,
     pub owner: ServerOwner,
     pub run: Option<RunId>,
     pub project_root: PathBuf,
@@ -95,6 +98,12 @@ pub async fn authorize<T>(
     };
     let details = GrantDetails {
         identity: identity.clone(),
+        access: ServerAccess::of(
+            &view.config,
+            identity,
+            &server,
+            applicant.snapshot.confinement.read_only,
+        ),
         server,
         owner,
         run: Some(applicant.run.clone()),
@@ -114,5 +123,6 @@ pub fn authorize_person(
         .map_err(|why| ErrorCode::Denied.with(format!("{identity} is unavailable: {why}")))?;
     let owner = ServerOwner::Person(fastrand::u64(..));
     let config = Arc::clone(&view.config);
-    Ok(Grant(GrantDetails { identity, server, owner, run: None, project_root, config }))
+    let access = ServerAccess::of(&config, &identity, &server, false);
+    Ok(Grant(GrantDetails { identity, server, access, owner, run: None, project_root, config }))
 }

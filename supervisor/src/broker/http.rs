@@ -87,7 +87,7 @@ impl Advice {
     pub fn new(grant: &Grant, resolved: &Resolved) -> Self {
         let url = match resolved.target() {
             Target::Http(remote) => Some(remote.url.clone()),
-            Target::Stdio(_) => None,
+            Target::Stdio(..) => None,
         };
         Self { server: grant.details().identity.name.clone(), url }
     }

@@ -18,6 +18,7 @@ use super::screen::screened;
 use super::stdio::Process;
 use super::{Machine, ServerFailure, http};
 use crate::base::json::surrogates::mended;
+use crate::policy::confinement::server::ServerAccess;
 use crate::resources::Server;
 
 /// How long it may take to tell a server that its session is over.
@@ -25,6 +26,7 @@ const FAREWELL: Duration = Duration::from_millis(100);
 
 pub struct ServerIncarnation {
     pub(super) server: Arc<Server>,
+    access: Option<ServerAccess>,
     pub(super) began: Instant,
     machine: Arc<Machine>,
     pid: Mutex<Option<u32>>,
@@ -41,6 +43,7 @@ impl ServerIncarnation {
         let stop = CancellationToken::new();
         Arc::new(Self {
             server: Arc::clone(&grant.details().server),
+            access: grant.details().access.clone(),
             began: Instant::now(),
             machine,
             pid: Mutex::default(),
@@ -50,6 +53,11 @@ impl ServerIncarnation {
             stop,
             gone: CancellationToken::new(),
         })
+    }
+
+    /// Whether its entry and its sandbox are still as `grant` has them.
+    pub(super) fn fits(&self, grant: &Grant) -> bool {
+        self.server == grant.details().server && self.access == grant.details().access
     }
 
     pub(super) async fn live(
@@ -122,12 +130,12 @@ impl ServerIncarnation {
         mode: ClientLifecycleMode,
     ) -> Result<Result<Client, ClientInitializeError>, ServerFailure> {
         Ok(match resolved.target() {
-            Target::Stdio(orders) => {
+            Target::Stdio(orders, sandbox) => {
                 if let Some(earlier) = process.take() {
                     earlier.stop().await;
                 }
                 let (started, (stdout, stdin)) =
-                    Process::start(&self.machine.launcher, orders).await?;
+                    Process::start(&self.machine.launcher, orders, sandbox.clone()).await?;
                 *self.pid.lock() = Some(process.insert(started).pid);
                 let stdout = screened(mended(stdout));
                 ClientEvents::greet(AsyncRwTransport::new_client(stdout, stdin), mode).await
@@ -169,7 +177,8 @@ impl ServerIncarnation {
         }
     }
 
-    fn fail(&self, why: ServerFailure) -> ServerFailure {
+    fn fail(&self, mut why: ServerFailure) -> ServerFailure {
+        why.extend(self.access.iter().map(|access| format!("\n{}", access.advice())));
         if !self.is_retired() {
             self.failure.set((Instant::now(), why.clone())).ok();
         }

@@ -4,16 +4,17 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use brood_protocol::keeper::CommandOrders;
+use brood_protocol::api::Error;
+use brood_protocol::keeper::{CommandOrders, SandboxSpec};
 use brood_protocol::snapshot::Scope;
 use reqwest::Url;
 use secrecy::ExposeSecret;
 
 use super::grant::{Grant, GrantDetails};
 use super::{Machine, ServerFailure};
-use crate::base::places::create_directory;
+use crate::base::places::{claim_directory, create_directory};
 use crate::base::{files, secrets};
-use crate::policy::confinement::environment;
+use crate::policy::confinement::{self, environment};
 use crate::resources::masking;
 use crate::resources::servers::{OAuth, Transport};
 
@@ -21,7 +22,7 @@ use crate::resources::servers::{OAuth, Transport};
 pub struct Resolved(Target);
 
 pub enum Target {
-    Stdio(CommandOrders),
+    Stdio(CommandOrders, Option<Box<SandboxSpec>>),
     Http(Remote),
 }
 
@@ -63,11 +64,13 @@ pub async fn resolve(grant: &Grant, machine: &Machine) -> Result<Resolved, Serve
             };
             let program = word("command", command)?;
             let args = args.iter().map(|it| word("args", it)).collect::<Result<_, _>>()?;
-            let cwd = directory(entry, cwd.as_deref())?;
+            let mut sandbox = sandbox(entry).map_err(|error| error.message)?;
+            let cwd = directory(entry, cwd.as_deref(), sandbox.as_deref())?;
+            sandbox.iter_mut().for_each(|it| it.confinement.cwd.clone_from(&cwd));
             let mut environment = environment::of_server(config);
             let own = table(entry, env).await?;
             environment.0.extend(own.into_iter().map(|(name, value)| (name.into(), value.into())));
-            Target::Stdio(CommandOrders { program, args, cwd, environment })
+            Target::Stdio(CommandOrders { program, args, cwd, environment }, sandbox)
         }
         Transport::Http { url, headers, oauth } => {
             let url = Url::parse(expand(entry, "url", url)?.trim()).ok();
@@ -94,15 +97,28 @@ pub async fn resolve(grant: &Grant, machine: &Machine) -> Result<Resolved, Serve
     }))
 }
 
+fn sandbox(Entry { details, machine }: Entry<'_>) -> Result<Option<Box<SandboxSpec>>, Error> {
+    let Some(access) = &details.access else { return Ok(None) };
+    claim_directory(&machine.places.scratch)?;
+    let confinement = access.confinement(&machine.places, &details.project_root)?;
+    create_directory(&confinement.cache)?;
+    Ok(Some(Box::new(confinement::sandbox(confinement, &details.config))))
+}
+
 /// `npx` and `python -m` run what they find in their directory, and runs can write the project. So
 /// a server that project trust does not watch starts there only if its `cwd` says so.
-fn directory(entry: Entry<'_>, cwd: Option<&str>) -> Result<PathBuf, ServerFailure> {
+fn directory(
+    entry: Entry<'_>,
+    cwd: Option<&str>,
+    sandbox: Option<&SandboxSpec>,
+) -> Result<PathBuf, ServerFailure> {
     let root = &entry.details.project_root;
     let directory = match cwd {
         Some(cwd) => root.join(expand(entry, "cwd", cwd)?),
         None if entry.details.identity.scope == Scope::Project => root.clone(),
         None => {
-            let own = entry.machine.places.state.join("servers");
+            let cache = sandbox.map(|it| it.confinement.cache.clone());
+            let own = cache.unwrap_or_else(|| entry.machine.places.state.join("servers"));
             create_directory(&own).map(|()| own).map_err(|error| error.message)?
         }
     };

@@ -119,8 +119,7 @@ impl Actor for ServerActor {
 impl ServerActorState {
     fn incarnation_for(&mut self, grant: Grant) -> Arc<ServerIncarnation> {
         let (present, mut not_before) = (self.incarnations.last().cloned(), Instant::now());
-        let unedited =
-            present.as_ref().filter(|incarnation| incarnation.server == grant.details().server);
+        let unedited = present.as_ref().filter(|incarnation| incarnation.fits(&grant));
         match unedited.map(|incarnation| (incarnation, incarnation.failed_at())) {
             Some((incarnation, None)) if !incarnation.is_retired() => {
                 return Arc::clone(incarnation);

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use brood_protocol::keeper::{CommandOrders, Orders, Report};
+use brood_protocol::keeper::{CommandOrders, Orders, Report, SandboxSpec};
 use parking_lot::Mutex;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe::{Receiver, Sender};
@@ -37,16 +37,20 @@ impl Process {
     pub async fn start(
         launcher: &Launcher,
         orders: &CommandOrders,
+        mut sandbox: Option<Box<SandboxSpec>>,
     ) -> Result<(Self, (Receiver, Sender)), ServerFailure> {
+        if let Some(sandbox) = &mut sandbox {
+            sandbox.confinement.scratch.set_file_name(format!("server-{:016x}", fastrand::u64(..)));
+        }
         let started = async {
             let ((their_stdin, stdin), (stdout, their_stdout), (stderr, their_stderr)) =
                 (io::pipe()?, io::pipe()?, io::pipe()?);
             let stdio = vec![their_stdin.into(), their_stdout.into(), their_stderr.into()];
-            let command = Orders::Command { command: orders.clone(), sandbox: None };
+            let command = Orders::Command { command: orders.clone(), sandbox };
             let mut keeper = launcher.launch(&command, stdio).await?;
             let pid = match keeper.report().await {
                 Some(Report::Started { pid }) => pid,
-                Some(Report::Failed(reason)) => {
+                Some(Report::Failed(reason) | Report::Unconfinable(reason)) => {
                     keeper.stop().await;
                     return Err(io::Error::other(reason));
                 }
@@ -66,8 +70,12 @@ impl Process {
     /// Why its pipes have closed.
     pub async fn cause(&mut self) -> ServerFailure {
         let exit = async {
-            let cause = match self.keeper.report().await {
+            let cause = match self.keeper.end().await {
                 Some(Report::Exited(exit)) => format!("it {exit}"),
+                Some(Report::Failed(reason)) => {
+                    format!("it cannot be run: {}", secrets::mask(&reason))
+                }
+                Some(Report::Exceeded(_)) => "it took too much memory or processes".into(),
                 _ => "its keeper was killed".into(),
             };
             timeout(CAUSE_PATIENCE / 2, &mut self.logger).await.ok();

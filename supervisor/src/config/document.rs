@@ -47,6 +47,7 @@ fn holds_fields(path: &[&str]) -> bool {
         [] | ["limits" | "sandbox"]
             | ["providers" | "models" | "roles", _]
             | ["models", _, "price"]
+            | ["sandbox", "mcp", _]
     )
 }
 

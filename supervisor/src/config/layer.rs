@@ -70,6 +70,25 @@ pub struct Sandbox {
     pub env: Vec<String>,
     /// The machine's Unix sockets that a shell may connect to.
     pub sockets: Vec<PathBuf>,
+    /// By the server's name.
+    pub mcp: BTreeMap<String, ServerSandbox>,
+}
+
+/// One MCP server's sandbox. A server that has such a table is confined unless that says otherwise.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ServerSandbox {
+    pub enabled: bool,
+    pub network: bool,
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+    pub sockets: Vec<PathBuf>,
+}
+
+impl Default for ServerSandbox {
+    fn default() -> Self {
+        Self { enabled: true, network: true, read: vec![], write: vec![], sockets: vec![] }
+    }
 }
 
 impl Default for Sandbox {
@@ -81,6 +100,7 @@ impl Default for Sandbox {
             write: vec![],
             env: vec![],
             sockets: vec![],
+            mcp: BTreeMap::new(),
         }
     }
 }

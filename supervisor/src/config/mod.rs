@@ -11,7 +11,7 @@ mod script;
 
 pub use self::approvals::{Approval, Approvals};
 pub use self::flags::Flags;
-pub use self::layer::{Config, Restrictions, Sandbox, Settings};
+pub use self::layer::{Config, Restrictions, Sandbox, ServerSandbox, Settings};
 pub use self::limits::{Depth, Dollars, Limits, LimitsLayer, default_total_memory};
 pub use self::providers::{Api, ModelFacts, Price, ProviderConfig};
 pub use self::script::{Script, ScriptedTurn};

@@ -235,8 +235,8 @@ fn an_approval_covers_only_the_server_that_was_shown() {
     host.wait(&run);
     assert!(world.log("s").is_empty() && world.log("edited").is_empty());
 
-    world.write(".mcp.json", json!({"s": world.server("theirs", &[])}).to_string());
+    world.write(".mcp.json", json!({"s": world.server_in_project("theirs", &[])}).to_string());
     world.role("user", "load_mcp: true\nmcp_servers: [{scope: project, name: s}]");
     world.run(&["--trust", "--on-ask", "deny", "--role", "user", "go"]);
-    assert!(world.log("theirs").is_empty());
+    assert!(world.log("project/theirs").is_empty());
 }

@@ -1,6 +1,7 @@
 //! The capability broker, with real servers that misbehave on request.
 
 mod authority;
+mod confinement;
 mod http;
 mod lifecycle;
 mod people;
@@ -21,6 +22,14 @@ impl World {
         let mut args = vec![json!(format!("{FIXTURES}/server.py")), json!(self.root.join(log))];
         args.extend(quirks.iter().map(|it| json!(it)));
         json!({"command": "python3", "args": args})
+    }
+
+    /// The same with its program and its log in the project, where a confined server reaches them.
+    fn server_in_project(&self, log: &str, quirks: &[&str]) -> Value {
+        let program = std::fs::read_to_string(format!("{FIXTURES}/server.py")).unwrap();
+        let mut entry = self.server(&format!("project/{log}"), quirks);
+        entry["args"][0] = json!(self.write("server.py", program));
+        entry
     }
 
     fn servers(&self, entries: Value) {

@@ -35,6 +35,8 @@ if "bulky" in QUIRKS:
     tools += [tool("bulky", description="x" * (1 << 20))]
 if "tracker" in QUIRKS:
     tools += [tool("issues", properties={"page": {"type": "integer"}})]
+if "files" in QUIRKS:
+    tools += [tool("open")]
 if "many" in QUIRKS:
     tools += [tool(f"filler{number}") for number in range(150)]
 
@@ -66,6 +68,12 @@ def call(name: str, params: Json) -> Json | None:
     match name:
         case "env":
             return text(json.dumps({"cwd": os.getcwd(), **os.environ}))
+        case "open":
+            try:
+                with open(params["arguments"]["path"], params["arguments"]["mode"]):
+                    return text("opened")
+            except OSError as error:
+                return text(str(error)) | {"isError": True}
         case "crash":
             sys.exit(f"fatal: bad token {os.environ.get('TOKEN')}")
         case "hang":

@@ -37,7 +37,7 @@ fn every_page_is_offered_and_a_change_shows_at_the_next_turn() {
 #[test]
 fn names_fit_and_each_leads_to_its_own_server_and_tool() {
     let world = world_with(&[], json!({}));
-    world.write(".mcp.json", json!({"s": world.server("other", &[])}).to_string());
+    world.write(".mcp.json", json!({"s": world.server_in_project("other", &[])}).to_string());
     world.brood(&["trust", "--yes"]).exits(0);
     world.role(
         "user",
@@ -48,7 +48,7 @@ fn names_fit_and_each_leads_to_its_own_server_and_tool() {
     assert!(names.iter().all(|name| name.len() <= 64 && !name.contains('.')), "{names:?}");
 
     offered(&world, &names.iter().map(|name| (name.as_str(), json!({}))).collect::<Vec<_>>());
-    for log in ["s", "other"] {
+    for log in ["s", "project/other"] {
         assert_eq!(world.log(log)[2..], ["get.it", "get_it", &"x".repeat(80)]);
     }
 }

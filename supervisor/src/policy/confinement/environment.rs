@@ -66,7 +66,7 @@ pub fn of(confinement: &Confinement, config: &Config) -> Environment {
     Environment(variables)
 }
 
-/// An MCP server is not confined, and may need the network to install itself.
+/// A server may need the network to install itself. A sandbox adds to this, where it has one.
 pub fn of_server(config: &Config) -> Environment {
     let free = Confinement { unsandboxed: true, network: Network::On, ..Confinement::default() };
     let mut environment = of(&free, config);

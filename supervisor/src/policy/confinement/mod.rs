@@ -3,6 +3,7 @@
 pub mod environment;
 pub mod git;
 mod hidden;
+pub mod server;
 pub mod worktree;
 
 use std::fmt::Display;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use brood_protocol::api::EventKind;
 use brood_protocol::snapshot::Snapshot;
-use brood_protocol::{ToolCall, ToolOutput, ToolSpec};
+use brood_protocol::{Content, ToolCall, ToolOutput, ToolSpec};
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 
@@ -185,5 +185,10 @@ pub async fn call(
             None => Err("it no longer has the tool".into()),
         }
     };
-    calling.await.map_err(|why| remote.failed(&why))
+    let mut output = calling.await.map_err(|why| remote.failed(&why))?;
+    if output.is_error {
+        let advice = remote.access(&guard.run).and_then(|it| it.advice_on(&output.to_text()));
+        output.content.extend(advice.map(Content::Text));
+    }
+    Ok(output)
 }

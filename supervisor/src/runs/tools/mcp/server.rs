@@ -13,6 +13,7 @@ use crate::broker::grant::{self, Applicant, Grant};
 use crate::broker::{Connection, ServerFailure, ServerOwner, ToolCatalog};
 use crate::config::Approval;
 use crate::library::LibraryView;
+use crate::policy::confinement::server::ServerAccess;
 use crate::policy::mcp_access::{self, Need, ServerIdentity};
 use crate::policy::rules::Tool;
 use crate::resources::Server;
@@ -60,6 +61,18 @@ impl RunServer {
 
     pub fn problem(&self) -> Option<String> {
         self.state.lock().problem.clone()
+    }
+
+    /// What it may touch when it serves `run`, if it is confined.
+    pub fn access(&self, run: &RunHandle) -> Option<ServerAccess> {
+        let view = run.session.library.current().ok()?;
+        let server = mcp_access::entry(&view, &self.identity).ok()?;
+        ServerAccess::of(
+            &view.config,
+            &self.identity,
+            &server,
+            run.spec.snapshot.confinement.read_only,
+        )
     }
 
     pub fn failed(&self, why: &str) -> Denial {
