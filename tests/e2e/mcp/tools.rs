@@ -11,7 +11,9 @@ fn offered(world: &World, turns: &[(&str, Value)]) -> Vec<Vec<String>> {
     let calling =
         turns.iter().map(|(name, arguments)| calls("openai-chat", name, arguments.clone()));
     let model = model_server(calling.chain([wire::answer("openai-chat", "Done.")]));
-    let config = format!("model = 'test/model'\n{}", model.provider("test", "openai-chat"));
+    // A project's `s` writes its log outside the project.
+    let provider = model.provider("test", "openai-chat");
+    let config = format!("model = 'test/model'\nsandbox.mcp.s.enabled = false\n{provider}");
     world.write(world.global.join("config.toml"), config);
     world.brood(&["run", "--role", "user", "go"]).exits(0);
     let names = |seen: wire::Seen| {
@@ -37,7 +39,7 @@ fn every_page_is_offered_and_a_change_shows_at_the_next_turn() {
 #[test]
 fn names_fit_and_each_leads_to_its_own_server_and_tool() {
     let world = world_with(&[], json!({}));
-    world.write(".mcp.json", json!({"s": world.server_in_project("other", &[])}).to_string());
+    world.write(".mcp.json", json!({"s": world.server("other", &[])}).to_string());
     world.brood(&["trust", "--yes"]).exits(0);
     world.role(
         "user",
@@ -48,7 +50,7 @@ fn names_fit_and_each_leads_to_its_own_server_and_tool() {
     assert!(names.iter().all(|name| name.len() <= 64 && !name.contains('.')), "{names:?}");
 
     offered(&world, &names.iter().map(|name| (name.as_str(), json!({}))).collect::<Vec<_>>());
-    for log in ["s", "project/other"] {
+    for log in ["s", "other"] {
         assert_eq!(world.log(log)[2..], ["get.it", "get_it", &"x".repeat(80)]);
     }
 }
