@@ -7,7 +7,7 @@ use crate::harness::*;
 fn no_output_gives_a_files_secret_and_programs_still_read_it() {
     let world = World::new();
     world.write(".env", "DB_PASSWORD=hush-Top-1\nMODE=development\n");
-    world.write("apps/api/.env.local", "SESSION_SECRET='hush-Deep-2'\n");
+    world.write("apps/api/.env", "SESSION_SECRET='hush-Deep-2'\n");
     world.write("web/.npmrc", "//registry.invalid/:_authToken=hush-Npm-3\n");
     world.write(".mcp.json", r#"{"db": {"command": "x", "args": ["--api-key", "hush-Mcp-4"]}}"#);
     let git = "git init -q && git remote add origin https://me:hush-Git-5@host.invalid/r.git \
@@ -15,7 +15,7 @@ fn no_output_gives_a_files_secret_and_programs_still_read_it() {
     assert!(world.program("sh").args(["-c", git]).status().unwrap().success());
     world.turns([
         bash(". ./.env; echo $DB_PASSWORD has ${#DB_PASSWORD} in $MODE"),
-        bash("cat apps/*/.env*"),
+        bash("cd apps/api && cat .env"),
         call("read", json!({"path": "web/.npmrc"})),
         call("grep", json!({"pattern": "api-key"})),
         bash("git remote -v; git config --list"),

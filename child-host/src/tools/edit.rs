@@ -127,12 +127,16 @@ fn apply_all(
 impl Replacement {
     /// The same with the file's values in place of masks, if it has any.
     fn unmasked(&self, file: &[u8], secrets: &[FileSecret]) -> Result<Option<Self>, &'static str> {
+        let original = Original::new(file, secrets);
+        if original.cuts_secret(&self.old_text) {
+            return Err(
+                "`old_text` also matches inside a secret. Include more of the text around it",
+            );
+        }
         if !has_mask(&self.old_text) && !has_mask(&self.new_text) {
             return Ok(None);
         }
-        let original = Original::new(file, secrets);
-        let (old_text, replaced) = original.restore(&self.old_text, &[])?;
-        let (new_text, _) = original.restore(&self.new_text, &replaced)?;
+        let (old_text, new_text) = original.restore_edit(&self.old_text, &self.new_text)?;
         Ok(Some(Self { old_text, new_text, replace_all: self.replace_all }))
     }
 

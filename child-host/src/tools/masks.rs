@@ -19,9 +19,10 @@ const KEY_BYTES: usize = 8;
 /// In the middle of a word, only this much is taken for such a key.
 const LONG_KEY_BYTES: usize = 32;
 
-pub const REFUSAL: &str = "`[secret]` is what you are shown in place of a secret, and here it stands \
-    for no value of this file. Leave a secret's line as it is, and copy a secret with a command that \
-    reads it from its file. If you mean those very characters, write `[ secret ]`";
+const REFUSAL: &str = "`[secret]` is what you are shown in place of a secret, and here it stands for \
+    no one value of this file. Leave a secret's line as it is, or change that line alone with `edit`. \
+    Copy a secret with a command that reads it from its file. If you mean those very characters, \
+    write `[ secret ]`";
 
 /// Whether a mask after this text may well be code, as in `cache[secret]`.
 fn may_be_index(before: &str) -> bool {
@@ -50,42 +51,83 @@ impl<'a> Original<'a> {
         Self { secrets: evident_places(&text, found), text }
     }
 
-    /// `text` with the file's values in place of its masks, and those values.
-    ///
-    /// If `text` replaces other text with as many masks, `replaced` has that text's values. A mask
-    /// whose line has changed stands for the one in its position.
-    pub fn restore(
-        &self,
-        text: &str,
-        replaced: &[String],
-    ) -> Result<(String, Vec<String>), &'static str> {
-        let replaced =
-            if text.matches(SECRET_MASK).count() == replaced.len() { replaced } else { &[] };
-        let (mut restored, mut values, mut copied) = (String::new(), Vec::new(), 0);
-        for (number, (at, _)) in text.match_indices(SECRET_MASK).enumerate() {
-            restored += &text[copied..at];
-            copied = at + SECRET_MASK.len();
-            let in_context = self.value_between(&restored, &text[copied..]);
-            let as_code = may_be_index(&text[..at]).then_some(SECRET_MASK);
-            let in_position = replaced.get(number).map(String::as_str);
-            let value = in_context.or(in_position).or(as_code).ok_or(REFUSAL)?;
-            restored += value;
-            values.push(value.into());
-        }
-        Ok((restored + &text[copied..], values))
+    /// `text` with the file's values in place of its masks.
+    pub fn restore(&self, text: &str) -> Result<String, &'static str> {
+        Ok(fill(text, &self.values(text).ok_or(REFUSAL)?))
     }
 
-    /// The one value whose surroundings in the file are most like these.
+    /// The same for both texts of an edit. Where the new one changes the masks' lines, as to comment
+    /// one out or to rename one, each mask stands for the value in its position.
+    pub fn restore_edit(&self, old: &str, new: &str) -> Result<(String, String), &'static str> {
+        let replaced = self.values(old).ok_or(REFUSAL)?;
+        let names = |text: &str| -> Vec<_> {
+            text.match_indices(SECRET_MASK).map(|(at, _)| name_before(&text[..at])).collect()
+        };
+        let (before, after) = (names(old), names(new));
+        let renamed = before.iter().zip(&after).filter(|(before, after)| before != after).count();
+        let in_position = (before.len() == after.len() && renamed <= 1).then(|| replaced.clone());
+        let values = self.values(new).or(in_position).ok_or(REFUSAL)?;
+        Ok((fill(old, &replaced), fill(new, &values)))
+    }
+
+    /// Whether `old` matches a part of a secret somewhere, which the model cannot have meant.
+    pub fn cuts_secret(&self, old: &str) -> bool {
+        !self.secrets.is_empty()
+            && !old.is_empty()
+            && self.text.match_indices(old).any(|(start, _)| {
+                let is_inside = |at| self.secrets.iter().any(|it| it.start < at && at < it.end);
+                is_inside(start) || is_inside(start + old.len())
+            })
+    }
+
+    /// What each mask of `text` stands for, if that is clear for all of them.
+    fn values(&self, text: &str) -> Option<Vec<&str>> {
+        let (mut restored, mut values, mut copied) = (String::new(), Vec::new(), 0);
+        for (at, _) in text.match_indices(SECRET_MASK) {
+            restored += &text[copied..at];
+            copied = at + SECRET_MASK.len();
+            let (before, after) = (&text[..at], &text[copied..]);
+            let as_code =
+                (may_be_index(before) || is_heading(before, after)).then_some(SECRET_MASK);
+            let value = self.value_between(&restored, after).or(as_code)?;
+            restored += value;
+            values.push(value);
+        }
+        Some(values)
+    }
+
+    /// The value that the file has between such texts. Where one name has several values, a whole
+    /// line before or after must tell which.
     fn value_between(&self, before: &str, after: &str) -> Option<&str> {
         let label = before.rsplit('\n').next()?.trim_start_matches([' ', '\t', '\u{feff}']);
+        let mut places = self.places_after(label, before.contains('\n'));
+        let name = name_before(before);
+        let namesakes =
+            self.secrets.iter().filter(|it| name_before(&self.text[..it.start]) == name);
+        let value = |place: &Range<usize>| &self.text[place.clone()];
+        let first = value(places.first()?);
+        if places.iter().chain(namesakes).all(|it| value(it) == first) {
+            return Some(first);
+        }
+        let (above, below) = (line_above(before), line_below(after));
+        let follows =
+            |it: &Range<usize>| above.is_some() && line_above(&self.text[..it.start]) == above;
+        if places.iter().any(follows) {
+            places.retain(follows);
+        } else {
+            let precedes = |it: &Range<usize>| line_below(&self.text[it.end..]).zip(below);
+            places.retain(|it| precedes(it).is_some_and(|(file, text)| shows(text, file)));
+        }
         let likeness = |place: &Range<usize>| {
-            let (left, right) = (self.text[..place.start].bytes(), self.text[place.end..].bytes());
             let earlier = before.bytes().rev().filter(|it| *it != b'\r');
-            (common(left.rev(), earlier), common(right, after.bytes()))
+            let left = if follows(place) {
+                common(self.text[..place.start].bytes().rev(), earlier)
+            } else {
+                0
+            };
+            (left, common(self.text[place.end..].bytes(), after.bytes()))
         };
-        let mut rated: Vec<_> = (self.places_after(label, before.contains('\n')).into_iter())
-            .map(|place| (likeness(&place), &self.text[place]))
-            .collect();
+        let mut rated: Vec<_> = places.iter().map(|it| (likeness(it), value(it))).collect();
         rated.sort_unstable();
         let (best, value) = rated.pop()?;
         rated.iter().all(|(other, it)| *other < best || *it == value).then_some(value)
@@ -124,6 +166,37 @@ impl<'a> Original<'a> {
     }
 }
 
+fn fill(text: &str, values: &[&str]) -> String {
+    let values = values.iter().copied().chain([""]);
+    text.split(SECRET_MASK).zip(values).flat_map(<[&str; 2]>::from).collect()
+}
+
+/// The letters and digits of the last line, which stay when it is quoted or commented out.
+fn name_before(text: &str) -> String {
+    let line = text.rsplit('\n').next().unwrap_or_default().replace("export ", "");
+    line.chars().rev().take(CONTEXT_BYTES).filter(|it| it.is_alphanumeric()).collect()
+}
+
+fn line_above(before: &str) -> Option<&str> {
+    before.rsplit('\n').skip(1).map(str::trim).find(|it| !it.is_empty())
+}
+
+fn line_below(after: &str) -> Option<&str> {
+    after.split('\n').skip(1).map(str::trim).find(|it| !it.is_empty())
+}
+
+/// Whether a model's line can be the file's, as far as its first mask.
+fn shows(line: &str, original: &str) -> bool {
+    line.split_once(SECRET_MASK).map_or(line == original, |(start, _)| original.starts_with(start))
+}
+
+/// Whether a mask is the heading of a TOML or INI section.
+fn is_heading(before: &str, after: &str) -> bool {
+    (before.is_empty() || before.ends_with('\n'))
+        && after.starts_with(['\r', '\n'])
+        && line_below(after).is_some_and(|it| it.trim_end_matches('=').contains('='))
+}
+
 fn is_of_name(character: char) -> bool {
     character.is_alphanumeric() || character == '_'
 }
@@ -140,7 +213,7 @@ mod tests {
     use crate::common::secrets::{hide, in_settings};
 
     fn restored(file: &str, text: &str) -> Option<String> {
-        Some(Original::new(file.as_bytes(), &in_settings(file)).restore(text, &[]).ok()?.0)
+        Original::new(file.as_bytes(), &in_settings(file)).restore(text).ok()
     }
 
     #[test]
@@ -150,11 +223,30 @@ mod tests {
             restored(file, "A=1\n  OLD_KEY=[secret]\n").unwrap(),
             "A=1\n  OLD_KEY=abc123def\n"
         );
+        assert_eq!(restored("", "[secret]\na = 1").unwrap(), "[secret]\na = 1");
         assert_eq!(restored(file, "cache[secret]").unwrap(), "cache[secret]");
         for text in ["KEY=[secret]", "A=1\nKEY=[secret]", "keys = [secret]", "A=1\n[secret]"] {
             assert_eq!(restored(file, text), None, "{text}");
         }
         assert_eq!(restored("[secret]\na = 1", "[secret]\na = 2").unwrap(), "[secret]\na = 2");
+    }
+
+    #[test]
+    fn the_values_of_one_name_are_never_swapped_or_lost() {
+        let [dev, prod] = ["A_KEY=Abc123dev", "A_KEY=Abc123prod"];
+        for (file, toggled) in [
+            (format!("# {dev}\n{prod}"), format!("{dev}\n# {prod}")),
+            (format!("# dev\n{dev}\n# prod\n# {prod}"), format!("# dev\n# {dev}\n# prod\n{prod}")),
+            (format!("# dev\n{dev}\n# prod\n{prod}"), format!("# prod\n{prod}\n# dev\n{dev}")),
+        ] {
+            let found = in_settings(&file);
+            let [old, new] = [&file, &toggled].map(|it| hide(it, evident_places(it, &found)));
+            let original = Original::new(file.as_bytes(), &found);
+            assert_eq!(original.restore_edit(&old, &new).unwrap(), (file.clone(), toggled.clone()));
+            assert!(original.restore(&new).ok().is_none_or(|it| it == toggled), "{new}");
+            assert_eq!(original.restore(&old).unwrap(), file);
+            assert!(original.cuts_secret("123") && !original.cuts_secret(dev));
+        }
     }
 
     #[test]

@@ -45,9 +45,10 @@ impl SecretFiles {
             }
         }
         for path in named_files(text) {
-            match cwd.join(path) {
-                file if file.is_file() => self.add(file),
-                _ => self.search(workspace),
+            // A command may have changed its directory first.
+            self.search(workspace);
+            if cwd.join(path).is_file() {
+                self.add(cwd.join(path));
             }
         }
         let known = self.found.len();
@@ -77,7 +78,7 @@ impl SecretFiles {
             if entry.file_type().is_ok_and(|it| it.is_dir()) {
                 let is_skipped = SKIPPED.iter().any(|it| entry.file_name() == *it);
                 below.extend((!is_skipped).then(|| entry.path()));
-            } else if holds_secrets(entry.file_name().as_ref()) {
+            } else if holds_secrets(&entry.path()) {
                 self.add(entry.path());
             }
         }
@@ -98,7 +99,8 @@ impl SecretFiles {
     fn read(&mut self, file: &Path) {
         let text = read_settings(file).unwrap_or_default();
         let is_json = file.extension().is_some_and(|it| it == "json");
-        for secret in if is_json { secrets::in_json(&text) } else { secrets::in_settings(&text) } {
+        let named = if is_json { secrets::in_json(&text) } else { secrets::in_settings(&text) };
+        for secret in named.into_iter().chain(secrets::by_shape(&text)) {
             if self.found.len() < MAX_FILE_SECRETS && !self.found.contains(&secret) {
                 self.found.push(secret);
             }
@@ -108,15 +110,22 @@ impl SecretFiles {
 
 fn holds_secrets(path: &Path) -> bool {
     let name = path.file_name().and_then(|it| it.to_str()).unwrap_or_default();
-    let is_dotenv = name.starts_with(".env") || name.ends_with(".env");
+    let is_dotenv =
+        name.starts_with(".env") || name.ends_with(".env") || path.iter().any(|it| it == ".envs");
     (is_dotenv && !name.split(['.', '-', '_']).any(|part| SAMPLES.contains(&part)))
-        || [".npmrc", ".pypirc", ".mcp.json", "mcp.json"].contains(&name)
+        || [".dev.vars", ".npmrc", ".pypirc", ".mcp.json", "mcp.json"].contains(&name)
+        || path.extension().is_some_and(|it| it == "pem" || it == "key")
 }
 
 /// The words of `text` that may be paths or patterns of such files.
 fn named_files(text: &str) -> impl Iterator<Item = &str> {
-    let is_named = [".env", "rc", "mcp.json"].iter().any(|it| text.contains(it));
+    let is_named =
+        [".env", "rc", "mcp.json", ".vars", ".pem", ".key"].iter().any(|it| text.contains(it));
     let words = text.split(|it: char| it.is_whitespace() || "\"'`:=;|&<>()\\".contains(it));
-    let in_code = |word: &str| word.ends_with("process.env") || word.ends_with("meta.env");
+    // `process.env` and `event.key` are code far more often than files.
+    let in_code = |word: &str| {
+        ["process.env", "meta.env"].iter().any(|it| word.ends_with(it))
+            || (word.ends_with(".key") && !word.contains('/'))
+    };
     words.take_while(move |_| is_named).filter(move |it| holds_secrets(it.as_ref()) && !in_code(it))
 }

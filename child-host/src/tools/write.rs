@@ -48,7 +48,7 @@ fn write(files: Files<'_>, arguments: &str) -> Result<ToolOutput, Failure> {
         if has_mask(&content) {
             let original =
                 Original::new(current.as_ref().map_or(&[], |it| it.content), files.secrets);
-            content = original.restore(&content, &[]).map_err(io::Error::other)?.0;
+            content = original.restore(&content).map_err(io::Error::other)?;
         }
         let Some(Current { content: old, unseen }) = current else {
             return Ok(content.into_bytes());

@@ -98,11 +98,12 @@ pub async fn authorize<T>(
     };
     let details = GrantDetails {
         identity: identity.clone(),
-        access: ServerAccess::of(
+        access: ServerAccess::for_run(
             &view.config,
             identity,
             &server,
-            applicant.snapshot.confinement.read_only,
+            &applicant.library.project.root,
+            &applicant.snapshot.confinement,
         ),
         server,
         owner,

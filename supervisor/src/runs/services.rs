@@ -54,12 +54,17 @@ impl Services {
         recovery::recover(&self.store, &self.places).await
     }
 
-    /// Does the part of a run's plan that reads the disk, off the runtime's thread.
+    /// Does the part of a run's plan that reads the disk. With attachments, which can be large, that is
+    /// off the runtime's thread. Otherwise the change of thread would cost more than the work.
     pub(super) async fn plan<T: Send + 'static>(
         self: &Arc<Self>,
+        has_attachments: bool,
         work: impl FnOnce(&Places) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
         let _turn = self.live.planning.lock().await;
+        if !has_attachments {
+            return work(&self.places);
+        }
         let services = Arc::clone(self);
         panics::blocking(move || work(&services.places)).await?
     }

@@ -77,3 +77,12 @@ fn a_server_that_cannot_start_confined_names_the_setting() {
     world.brood(&["trust", "--yes"]).exits(0);
     assert_has(&world.brood(&["mcp", "test", "s"]).exits(1).stderr, "[sandbox.mcp.s]");
 }
+
+#[test]
+fn a_worktree_runs_server_cannot_write_the_users_checkout() {
+    let world = world_of("project", "isolation: worktree");
+    let git =
+        "git init -q && git -c user.name=T -c user.email=t@t commit -q --allow-empty -m first";
+    assert!(world.program("sh").args(["-c", git]).status().unwrap().success());
+    assert_eq!(opens(&world, [(&world.project.join("made"), "w")]), [false]);
+}

@@ -283,3 +283,32 @@ fn a_nested_repository_is_never_dropped_silently() {
     );
     assert_eq!(world.read("plain"), None);
 }
+
+#[test]
+fn a_later_apply_brings_a_reversal_and_a_rebase() {
+    on_both_tiers(|machine| {
+        machine.repository();
+        machine.prepare("git branch -M main");
+        let steps = [
+            "echo debug >> file; touch debug",
+            "git checkout file; rm debug",
+            "echo run > file; git commit -qam run",
+            "git rebase main; echo both > file; git add .; GIT_EDITOR=true git rebase --continue",
+        ];
+        machine.turns(steps.iter().flat_map(|it| [bash(it), say("Done.")]).collect::<Vec<_>>());
+        let run = machine.run(&["--worktree", "go"])["runId"].take();
+        let brood = |command| machine.brood(&[command, text(&run)]);
+        let go_on = || machine.brood(&["resume", text(&run), "more"]).exits(0);
+        brood("apply").exits(0);
+        go_on();
+        brood("apply").exits(0);
+        assert_eq!(machine.prepare("git status -s"), "");
+
+        go_on();
+        machine.prepare("echo mine > file; git commit -qam mine");
+        brood("apply").exits(1);
+        go_on();
+        brood("apply").exits(0);
+        assert_eq!(machine.prepare("cat file"), "both\n");
+    });
+}

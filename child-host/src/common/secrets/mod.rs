@@ -13,7 +13,7 @@ use brood_protocol::link::FileSecret;
 pub use self::recognize::{
     in_words, is_path, is_placeholder, is_reference, is_secret, is_secret_variable, is_telling,
 };
-pub(crate) use self::settings::{in_json, in_settings};
+pub(crate) use self::settings::{by_shape, in_json, in_settings};
 
 /// Where `text` has one of the secrets `found` in files, or any secret of a well-known shape.
 pub fn evident_places(text: &str, found: &[FileSecret]) -> Vec<Range<usize>> {

@@ -6,8 +6,19 @@
 use std::path::Path;
 
 /// How the name of a secret ends. `AUTH_MODE` and `--max-tokens` name none.
-const TELLING_ENDS: &[&str] =
-    &["auth", "authorization", "cookie", "credentials", "key", "pass", "pat", "pwd", "token"];
+const TELLING_ENDS: &[&str] = &[
+    "auth",
+    "authorization",
+    "cookie",
+    "credentials",
+    "key",
+    "pass",
+    "pat",
+    "pw",
+    "pwd",
+    "salt",
+    "token",
+];
 
 /// With no telling name, a value shorter than this is a setting, such as `development`.
 const SETTING_BYTES: usize = 12;

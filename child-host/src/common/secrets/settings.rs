@@ -10,26 +10,46 @@ const TOKEN_RUN_BYTES: usize = 24;
 /// A shorter value may stand in other text too.
 const DISTINCT_BYTES: usize = 8;
 
+/// How the name of a setting ends that only has to do with a secret, as `SECRET_NAME` does.
+const ABOUT_A_SECRET: [&str; 9] =
+    ["_days", "_dir", "_file", "_length", "_name", "_path", "_route", "_ttl", "_url"];
+
 /// In lines of `name = value`, as `.env`, `.npmrc` and git's config have them.
 pub fn in_settings(text: &str) -> Vec<FileSecret> {
     let mut found = Vec::new();
-    for (left, right) in text.lines().filter_map(|line| line.split_once('=')) {
+    let mut lines = text.lines();
+    while let Some(line) = lines.next() {
+        let Some((left, right)) = line.split_once('=') else { continue };
         let name = left.trim_end().rsplit([' ', '\t', '#', '\u{feff}']).next().unwrap_or_default();
-        let value = unquoted(right.trim());
-        if name.to_lowercase().contains("public")
-            || name.eq_ignore_ascii_case("signingkey")
-            || is_path(value)
-        {
+        let (lower, value) = (name.to_lowercase(), unquoted(right.trim()));
+        if lower.contains("public") || lower == "signingkey" || is_path(value) {
             continue;
         }
-        if is_telling(name) {
+        if is_telling(name) && !ABOUT_A_SECRET.iter().any(|it| lower.ends_with(it)) {
             found.extend(secret(name, value));
-        } else if name.to_lowercase().contains("hook") || !value.contains(['/', ' ']) {
+            if let Some(quote) = open_quote(right.trim()) {
+                let end = lines.clone().position(|it| it.trim_end().ends_with(quote));
+                let rest = lines.by_ref().take(end.map_or(0, |it| it + 1));
+                found.extend(rest.filter_map(|it| secret("", it.trim().trim_end_matches(quote))));
+            }
+            continue;
+        }
+        // A connection string, a URL or JSON has names of its own.
+        let is_named = |it: &FileSecret| {
+            value.split_once(&it.value).is_some_and(|(before, _)| before.ends_with(['=', ':', '"']))
+        };
+        found.extend(in_json(value).into_iter().filter(is_named));
+        if lower.contains("hook") || !value.contains(['/', ' ']) {
             let runs = value.split(|it: char| !it.is_ascii_alphanumeric());
             found.extend(runs.filter(|it| is_token(it)).filter_map(|it| secret("", it)));
         }
     }
     found
+}
+
+/// Those that their shape gives away, so that they are known without the text around them.
+pub fn by_shape(text: &str) -> impl Iterator<Item = FileSecret> {
+    super::shapes::places(text).into_iter().filter_map(|place| secret("", &text[place]))
 }
 
 /// In an MCP file, with or without comments.
@@ -51,6 +71,11 @@ fn unquoted(value: &str) -> &str {
     }
 }
 
+/// The quote of a value that goes on in the next line.
+fn open_quote(value: &str) -> Option<char> {
+    value.chars().next().filter(|&it| "\"'".contains(it) && !value[1..].contains(it))
+}
+
 fn is_token(run: &str) -> bool {
     run.len() >= TOKEN_RUN_BYTES
         && run.contains(|it: char| it.is_ascii_digit())
@@ -61,7 +86,7 @@ fn is_token(run: &str) -> bool {
 fn secret(name: &str, value: &str) -> Option<FileSecret> {
     let is_wordy = value.chars().all(|it| it.is_ascii_lowercase() || "_-. ".contains(it));
     let is_distinct = value.len() >= DISTINCT_BYTES && !is_wordy;
-    let is_secret = !is_ordinary_password(value) && !value.starts_with("-----BEGIN");
+    let is_secret = !is_ordinary_password(value) && !value.starts_with("-----");
     (is_secret && (is_distinct || !name.is_empty())).then(|| FileSecret {
         name: if is_distinct { "" } else { name }.into(),
         value: value.into(),
@@ -90,6 +115,19 @@ mod tests {
         let found = in_settings(&real);
         assert_eq!(masked(&real, &found), file(["[secret]"; 4]));
         assert_eq!(masked("plums, x9!Tr0ub4dor", &found), "plums, [secret]");
+    }
+
+    #[test]
+    fn masks_a_secret_inside_a_value_or_over_several_lines() {
+        let file = "SQL=Server=db;Password=@;\nJDBC=jdbc:x://db?user=a&password=@\nURL=x://me:@\0db/app\n\
+            SA='{\"client_secret\":\"@\"}'\nA_SECRET=\"@\n@\"\nSECRET_NAME=My-Vault-1\n";
+        let real =
+            file.split('@').zip(0..).map(|(it, n)| format!("{it}Hush/word{n}")).collect::<String>();
+        let real = real.replace('\0', "@").replace("Hush/word6", "");
+        assert_eq!(
+            masked(&real, &in_settings(&real)),
+            file.replace('@', "[secret]").replace('\0', "@")
+        );
     }
 
     #[test]

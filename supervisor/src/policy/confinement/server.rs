@@ -27,7 +27,7 @@ const REFUSALS: [&str; 7] = [
 pub struct ServerAccess {
     identity: ServerIdentity,
     settings: ServerSandbox,
-    /// It serves read-only runs, and so can write nothing but its scratch directory.
+    /// It serves runs that may not change the project's checkout, and so can write nothing but its scratch directory.
     pub read_only: bool,
 }
 
@@ -49,6 +49,18 @@ impl ServerAccess {
         })
     }
 
+    /// The same for a server of the project at `root`, when it serves a run with this confinement.
+    pub fn for_run(
+        config: &Config,
+        identity: &ServerIdentity,
+        server: &Server,
+        root: &Path,
+        run: &Confinement,
+    ) -> Option<Self> {
+        // It never runs from a worktree, whose files nobody has trusted.
+        Self::of(config, identity, server, run.read_only || run.workspace != root)
+    }
+
     /// Its scratch directory has yet to be named, since each process needs its own.
     pub fn confinement(&self, places: &Places, root: &Path) -> Result<Confinement, Error> {
         let ServerSandbox { enabled, network, read, write, sockets } = self.settings.clone();
@@ -66,12 +78,13 @@ impl ServerAccess {
     pub fn advice(&self) -> String {
         let name = toml_edit::Key::new(&self.identity.name);
         let limit = if self.read_only {
-            "for a read-only run, so it cannot write"
+            ", and writes nothing for a read-only or worktree run"
         } else {
-            "to its project"
+            ""
         };
         format!(
-            "This server is confined {limit}. Only the user can allow it more, in `[sandbox.mcp.{name}]` of the global config."
+            "This server is confined to its project{limit}. Only the user can allow it more, with `read`, \
+             `write` or `enabled` in `[sandbox.mcp.{name}]` of the global config."
         )
     }
 

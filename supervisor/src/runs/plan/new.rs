@@ -47,7 +47,7 @@ pub async fn delegate(parent: Parent<'_>, order: RunSpawn) -> Result<Arc<RunHand
             Ok((RunSpec::new(new, &inherited, &view, places)?, attachments))
         }
     };
-    let (spec, attachments) = session.services.plan(freeze).await?;
+    let (spec, attachments) = session.services.plan(!order.attachments.is_empty(), freeze).await?;
 
     let worktree = match &order.base {
         Some(base) => Some(Box::pin(worktree::starting_at(parent, &id, base)).await?),

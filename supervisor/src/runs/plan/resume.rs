@@ -60,7 +60,7 @@ pub async fn resume(parent: Parent<'_>, order: RunResume) -> Result<Arc<RunHandl
             Ok((spec, attachments))
         }
     };
-    let (mut spec, attachments) = services.plan(tighten).await?;
+    let (mut spec, attachments) = services.plan(!order.attachments.is_empty(), tighten).await?;
 
     let is_branch = leaf != last;
     let awaiting = if is_branch { Vec::new() } else { record.calls_awaiting_approval.clone() };

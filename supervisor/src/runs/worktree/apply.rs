@@ -41,15 +41,7 @@ pub async fn apply(
 ) -> Result<Outcome, Error> {
     let _lock = lock::for_applying(target).await?;
     let began = SystemTime::now();
-    let mut merge = Merge::of(git, target, &span.from, &span.to).await?;
-    // Work that rewrites its own earlier lines conflicts with them, unless it is merged from there.
-    for stage in &span.stages {
-        if !merge.conflicts.is_empty()
-            && Merge::of(git, target, &span.from, stage).await.is_ok_and(|it| it.is_empty())
-        {
-            merge = Merge::of(git, target, stage, &span.to).await?;
-        }
-    }
+    let merge = Merge::of(git, target, latest_applied(git, span, target).await, &span.to).await?;
     if !merge.conflicts.is_empty() {
         return Ok(Outcome::Conflicts(merge.conflicts));
     }
@@ -68,6 +60,17 @@ pub async fn apply(
         merge.write(&target.root, began).await?;
     }
     Ok(Outcome::Applied(paths))
+}
+
+/// The newest state of the work that `target` has. Merged from any earlier one, work that rewrites
+/// its own lines would conflict, and work that takes them back would be lost.
+async fn latest_applied<'a>(git: &Git, span: &'a Span, target: &Checkout) -> &'a str {
+    for stage in &span.stages {
+        if Merge::of(git, target, &span.from, stage).await.is_ok_and(|it| it.is_empty()) {
+            return stage;
+        }
+    }
+    &span.from
 }
 
 #[derive(Default)]

@@ -80,28 +80,29 @@ async fn bring(services: &Services, id: &RunId, target: &Confinement) -> Result<
     let Stored { git, work, worktree, .. } = Stored::find(services, id).await?;
     let checkout = checkout_of(target)?;
     same_repository(id, &work, &checkout)?;
-    let span = Span {
-        from: worktree.origin().into(),
-        stages: worktree
-            .applied
-            .iter()
-            .chain(worktree.origin.as_ref().map(|_| &worktree.base))
-            .cloned()
-            .collect(),
-        to: work.commit(&git).await?,
-    };
+    let (from, to) = (worktree.origin().to_owned(), work.commit(&git).await?);
+    let shared = shared_commit(&checkout.git(&git), &from, &to).await;
+    let stages = [worktree.applied.clone(), shared, Some(worktree.base.clone())];
+    let stages = stages.into_iter().flatten().filter(|it| *it != from).collect();
+    let span = Span { from, stages, to };
     let target = target.clone();
     let is_protected = move |path: &Path| Reach(&target).guards(&target.workspace.join(path));
     let (outcome, files) = match apply::apply(&git, &span, &checkout, is_protected).await? {
         Outcome::Conflicts(files) => (ApplyOutcome::Conflict, files),
         Outcome::Protected(files) => (ApplyOutcome::Protected, files),
         Outcome::Applied(files) => {
-            // The files are in place, and this note only spares a later apply a conflict.
+            // The files are in place, and this note only tells a later apply where to start.
             update(services, id, Worktree { applied: Some(span.to), ..worktree }).await.ok();
             (ApplyOutcome::Applied, files)
         }
     };
     Ok(Applied { outcome, files: as_text(&files), checkout: checkout.root })
+}
+
+/// The last commit after `from` that both the work and `HEAD` have, as when the run has rebased.
+async fn shared_commit(git: &Git, from: &str, to: &str) -> Option<String> {
+    let shared = git.run(&["merge-base", "HEAD", to]).await.ok().filter(|it| it != from)?;
+    git.run(&["merge-base", "--is-ancestor", from, &shared]).await.ok().map(|_| shared)
 }
 
 pub async fn discard(services: &Services, id: &RunId) -> Result<Run, Error> {

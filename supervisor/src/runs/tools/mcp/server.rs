@@ -67,11 +67,12 @@ impl RunServer {
     pub fn access(&self, run: &RunHandle) -> Option<ServerAccess> {
         let view = run.session.library.current().ok()?;
         let server = mcp_access::entry(&view, &self.identity).ok()?;
-        ServerAccess::of(
+        ServerAccess::for_run(
             &view.config,
             &self.identity,
             &server,
-            run.spec.snapshot.confinement.read_only,
+            &run.session.project().root,
+            &run.spec.snapshot.confinement,
         )
     }
 
