@@ -8,6 +8,7 @@
 pub mod api;
 pub mod client;
 mod content;
+pub mod hosts;
 pub mod keeper;
 pub mod link;
 pub mod refusal;

@@ -24,12 +24,13 @@ impl Refusal {
                  config.toml"
             }
             Self::Network => {
-                "To give the shell the network, start brood with --network, or set \
-                 `network = true` under [sandbox] in brood's global config.toml"
+                "To give the shell a host, start brood with --allow-host HOST. For the whole \
+                 network use --network, or set `network = true` under [sandbox] in brood's global config.toml"
             }
             Self::RoleNetwork => {
                 "To give this shell the network, its role needs `network: true`, and no role above \
-                 it may say `network: false`; --network is only for roles that write and do not say"
+                 it may say `network: false`; --network is only for roles that write and do not say. \
+                 --allow-host HOST gives one host to any role that is not under `network: false`"
             }
             Self::Socket => {
                 "To let the shell use a Unix socket, add it to `sockets` under [sandbox] in brood's \

@@ -8,6 +8,8 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::hosts::HostPattern;
+
 /// The version that brood writes.
 pub const VERSION: u8 = 3;
 
@@ -110,6 +112,8 @@ pub struct Confinement {
     #[serde(default)]
     pub discards_writes: bool,
     pub network: Network,
+    #[serde(default)]
+    pub hosts: Hosts,
     /// Where relative paths and commands start.
     pub cwd: PathBuf,
     pub workspace: PathBuf,
@@ -138,6 +142,16 @@ pub struct Confinement {
 }
 
 impl Confinement {
+    /// Whether it has the network or a listed host.
+    pub fn is_online(&self) -> bool {
+        self.network == Network::On || !self.hosts.is_empty()
+    }
+
+    /// The same, or it may be given a host as it works.
+    pub fn may_be_online(&self) -> bool {
+        self.is_online() || self.hosts.may_grow
+    }
+
     /// Whether commands see the workspace under an overlay, or a copy of it.
     pub fn builds_in_place(&self) -> bool {
         self.read_only && self.discards_writes && !self.unsandboxed
@@ -172,8 +186,33 @@ pub struct GitDirectories {
 pub enum Network {
     /// None for this run or any descendant.
     Forbidden,
-    /// None for this run; a descendant's role may allow it.
+    /// None but its hosts; a descendant's role may allow more.
     #[default]
     Off,
     On,
+}
+
+/// The hosts that a run reaches through brood's proxy, or with `web_fetch`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Hosts {
+    /// Its role's list, or else that of `[sandbox]`.
+    pub own: Vec<HostPattern>,
+    /// The list of each role from the top of its tree down. A host of its own must be in them all.
+    pub limits: Vec<Vec<HostPattern>>,
+    /// From `--allow-host`. No list limits these.
+    pub added: Vec<HostPattern>,
+    /// When it started, a person could be asked for more, or had approved some.
+    pub may_grow: bool,
+}
+
+impl Hosts {
+    pub fn listed(&self) -> impl Iterator<Item = &HostPattern> {
+        self.own.iter().chain(&self.added)
+    }
+
+    /// Whether none is listed.
+    pub fn is_empty(&self) -> bool {
+        self.listed().next().is_none()
+    }
 }

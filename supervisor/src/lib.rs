@@ -20,6 +20,8 @@ mod library;
 
 mod policy;
 
+mod network;
+
 mod store;
 
 mod approvals;

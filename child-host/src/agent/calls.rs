@@ -11,7 +11,7 @@ use futures_util::future::LocalBoxFuture;
 use crate::agent::link::Link;
 use crate::common::images::MAX_MESSAGE_IMAGE_BYTES;
 use crate::js::{Extensions, script};
-use crate::tools::{Done, Reader, Toolbox};
+use crate::tools::{Done, Reader, Toolbox, show_web_page};
 
 /// How deep extensions may call into each other.
 const MAX_DEPTH: usize = 8;
@@ -142,6 +142,9 @@ impl Calls<'_> {
                 Box::pin(self.extensions.run_tool(self, &inner, &extension, tool, &arguments)).await
             }
             Verdict::Settled(output) => output,
+            Verdict::Fetched(page) => {
+                Done::from(Box::pin(show_web_page(*page, &arguments)).await).output
+            }
         };
         output.content.iter().filter_map(Content::as_text).for_each(|it| self.report_secrets(it));
         match extensions.filter(|_| !is_blocked) {

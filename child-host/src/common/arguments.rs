@@ -27,3 +27,11 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Failure> {
 pub fn here() -> String {
     ".".into()
 }
+
+/// The arguments of `web_fetch`, which the supervisor reads too.
+#[derive(serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct WebFetch {
+    pub url: String,
+    pub offset: Option<usize>,
+}

@@ -5,7 +5,7 @@ use std::{fmt, io};
 use brood_protocol::refusal::Refusal;
 
 /// Follows advice about a setting, which a model cannot take itself.
-pub(crate) const ONLY_THE_USER: &str =
+pub const ONLY_THE_USER: &str =
     "Only the user can change that. Work without it, or say in your report what you needed";
 
 #[derive(Debug)]

@@ -11,8 +11,7 @@ pub(crate) mod reach;
 pub mod secrets;
 mod settings;
 
-pub use failure::Failure;
-pub(crate) use failure::ONLY_THE_USER;
+pub use failure::{Failure, ONLY_THE_USER};
 pub(crate) use packages::is_shared_package_file;
 pub use patterns::PathPatterns;
 pub use protected::changed_since as protected_changes_since;

@@ -35,6 +35,8 @@ async fn serve(
     };
     match link.ask(number, frame).await {
         Verdict::Settled(output) => Ok(output),
-        Verdict::Proceed | Verdict::ProceedIn(_) => Err("the supervisor gave no answer".into()),
+        Verdict::Proceed | Verdict::ProceedIn(_) | Verdict::Fetched(_) => {
+            Err("the supervisor gave no answer".into())
+        }
     }
 }

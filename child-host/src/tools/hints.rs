@@ -20,6 +20,7 @@ const OFFLINE: &[&str] = &[
     "enetunreach",
     "econnrefused",
 ];
+const CARGO_OFFLINE: &[&str] = &["--offline was specified", "offline mode"];
 const SOCKET: &[&str] = &[".sock", "unix://", "af_unix", "connect to bus", "connecting to agent"];
 const STASH_FAILED: &[&str] = &["Cannot save the current status", "could not write index"];
 
@@ -53,7 +54,15 @@ pub fn explain(output: &str, succeeded: bool, confinement: &Confinement) -> Vec<
     if says(OFFLINE) && confinement.network != Network::On {
         let by_role = confinement.read_only || confinement.network == Network::Forbidden;
         let refusals = if by_role { &[Refusal::RoleNetwork] } else { &[Refusal::Network] };
-        hints.push(Hint { cause: "This shell has no network", refusals });
+        let cause = match confinement.may_be_online() {
+            true => "This shell reaches hosts only through $https_proxy, and has no DNS",
+            false => "This shell has no network",
+        };
+        hints.push(Hint { cause, refusals });
+    } else if says(CARGO_OFFLINE) && confinement.hosts.may_grow && !confinement.is_online() {
+        let cause = "cargo starts offline here, to keep the user's builds. To download crates, run \
+            it with CARGO_NET_OFFLINE=false CARGO_HOME=$TMPDIR/cargo-home";
+        hints.push(Hint { cause, refusals: &[] });
     }
     if says(SOCKET) && (says(DENIED) || says(OFFLINE) || !succeeded) {
         hints

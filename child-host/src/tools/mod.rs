@@ -23,6 +23,7 @@ mod terminal;
 mod tests;
 mod text;
 mod walk;
+mod web_fetch;
 mod write;
 
 use std::path::Path;
@@ -41,14 +42,23 @@ use tokio::sync::RwLock;
 use self::secret_files::SecretFiles;
 pub use self::seen::Reader;
 use self::seen::Seen;
+pub use self::web_fetch::show as show_web_page;
 use crate::common::{Failure, PathPatterns, Reach, arguments};
 use crate::os::shell::Shell;
 
 /// A file tool can be held up for good, as by a dead mount or a `.gitignore` that is a FIFO.
 const FILE_TOOL_TIMEOUT: Duration = Duration::from_secs(120);
 
-static BUILTINS: [&Builtin; 7] =
-    [&read::READ, &write::WRITE, &edit::EDIT, &search::GREP, &search::FIND, &ls::LS, &bash::BASH];
+static BUILTINS: [&Builtin; 8] = [
+    &read::READ,
+    &write::WRITE,
+    &edit::EDIT,
+    &search::GREP,
+    &search::FIND,
+    &ls::LS,
+    &bash::BASH,
+    &web_fetch::FETCH,
+];
 
 struct Builtin {
     name: &'static str,
@@ -62,6 +72,8 @@ enum Action {
     Look(FileTool),
     Change(FileTool),
     Shell,
+    /// The supervisor fetches, and [`show_web_page`] does the rest.
+    Fetch,
 }
 
 type FileTool = fn(Files<'_>, &str) -> Result<ToolOutput, Failure>;
@@ -178,7 +190,9 @@ impl Toolbox {
                     Err(failure) => Err(failure),
                 }
             }
-            None => Err(Failure::new(format!("There is no tool named `{tool}`."))),
+            Some(Action::Fetch) | None => {
+                Err(Failure::new(format!("There is no tool named `{tool}`.")))
+            }
         };
         outcome.into()
     }

@@ -11,6 +11,10 @@ params! {
     /// The pending requests, oldest first.
     pub struct ApprovalList {
         pub session_id: Option<SessionId>,
+        /// A person sees this list. While the connection lasts, the runs of that session or of all
+        /// may ask for a network host.
+        #[serde(default)]
+        pub attended: bool,
     }
 
     /// Answers a request. If the pick is bad, the request stays pending.
@@ -133,7 +137,7 @@ wire! {
         /// Null if it holds in every session.
         pub session_id: Option<SessionId>,
         pub tool: String,
-        /// The one role, or MCP server as `SCOPE:NAME`, that it covers.
+        /// The one role, network host, or MCP server as `SCOPE:NAME`, that it covers.
         pub target: Option<String>,
     }
 
@@ -163,7 +167,7 @@ wire! {
 #[serde(rename_all = "kebab-case")]
 pub enum Decision {
     AllowOnce,
-    /// That tool, or for `agent` that role, for the rest of the session.
+    /// That tool, or for `agent` that role and for `network` that host, for the rest of the session.
     AllowSession,
     /// The same in every session of the project.
     AllowAlways,

@@ -66,6 +66,10 @@ wire! {
             allowed: bool,
             reason: String,
         },
+        /// A run was allowed or refused a `host`, given with its port. One call's connections to
+        /// the same host share an event.
+        #[serde(rename = "network/decision")]
+        NetworkDecision { host: String, allowed: bool, reason: String },
         #[serde(rename = "tool/ended")]
         ToolEnded {
             call_id: String,

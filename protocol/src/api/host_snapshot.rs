@@ -2,6 +2,7 @@
 
 use super::methods::params;
 use super::wire;
+use crate::hosts::NetworkSetting;
 use crate::snapshot::{McpSelection, ToolPolicy};
 
 params! {
@@ -39,8 +40,8 @@ params! {
     pub struct HostConfinement {
         #[serde(default)]
         pub read_only: bool,
-        /// Without it the run has no network. False binds its descendants too.
-        pub network: Option<bool>,
+        /// Without it the run has no network. False or a list binds its descendants too.
+        pub network: Option<NetworkSetting>,
     }
 }
 

@@ -113,6 +113,9 @@ params! {
         /// Its runs go on when its owner goes away.
         #[serde(default)]
         pub detached: bool,
+        /// A person answers its approvals, so a run may ask for a network host.
+        #[serde(default)]
+        pub attended: bool,
         /// Config that is laid over the user's and kept only in memory.
         #[serde(default)]
         pub settings: Map<String, Value>,

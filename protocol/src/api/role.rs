@@ -130,7 +130,7 @@ wire! {
         /// Each entry as it is written, so that sending the list back loses none.
         pub tools: Option<Vec<String>>,
         pub read_only: bool,
-        pub network: Option<bool>,
+        pub network: Option<crate::hosts::NetworkSetting>,
         pub max_depth: Option<u8>,
         pub skills: Selected,
         pub extensions: Selected,

@@ -35,6 +35,9 @@ pub const VERSION: u32 = 1;
 /// The tool that runs a script.
 pub const CODE: &str = "code";
 
+/// The tool whose calls the supervisor fetches, and the child parses.
+pub const WEB_FETCH: &str = "web_fetch";
+
 /// How many calls, questions and searches a run's start, or one call of its model, may set off.
 pub const MAX_NESTED_CALLS: usize = 10_000;
 
@@ -146,4 +149,18 @@ pub enum Verdict {
     ProceedIn(String),
     /// The supervisor refused the call or carried it out itself.
     Settled(ToolOutput),
+    /// A call of `web_fetch` got this, which is the child's to show.
+    Fetched(Box<WebPage>),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct WebPage {
+    /// After any redirects.
+    pub url: String,
+    pub status: u16,
+    /// In lower case.
+    pub content_type: String,
+    pub body: Vec<u8>,
+    /// The body is only the start of a longer one.
+    pub is_cut: bool,
 }

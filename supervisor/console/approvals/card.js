@@ -90,7 +90,8 @@ export class ApprovalCard {
 
   #request() {
     const { arguments: given, modelChoices: known, tool, ancestry, sessionId } = this.approval;
-    const reach = t(known ? "approval.reachesRole" : "approval.reachesTool", {
+    const other = tool === "network" ? "approval.reachesHost" : "approval.reachesTool";
+    const reach = t(known ? "approval.reachesRole" : other, {
       tool,
       role: ancestry.at(-1)?.role ?? "",
       cwd: this.supervisor.sessions.get(sessionId) ?? "…",

@@ -31,7 +31,7 @@ export class Supervisor {
     try {
       const [root, { approvals }] = await Promise.all([
         this.call("status", {}),
-        this.call("approval/list", {}),
+        this.call("approval/list", { attended: true }),
       ]);
       const nodes = descend(root);
       this.runs = new Map(nodes.filter((it) => it.kind === "run").map((it) => [it.runId, it]));

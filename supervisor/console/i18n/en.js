@@ -109,6 +109,8 @@ export const en = {
   "transcript.resumed": "Resumed.",
   "transcript.steer": "Not read yet: {message}",
   "transcript.retry": "Trying again in {delay}: {reason}",
+  "transcript.hostAllowed": "Allowed {host}: {reason}",
+  "transcript.hostRefused": "Refused {host}: {reason}",
   "transcript.brokerAllowed": "The broker allowed {what}: {reason}",
   "transcript.brokerDenied": "The broker denied {what}: {reason}",
   "transcript.worktree": "Files changed on the branch {branch}: {count}",
@@ -134,6 +136,8 @@ export const en = {
     "Allowing for the session or always covers every call of {tool} in the project at {cwd}, whatever its arguments.",
   "approval.reachesRole":
     "Allowing for the session or always covers every delegation to {role} in the project at {cwd}.",
+  "approval.reachesHost":
+    "Allowing for the session or always covers every connection to this host in the project at {cwd}.",
   "approval.expires": "Denied at {time} if nobody answers.",
   "approval.yourAnswer": "Your answer",
   "approval.answer": "Answer",
@@ -217,6 +221,9 @@ export const en = {
   "role.network": "Network",
   "role.networkHint": "For its shell. Off binds its descendants too.",
   "role.networkOn": "On",
+  "role.networkListed": "Listed hosts",
+  "role.hosts": "Hosts",
+  "role.hostsHint": "Such as example.com, *.example.com or 10.0.0.5:8080, with commas between.",
   "role.networkOff": "Off",
   "role.maxDepth": "Depth",
   "role.maxDepthHint": "Levels that it may start below itself.",

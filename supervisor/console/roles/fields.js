@@ -18,6 +18,8 @@ export const DEPTHS = ["0", "1", "2", "3", "4", "5"].map(
 
 export class RoleFields {
   #tools = new ToolsField();
+  /** As they are being typed, with their loose commas. @type {string | null} */
+  #typedHosts = null;
 
   /** @param {Fleet} fleet */
   constructor({ call, cwd }) {
@@ -35,6 +37,24 @@ export class RoleFields {
       async () => (await call("mcp/overview", { cwd })).servers,
     );
     void this.models.choices.load();
+  }
+
+  /** @param {Draft} draft */
+  #hosts(draft) {
+    const hosts = draft.values.network;
+    if (!Array.isArray(hosts)) return null;
+    /** @param {string} text */
+    const type = (text) => {
+      this.#typedHosts = text;
+      draft.set({ network: text.match(/[^,\s]+/g) ?? [] });
+    };
+    return field({ id: "hosts", label: t("role.hosts"), hint: t("role.hostsHint") }, (props) =>
+      textBox("input", this.#typedHosts ?? hosts.join(", "), type, {
+        ...props,
+        spellcheck: "false",
+        onblur: () => (this.#typedHosts = null),
+      }),
+    );
   }
 
   /** @param {Draft} draft */
@@ -61,6 +81,7 @@ export class RoleFields {
         this.#tools.view(draft),
         flag(draft, "readOnly"),
         h("div.pair", {}, network(draft), depth(draft)),
+        this.#hosts(draft),
       ),
       group(
         "resources",
@@ -193,10 +214,11 @@ const network = (draft) =>
     },
     (props) =>
       select(
-        String(draft.values.network),
+        Array.isArray(draft.values.network) ? "[]" : String(draft.values.network),
         [
           ["null", t("role.unset")],
           ["true", t("role.networkOn")],
+          ["[]", t("role.networkListed")],
           ["false", t("role.networkOff")],
         ],
         (value) => draft.set({ network: JSON.parse(value) }),

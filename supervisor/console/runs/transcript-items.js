@@ -89,6 +89,11 @@ export function itemsOf(entries, events) {
         );
         break;
       }
+      case "network/decision": {
+        const words = it.allowed ? "transcript.hostAllowed" : "transcript.hostRefused";
+        note(t(words, { host: it.host, reason: it.reason }), "shield", it.allowed ? "done" : "failed");
+        break;
+      }
       case "approval/requested":
         asked.set(it.approvalId, it.approval);
         break;

@@ -16,6 +16,9 @@ use crate::store::{favorites, standing_approvals};
 
 impl Serve for ApprovalList {
     async fn serve(self, caller: &Arc<Caller>) -> Result<Approvals, Error> {
+        if self.attended {
+            caller.services.approvals.attend(&caller.owner, self.session_id.clone());
+        }
         Ok(Approvals { approvals: caller.services.approvals.list(self.session_id.as_ref()).await })
     }
 }

@@ -33,15 +33,12 @@ impl Serve for Initialize {
 
 impl Serve for SessionOpen {
     async fn serve(self, caller: &Arc<Caller>) -> Result<SessionOpened, Error> {
-        Ok(SessionOpened {
-            session_id: session::open(
-                &caller.services,
-                Arc::clone(&caller.root) as _,
-                &caller.owner,
-                self,
-            )
-            .await?,
-        })
+        let (Caller { services, root, owner, .. }, attended) = (&**caller, self.attended);
+        let session_id = session::open(services, Arc::clone(root) as _, owner, self).await?;
+        if attended {
+            services.approvals.attend(owner, Some(session_id.clone()));
+        }
+        Ok(SessionOpened { session_id })
     }
 }
 

@@ -64,7 +64,7 @@ impl Approvals {
     }
 
     /// Whether a standing approval covers this request. None covers a question.
-    pub(super) async fn is_covered(
+    pub async fn is_covered(
         &self,
         project: &Path,
         session: &SessionId,

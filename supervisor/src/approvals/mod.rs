@@ -16,6 +16,7 @@ use brood_protocol::api::{Approval, ApprovalId, Node, Resolution, SessionId};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 
 pub use self::consent::{Case, Consent, Review};
 use self::pending::Pending;
@@ -26,13 +27,36 @@ use crate::store::Store;
 #[derive(Clone)]
 pub struct Approvals {
     queue: Arc<Mutex<HashMap<ApprovalId, Arc<Pending>>>>,
+    attendants: Arc<Mutex<Vec<Attendant>>>,
     store: Store,
     gateway: Gateway,
 }
 
+/// A client that shows requests to a person.
+struct Attendant {
+    connection: Arc<CancellationToken>,
+    session: Option<SessionId>,
+}
+
 impl Approvals {
     pub fn new(store: Store, gateway: Gateway) -> Self {
-        Self { queue: Arc::default(), store, gateway }
+        Self { queue: Arc::default(), attendants: Arc::default(), store, gateway }
+    }
+
+    /// Notes that a person sees the requests of one session or of all, until `connection` ends.
+    pub fn attend(&self, connection: &Arc<CancellationToken>, session: Option<SessionId>) {
+        let mut attendants = self.attendants.lock();
+        attendants.retain(|it| {
+            let is_same = Arc::ptr_eq(&it.connection, connection) && it.session == session;
+            !is_same && !it.connection.is_cancelled()
+        });
+        attendants.push(Attendant { connection: Arc::clone(connection), session });
+    }
+
+    pub fn is_attended(&self, session: &SessionId) -> bool {
+        self.attendants.lock().iter().any(|it| {
+            !it.connection.is_cancelled() && it.session.as_ref().is_none_or(|it| it == session)
+        })
     }
 
     /// Queues a request for `patience`, and gives it as clients will see it.

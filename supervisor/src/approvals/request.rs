@@ -31,6 +31,8 @@ pub struct ApprovalRequest {
     pub question: Option<Question>,
     /// The MCP server that it is about, as `SCOPE:NAME`.
     pub server: Option<String>,
+    /// The network host that it is about.
+    pub host: Option<String>,
 }
 
 pub struct Delegation {
@@ -54,15 +56,17 @@ impl ApprovalRequest {
             delegation: None,
             question: None,
             server: None,
+            host: None,
         }
     }
 
-    /// The one role or server that a standing grant for it covers.
+    /// The one role, server or host that a standing grant for it covers.
     pub fn target(&self) -> Option<&str> {
         self.delegation
             .as_ref()
             .map(|delegation| delegation.role.as_str())
             .or(self.server.as_deref())
+            .or(self.host.as_deref())
     }
 }
 

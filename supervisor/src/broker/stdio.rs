@@ -1,6 +1,7 @@
 //! A server that is a process, below a keeper of its own.
 
 use std::io;
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,6 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::ServerFailure;
 use crate::base::secrets;
 use crate::launcher::{KeeperHandle, Launcher};
+use crate::network::{ListGate, Proxy};
 
 /// More is kept than is shown, so that a secret is masked before it is cut.
 const KEPT_LOG_BYTES: usize = 64 << 10;
@@ -30,6 +32,7 @@ pub struct Process {
     keeper: KeeperHandle,
     log: Arc<Mutex<Vec<u8>>>,
     logger: AbortOnDropHandle<()>,
+    _proxy: Option<Proxy>,
 }
 
 impl Process {
@@ -45,7 +48,10 @@ impl Process {
         let started = async {
             let ((their_stdin, stdin), (stdout, their_stdout), (stderr, their_stderr)) =
                 (io::pipe()?, io::pipe()?, io::pipe()?);
-            let stdio = vec![their_stdin.into(), their_stdout.into(), their_stderr.into()];
+            let mut stdio = vec![their_stdin.into(), their_stdout.into(), their_stderr.into()];
+            let listed = sandbox.as_deref_mut().filter(|it| !it.confinement.hosts.is_empty());
+            let (_proxy, socket) = listed.map(start_proxy).transpose()?.unzip();
+            stdio.extend(socket);
             let command = Orders::Command { command: orders.clone(), sandbox };
             let mut keeper = launcher.launch(&command, stdio).await?;
             let pid = match keeper.report().await {
@@ -60,7 +66,7 @@ impl Process {
             let logger = AbortOnDropHandle::new(tokio::spawn(keep_log(stderr, Arc::clone(&log))));
             let pipes =
                 (Receiver::from_owned_fd(stdout.into())?, Sender::from_owned_fd(stdin.into())?);
-            Ok((Self { pid, keeper, log, logger }, pipes))
+            Ok((Self { pid, keeper, log, logger, _proxy }, pipes))
         };
         started.await.map_err(|error| {
             secrets::mask(&format!("`{}` cannot be run: {error}", orders.program.display())).into()
@@ -98,6 +104,12 @@ impl Process {
         tracing::debug!("the MCP server with pid {} stops{}", self.pid, self.last_words());
         self.keeper.stop().await;
     }
+}
+
+fn start_proxy(sandbox: &mut SandboxSpec) -> io::Result<(Proxy, OwnedFd)> {
+    let setting = "this server's `network` under [sandbox.mcp] in brood's global config".into();
+    let gate = ListGate { hosts: sandbox.confinement.hosts.clone(), setting };
+    Proxy::start(sandbox, Arc::new(gate))
 }
 
 async fn keep_log(mut stderr: Receiver, log: Arc<Mutex<Vec<u8>>>) {

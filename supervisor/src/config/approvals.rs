@@ -8,6 +8,9 @@ use serde::{Deserialize, Deserializer};
 
 use crate::roles::BUILTIN_TOOLS;
 
+/// What a request for a network host has in place of a tool's name.
+pub const NETWORK_APPROVAL: &str = "network";
+
 #[rustfmt::skip]
 const OTHER_TOOLS: &[&str] = &[
     "agent_apply", "agent_result", "agent_steer", "agent_stop", "code", "list_mcp_resource_templates",
@@ -44,6 +47,12 @@ fn by_known_tool<'de, D: Deserializer<'de>>(
         let own =
             BUILTIN_TOOLS.iter().chain(OTHER_TOOLS).find(|tool| tool.eq_ignore_ascii_case(&name));
         match own {
+            _ if name == NETWORK_APPROVAL => match mode {
+                Approval::Ask | Approval::Off => Ok((name, mode)),
+                Approval::Allow | Approval::Allowlist(_) => Err(D::Error::custom(
+                    "`network` is `ask` or `off`; to allow hosts, list them under [sandbox]",
+                )),
+            },
             _ if name.contains('*') => Err(D::Error::custom(format!(
                 "`{name}` is a pattern; name one tool, or a server as mcp__SERVER"
             ))),

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use brood_protocol::hosts::{HostPattern, NetworkSetting};
+
 use super::{Config, Depth, Dollars, LimitsLayer};
 
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -15,6 +17,12 @@ pub struct Flags {
     /// Give the network to the shells of roles that can write
     #[arg(long)]
     pub network: bool,
+    /// Let runs reach this host, such as example.com, *.example.com or 10.0.0.5:8080. It may be repeated
+    #[arg(long, value_name = "HOST")]
+    pub allow_host: Vec<HostPattern>,
+    /// The command is `brood resume`, so `--network` is meant for a run that lacked it.
+    #[arg(skip)]
+    pub is_resume: bool,
     /// Do not confine children, for a machine that is a sandbox already
     #[arg(long)]
     pub no_sandbox: bool,
@@ -43,7 +51,11 @@ impl Flags {
             ..Default::default()
         };
         config.limits = config.limits.with(&limits);
-        config.sandbox.network |= self.network;
+        if self.network {
+            config.sandbox.network = NetworkSetting::ON;
+            config.sandbox.widens_resumed = self.is_resume;
+        }
+        config.sandbox.added_hosts.clone_from(&self.allow_host);
         config.sandbox.enabled &= !self.no_sandbox;
         if self.on_ask == OnAsk::Deny {
             config.approvals.timeout = Some(Duration::ZERO);

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use brood_protocol::api::{Error, ErrorCode};
+use brood_protocol::hosts::{HostPattern, NetworkSetting};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
@@ -63,7 +64,13 @@ impl Restrictions {
 pub struct Sandbox {
     pub enabled: bool,
     /// For roles that can write and do not say.
-    pub network: bool,
+    pub network: NetworkSetting,
+    /// From `--allow-host`.
+    #[serde(skip)]
+    pub added_hosts: Vec<HostPattern>,
+    /// A person has resumed a run with `--network`.
+    #[serde(skip)]
+    pub widens_resumed: bool,
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
     /// More variables to pass on.
@@ -79,7 +86,7 @@ pub struct Sandbox {
 #[serde(default, deny_unknown_fields)]
 pub struct ServerSandbox {
     pub enabled: bool,
-    pub network: bool,
+    pub network: NetworkSetting,
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
     pub sockets: Vec<PathBuf>,
@@ -87,7 +94,13 @@ pub struct ServerSandbox {
 
 impl Default for ServerSandbox {
     fn default() -> Self {
-        Self { enabled: true, network: true, read: vec![], write: vec![], sockets: vec![] }
+        Self {
+            enabled: true,
+            network: NetworkSetting::ON,
+            read: vec![],
+            write: vec![],
+            sockets: vec![],
+        }
     }
 }
 
@@ -95,7 +108,9 @@ impl Default for Sandbox {
     fn default() -> Self {
         Self {
             enabled: true,
-            network: false,
+            network: NetworkSetting::OFF,
+            added_hosts: vec![],
+            widens_resumed: false,
             read: vec![],
             write: vec![],
             env: vec![],
@@ -158,7 +173,7 @@ impl Settings {
         let settings: Self = serde_path_to_error::deserialize(Value::Object(settings))
             .map_err(|error| invalid(error.to_string()))?;
         if settings.sandbox.is_some() {
-            let fix = "set it in the global config, or start brood with --network or --no-sandbox";
+            let fix = "set it in the global config, or start brood with --allow-host, --network or --no-sandbox";
             return Err(invalid(format!("sandbox: a session cannot set this; {fix}")));
         }
         Ok(settings.anchored(cwd))

@@ -9,7 +9,7 @@ mod providers;
 pub mod rename;
 mod script;
 
-pub use self::approvals::{Approval, Approvals};
+pub use self::approvals::{Approval, Approvals, NETWORK_APPROVAL};
 pub use self::flags::Flags;
 pub use self::layer::{Config, Restrictions, Sandbox, ServerSandbox, Settings};
 pub use self::limits::{Depth, Dollars, Limits, LimitsLayer, default_total_memory};

@@ -1,6 +1,7 @@
 //! Where a run's process is. All that the run needs of it is one byte stream and a keeper.
 
 use std::io;
+use std::os::fd::OwnedFd;
 
 use async_trait::async_trait;
 use brood_protocol::keeper::{Orders, Report};
@@ -10,7 +11,8 @@ use super::{KeeperHandle, Launcher, socket_pair};
 
 #[async_trait]
 pub trait Placement: Send + Sync {
-    async fn start(&self, orders: &Orders) -> io::Result<Launched>;
+    /// `proxy` is the socket that a sandbox with `has_proxy` calls for.
+    async fn start(&self, orders: &Orders, proxy: Option<OwnedFd>) -> io::Result<Launched>;
 }
 
 pub struct Launched {
@@ -35,9 +37,9 @@ pub trait Keeper: Send {
 /// This machine.
 #[async_trait]
 impl Placement for Launcher {
-    async fn start(&self, orders: &Orders) -> io::Result<Launched> {
+    async fn start(&self, orders: &Orders, proxy: Option<OwnedFd>) -> io::Result<Launched> {
         let (link, theirs) = socket_pair()?;
-        let keeper = self.launch(orders, vec![theirs]).await?;
+        let keeper = self.launch(orders, [theirs].into_iter().chain(proxy).collect()).await?;
         Ok(Launched { link: Box::new(link), keeper: Box::new(keeper) })
     }
 }

@@ -35,6 +35,8 @@ impl SessionOptions {
 pub struct Inherited {
     pub project: Project,
     pub is_session_read_only: bool,
+    /// A person can be asked for a network host, or has approved one.
+    pub may_get_hosts: bool,
     pub parent: Option<Arc<RunSpec>>,
     /// The parent's, or 0 for a session.
     pub depth: u8,

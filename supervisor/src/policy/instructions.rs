@@ -35,9 +35,7 @@ pub fn system_prompt(role_prompt: &str, confinement: &Confinement) -> String {
     } else if confinement.read_only {
         prompt += "\nYou are read-only: change nothing outside $TMPDIR.";
     }
-    if confinement.network != Network::On && !confinement.unsandboxed {
-        prompt += "\nCommands have no network.";
-    }
+    prompt += &network(confinement);
     let directories =
         confinement.cwd.ancestors().take_while(|it| it.starts_with(&confinement.workspace));
     // The nearest comes last, and so has the last word.
@@ -56,6 +54,31 @@ pub fn system_prompt(role_prompt: &str, confinement: &Confinement) -> String {
         }
     }
     secrets::mask(prompt.trim_start()).into_owned()
+}
+
+/// What the model is told of its network.
+pub fn network(confinement: &Confinement) -> String {
+    let Confinement { network, unsandboxed, hosts, .. } = confinement;
+    let listed = hosts.listed().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+    match (hosts.is_empty(), hosts.may_grow) {
+        _ if *network == Network::On || *unsandboxed => String::new(),
+        (true, false) => "\nCommands have no network.".into(),
+        (true, true) => {
+            "\nA network host needs the user's approval, asked for on first use.".into()
+        }
+        (false, false) => format!("\nThe network is limited to: {listed}."),
+        (false, true) => format!("\nNetwork hosts other than {listed} need the user's approval."),
+    }
+}
+
+/// Replaces what a resumed run was `told` of its network, in the `shared_bytes` of its prompt.
+pub fn update_network(snapshot: &mut Snapshot, told: &str, shared_bytes: &mut usize) {
+    let (now, prompt) = (network(&snapshot.confinement), &mut snapshot.system_prompt);
+    let found = prompt.get(..*shared_bytes).and_then(|shared| shared.rfind(told));
+    if let Some(start) = found {
+        prompt.replace_range(start..start + told.len(), &now);
+        *shared_bytes = *shared_bytes + now.len() - told.len();
+    }
 }
 
 /// The part that is a run's own. `own_branch` is set if it has a worktree.

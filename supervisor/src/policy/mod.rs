@@ -5,6 +5,7 @@
 mod command_line;
 pub mod confinement;
 pub mod extension_tools;
+pub mod hosts;
 mod inherited;
 mod instructions;
 pub mod mcp_access;

@@ -3,9 +3,7 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
-use brood_protocol::snapshot::{
-    self, Confinement, Network, Snapshot, ToolPolicy, ToolPolicyMode, VERSION,
-};
+use brood_protocol::snapshot::{self, Confinement, Snapshot, ToolPolicy, ToolPolicyMode, VERSION};
 
 use super::confinement::worktree::PlannedWorktree;
 use super::{Inherited, instructions};
@@ -22,9 +20,6 @@ pub fn freeze(
     mut confinement: Confinement,
     worktree: Option<PlannedWorktree>,
 ) -> Snapshot {
-    if role.hosted.is_some() && role.network.is_none() {
-        confinement.network = confinement.network.min(Network::Off);
-    }
     let disallowed_tools = [inherited.disallowed_tools(), &role.disallowed_tools].concat();
     let tool_policy = tool_policy(role, &disallowed_tools);
     let is_allowed = |tool: &&str| {

@@ -4,10 +4,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use brood_protocol::api::{Error, ErrorCode, Isolation, Run, RunId, RunSpawn};
+use brood_protocol::hosts::NetworkSetting;
 use brood_protocol::snapshot::Snapshot;
 use serde_json::{Map, Value};
 
-use super::{Inherited, confinement, instructions, rules, snapshot};
+use super::{Inherited, confinement, hosts, instructions, rules, snapshot};
 use crate::base::places::Places;
 use crate::library::LibraryView;
 use crate::roles::{PromptMode, Role, ToolRule, is_writing_tool};
@@ -27,7 +28,7 @@ pub struct RunSpec {
     pub max_turns: Option<u32>,
     pub timeout: Option<Duration>,
     pub restart: u8,
-    pub network: Option<bool>,
+    pub network: Option<NetworkSetting>,
     /// With the denials of its ancestors.
     pub tool_rules: Vec<ToolRule>,
     pub host_tools: Vec<String>,
@@ -88,7 +89,7 @@ impl RunSpec {
             max_turns: role.max_turns,
             timeout: role.timeout,
             restart: role.restart,
-            network: role.network,
+            network: role.network.clone(),
             tool_rules,
             host_tools: role.host_tools.clone(),
             metadata: order.metadata.clone(),
@@ -118,12 +119,17 @@ impl RunSpec {
 
         let as_role = Role {
             read_only: snapshot.confinement.read_only,
-            network: self.network,
+            network: self.network.clone(),
             ..Role::default()
         };
         let present =
             confinement::confine(places, &view.config.sandbox, inherited, &as_role, &run.run_id)?;
+        let told = instructions::network(&snapshot.confinement);
+        hosts::resume(&mut snapshot.confinement, &present, view.config.sandbox.widens_resumed);
         confinement::tighten(&mut snapshot.confinement, present);
+        if let Some(shared) = &mut self.shared_prompt_bytes {
+            instructions::update_network(snapshot, &told, shared);
+        }
         if snapshot.confinement.read_only {
             snapshot.builtin_tools.retain(|tool| !is_writing_tool(tool));
         }

@@ -31,7 +31,13 @@ impl Machine {
         Self {
             places: Places::under(root.path()),
             view: LibraryView::of_session(settings),
-            session: Inherited { project, is_session_read_only: false, parent: None, depth: 0 },
+            session: Inherited {
+                project,
+                is_session_read_only: false,
+                may_get_hosts: false,
+                parent: None,
+                depth: 0,
+            },
             _root: root,
         }
     }

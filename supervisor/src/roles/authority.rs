@@ -1,5 +1,6 @@
 //! Whether one version of a role may do more than another.
 
+use brood_protocol::hosts::{HostPattern, NetworkSetting};
 use brood_protocol::snapshot::McpSelection;
 
 use super::{Role, ServerTool};
@@ -29,7 +30,7 @@ impl Role {
                 "allow_parent_model_override",
                 new.allow_parent_model_override <= old.allow_parent_model_override,
             ),
-            ("network", openness(new.network) <= openness(old.network)),
+            ("network", network_fits(new.network.as_ref(), old.network.as_ref())),
             ("skills", new.skills.is_within(&old.skills)),
             ("extensions", new.extensions.is_within(&old.extensions)),
             ("code_mode", new.code_mode <= old.code_mode),
@@ -45,6 +46,19 @@ impl Role {
             ("restart", new.restart <= old.restart),
         ];
         checks.into_iter().find(|&(_, fits)| !fits).map(|(key, _)| key)
+    }
+
+    /// Takes as much of `wanted` as gives the role nothing new.
+    pub(super) fn narrow_network(&mut self, mut wanted: Option<NetworkSetting>) {
+        if let Some(NetworkSetting::Hosts(hosts)) = &mut wanted
+            && self.network != Some(NetworkSetting::ON)
+        {
+            let had = self.network.as_ref().and_then(NetworkSetting::hosts).unwrap_or_default();
+            hosts.retain(|host| is_among(host, had));
+        }
+        if wanted.is_some() && network_fits(wanted.as_ref(), self.network.as_ref()) {
+            self.network = wanted;
+        }
     }
 
     /// Whether it gets each tool that its extensions register. An empty `tools` means none at all.
@@ -85,9 +99,11 @@ impl Role {
         parts.extend(servers.map(|name| format!("MCP server {name}")));
         parts.dedup();
         parts.extend(self.model.iter().map(|model| format!("model {model}")));
+        let hosts = self.network.iter().filter_map(NetworkSetting::hosts).flatten();
+        parts.extend(hosts.map(|host| format!("host {host}")));
         let switches = [
             (self.read_only, "read-only"),
-            (self.network == Some(true), "network"),
+            (self.network == Some(NetworkSetting::ON), "network"),
             (!self.extensions.is_empty(), "extensions"),
             (self.code_mode, "Code mode"),
         ];
@@ -105,6 +121,17 @@ fn at_most<T: Ord>(new: Option<T>, old: Option<T>) -> bool {
     old.is_none_or(|old| new.is_some_and(|new| new <= old))
 }
 
-fn openness(network: Option<bool>) -> u8 {
-    network.map_or(1, |is_on| if is_on { 2 } else { 0 })
+/// A list both grants and binds descendants, so it is neither more nor less than saying nothing.
+fn network_fits(new: Option<&NetworkSetting>, old: Option<&NetworkSetting>) -> bool {
+    use NetworkSetting::{All, Hosts};
+    match (new, old) {
+        (Some(All(false)), _) | (_, Some(All(true))) | (None, None) => true,
+        (Some(Hosts(new)), Some(Hosts(old))) => new.iter().all(|host| is_among(host, old)),
+        (Some(Hosts(new)), None) => new.is_empty(),
+        (Some(All(true)) | None, _) | (_, Some(All(false))) => false,
+    }
+}
+
+fn is_among(host: &HostPattern, list: &[HostPattern]) -> bool {
+    list.iter().any(|it| host.is_within(it))
 }

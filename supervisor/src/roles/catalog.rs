@@ -203,7 +203,7 @@ fn restrict(role: &mut Role, fields: &Fields) {
     }
     role.disabled |= wanted.disabled;
     role.read_only |= wanted.read_only;
-    role.network = wanted.network.filter(|is_on| !is_on).or(role.network);
+    role.narrow_network(wanted.network);
     if let Some(listed) = &wanted.tools {
         let kept = role.builtin_tools().filter(|tool| listed.iter().any(|it| it == tool));
         role.tools = Some(kept.map(Into::into).collect());

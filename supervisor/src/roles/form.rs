@@ -28,7 +28,7 @@ pub fn values(role: Option<&Role>, own: &Fields, overlays: &[&Fields]) -> RoleVa
             .filter(|it| *it != "*")
             .map(|it| values::names(it, tools::SEPARATORS).unwrap_or_else(|_| role.tool_names())),
         read_only: role.read_only,
-        network: role.network,
+        network: role.network.clone(),
         max_depth: role.max_depth,
         skills: selected(&role.skills),
         extensions: selected(&role.extensions),

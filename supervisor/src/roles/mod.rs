@@ -23,6 +23,7 @@ use std::fmt;
 use std::time::Duration;
 
 use brood_protocol::api::{Isolation, Thinking};
+use brood_protocol::hosts::NetworkSetting;
 use brood_protocol::snapshot::McpSelection;
 use serde::Serialize;
 
@@ -34,8 +35,8 @@ use crate::resources::Selection;
 
 pub const DEFAULT_ROLE: &str = "general-purpose";
 
-pub const BUILTIN_TOOLS: [&str; 8] =
-    ["read", "write", "edit", "grep", "find", "ls", "bash", "agent"];
+pub const BUILTIN_TOOLS: [&str; 9] =
+    ["read", "write", "edit", "grep", "find", "ls", "bash", "web_fetch", "agent"];
 
 /// Whether this is one of the built-in tools that a read-only run never has.
 pub fn is_writing_tool(name: &str) -> bool {
@@ -84,7 +85,7 @@ pub struct Role {
     pub read_only: bool,
     /// It is read-only, yet its commands can build in the workspace.
     pub discard_writes: bool,
-    pub network: Option<bool>,
+    pub network: Option<NetworkSetting>,
 
     pub skills: Selection,
     pub extensions: Selection,

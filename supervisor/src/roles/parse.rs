@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use brood_protocol::api::{Error, ErrorCode, Isolation, Thinking};
+use brood_protocol::hosts::NetworkSetting;
 use serde_json::Value;
 
 use super::keys::{self, Key};
@@ -175,8 +176,10 @@ fn set(role: &mut Role, key: Key, value: &Value, dialect: Dialect) -> Parsed {
         Key::SandboxMode => {
             set_mode(role, value, "read-only", "workspace-write", &["danger-full-access"])?
         }
-        Key::Network => role.network = Some(flag(value)?),
-        Key::WorkspaceSandbox if value["network_access"] == false => role.network = Some(false),
+        Key::Network => role.network = Some(values::network(value)?),
+        Key::WorkspaceSandbox if value["network_access"] == false => {
+            role.network = Some(NetworkSetting::OFF)
+        }
         Key::WorkspaceSandbox => {}
 
         // Codex's table of this name only switches single skills off.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use brood_protocol::api::Thinking;
+use brood_protocol::hosts::NetworkSetting;
 use serde_json::Value;
 
 use crate::base::files::same_word;
@@ -93,6 +94,22 @@ pub fn names(value: &Value, separators: &[char]) -> Parsed<Vec<String>> {
         }
     }
     Ok(names)
+}
+
+pub fn network(value: &Value) -> Parsed<NetworkSetting> {
+    const EXPECTED: &str = "expected true, false or a list of hosts";
+    if let Ok(is_on) = flag(value) {
+        return Ok(NetworkSetting::All(is_on));
+    }
+    // A bare word is more likely a misspelt `false` than a host.
+    if !value.is_array() && !value.as_str().is_some_and(|it| it.contains(['.', ':'])) {
+        return Err(EXPECTED.into());
+    }
+    let hosts = names(value, &[',', ' ', '\n']).map_err(|_| EXPECTED)?;
+    let host = |(index, host): (usize, &String)| {
+        host.parse().map_err(|problem| format!("host {}: {problem}", index + 1))
+    };
+    hosts.iter().enumerate().map(host).collect::<Parsed<_>>().map(NetworkSetting::Hosts)
 }
 
 pub fn selection(value: &Value) -> Parsed<Selection> {

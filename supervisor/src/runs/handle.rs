@@ -22,6 +22,7 @@ use super::record::recorder::{Recorder, Tip};
 use super::session::Session;
 use super::tools::CutReads;
 use super::tools::changes::Commands;
+use super::tools::network::HostDecisions;
 use super::worktree::Loan;
 use super::{Parent, Services};
 use crate::library::LibraryView;
@@ -48,6 +49,7 @@ pub struct RunHandle {
     /// What its child host has found in its files.
     pub(super) file_secrets: Mutex<Vec<FileSecret>>,
     pub(super) commands: Commands,
+    pub(super) host_decisions: HostDecisions,
     /// Set once its own worktree is ready.
     pub(super) loan: OnceLock<Box<Loan>>,
     /// When its time is up, while its clock runs.
@@ -86,6 +88,7 @@ impl RunHandle {
             cut_reads: CutReads::default(),
             file_secrets: Mutex::default(),
             commands: Commands::default(),
+            host_decisions: HostDecisions::default(),
             loan: OnceLock::new(),
             deadline: Mutex::default(),
             model: watch::Sender::new(Arc::new(model)),

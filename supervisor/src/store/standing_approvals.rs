@@ -38,6 +38,12 @@ pub fn covers(
     ])
 }
 
+/// Whether any covers this tool, whatever its target.
+pub fn has_any(db: &Connection, project: &Path, session: &SessionId, tool: &str) -> Sql<bool> {
+    let sql = "SELECT 1 FROM grants WHERE project = ? AND session_id IN ('', ?) AND tool = ?";
+    db.prepare_cached(sql)?.exists(params![project.to_string_lossy(), session.as_str(), tool])
+}
+
 /// Those of projects and of open sessions.
 pub fn list(db: &Connection) -> Sql<Vec<Grant>> {
     let sql = "SELECT id, project, nullif(session_id, ''), tool, nullif(target, '') FROM grants

@@ -5,6 +5,7 @@ mod gate;
 mod library;
 mod processes;
 pub mod script;
+pub mod site;
 mod terminal;
 pub mod wire;
 mod world;

@@ -72,18 +72,25 @@ impl<'a> Keeper<'a> {
     }
 
     fn keep_run(&self, orders: &RunOrders, mut descriptors: Vec<OwnedFd>) -> io::Result<()> {
-        self.with_sandbox(&orders.sandbox, Sandbox::for_run, orders.has_shell, |sandbox, alarms| {
-            let (commands, to_shell) = sys::packet_pair()?;
-            descriptors.push(to_shell);
-            let host = self.host(orders, std::mem::take(&mut descriptors))?;
-            if let Some(exit) = self.watch_run(host, &commands, alarms, sandbox) {
-                report(self.control, Report::Exited(exit));
-            } else {
-                kill(host, Signal::SIGKILL).ok();
-                waitpid(host, None).ok();
-            }
-            Ok(())
-        })
+        let proxy = descriptors.pop_if(|_| orders.sandbox.has_proxy);
+        self.with_sandbox(
+            &orders.sandbox,
+            Sandbox::for_run,
+            proxy,
+            orders.has_shell,
+            |sandbox, alarms| {
+                let (commands, to_shell) = sys::packet_pair()?;
+                descriptors.push(to_shell);
+                let host = self.host(orders, std::mem::take(&mut descriptors))?;
+                if let Some(exit) = self.watch_run(host, &commands, alarms, sandbox) {
+                    report(self.control, Report::Exited(exit));
+                } else {
+                    kill(host, Signal::SIGKILL).ok();
+                    waitpid(host, None).ok();
+                }
+                Ok(())
+            },
+        )
     }
 
     /// Does `work` with a sandbox and the socket for its alarms, and then cleans up after both.
@@ -91,12 +98,13 @@ impl<'a> Keeper<'a> {
         &self,
         spec: &'s SandboxSpec,
         new: fn(&'s SandboxSpec, OwnedFd) -> Sandbox<'s>,
+        proxy: Option<OwnedFd>,
         is_needed: bool,
         work: impl FnOnce(&mut Sandbox, &UnixStream) -> io::Result<()>,
     ) -> io::Result<()> {
         let _scratch = Scratch::create(&spec.confinement.scratch)?;
         let (alarms, alarm) = UnixStream::pair()?;
-        let mut sandbox = new(spec, alarm.into());
+        let mut sandbox = new(spec, alarm.into()).with_proxy(proxy);
         let worked = match if is_needed { sandbox.check() } else { Ok(()) } {
             Ok(()) => work(&mut sandbox, &alarms),
             Err(reason) => {
@@ -186,10 +194,11 @@ impl<'a> Keeper<'a> {
         &self,
         orders: CommandOrders,
         spec: &SandboxSpec,
-        stdio: Vec<OwnedFd>,
+        mut stdio: Vec<OwnedFd>,
     ) -> io::Result<()> {
+        let proxy = stdio.pop_if(|_| spec.has_proxy);
         let [stdin, stdout, stderr] = stdio.try_into().map_err(|_| Errno::EBADF)?;
-        self.with_sandbox(spec, Sandbox::new, true, |sandbox, alarms| {
+        self.with_sandbox(spec, Sandbox::new, proxy, true, |sandbox, alarms| {
             let (socket, theirs) = UnixStream::pair()?;
             sandbox.start(vec![theirs.into(), stdout, stderr, stdin]);
             // If this fails, the answer says why.

@@ -16,6 +16,7 @@ pub mod fork_server;
 mod keeper;
 mod landlock;
 pub mod processes;
+pub mod proxy_socket;
 mod reaper;
 pub(crate) mod replace;
 pub mod sandbox;

@@ -20,7 +20,7 @@ use nix::sys::socket::{
 };
 use nix::unistd::{ForkResult, Pid};
 
-const MAX_DESCRIPTORS: usize = 4;
+const MAX_DESCRIPTORS: usize = 5;
 
 /// Runs `body` in a copy of this process. A process with several threads is refused.
 ///

@@ -76,7 +76,9 @@ impl Card {
     pub fn lines(&self) -> Vec<String> {
         match &self.mode {
             Mode::Deciding => {
-                let every = if self.choices().is_empty() {
+                let every = if self.approval.tool == "network" {
+                    "connection to this host"
+                } else if self.choices().is_empty() {
                     "call of this tool"
                 } else {
                     "use of this role"

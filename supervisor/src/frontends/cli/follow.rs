@@ -45,7 +45,8 @@ impl Output {
         cwd: PathBuf,
         open: SessionOpen,
     ) -> Result<SessionId, Error> {
-        let session_id = local.client.call(SessionOpen { cwd, ..open }).await?.session_id;
+        let attended = !self.events && Progress::has_terminal() && Keyboard::is_there();
+        let session_id = local.client.call(SessionOpen { cwd, attended, ..open }).await?.session_id;
         let subscribe = EventsSubscribe {
             session_id: session_id.clone(),
             after: None,

@@ -18,7 +18,7 @@ pub struct Keyboard {
 impl Keyboard {
     /// `None` without a terminal, and in the background, where taking it would stop this process.
     pub fn take() -> Option<Self> {
-        let terminal = File::open("/dev/tty").ok().filter(|it| tcgetpgrp(it) == Ok(getpgrp()))?;
+        let terminal = foreground_terminal()?;
         let before = tcgetattr(&terminal).ok()?;
         let mut keys = before.clone();
         keys.local_flags.remove(LocalFlags::ICANON | LocalFlags::ECHO);
@@ -29,6 +29,10 @@ impl Keyboard {
             event::read().ok()?;
         }
         Some(Self { terminal, before, events: EventStream::new() })
+    }
+
+    pub fn is_there() -> bool {
+        foreground_terminal().is_some()
     }
 
     /// It is safe to cancel, and never returns once the terminal is gone.
@@ -48,4 +52,8 @@ impl Drop for Keyboard {
     fn drop(&mut self) {
         tcsetattr(&self.terminal, SetArg::TCSANOW, &self.before).ok();
     }
+}
+
+fn foreground_terminal() -> Option<File> {
+    File::open("/dev/tty").ok().filter(|it| tcgetpgrp(it) == Ok(getpgrp()))
 }

@@ -20,10 +20,12 @@ pub struct Progress {
 }
 
 impl Progress {
+    pub fn has_terminal() -> bool {
+        io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+    }
+
     pub fn new(may_redraw: bool) -> Self {
-        let is_live = may_redraw
-            && io::stderr().is_terminal()
-            && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
+        let is_live = may_redraw && Self::has_terminal();
         let live = is_live.then(|| {
             let style = ProgressStyle::with_template("{msg}").expect("the template is valid");
             // Without indicatif's own rate limit, which would drop the frame after a key.
@@ -73,6 +75,9 @@ impl Progress {
             }
             EventKind::McpDecision { server, tool: Some(tool), allowed: false, reason, .. } => {
                 format!("is denied {tool} of the MCP server {server}: {reason}")
+            }
+            EventKind::NetworkDecision { host, allowed: false, reason } => {
+                format!("is refused {host}: {reason}")
             }
             EventKind::Compacted {} => "has compacted its conversation".into(),
             EventKind::Notice { text } => format!("notice: {text}"),

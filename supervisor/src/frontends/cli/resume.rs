@@ -38,6 +38,7 @@ pub struct Resume {
 impl Resume {
     pub fn execute(self, places: Places) -> CommandResult {
         let Self { run, prompt, from: entry_id, attach, output_schema, output, flags } = self;
+        let flags = Flags { is_resume: true, ..flags };
         let prompt = output.or_error(read_prompt_and_input(prompt))?;
         let here = output.or_error(working_directory())?;
         let attachments = attach.iter().map(|path| here.join(path)).collect();

@@ -73,9 +73,10 @@ impl Watch {
     async fn refresh(&mut self, supervisors: Vec<Client>) {
         let (mut rows, mut pending) = (Vec::new(), Vec::new());
         for client in supervisors {
-            let Ok((root, listed)) =
-                tokio::try_join!(client.call(Status {}), client.call(ApprovalList::default()))
-            else {
+            let Ok((root, listed)) = tokio::try_join!(
+                client.call(Status {}),
+                client.call(ApprovalList { session_id: None, attended: true })
+            ) else {
                 continue;
             };
             let root = Node {

@@ -4,7 +4,9 @@ use std::future::ready;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use brood_protocol::api::{AGENT_TOOL, DELEGATION_TOOLS, Error, ErrorCode, ProjectTrust, RunId};
+use brood_protocol::api::{
+    AGENT_TOOL, ApprovalList, DELEGATION_TOOLS, Error, ErrorCode, ProjectTrust, RunId,
+};
 use brood_protocol::{Content, ToolOutput};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, CancelTaskParams, ContentBlock,
@@ -119,6 +121,10 @@ impl Handler {
             person: Person::behind(context),
             run,
         };
+        if !matches!(Person::behind(context), Person::Unreachable) {
+            let session_id = Some(server.session.clone());
+            server.client.call(ApprovalList { session_id, attended: true }).await?;
+        }
         let began = Instant::now();
         if let Some(state) = call.request_state {
             let Round { run, number } = serde_json::from_str(&state)

@@ -21,12 +21,9 @@ const ALWAYS: &[&str] = &[
     "PYENV_VERSION", "PYTHONPATH", "RUSTFLAGS", "RUSTUP_TOOLCHAIN", "TZ", "USER", "XDG_CONFIG_HOME",
 ];
 
-/// Proxies and mirrors, in upper or lower case.
-#[rustfmt::skip]
-const WITH_NETWORK: &[&str] = &[
-    "ALL_PROXY", "GOPROXY", "HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "NPM_CONFIG_REGISTRY",
-    "PIP_INDEX_URL", "UV_DEFAULT_INDEX",
-];
+/// These and the mirrors may be in upper or lower case.
+const PROXIES: &[&str] = &["ALL_PROXY", "HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY"];
+const MIRRORS: &[&str] = &["GOPROXY", "NPM_CONFIG_REGISTRY", "PIP_INDEX_URL", "UV_DEFAULT_INDEX"];
 
 /// `~/.npmrc` is hidden for its tokens, so these of its settings go by way of variables.
 const FROM_NPMRC: &[&str] = &["https-proxy", "ignore-scripts", "proxy", "registry", "strict-ssl"];
@@ -52,8 +49,12 @@ pub fn of(confinement: &Confinement, config: &Config) -> Environment {
     if !confinement.unsandboxed {
         variables.extend(UNSIGNED_COMMITS.map(|(name, value)| (name.into(), value.into())));
     }
+    let both_cases = |name: &&str| [name.to_string(), name.to_lowercase()];
     if confinement.network == Network::On {
-        names.extend(WITH_NETWORK.iter().flat_map(|&name| [name.into(), name.to_lowercase()]));
+        names.extend(PROXIES.iter().flat_map(both_cases));
+    }
+    if confinement.may_be_online() {
+        names.extend(MIRRORS.iter().flat_map(both_cases));
     }
     // Without the network too, since npm finds what it has cached by its registry.
     variables.extend(env::home_dir().iter().flat_map(|home| npm_settings(&home.join(".npmrc"))));

@@ -10,11 +10,12 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use brood_protocol::api::{Error, ErrorCode, RunId};
+use brood_protocol::hosts::NetworkSetting;
 use brood_protocol::keeper::{Environment, FileHistory, RunOrders, SandboxSpec};
-use brood_protocol::snapshot::{Confinement, Network, Snapshot};
+use brood_protocol::snapshot::{Confinement, Hosts, Network, Snapshot};
 use ring::digest::{SHA256, digest};
 
-use super::Inherited;
+use super::{Inherited, hosts};
 use crate::base::places::{Places, Project};
 use crate::base::secrets;
 use crate::config::{Config, Sandbox};
@@ -32,12 +33,10 @@ pub fn confine(
     let above = inherited.confinement();
     own.read_only = role.read_only || inherited.is_read_only();
     own.discards_writes = role.discard_writes;
-    own.network = match (above.map(|it| it.network), role.network) {
-        (Some(Network::Forbidden), _) | (_, Some(false)) => Network::Forbidden,
-        (_, Some(true)) => Network::On,
-        (_, None) if own.read_only => Network::Off,
-        (_, None) => own.network,
-    };
+    // A host's snapshot gets nothing that it does not ask for.
+    let takes_default = !own.read_only && role.hosted.is_none();
+    (own.network, own.hosts) = hosts::grant(role.network.as_ref(), takes_default, above, sandbox);
+    own.hosts.may_grow = inherited.may_get_hosts && own.network == Network::Off;
     if let Some(above) = above {
         (own.cwd, own.workspace) = (above.cwd.clone(), above.workspace.clone());
         (own.git, own.attachments) = (above.git.clone(), above.attachments.clone());
@@ -57,7 +56,11 @@ pub fn for_writer(
     };
     let mut confinement = Confinement {
         unsandboxed: !sandbox.enabled,
-        network: if sandbox.network { Network::On } else { Network::Off },
+        network: if sandbox.network == NetworkSetting::ON { Network::On } else { Network::Off },
+        hosts: Hosts {
+            own: sandbox.network.hosts().unwrap_or_default().into(),
+            ..Hosts::default()
+        },
         cwd: project.cwd.clone(),
         workspace: project.root.clone(),
         git: git::directories(&project.root),
@@ -78,7 +81,6 @@ pub fn for_writer(
 pub fn tighten(frozen: &mut Confinement, present: Confinement) {
     frozen.unsandboxed &= present.unsandboxed;
     frozen.read_only |= present.read_only;
-    frozen.network = frozen.network.min(present.network);
     frozen.read.retain(|path| present.read.iter().any(|root| path.starts_with(root)));
     frozen.write.retain(|path| present.write.iter().any(|root| path.starts_with(root)));
     frozen.sockets.retain(|socket| present.sockets.contains(socket));
@@ -125,6 +127,7 @@ fn sandbox_with(
         environment,
         max_memory: config.limits.max_memory,
         max_processes: config.limits.max_processes,
+        has_proxy: false,
         max_landlock_abi: secrets::variable("BROOD_LANDLOCK_ABI").and_then(|it| it.parse().ok()),
     }
 }

@@ -20,6 +20,7 @@ use crate::base::places::claim_directory;
 use crate::launcher::{Keeper, Launched, Placement};
 use crate::policy::confinement;
 use crate::runs::drivers::{Driver, Ending};
+use crate::runs::tools::network::RunProxy;
 use crate::runs::{RunHandle, worktree};
 
 /// How long a keeper may take to say why its child's link closed.
@@ -81,7 +82,7 @@ async fn work(
         stop.cancelled().await;
         sleep(LAUNCH_PATIENCE).await;
     };
-    let mut launched = tokio::select! {
+    let (mut launched, proxy) = tokio::select! {
         launched = launch(run, driver) => match launched {
             Ok(launched) => launched,
             Err(error) => return run.stop(error),
@@ -108,6 +109,7 @@ async fn work(
         }
         Some(outcome) => run.stop(outcome),
     }
+    drop(proxy);
     driver.wrap_up();
     // Its transcript is stored while its processes end, which leaves only the result to wait for.
     run.services().store.hurry();
@@ -120,11 +122,15 @@ fn placement(run: &RunHandle) -> &dyn Placement {
     &run.services().launcher
 }
 
-async fn launch(run: &RunHandle, driver: &mut dyn Driver) -> Result<Launched, Error> {
+async fn launch(
+    run: &Arc<RunHandle>,
+    driver: &mut dyn Driver,
+) -> Result<(Launched, Option<RunProxy>), Error> {
     claim_directory(&run.services().places.scratch)?;
-    let launched = placement(run).start(&driver.orders()).await;
-    launched
-        .map_err(|error| ErrorCode::ChildFailed.with(format!("cannot start its process: {error}")))
+    let failed = |error| ErrorCode::ChildFailed.with(format!("cannot start its process: {error}"));
+    let mut orders = driver.orders();
+    let (proxy, socket) = RunProxy::start(run, &mut orders).map_err(failed)?.unzip();
+    Ok((placement(run).start(&orders, socket).await.map_err(failed)?, proxy))
 }
 
 /// Has the driver talk to the process, while listening to the keeper.

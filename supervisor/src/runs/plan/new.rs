@@ -27,7 +27,7 @@ pub async fn delegate(parent: Parent<'_>, order: RunSpawn) -> Result<Arc<RunHand
     let view = session.library.current()?;
     let id = RunId::random();
     let role = role(&view, &order)?;
-    let inherited = parent.inherited();
+    let inherited = parent.inherited(&view);
     // Before a model is bound, which may run a command or ask a server.
     inherited.levels_below(&view.config.limits, role.max_depth)?;
     let depth = inherited.depth + 1;

@@ -56,11 +56,17 @@ impl<'a> Parent<'a> {
         }
     }
 
+    pub fn is_read_only(self) -> bool {
+        self.session().options().read_only
+            || self.run().is_some_and(|run| run.spec.snapshot.confinement.read_only)
+    }
+
     /// What binds each of its children.
-    pub fn inherited(self) -> Inherited {
+    pub fn inherited(self, view: &LibraryView) -> Inherited {
         Inherited {
             project: self.session().project().clone(),
             is_session_read_only: self.session().options().read_only,
+            may_get_hosts: self.session().may_get_hosts(&view.config),
             parent: self.run().map(|run| Arc::clone(&run.spec)),
             depth: self.run().map_or(0, |run| run.record.read(|it| it.depth)),
         }

@@ -52,7 +52,7 @@ pub async fn resume(parent: Parent<'_>, order: RunResume) -> Result<Arc<RunHandl
     check_trust(session, &spec)?;
     let tighten = {
         let (record, named, view) = (record.clone(), order.attachments.clone(), Arc::clone(&view));
-        let (inherited, attacher) = (parent.inherited(), parent.attacher());
+        let (inherited, attacher) = (parent.inherited(&view), parent.attacher());
         move |places: &_| {
             let attachments = Attachments::gather(&named, attacher, &inherited, &view, places)?;
             spec.tighten(&record, &inherited, &view, places)?;

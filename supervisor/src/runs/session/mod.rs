@@ -6,6 +6,7 @@ mod journal;
 mod open;
 mod subscription;
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
@@ -22,8 +23,10 @@ pub use self::subscription::Subscription;
 use super::Services;
 use super::tools::changes::ToolWrites;
 use crate::base::places::Project;
+use crate::config::{Config, NETWORK_APPROVAL};
 use crate::library::SessionLibrary;
 use crate::policy::SessionOptions;
+use crate::policy::rules::{self, Tool};
 
 /// A connection, as the owner of sessions. It is cancelled when the connection ends.
 pub type SessionOwner = Arc<CancellationToken>;
@@ -43,6 +46,8 @@ pub struct Session {
     pub journal: Arc<Journal>,
     pub host_tools: HostTools,
     pub(super) tool_writes: ToolWrites,
+    /// It only decides what a new run is told and offered. Each connection asks the store.
+    pub(super) has_approved_hosts: AtomicBool,
     options: Mutex<SessionOptions>,
     owner: Mutex<SessionOwner>,
     actor: OnceLock<ActorRef<SessionMessage>>,
@@ -56,6 +61,18 @@ impl Session {
 
     pub fn project(&self) -> &Project {
         &self.library.project
+    }
+
+    /// Whether a request would be seen by a person, who is given time to answer.
+    pub fn has_person(&self, config: &Config) -> bool {
+        config.approvals.timeout.is_none_or(|it| !it.is_zero())
+            && self.services.approvals.is_attended(&self.id)
+    }
+
+    /// Whether its runs may reach network hosts that are not listed.
+    pub fn may_get_hosts(&self, config: &Config) -> bool {
+        !rules::is_off(&config.approvals, Tool::named(NETWORK_APPROVAL))
+            && (self.has_person(config) || self.has_approved_hosts.load(Ordering::Relaxed))
     }
 
     pub fn check_owner(&self, asker: &SessionOwner) -> Result<(), Error> {

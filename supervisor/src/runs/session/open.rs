@@ -8,11 +8,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::{HostTools, Journal, Session, SessionOwner, SessionParent};
 use crate::base::places::Project;
-use crate::config::Settings;
+use crate::config::{NETWORK_APPROVAL, Settings};
 use crate::library::SessionLibrary;
 use crate::policy::SessionOptions;
 use crate::runs::Services;
-use crate::store::sessions;
+use crate::store::{sessions, standing_approvals};
 
 pub async fn open(
     services: &Arc<Services>,
@@ -33,19 +33,27 @@ async fn open_to_the_end(
     owner: &SessionOwner,
     params: SessionOpen,
 ) -> Result<SessionId, Error> {
-    let SessionOpen { cwd, model, thinking, read_only, detached, settings, session_id } = params;
+    let SessionOpen { cwd, model, thinking, read_only, detached, settings, session_id, .. } =
+        params;
     let project = Project::around(&cwd)?;
     let settings = Settings::from_json(settings, &project.cwd)?;
     let library = Arc::new(SessionLibrary::new(Arc::clone(&services.library), project, settings)?);
     let options = SessionOptions { model, thinking, read_only, detached };
 
-    let (id, options, last_seq) = match session_id {
+    let root = library.project.root.clone();
+    let has_hosts =
+        move |db: &_, id: &_| standing_approvals::has_any(db, &root, id, NETWORK_APPROVAL);
+
+    let (id, options, last_seq, has_hosts) = match session_id {
         None => {
             let (id, stored, by) =
                 (SessionId::random(), options.clone(), services.supervisor_id.clone());
             let key = id.clone();
-            services.store.commit(move |db| sessions::open(db, &key, &stored, &by)).await?;
-            (id, options, 0)
+            let open = move |db: &_| {
+                sessions::open(db, &key, &stored, &by)?;
+                has_hosts(db, &key)
+            };
+            (id, options, 0, services.store.commit(open).await?)
         }
         Some(id) => {
             let live = services.live_session(&id);
@@ -63,8 +71,10 @@ async fn open_to_the_end(
                 }
                 session.closed.cancelled().await;
             }
+            let key = id.clone();
+            let has_hosts = services.store.read(move |db| has_hosts(db, &key)).await?;
             let (options, last_seq) = claim(services, id.clone(), options).await?;
-            (id, options, last_seq)
+            (id, options, last_seq, has_hosts)
         }
     };
 
@@ -77,6 +87,7 @@ async fn open_to_the_end(
         options: Mutex::new(options),
         owner: Mutex::new(Arc::clone(owner)),
         actor: OnceLock::new(),
+        has_approved_hosts: has_hosts.into(),
         tool_writes: Default::default(),
         closed: CancellationToken::new(),
     });

@@ -7,7 +7,8 @@ use brood_protocol::api::WaitReason;
 
 use super::Denial;
 use crate::approvals::{Answer, ApprovalRequest, Case, Consent, Review};
-use crate::policy::rules::{Subjects, Tool};
+use crate::policy::rules::{self, Subjects, Tool};
+use crate::roles::Permission;
 use crate::runs::RunHandle;
 use crate::runs::life::approval;
 
@@ -49,5 +50,16 @@ pub async fn seek(
     match approval::ask(run, request, WaitReason::Approval { tool }).await {
         Answer::Allowed(consent, _) => Ok(consent),
         Answer::Denied(why) | Answer::Said(why) => Err(format!("This call was not made. {why}")),
+    }
+}
+
+/// A call's consent is for one host, so the rules must allow any other that it is sent on to.
+pub fn for_redirect(run: &RunHandle, call: &ToolCall, subjects: Subjects) -> Result<(), Denial> {
+    let view = run.session.library.current().map_err(|error| error.message)?;
+    let (tool, role_rules) = (Tool::named(&call.name), &run.spec.tool_rules);
+    match rules::judge(&view.config.approvals, role_rules, tool, || subjects) {
+        Permission::Allow => Ok(()),
+        Permission::Ask => Err("That needs approval, so fetch it in a call of its own.".into()),
+        Permission::Deny => Err(rules::refusal(role_rules, tool)),
     }
 }

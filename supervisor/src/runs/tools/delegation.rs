@@ -158,7 +158,7 @@ pub async fn call(parent: Parent<'_>, call: &ToolCall) -> Result<Reply, Denial> 
             let view = parent.session().library.current().map_err(|error| error.message)?;
             Ok(say(view
                 .roles
-                .search(&parse::<Search>(&call.arguments)?.query, parent.inherited().is_read_only())
+                .search(&parse::<Search>(&call.arguments)?.query, parent.is_read_only())
                 .text))
         }
         name if DELEGATION_TOOLS.contains(&name) => {
@@ -251,7 +251,7 @@ async fn call_companion(
 }
 
 async fn apply(parent: Parent<'_>, child: &RunId) -> Result<ToolOutput, Denial> {
-    if parent.inherited().is_read_only() {
+    if parent.is_read_only() {
         return Err("You are read-only, so you cannot apply work.".into());
     }
     let applied = worktree::apply_for(parent, child).await.map_err(|error| error.message)?;

@@ -8,15 +8,17 @@ pub mod delegation;
 pub mod extension;
 mod host;
 pub mod mcp;
+pub mod network;
 pub mod report;
 mod table;
 mod tool_search;
+mod web_fetch;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use brood_protocol::api::{AGENT_TOOL, RunId, WaitReason};
-use brood_protocol::link::Verdict;
+use brood_protocol::link::{Verdict, WEB_FETCH, WebPage};
 use brood_protocol::{ToolCall, ToolOutput, ToolSpec};
 use parking_lot::Mutex;
 
@@ -42,12 +44,14 @@ pub struct Guard {
     run: Arc<RunHandle>,
     table: Mutex<Arc<Table>>,
     servers: mcp::Servers,
+    last_fetch: Mutex<web_fetch::LastFetch>,
 }
 
 /// Who holds a tool's name. Authority follows from this, and never from the name itself.
 #[derive(Clone)]
 enum ToolOwner {
     Builtin,
+    WebFetch,
     Code,
     Extension(Arc<ExtensionTool>),
     Delegation,
@@ -69,6 +73,8 @@ pub enum Ruling {
 pub struct Permit {
     /// Set if an extension is to carry it out.
     extension: Option<String>,
+    /// What a call of `web_fetch` got.
+    page: Option<Arc<WebPage>>,
     _slot: Option<Arc<Slot>>,
     _wait: WaitGuard,
     _watch: Option<changes::Watch>,
@@ -76,6 +82,9 @@ pub struct Permit {
 
 impl Permit {
     pub fn verdict(&self) -> Verdict {
+        if let Some(page) = &self.page {
+            return Verdict::Fetched(Box::new(WebPage::clone(page)));
+        }
         self.extension.clone().map_or(Verdict::Proceed, Verdict::ProceedIn)
     }
 }
@@ -87,7 +96,8 @@ impl Guard {
     /// Of the tools that the child `declared`, only those in the run's own snapshot count.
     pub fn new(run: Arc<RunHandle>, declared: Vec<ToolSpec>) -> Self {
         let servers = mcp::Servers::of(&run.spec.snapshot);
-        let mut guard = Self { run, servers, table: Mutex::default() };
+        let mut guard =
+            Self { run, servers, table: Mutex::default(), last_fetch: Mutex::default() };
         if guard.selects(AGENT_TOOL)
             && guard.run.spec.levels_below > 0
             && guard.is_offered(AGENT_TOOL)
@@ -102,8 +112,11 @@ impl Guard {
             }
         }
         for spec in declared {
-            if guard.selects(&spec.name) && spec.name != AGENT_TOOL {
-                guard.register(spec, ToolOwner::Builtin);
+            match spec.name.as_str() {
+                name if !guard.selects(name) || name == AGENT_TOOL => {}
+                WEB_FETCH if !guard.run.spec.snapshot.confinement.may_be_online() => {}
+                WEB_FETCH => guard.register(spec, ToolOwner::WebFetch),
+                _ => guard.register(spec, ToolOwner::Builtin),
             }
         }
         if guard.run.spec.snapshot.code_mode {
@@ -140,6 +153,9 @@ impl Guard {
                 let permit = self.permit(call, has_effects).await?;
                 let _watch = changes::Watch::begin(&self.run, call).await;
                 return Ok(Ruling::Permitted(Permit { _watch, ..permit }));
+            }
+            ToolOwner::WebFetch => {
+                return Box::pin(web_fetch::permit(self, call)).await.map(Ruling::Permitted);
             }
             ToolOwner::Code => {
                 consent::for_call(&self.run, call, tool, || None).await?;
@@ -184,6 +200,7 @@ impl Guard {
         }
         Ok(Permit {
             extension: None,
+            page: None,
             _slot,
             _watch: None,
             _wait: self.run.wait(WaitReason::Tool { tool: call.name.clone() }),
@@ -217,6 +234,9 @@ impl Guard {
             _ if !self.is_offered(tool) => " It is turned off.",
             AGENT_TOOL if self.selects(tool) => {
                 " No depth of delegation remains, so do the work yourself."
+            }
+            WEB_FETCH if self.selects(tool) => {
+                " This run has no network host; --allow-host gives one."
             }
             _ if is_read_only && is_writing_tool(tool) => " This run is read-only.",
             _ => "",

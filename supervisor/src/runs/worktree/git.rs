@@ -12,7 +12,7 @@ use std::time::Duration;
 use brood_child_host::common::Reach;
 use brood_protocol::api::{Error, ErrorCode};
 use brood_protocol::keeper::{CommandOrders, Environment, SandboxSpec};
-use brood_protocol::snapshot::{Confinement, Network};
+use brood_protocol::snapshot::{Confinement, Hosts, Network};
 use tempfile::TempDir;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -63,6 +63,7 @@ impl Git {
         let temporary = TempDir::with_prefix_in("git-", &places.scratch).map_err(failure)?;
         let confinement = Confinement {
             network: Network::Off,
+            hosts: Hosts::default(),
             cwd: temporary.path().into(),
             workspace: temporary.path().into(),
             git: None,

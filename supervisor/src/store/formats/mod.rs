@@ -78,6 +78,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use brood_protocol::api::{RunId, SessionId};
+use brood_protocol::hosts::{HostPattern, NetworkSetting};
 use serde::de::{self, DeserializeOwned};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
@@ -139,6 +140,8 @@ macro_rules! stored_as_they_are {
 }
 stored_as_they_are!(bool, u8, u32, u64, usize, f64, String, PathBuf, Duration, RunId, SessionId);
 stored_as_they_are!(Value, Map<String, Value>, Box<RawValue>);
+// In the spelling of a config file, which cannot change either.
+stored_as_they_are!(HostPattern, NetworkSetting);
 
 impl<R: Row> Row for Option<R> {
     type Value = Option<R::Value>;

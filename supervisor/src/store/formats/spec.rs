@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use brood_protocol::hosts::{HostPattern, NetworkSetting};
 use brood_protocol::snapshot::{
-    Borrowed, Confinement, Extension, GitDirectories, McpSelection, Network, Scope, Skill,
+    Borrowed, Confinement, Extension, GitDirectories, Hosts, McpSelection, Network, Scope, Skill,
     Snapshot, ToolPolicy, ToolPolicyMode,
 };
 use serde_json::{Map, Value};
@@ -32,7 +33,7 @@ row! {
         max_turns: Option<u32>,
         timeout: Option<Duration>,
         restart: u8,
-        network: Option<bool>,
+        network: Option<NetworkSetting>,
         tool_rules: Vec<ToolRuleRow>,
         host_tools: Vec<String>,
         metadata: Option<Map<String, Value>>,
@@ -87,6 +88,8 @@ row! {
         #[serde(default)]
         discards_writes: bool,
         network: NetworkRow,
+        #[serde(default)]
+        hosts: HostsRow,
         cwd: PathBuf,
         workspace: PathBuf,
         git: Option<GitDirectoriesRow>,
@@ -101,6 +104,15 @@ row! {
         sockets: Vec<PathBuf>,
         #[serde(default)]
         borrowed: Vec<BorrowedRow>,
+    }
+
+    #[derive(Default)]
+    #[serde(rename_all = "camelCase")]
+    struct HostsRow for Hosts {
+        own: Vec<HostPattern>,
+        limits: Vec<Vec<HostPattern>>,
+        added: Vec<HostPattern>,
+        may_grow: bool,
     }
 
     struct BorrowedRow for Borrowed {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use brood_protocol::api::Isolation;
+use brood_protocol::hosts::NetworkSetting;
 use serde::{Deserialize, Serialize};
 
 use super::Row;
@@ -58,7 +59,7 @@ row! {
         disallowed_tools: Vec<String>,
         tool_rules: Vec<ToolRuleRow>,
         read_only: bool,
-        network: Option<bool>,
+        network: Option<NetworkSetting>,
         skills: SelectionRow,
         extensions: SelectionRow,
         code_mode: bool,

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use brood_protocol::keeper::SandboxSpec;
-use brood_protocol::snapshot::{Borrowed, Confinement, Network};
+use brood_protocol::snapshot::{Borrowed, Confinement};
 
 /// Variables by which the user moves a cache.
 #[rustfmt::skip]
@@ -243,7 +243,7 @@ pub fn to_link<'a>(
     spec: &'a SandboxSpec,
     overlaid: &'a [PathBuf],
 ) -> impl Iterator<Item = (&'static Cache, PathBuf)> + 'a {
-    let crates = (spec.confinement.network == Network::On).then_some(&CRATES);
+    let crates = spec.confinement.is_online().then_some(&CRATES);
     let is_lacking = move |cache: &&Cache| {
         !spec.confinement.unsandboxed
             && cache.is_named_by(line)

@@ -17,7 +17,7 @@ use nix::errno::Errno;
 use nix::sys::prctl;
 
 use super::copy::WorkspaceCopy;
-use super::{caches, packages, pnpm};
+use super::{caches, packages, pnpm, proxy_variables};
 use crate::os::linux::reaper::{GRACE, Reaper};
 use crate::os::linux::shell::{Launch, Outcome};
 use crate::os::linux::sys;
@@ -103,6 +103,10 @@ fn run(socket: &UnixStream, stdio: [OwnedFd; 3], setting: &Setting) -> io::Resul
     let line = match read_frame(socket).map_err(io::Error::other)? {
         Launch::Program(mut orders) => {
             orders.environment.0.splice(..0, setting.environment.0.iter().cloned());
+            // The program's own variables may name the user's proxy, which it cannot reach.
+            if setting.spec.has_proxy {
+                proxy_variables::add(&mut orders.environment, &setting.spec.confinement.hosts);
+            }
             return Ok(wait(sys::spawn(orders, stdio.map(Stdio::from))?));
         }
         Launch::Shell(line) => line,

@@ -15,6 +15,7 @@ mod packages;
 mod path_rules;
 mod pnpm;
 mod probe;
+mod proxy_variables;
 mod review;
 mod sys;
 mod syscalls;
@@ -96,6 +97,8 @@ pub(super) struct Sandbox<'a> {
     /// Takes what is [`Measured`] to the keeper.
     alarm: OwnedFd,
     requests: Option<OwnedFd>,
+    /// Takes connections to the supervisor's proxy.
+    proxy: Option<OwnedFd>,
     /// From before the first command.
     protected: Option<Fingerprints>,
     /// Set where a model chooses the commands, and can write.
@@ -130,7 +133,7 @@ impl Closed<'_> {
 
 impl<'a> Sandbox<'a> {
     pub fn new(spec: &'a SandboxSpec, alarm: OwnedFd) -> Self {
-        Self { spec, alarm, requests: None, protected: None, review: None }
+        Self { spec, alarm, requests: None, proxy: None, protected: None, review: None }
     }
 
     /// A sandbox for a run's shell, whose protected files are guarded.
@@ -138,6 +141,10 @@ impl<'a> Sandbox<'a> {
         let confinement = &spec.confinement;
         let review = (!confinement.read_only && !confinement.unsandboxed).then(Review::default);
         Self { review, ..Self::new(spec, alarm) }
+    }
+
+    pub fn with_proxy(self, proxy: Option<OwnedFd>) -> Self {
+        Self { proxy, ..self }
     }
 
     pub fn note(&mut self, write: GitWrite) {
@@ -228,7 +235,8 @@ impl<'a> Sandbox<'a> {
 
     fn attempt(&mut self, isolation: Isolation) -> io::Result<(Made, OwnedFd)> {
         let ((requests, theirs), (made, tell)) = (packet_pair()?, io::pipe()?);
-        let descriptors = vec![theirs, tell.into(), self.alarm.try_clone()?];
+        let mut descriptors = vec![theirs, tell.into(), self.alarm.try_clone()?];
+        descriptors.extend(self.proxy.as_ref().map(OwnedFd::try_clone).transpose()?);
         let landlock = Landlock::available(self.spec.max_landlock_abi);
         let setup =
             Setup { spec: self.spec, isolation, landlock, guards_files: self.review.is_some() };

@@ -9,9 +9,10 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use brood_protocol::keeper::{Environment, SandboxSpec};
-use brood_protocol::snapshot::{Confinement, Network};
+use brood_protocol::snapshot::Confinement;
 
 use super::caches::{self, CACHE_VARIABLES};
+use super::proxy_variables;
 use crate::common::read_settings;
 
 /// Each variable, and its directory in the cache.
@@ -23,16 +24,11 @@ const INSTALLED_IN_CACHE: [&str; 5] =
     ["Cypress", "ms-playwright", "node/corepack", "puppeteer", "pypoetry/virtualenvs"];
 
 /// These have tools use what is cached, and not wait for a network that they lack.
-const OFFLINE: [(&str, &str); 4] = [
-    ("CARGO_NET_OFFLINE", "true"),
-    ("UV_OFFLINE", "1"),
-    ("npm_config_fetch_retries", "0"),
-    ("npm_config_prefer_offline", "true"),
-];
+const OFFLINE: [(&str, &str); 2] = [("UV_OFFLINE", "1"), ("npm_config_fetch_retries", "0")];
 
 pub fn environment(spec: &SandboxSpec) -> Environment {
     let confinement = &spec.confinement;
-    let Confinement { read_only, scratch, network, git, .. } = confinement;
+    let Confinement { read_only, scratch, git, .. } = confinement;
     let mut environment = spec.environment.clone();
     let mut paths = vec![("TMPDIR", scratch.clone())];
     if *read_only && !confinement.builds_in_place() {
@@ -53,11 +49,22 @@ pub fn environment(spec: &SandboxSpec) -> Environment {
         let mut settings = go_modules(spec);
         // A hard link cannot leave an overlay, and one to a symlink would be a symlink too.
         settings.push(("UV_LINK_MODE", "copy".into()));
-        if *network == Network::On {
+        // A run that only may get a host keeps a home that has crates, since a move rebuilds them.
+        if confinement.is_online() || confinement.hosts.may_grow && !has_crates(confinement, &users)
+        {
             paths.push(("CARGO_HOME", cargo_home(cache.join("cargo"), &users, &[])));
         } else {
             paths.extend(offline_cargo_home(confinement, &users).map(|it| ("CARGO_HOME", it)));
+            settings.push(("CARGO_NET_OFFLINE", "true".into()));
+        }
+        if !confinement.is_online() {
+            settings.push(("npm_config_prefer_offline", "true".into()));
+        }
+        if !confinement.may_be_online() {
             settings.extend(OFFLINE.map(|(name, value)| (name, value.into())));
+        }
+        if spec.has_proxy {
+            proxy_variables::add(&mut environment, &confinement.hosts);
         }
         // Collecting garbage takes locks all over the main repository.
         if git.as_ref().is_some_and(|git| git.own != git.common) {
@@ -73,7 +80,7 @@ pub fn environment(spec: &SandboxSpec) -> Environment {
 /// the user's and the project's as it would from a proxy.
 fn go_modules(spec: &SandboxSpec) -> Vec<(&'static str, OsString)> {
     let (confinement, variable) = (&spec.confinement, |name| spec.environment.get(name));
-    let (projects, is_online) = (confinement.cache.join("go"), confinement.network == Network::On);
+    let (projects, is_online) = (confinement.cache.join("go"), confinement.may_be_online());
     if !is_online && !projects.exists() {
         return Vec::new();
     }
@@ -110,18 +117,9 @@ fn borrow(own: &Path, users: &Path, names: &[&str]) {
 ///
 /// The user's wins a tie, since cargo builds every dependency again when its home changes.
 fn offline_cargo_home(confinement: &Confinement, users: &Path) -> Option<PathBuf> {
-    let Confinement { cwd, workspace, scratch, cache, .. } = confinement;
-    let projects = cwd.ancestors().take_while(|it| it.starts_with(workspace));
-    let lock = projects.map(|it| it.join("Cargo.lock")).find(|it| it.is_file());
-    let needed = locked_crates(&read_settings(&lock?)?);
-    let count = |registries: PathBuf| {
-        let entries = |directory: &Path| fs::read_dir(directory).into_iter().flatten().flatten();
-        let crates = entries(&registries).flat_map(|registry| entries(&registry.path()));
-        let is_needed = |name: OsString| {
-            name.to_str().is_some_and(|it| needed.contains(it.trim_end_matches(".crate")))
-        };
-        crates.filter(|entry| is_needed(entry.file_name())).count()
-    };
+    let Confinement { scratch, cache, .. } = confinement;
+    let needed = needed_crates(confinement)?;
+    let count = |registries: PathBuf| count_crates(&registries, &needed);
     let unpacked = count(users.join("registry/src"));
     let packed = count(users.join("registry/cache"));
     if count(cache.join("cargo/registry/src")) > unpacked.max(packed) {
@@ -132,6 +130,27 @@ fn offline_cargo_home(confinement: &Confinement, users: &Path) -> Option<PathBuf
     } else {
         None
     }
+}
+
+/// Whether the user has any of the project's crates.
+fn has_crates(confinement: &Confinement, users: &Path) -> bool {
+    needed_crates(confinement)
+        .is_some_and(|it| count_crates(&users.join("registry/cache"), &it) > 0)
+}
+
+fn needed_crates(Confinement { cwd, workspace, .. }: &Confinement) -> Option<HashSet<String>> {
+    let projects = cwd.ancestors().take_while(|it| it.starts_with(workspace));
+    let lock = projects.map(|it| it.join("Cargo.lock")).find(|it| it.is_file());
+    Some(locked_crates(&read_settings(&lock?)?))
+}
+
+fn count_crates(registries: &Path, needed: &HashSet<String>) -> usize {
+    let entries = |directory: &Path| fs::read_dir(directory).into_iter().flatten().flatten();
+    let crates = entries(registries).flat_map(|registry| entries(&registry.path()));
+    let is_needed = |name: OsString| {
+        name.to_str().is_some_and(|it| needed.contains(it.trim_end_matches(".crate")))
+    };
+    crates.filter(|entry| is_needed(entry.file_name())).count()
 }
 
 /// Each as `name-version`.

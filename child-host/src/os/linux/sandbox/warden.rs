@@ -22,14 +22,17 @@ use super::syscalls::{Outside, SyscallHandler};
 use super::usage::{self, Usage};
 use super::{Isolation, Made, Measured, Setup, filter, namespaces};
 use crate::os::linux::landlock::Access;
+use crate::os::linux::proxy_socket;
 use crate::os::linux::reaper::Reaper;
 use crate::os::linux::sys::{
     drop_privileges, fork, packet_pair, receive_descriptors, send_descriptors,
 };
 
-/// A warden's whole life. Its descriptors carry commands in, and `Made` and alarms out.
-pub fn guard(setup: Setup, descriptors: Vec<OwnedFd>) -> i32 {
+/// A warden's whole life. Its descriptors carry commands in, and `Made` and alarms out. A fourth
+/// leads to the proxy.
+pub fn guard(setup: Setup, mut descriptors: Vec<OwnedFd>) -> i32 {
     let Setup { spec, isolation, .. } = setup;
+    let mut proxy = descriptors.drain(descriptors.len().min(3)..).next();
     let Ok([requests, made, alarm]) = <[_; 3]>::try_from(descriptors) else { return 1 };
     let Ok(outside) = Outside::open() else { return 1 };
     if isolation == Isolation::Namespaces
@@ -43,10 +46,13 @@ pub fn guard(setup: Setup, descriptors: Vec<OwnedFd>) -> i32 {
         prctl::set_name(c"brood-warden")?;
         prctl::set_pdeathsig(Signal::SIGKILL)?;
         let (reaper, (shell, warden)) = (Reaper::new()?, packet_pair()?);
-        let pid = fork(vec![requests, made, warden], |it| be_shell(setup, it))?;
+        let mut for_shell = vec![requests, made, warden];
+        for_shell.extend(proxy.take_if(|_| isolation == Isolation::Namespaces));
+        let pid = fork(for_shell, |it| be_shell(setup, it))?;
         drop_privileges()?;
         let listener = receive_descriptors(shell.as_fd())?.and_then(|mut sent| sent.pop());
-        let mut handler = listener.map(|listener| SyscallHandler::new(listener, outside, setup));
+        let mut handler =
+            listener.map(|listener| SyscallHandler::new(listener, outside, proxy, setup));
         let mut usage = Usage::new(spec, isolation == Isolation::Namespaces);
         let mut alarm = File::from(alarm);
         if let Some(excess) = watch(&reaper, &shell, &mut handler, &mut usage, &alarm)? {
@@ -107,15 +113,21 @@ fn report_git_writes(handler: &mut Option<SyscallHandler>, keeper: &File) -> io:
     Ok(())
 }
 
-fn be_shell(setup: Setup, descriptors: Vec<OwnedFd>) -> i32 {
+fn be_shell(setup: Setup, mut descriptors: Vec<OwnedFd>) -> i32 {
     let Setup { spec, isolation, .. } = setup;
+    let proxy = descriptors.drain(descriptors.len().min(3)..).next();
     let Ok([requests, made, warden]) = <[_; 3]>::try_from(descriptors) else { return 1 };
     let network = spec.confinement.network == Network::On;
     let furnished = match isolation {
         Isolation::Namespaces => namespaces::furnish(network),
         Isolation::Handler | Isolation::None => Ok(()),
     };
-    let (outcome, overlaid) = match furnished.map(|()| confine(setup, &warden)) {
+    let finish = |()| {
+        // This closes the socket, so that no command inherits it.
+        proxy.map_or(Ok(()), |proxy| proxy_socket::hand_over_listener(&proxy))?;
+        confine(setup, &warden)
+    };
+    let (outcome, overlaid) = match furnished.map(finish) {
         Err(error) => (Made::NoNamespaces(error.to_string()), None),
         Ok(Err(error)) => (Made::Failed(format!("cannot confine the shell: {error}")), None),
         Ok(Ok(Confined { has_handler, overlaid })) => (Made::Ready { has_handler }, Some(overlaid)),

@@ -273,6 +273,9 @@ fn announce(
     origin: CallOrigin,
     mut output: ToolOutput,
 ) -> ToolOutput {
+    if call.name == "bash" {
+        run.host_decisions.end_command(&mut output);
+    }
     for part in &mut output.content {
         if let Content::Text(text) = part
             && let Cow::Owned(masked) = secrets::mask_output(text, &run.file_secrets.lock())

@@ -18,15 +18,17 @@ use nix::sys::socket::{
 };
 
 use super::call::Call;
+use crate::os::linux::proxy_socket;
 use crate::os::linux::sandbox::sys::Answer;
 
 /// A handshake on loopback takes microseconds, unless the server's backlog is full.
 const HANDSHAKE_MILLISECONDS: u8 = 5;
 
-#[derive(Default)]
 pub struct Loopback {
     /// The inode of each socket on which the run has listened.
     servers: HashSet<u64>,
+    /// Takes connections to the supervisor's proxy.
+    proxy: Option<OwnedFd>,
 }
 
 /// Answers `socket` for an IP family.
@@ -42,6 +44,10 @@ pub fn socket(call: &Call) -> io::Result<Answer> {
 }
 
 impl Loopback {
+    pub fn new(proxy: Option<OwnedFd>) -> Self {
+        Self { servers: HashSet::new(), proxy }
+    }
+
     pub fn note_server(&mut self, inode: u64) {
         self.servers.insert(inode);
     }
@@ -53,6 +59,12 @@ impl Loopback {
             return Err(Errno::ENETUNREACH.into());
         }
         call.check_waiting()?;
+        if let Some(proxy) = &self.proxy
+            && SocketAddr::new(ip, address.port()) == proxy_socket::ADDRESS
+        {
+            let near = tied_socket(false, SockFlag::SOCK_NONBLOCK)?;
+            return call.replace_socket(&proxy_socket::hand_over_connection(proxy, near)?);
+        }
         let listeners = listeners(address.port());
         if listeners.is_empty() || !listeners.iter().all(|it| self.servers.contains(it)) {
             return Err(Errno::ECONNREFUSED.into());

@@ -73,7 +73,12 @@ impl AsFd for SyscallHandler<'_> {
 }
 
 impl<'a> SyscallHandler<'a> {
-    pub fn new(listener: OwnedFd, outside: Outside, setup: Setup<'a>) -> Self {
+    pub fn new(
+        listener: OwnedFd,
+        outside: Outside,
+        proxy: Option<OwnedFd>,
+        setup: Setup<'a>,
+    ) -> Self {
         let confinement = &setup.spec.confinement;
         sys::prefer_direct_handover(listener.as_fd());
         Self {
@@ -82,7 +87,7 @@ impl<'a> SyscallHandler<'a> {
             isolation: setup.isolation,
             writable: path_rules::writable(confinement),
             guard: setup.guards_files.then(|| FileGuard::new(confinement)),
-            loopback: setup.handles_loopback().then(Loopback::default),
+            loopback: setup.handles_loopback().then(|| Loopback::new(proxy)),
             shared_memory: SharedMemory::if_needed(setup),
             unix_sockets: setup.handles_unix_sockets().then(|| UnixSockets::new(setup)),
             delayed: Vec::new(),

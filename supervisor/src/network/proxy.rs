@@ -1,0 +1,91 @@
+//! One sandbox's HTTP proxy: it takes the connections that the sandbox hands over.
+
+use std::future::pending;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+use std::time::Duration;
+
+use brood_child_host::os::proxy_socket::{self, Handed};
+use brood_protocol::keeper::SandboxSpec;
+use tokio::io::Interest;
+use tokio::net::{TcpListener, TcpStream, UnixStream};
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Gate, relay};
+
+/// Further ones wait, so that one sandbox cannot use up the supervisor's descriptors.
+const MAX_CONNECTIONS: usize = 256;
+
+/// As when descriptors have run out.
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(50);
+
+/// Dropping it ends all its connections.
+pub struct Proxy {
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Proxy {
+    /// Gives `sandbox` a proxy. The descriptor goes to its keeper, after all the others.
+    pub fn start(sandbox: &mut SandboxSpec, gate: Arc<dyn Gate>) -> io::Result<(Self, OwnedFd)> {
+        let (ours, theirs) = proxy_socket::pair()?;
+        // tokio has no type for a packet socket, and this one only polls it.
+        let ours = UnixStream::from_std(ours.into())?;
+        sandbox.has_proxy = true;
+        Ok((Self { _task: AbortOnDropHandle::new(tokio::spawn(serve(ours, gate))) }, theirs))
+    }
+}
+
+async fn serve(socket: UnixStream, gate: Arc<dyn Gate>) {
+    let (mut listener, mut connections) = (None, JoinSet::new());
+    loop {
+        let has_room = connections.len() < MAX_CONNECTIONS;
+        tokio::select! {
+            Some(_) = connections.join_next() => {}
+            next = next_connection(&socket, &mut listener), if has_room => match next {
+                Ok(Some(stream)) => {
+                    connections.spawn(relay::serve(stream, Arc::clone(&gate)));
+                }
+                Ok(None) => return,
+                Err(error) => {
+                    tracing::warn!("a proxy cannot take a connection: {error}");
+                    sleep(PAUSE_AFTER_FAILURE).await;
+                }
+            },
+        }
+    }
+}
+
+/// Gives `None` once the sandbox is gone. It is safe to cancel.
+async fn next_connection(
+    socket: &UnixStream,
+    listener: &mut Option<TcpListener>,
+) -> io::Result<Option<TcpStream>> {
+    loop {
+        let accept = async {
+            match &*listener {
+                Some(listener) => listener.accept().await,
+                None => pending().await,
+            }
+        };
+        let receive = socket.async_io(Interest::READABLE, || proxy_socket::receive(socket.as_fd()));
+        let handed = tokio::select! {
+            accepted = accept => return Ok(Some(accepted?.0)),
+            handed = receive => handed?,
+        };
+        match handed {
+            None => return Ok(None),
+            Some(Handed::Connection(stream)) => {
+                stream.set_nonblocking(true)?;
+                return TcpStream::from_std(stream).map(Some);
+            }
+            // A sandbox that is made again has a new one.
+            Some(Handed::Listener(new)) => {
+                new.set_nonblocking(true)?;
+                *listener = Some(TcpListener::from_std(new)?);
+            }
+        }
+    }
+}
