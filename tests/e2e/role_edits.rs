@@ -92,7 +92,7 @@ fn a_copy_of_another_tools_role_keeps_its_restrictions() {
     let copy = world.brood(&["roles", "copy", "theirs", "mine", "--json"]).exits(0).json();
     assert_fields(
         &copy,
-        json!({"tools": ["read", "find", "ls", "bash(ask)", "agent"], "prompt": "Work.", "fields": {"maxTurns": 3}}),
+        json!({"tools": ["read", "find", "ls", "bash(ask)", "web_fetch", "agent"], "prompt": "Work.", "fields": {"maxTurns": 3}}),
     );
 }
 
@@ -107,7 +107,7 @@ fn an_edit_never_erases_what_only_another_tool_reads() {
     let mut host = world.host();
     let edit = |name, fields| json!({"cwd": world.project, "name": name, "fields": fields});
 
-    let tools = ["read", "write", "grep", "find", "ls", "bash", "agent"];
+    let tools = ["read", "write", "grep", "find", "ls", "bash", "web_fetch", "agent"];
     assert_eq!(
         host.call("role/update", edit("open", json!({"tools": tools})))["tools"],
         json!(tools)

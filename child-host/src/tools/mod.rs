@@ -9,6 +9,7 @@ mod hints;
 mod hunks;
 mod line_endings;
 mod ls;
+mod markdown;
 mod masks;
 mod near_miss;
 mod output;

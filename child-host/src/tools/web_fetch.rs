@@ -1,36 +1,26 @@
 //! `web_fetch`: shows what the supervisor fetched, as Markdown and in pages.
 
-use std::collections::HashMap;
+use std::io::Read;
 use std::thread;
 use std::time::Duration;
 
 use brood_protocol::ToolOutput;
-use brood_protocol::link::{WEB_FETCH, WebPage};
+use brood_protocol::link::{MAX_WEB_PAGE_BYTES, WEB_FETCH, WebPage};
 use encoding_rs::{Encoding, UTF_8};
-use htmd::HtmlToMarkdown;
+use flate2::read::GzDecoder;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-use super::{Action, Builtin, Failure, arguments};
+use super::{Action, Builtin, Failure, arguments, markdown};
 
 const PAGE_BYTES: usize = 32 << 10;
 
 /// How much of a text is searched for its encoding, or for signs that it is no text.
 const START_BYTES: usize = 1024;
 
-/// The converter recurses, and its parser slows down with each level.
-const MAX_NESTING: usize = 1000;
+/// The converter recurses.
 const STACK_BYTES: usize = 64 << 20;
 const TIME_LIMIT: Duration = Duration::from_secs(30);
-
-const UNSEEN_TAGS: [&str; 7] = ["head", "iframe", "noscript", "script", "style", "svg", "template"];
-
-/// These need no end tag.
-#[rustfmt::skip]
-const UNNESTED_TAGS: &[&str] = &[
-    "a", "area", "br", "col", "dd", "dt", "hr", "img", "input", "li", "link", "meta", "option", "p",
-    "path", "source", "td", "th", "tr", "wbr",
-];
 
 pub static FETCH: Builtin = Builtin {
     name: WEB_FETCH,
@@ -45,11 +35,19 @@ pub static FETCH: Builtin = Builtin {
 pub async fn show(page: WebPage, arguments: &str) -> Result<ToolOutput, Failure> {
     let arguments::WebFetch { url, offset } = arguments::parse(arguments)?;
     let (send, shown) = oneshot::channel();
-    let convert = move || drop(send.send(part_of(&page, &url, offset.unwrap_or(0))));
+    let convert = move || drop(send.send(part_of(&unpacked(page), &url, offset.unwrap_or(0))));
     let converter = thread::Builder::new().stack_size(STACK_BYTES).spawn(convert);
     converter.map_err(Failure::cannot("convert", "the page"))?;
     let shown = timeout(TIME_LIMIT, shown).await.ok().and_then(Result::ok);
     shown.unwrap_or_else(|| Err(Failure::new("The page cannot be converted to Markdown.".into())))
+}
+
+/// Some servers send gzip unasked. What was cut short gives as much as it has.
+fn unpacked(page: WebPage) -> WebPage {
+    let mut body = Vec::new();
+    GzDecoder::new(&page.body[..]).take(MAX_WEB_PAGE_BYTES as u64).read_to_end(&mut body).ok();
+    let is_cut = page.is_cut || body.len() == MAX_WEB_PAGE_BYTES;
+    if body.is_empty() { page } else { WebPage { body, is_cut, ..page } }
 }
 
 fn part_of(page: &WebPage, asked_url: &str, offset: usize) -> Result<ToolOutput, Failure> {
@@ -76,7 +74,7 @@ fn part_of(page: &WebPage, asked_url: &str, offset: usize) -> Result<ToolOutput,
     if end < length {
         shown += &format!("\n[It has {length} bytes. To go on, call again with offset {end}.]");
     } else if page.is_cut {
-        shown += &format!("\n[Only its first {} MiB were fetched.]", page.body.len() >> 20);
+        shown += &format!("\n[Only its first {} MiB were fetched.]", MAX_WEB_PAGE_BYTES >> 20);
     }
     Ok(if is_success { ToolOutput::text(shown) } else { ToolOutput::error(shown) })
 }
@@ -93,53 +91,10 @@ fn text_of(WebPage { url, content_type, body, .. }: &WebPage) -> Result<String, 
     if !is_html {
         return Ok(text.into());
     }
-    if is_too_deep(&text) {
-        return Err(Failure::new(format!("{url} nests its HTML over {MAX_NESTING} deep.")));
-    }
-    let converter = HtmlToMarkdown::builder().skip_tags(UNSEEN_TAGS.into()).build();
-    let markdown = converter.convert(&text).map_err(Failure::cannot("convert", url))?;
-    Ok(without_inline_data(&markdown))
+    markdown::from_html(&text).map_err(Failure::cannot("convert", url))
 }
 
 fn charset(text: &str) -> Option<&'static Encoding> {
     let label = text.split_once("charset=")?.1.trim_start_matches(['"', '\'']);
     Encoding::for_label(label.split(['"', '\'', ';', ' ', '/', '>']).next()?.as_bytes())
-}
-
-/// An estimate, made before any parser sees the text.
-fn is_too_deep(html: &str) -> bool {
-    let (mut open, mut depth) = (HashMap::<String, usize>::new(), 0);
-    for tag in html.split('<').skip(1) {
-        let closed = tag.strip_prefix('/');
-        let name = closed.unwrap_or(tag).split(['>', '/', ' ', '\t', '\r', '\n']).next();
-        let name = name.unwrap_or_default().to_ascii_lowercase();
-        let is_name = name.starts_with(|it: char| it.is_ascii_alphabetic());
-        if !is_name || UNNESTED_TAGS.contains(&name.as_str()) {
-            continue;
-        }
-        let count = open.entry(name).or_default();
-        match closed {
-            // One name is counted only so far, since a script's `a<b` is never closed.
-            None => (*count, depth) = (*count + 1, depth + usize::from(*count >= 50)),
-            Some(_) if *count > 0 => {
-                (*count, depth) = (*count - 1, depth - usize::from(*count > 50))
-            }
-            Some(_) => {}
-        }
-        if depth > MAX_NESTING {
-            return true;
-        }
-    }
-    false
-}
-
-/// An inline image can fill several pages.
-fn without_inline_data(markdown: &str) -> String {
-    let mut parts = markdown.split("](data:");
-    let mut text = parts.next().unwrap_or_default().to_owned();
-    for part in parts {
-        text += "](data:";
-        text += &part[part.find(')').unwrap_or(0)..];
-    }
-    text
 }

@@ -38,6 +38,9 @@ pub const CODE: &str = "code";
 /// The tool whose calls the supervisor fetches, and the child parses.
 pub const WEB_FETCH: &str = "web_fetch";
 
+/// The most of a body that it takes.
+pub const MAX_WEB_PAGE_BYTES: usize = 5 << 20;
+
 /// How many calls, questions and searches a run's start, or one call of its model, may set off.
 pub const MAX_NESTED_CALLS: usize = 10_000;
 

@@ -4,7 +4,7 @@ use std::error::Error;
 use std::time::Duration;
 
 use brood_protocol::hosts::Destination;
-use brood_protocol::link::WebPage;
+use brood_protocol::link::{MAX_WEB_PAGE_BYTES, WebPage};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
 use reqwest::{Client, Response, Url};
 use tokio::time::Instant;
@@ -14,7 +14,6 @@ use super::route::{self, Purpose, Route};
 use crate::base::http;
 
 const MAX_REDIRECTS: usize = 10;
-const MAX_BYTES: usize = 5 << 20;
 
 /// For all its requests together. A wait for a person does not count.
 const TIME_LIMIT: Duration = Duration::from_secs(30);
@@ -93,9 +92,9 @@ async fn read(mut response: Response) -> reqwest::Result<WebPage> {
         && let Some(chunk) = response.chunk().await?
     {
         page.body.extend_from_slice(&chunk);
-        page.is_cut = page.body.len() > MAX_BYTES;
+        page.is_cut = page.body.len() > MAX_WEB_PAGE_BYTES;
     }
-    page.body.truncate(MAX_BYTES);
+    page.body.truncate(MAX_WEB_PAGE_BYTES);
     Ok(page)
 }
 

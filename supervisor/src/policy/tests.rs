@@ -63,7 +63,7 @@ fn restrictions_reach_a_grandchild_and_resources_do_not() {
     let middle = machine.below(json!({"read_only": true}), &machine.below(top, &machine.session));
     let leaf = machine.spec(json!({"network": true}), &middle).unwrap();
 
-    assert_eq!(leaf.snapshot.builtin_tools, ["read", "find", "ls", "bash", "agent"]);
+    assert_eq!(leaf.snapshot.builtin_tools, ["read", "find", "ls", "bash", "web_fetch", "agent"]);
     assert!(leaf.snapshot.confinement.read_only);
     assert_eq!(leaf.snapshot.confinement.network, Network::Forbidden);
     assert_eq!(leaf.tool_rules[0].deny, ["rm *"]);

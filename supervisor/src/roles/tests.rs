@@ -22,15 +22,15 @@ fn changed(dialect: Dialect, text: &str, changes: Value) -> String {
 fn each_dialect_gets_the_tools_that_its_file_allows() {
     use Dialect::*;
     for (dialect, keys, tools) in [
-        (Brood, "", "read write edit grep find ls bash agent"),
+        (Brood, "", "read write edit grep find ls bash web_fetch agent"),
         (Brood, "tools:", ""),
         (
             Brood,
             "Tools: READ; grep, ext:lint/check, host:open",
             "read grep ext:lint/check host:open",
         ),
-        (Brood, "readOnly: yes\ndisallowed-tools: ag*", "read grep find ls bash"),
-        (Claude, "tools: Read, Glob, MultiEdit, WebFetch, Task", "read edit find agent"),
+        (Brood, "readOnly: yes\ndisallowed-tools: ag*", "read grep find ls bash web_fetch"),
+        (Claude, "tools: Read, Glob, MultiEdit, WebFetch, Task", "read edit find web_fetch agent"),
         (
             Claude,
             "tools: Read, Bash(git add:*, git diff:*), Agent(worker)",
@@ -42,9 +42,13 @@ fn each_dialect_gets_the_tools_that_its_file_allows() {
         (Claude, "tools: Read, Bash\nhooks: {PreToolUse: [{matcher: Bash}]}", "read bash(ask)"),
         (Copilot, "tools: [edit, search, execute]", "write edit grep find ls bash"),
         (Gemini, "tools: [read_file, replace, list_directory]", "read edit ls"),
-        (OpenCode, "tools: {edit: false, task: false}", "read grep find ls bash"),
+        (OpenCode, "tools: {edit: false, task: false}", "read grep find ls bash web_fetch"),
         (OpenCode, "tools: {'*': false, glob: true}", "find"),
-        (OpenCode, "permission: {edit: deny, bash: ask}", "read grep find ls bash(ask) agent"),
+        (
+            OpenCode,
+            "permission: {edit: deny, bash: ask}",
+            "read grep find ls bash(ask) web_fetch agent",
+        ),
         (
             OpenCode,
             "tools: {bash: false}\npermissions: {'*': deny, bash: allow, list: allow}",
@@ -239,4 +243,23 @@ proptest! {
     fn no_description_hides_a_restriction(prose in "[a-z :#'\"\\[\\]{},&*!|>%\\\\\n-]{0,30}") {
         crate::fuzz::role(format!("2---\ndescription: A{prose}\n---\n").as_bytes());
     }
+}
+
+#[test]
+fn a_list_of_hosts_is_trusted_only_while_it_shrinks() {
+    let with = |keys: &str| role(Dialect::Brood, keys);
+    let trusted = with("network: [a.test, '*.b.test']");
+    for keys in ["network: false", "network: []", "network: 'a.test:443, *.x.b.test'"] {
+        assert_eq!(with(keys).wider_than(&trusted), None, "{keys}");
+    }
+    for keys in
+        ["", "network: true", "network: [c.test]", "network: a.test:22", "network: x.b.test"]
+    {
+        assert_eq!(with(keys).wider_than(&trusted), Some("network"), "{keys}");
+    }
+    assert_eq!(trusted.wider_than(&with("")), Some("network"));
+
+    let mut narrowed = trusted;
+    narrowed.narrow_network(with("network: [a.test, c.test]").network);
+    assert_eq!(narrowed.network, with("network: [a.test]").network);
 }

@@ -6,6 +6,10 @@ use crate::harness::*;
 
 const HTML: &str = "200 OK\r\nContent-Type: text/html";
 
+/// `<b>zip</b>`
+const GZIPPED: &[u8] = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x02\x03\xb3\x49\xb2\xab\xca\x2c\
+    \xb0\xd1\x4f\xb2\x03\x00\xdf\x81\xe0\xf2\x0a\x00\x00\x00";
+
 fn site() -> Site {
     Site::new(|target, _| match target {
         "/" => {
@@ -14,6 +18,11 @@ fn site() -> Site {
         "/latin" => reply(HTML, b"<meta charset=iso-8859-1><p>caf\xe9"),
         "/deep" => reply(HTML, "<div>".repeat(200_000)),
         "/nested" => reply(HTML, "<div>".repeat(1000) + "bottom"),
+        "/gzip" => reply(HTML, GZIPPED),
+        "/quotes" => reply(HTML, "<blockquote>".repeat(500) + &"<p>x".repeat(20_000)),
+        "/table" => {
+            reply(HTML, format!("<table>{}{}", "<tr><td>x".repeat(3000), "<td>y".repeat(3000)))
+        }
         "/long" => reply("200 OK", (0..9000).map(|it| format!("é{it}\n")).collect::<String>()),
         "/huge" => reply("200 OK", "x".repeat(6 << 20)),
         "/binary" => reply("200 OK\r\nContent-Type: image/png", [0x89, 0, 1]),
@@ -42,6 +51,9 @@ fn a_page_comes_as_markdown_and_a_bad_one_as_its_cause() {
         ("/", "# Plums\n\n[More](/a)![](data:)"),
         ("/latin", "café"),
         ("/nested", "bottom"),
+        ("/gzip", "**zip**"),
+        ("/quotes", "A block is left out"),
+        ("/table", "A block is left out"),
         ("/deep", "nests its HTML"),
         ("/binary", "is not text. Its type is `image/png`"),
         ("/gone", "status 404.]\nNo plums"),

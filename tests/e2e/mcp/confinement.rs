@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::*;
 use crate::harness::script::say;
+use crate::harness::site::Site;
 
 /// A world whose role `user` selects the server `s` of this scope, which opens files on request.
 fn world_of(scope: &str, role: &str) -> World {
@@ -85,4 +86,18 @@ fn a_worktree_runs_server_cannot_write_the_users_checkout() {
         "git init -q && git -c user.name=T -c user.email=t@t commit -q --allow-empty -m first";
     assert!(world.program("sh").args(["-c", git]).status().unwrap().success());
     assert_eq!(opens(&world, [(&world.project.join("made"), "w")]), [false]);
+}
+
+#[test]
+fn a_server_with_a_list_reaches_those_hosts_alone() {
+    let (world, listed, other) = (World::new(), Site::hello(), Site::hello());
+    let (one, two) = (listed.host(), other.host());
+    let script = format!(
+        "curl -s http://{one}/ http://{two}/ >&2; curl -s --noproxy '*' http://{one}/ http://{two}/"
+    );
+    world.servers(json!({"s": {"command": "sh", "args": ["-c", script]}}));
+    world.config(&format!("[sandbox.mcp.s]\nnetwork = ['{one}']"));
+    let said = world.brood(&["mcp", "test", "s"]).exits(1).stderr;
+    assert_has(&said, &format!("hellobrood refused {two}"));
+    assert_eq!((listed.heads().len(), other.heads().len()), (1, 0));
 }
