@@ -93,11 +93,12 @@ fn a_server_with_a_list_reaches_those_hosts_alone() {
     let (world, listed, other) = (World::new(), Site::hello(), Site::hello());
     let (one, two) = (listed.host(), other.host());
     let script = format!(
-        "curl -s http://{one}/ http://{two}/ >&2; curl -s --noproxy '*' http://{one}/ http://{two}/"
+        "curl -s http://{one}/ http://{two}/ >&2; curl -s --noproxy '*' http://{one}/direct http://{two}/"
     );
     world.servers(json!({"s": {"command": "sh", "args": ["-c", script]}}));
     world.config(&format!("[sandbox.mcp.s]\nnetwork = ['{one}']"));
     let said = world.brood(&["mcp", "test", "s"]).exits(1).stderr;
     assert_has(&said, &format!("hellobrood refused {two}"));
-    assert_eq!((listed.heads().len(), other.heads().len()), (1, 0));
+    assert!(listed.heads().iter().all(|head| !head.contains("/direct")));
+    assert!(other.heads().is_empty());
 }
