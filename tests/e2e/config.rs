@@ -57,7 +57,7 @@ fn a_host_can_keep_everything_in_its_settings() {
         "approvals": {"timeout": "5m", "agent": "allow", "bash": {"allowlist": ["ls *"]}},
         "roles": {
             "hosts": {"description": "Its own.", "prompt": "Be brief.", "model": "own/small", "tools": ["ls"]},
-            "explore": {"mcpServers": ["docs"]},
+            "explore": {"loadMcp": true, "mcpServers": ["docs"]},
         },
     });
     let mut host = world.host_with(&[], json!({"settings": settings}));

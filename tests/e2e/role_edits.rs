@@ -116,7 +116,7 @@ fn an_edit_never_erases_what_only_another_tool_reads() {
     assert!(file.contains("webfetch: true") && file.contains("mymcp_*") && !file.contains("\"*\""));
 
     let servers = json!({"mcpServers": [{"scope": "global", "name": "other"}]});
-    assert_has(&host.refused("role/update", edit("claude", servers), "invalid_role"), "by hand");
+    assert_eq!(host.call("role/update", edit("claude", servers))["mcpServers"][0]["name"], "other");
     assert_eq!(world.read(claude).unwrap(), inline);
 }
 
@@ -150,4 +150,62 @@ fn library_wait_answers_when_a_file_changes() {
     world.write(world.global.join("roles/new.md"), "---\ndescription: New\n---\n");
     assert_ne!(text(&host.response(&waiting)["result"]["revision"]), before["revision"]);
     host.call("role/get", json!({"name": "new"}));
+}
+
+#[test]
+fn any_role_that_runs_can_be_disabled() {
+    let world = World::new();
+    for (name, head) in [("flow", "{description: Flows}"), ("indented", "  description: Indented")]
+    {
+        world.write(
+            world.global.join(format!("roles/{name}.md")),
+            format!("---\n{head}\n---\nWork.\n"),
+        );
+        for (switch, code) in [("disable", 2), ("enable", 0)] {
+            world.brood(&["roles", switch, name]).exits(0);
+            world.brood(&["run", "--role", name, "Go."]).exits(code);
+        }
+    }
+}
+
+#[test]
+fn what_another_tool_would_refuse_goes_to_an_overlay_which_goes_with_its_role() {
+    let world = World::new();
+    let before = "name = 'x'\ndescription = 'Theirs'\ndeveloper_instructions = 'Work.'\n";
+    let file = world.write(world.home.join(".codex/agents/x.toml"), before);
+    world.brood(&["roles", "set", "x", "max_turns=4", "model=test/a"]).exits(0);
+    assert_eq!(world.read(&file).unwrap(), before);
+    assert_eq!(world.listed("x")["model"], "test/a");
+
+    world.brood(&["roles", "delete", "x"]).exits(0);
+    assert!(!world.read(world.global.join("config.toml")).unwrap().contains("max_turns"));
+}
+
+#[test]
+fn a_config_edit_refuses_a_role_that_could_not_run() {
+    let world = World::new();
+    let update = json!({"settings": {"roles": {"x": {"description": " ", "prompt": "Work."}}}});
+    assert_has(&world.host().refused("config/update", update, "invalid_role"), "description");
+}
+
+#[test]
+fn a_role_gets_only_the_servers_and_extensions_that_it_selects() {
+    let world = World::new();
+    world.write(world.global.join("mcp.json"), r#"{"s": {"command": "x"}}"#);
+    for name in ["kept", "dropped"] {
+        world.write(world.global.join(format!("extensions/{name}.js")), "export default () => {}");
+    }
+    for (keys, servers) in [
+        ("mcp_servers: [s]", 0),
+        ("mcp_servers: [{scope: global, name: s}]", 0),
+        ("tools: mcp__s__get\nload_mcp: true\nmcp_servers: []", 0),
+        ("tools: mcp__s__get\nload_mcp: true\nmcp_servers: [s]", 1),
+    ] {
+        world.role("x", &format!("{keys}\nextensions: true\nexclude_extensions: dropped"));
+        let role = world.listed("x");
+        let selected = if role["loadMcp"] == true { list(&role["mcpServers"]).len() } else { 0 };
+        assert_eq!(selected, servers, "{keys}");
+        assert_eq!(role["problems"].to_string().contains("load_mcp"), servers == 0, "{keys}");
+        assert_eq!(role["extensions"], json!(["kept"]));
+    }
 }

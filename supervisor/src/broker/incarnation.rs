@@ -178,7 +178,7 @@ impl ServerIncarnation {
     }
 
     fn fail(&self, mut why: ServerFailure) -> ServerFailure {
-        why.extend(self.access.iter().map(|access| format!("\n{}", access.advice())));
+        why.extend(self.access.iter().map(|access| format!("; {}", access.advice())));
         if !self.is_retired() {
             self.failure.set((Instant::now(), why.clone())).ok();
         }

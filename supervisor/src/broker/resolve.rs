@@ -66,7 +66,12 @@ pub async fn resolve(grant: &Grant, machine: &Machine) -> Result<Resolved, Serve
             let args = args.iter().map(|it| word("args", it)).collect::<Result<_, _>>()?;
             let mut sandbox = sandbox(entry).map_err(|error| error.message)?;
             let cwd = directory(entry, cwd.as_deref(), sandbox.as_deref())?;
-            sandbox.iter_mut().for_each(|it| it.confinement.cwd.clone_from(&cwd));
+            if let Some(SandboxSpec { confinement, .. }) = sandbox.as_deref_mut() {
+                confinement.cwd.clone_from(&cwd);
+                // The user has trusted this very program, wherever it is installed.
+                let real = Some(Path::new(&program)).filter(|it| it.is_absolute() && it.is_file());
+                confinement.read.extend(real.and_then(|it| it.canonicalize().ok()));
+            }
             let mut environment = environment::of_server(config);
             let own = table(entry, env).await?;
             environment.0.extend(own.into_iter().map(|(name, value)| (name.into(), value.into())));

@@ -142,7 +142,7 @@ impl LibraryView {
             self.global_problem.iter().map(|error| format!("{error}; the last good config stays"));
         let unselected = [
             role.skills.choose("skill", &self.skills).problems,
-            role.extensions.choose("extension", &self.extensions).problems,
+            role.choose_extensions(&self.extensions).problems,
         ];
         let configs = stale.chain(self.project_problem.iter().map(ToString::to_string));
         let passed_over = self.roles.blocked_rival(&role.name).map(|rival| {
@@ -176,10 +176,8 @@ impl LibraryView {
     ) -> ListedRole {
         let nothing = Role { tools: Some(Vec::new()), ..Role::default() };
         let role = entry.item.as_deref().unwrap_or(&nothing);
-        let (skills, extensions) = (
-            role.skills.choose("skill", &self.skills),
-            role.extensions.choose("extension", &self.extensions),
-        );
+        let (skills, extensions) =
+            (role.skills.choose("skill", &self.skills), role.choose_extensions(&self.extensions));
 
         let mut problems = Vec::from_iter(entry.listing.reason.clone());
         problems.extend(role.model.as_ref().and_then(|model| {

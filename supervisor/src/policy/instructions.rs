@@ -17,8 +17,9 @@ const PROJECT_FILES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
 const MAX_PROJECT_FILE_BYTES: u64 = 64 << 10;
 const MAX_BRANCH_BYTES: usize = 200;
 
-const WORKTREE_RULES: &str = "\nThis git worktree is your own. Commit your work on its branch, and \
-    leave other branches alone. Do not push or skip hooks unless asked.";
+const WORKTREE_RULES: &str = "\nThis git worktree is your own, and lacks what others have not \
+    committed. Commit your work on its branch, and leave other branches alone. Do not push or skip \
+    hooks unless asked.";
 const SHARED_CHECKOUT_RULES: &str = "\nOthers work in this checkout. Do not commit, push, switch \
     branches or skip hooks unless asked, and never stash, reset or revert changes that are not yours.";
 

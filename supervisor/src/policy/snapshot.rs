@@ -27,7 +27,7 @@ pub fn freeze(
             || any_matches(&tool_policy.deny, tool))
     };
     let skills = role.skills.choose("skill", &view.skills).items;
-    let extensions = role.extensions.choose("extension", &view.extensions).items;
+    let extensions = role.choose_extensions(&view.extensions).items;
     let system_prompt = system_prompt(role, &skills, &confinement);
     let builtin_tools = role.builtin_tools().filter(is_allowed).map(Into::into).collect();
     if let Some(PlannedWorktree { workspace, cwd, git, .. }) = worktree {

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use brood_protocol::api::{Availability, Listing, Skipped, Source};
 
-pub use self::selection::Selection;
+pub use self::selection::{Chosen, Selection};
 pub use self::servers::Server;
 pub use self::skills::Skill;
 use crate::base::places::Places;

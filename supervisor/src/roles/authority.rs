@@ -32,6 +32,10 @@ impl Role {
             ),
             ("network", network_fits(new.network.as_ref(), old.network.as_ref())),
             ("skills", new.skills.is_within(&old.skills)),
+            (
+                "exclude_extensions",
+                old.excluded_extensions.iter().all(|it| new.excluded_extensions.contains(it)),
+            ),
             ("extensions", new.extensions.is_within(&old.extensions)),
             ("code_mode", new.code_mode <= old.code_mode),
             ("load_mcp", new.load_mcp <= old.load_mcp),

@@ -234,7 +234,8 @@ fn lay_over(rivals: &mut Vec<Found<Role>>, name: &str, source: Source, fields: &
 
 fn settle(entry: &mut Found<Role>, servers: &[Found<Server>]) {
     let Some(role) = &mut entry.item else { return };
-    if !role.unscoped_servers.is_empty() || !role.server_tools.is_empty() {
+    let is_switched_off = !role.load_mcp && !role.mcp_servers.is_empty();
+    if is_switched_off || !role.unscoped_servers.is_empty() || !role.server_tools.is_empty() {
         selections::settle_servers(Arc::make_mut(role), servers);
     }
     if role.disabled && entry.listing.status == Availability::Usable {

@@ -1,5 +1,7 @@
 //! The new text of a role file, with only what was asked changed.
 
+use std::collections::BTreeSet;
+
 use brood_protocol::api::{Error, ErrorCode};
 use serde_json::Value;
 
@@ -84,6 +86,22 @@ fn with_model_and_level_apart(mut changes: Fields, stored: &Fields, dialect: Dia
     changes
 }
 
+/// Whether the file's own tool would still take the file with this change in it.
+pub fn suits(dialect: Dialect, key: Key, value: &Value) -> bool {
+    use Dialect::{Brood, Codex, Gemini, OpenCode, Pi};
+    match (dialect, key) {
+        (Brood, _) | (_, Key::Name | Key::Description | Key::Prompt) => true,
+        _ if value.is_null() => true,
+        (Pi | OpenCode, Key::Model) => true,
+        (_, Key::Model) => !value.as_str().is_some_and(|it| it.contains('/')),
+        (_, Key::McpServers | Key::LoadMcp) => false,
+        // These two refuse a key that they do not know.
+        (Codex, key) => key == Key::Thinking,
+        (Gemini, key) => matches!(key, Key::Tools | Key::MaxTurns),
+        _ => true,
+    }
+}
+
 pub fn lifts_read_only(changes: &Fields) -> bool {
     parse::get(changes, Key::ReadOnly).is_some_and(|it| values::flag(it) == Ok(false))
 }
@@ -98,6 +116,16 @@ pub fn translated(fields: &Fields, dialect: Dialect) -> Result<Fields, Error> {
     if original.mcp_servers.is_empty() {
         let names = Some(original.unscoped_servers.clone()).filter(|it| !it.is_empty());
         own.insert(Key::McpServers.name().into(), names.into());
+    }
+    if !original.load_mcp && dialect != Dialect::Brood {
+        // What another tool implies, a role of brood's own must say.
+        let implied =
+            original.server_tools.iter().map(|it| &it.server).chain(&original.unscoped_servers);
+        let implied: BTreeSet<_> = implied.collect();
+        if !implied.is_empty() {
+            own.insert(Key::McpServers.name().into(), serde_json::json!(implied));
+            own.insert(Key::LoadMcp.name().into(), true.into());
+        }
     }
     if let Some(tools) = own.get_mut(Key::Tools.name()).filter(|it| it.is_null()) {
         *tools = Value::Array(Vec::new());

@@ -24,14 +24,14 @@ use std::time::Duration;
 
 use brood_protocol::api::{Isolation, Thinking};
 use brood_protocol::hosts::NetworkSetting;
-use brood_protocol::snapshot::McpSelection;
+use brood_protocol::snapshot::{Extension, McpSelection};
 use serde::Serialize;
 
 pub use self::catalog::{RoleCatalog, built_in_text, discover};
 pub use self::dialect::{Dialect, HOME_FOLDERS};
 pub use self::hosted::Hosted;
 pub use self::tools::{fits, matches};
-use crate::resources::Selection;
+use crate::resources::{Chosen, Found, Selection};
 
 pub const DEFAULT_ROLE: &str = "general-purpose";
 
@@ -89,6 +89,7 @@ pub struct Role {
 
     pub skills: Selection,
     pub extensions: Selection,
+    pub excluded_extensions: Vec<String>,
     pub code_mode: bool,
     pub load_mcp: bool,
     pub mcp_servers: Vec<McpSelection>,
@@ -159,6 +160,14 @@ pub enum Permission {
 }
 
 impl Role {
+    pub fn choose_extensions<'a>(&self, found: &'a [Found<Extension>]) -> Chosen<'a, Extension> {
+        let mut chosen = self.extensions.choose("extension", found);
+        let is_excluded =
+            |name: &str| self.excluded_extensions.iter().any(|it| it.eq_ignore_ascii_case(name));
+        chosen.items.retain(|it| !is_excluded(&it.name));
+        chosen
+    }
+
     /// The built-in tools that a run gets, before its ancestors' restrictions.
     pub fn builtin_tools(&self) -> impl Iterator<Item = &'static str> {
         BUILTIN_TOOLS.into_iter().filter(|&tool| {

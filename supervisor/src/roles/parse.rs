@@ -188,6 +188,7 @@ fn set(role: &mut Role, key: Key, value: &Value, dialect: Dialect) -> Parsed {
         Key::LoadSkills => load(&mut role.skills, flag(value)?),
         Key::Extensions => role.extensions = values::selection(value)?,
         Key::LoadExtensions => load(&mut role.extensions, flag(value)?),
+        Key::ExcludeExtensions => role.excluded_extensions.extend(values::names(value, &[','])?),
         Key::CodeMode => role.code_mode = flag(value)?,
         Key::McpServers => selections::read_servers(role, value)?,
         Key::LoadMcp => {

@@ -1,11 +1,13 @@
 //! Which MCP servers a role means.
 
+use std::collections::BTreeSet;
+
 use brood_protocol::api::{Availability, Source};
 use brood_protocol::snapshot::{McpSelection, Scope};
 use serde_json::Value;
 
 use super::values::{self, Parsed};
-use super::{Role, ServerTool};
+use super::{Dialect, Role, ServerTool};
 use crate::resources::{Found, Server};
 
 /// Reads `mcp_servers`: entries with a scope and a name, bare names, or inline definitions.
@@ -42,8 +44,25 @@ pub fn read_servers(role: &mut Role, value: &Value) -> Parsed {
 /// Gives each server that `role` names with no scope the scope of the one server of that name.
 pub fn settle_servers(role: &mut Role, servers: &[Found<Server>]) {
     let mut selections = if role.load_mcp { role.mcp_servers.clone() } else { Vec::new() };
-    let tools = std::mem::take(&mut role.server_tools);
+    let mut tools = std::mem::take(&mut role.server_tools);
     let mut names = std::mem::take(&mut role.unscoped_servers);
+    // Only another tool's role selects a server by naming its tools, and only if it has no switch.
+    if role.load_mcp || role.dialect == Dialect::Brood {
+        let is_selected = |name: &String| {
+            role.load_mcp && (names.contains(name) || selections.iter().any(|it| it.name == *name))
+        };
+        let listed = role.mcp_servers.iter().map(|it| &it.name).chain(&names);
+        let unselected: BTreeSet<_> = listed
+            .chain(tools.iter().map(|it| &it.server))
+            .filter(|it| !is_selected(it))
+            .cloned()
+            .collect();
+        tools.retain(|it| !unselected.contains(&it.server));
+        names.retain(|it| !unselected.contains(it));
+        role.problems.extend(unselected.iter().map(|name| {
+            format!("it does not get the MCP server `{name}`, which needs `load_mcp: true` and a place in `mcp_servers`")
+        }));
+    }
     names.extend(tools.iter().map(|it| it.server.clone()));
     names.sort();
     names.dedup();

@@ -51,7 +51,19 @@ impl ScopedLibrary<'_> {
     ) -> Result<OwnEdits, Error> {
         self.edit_config(scope, |text| match revision {
             Some(revision) if revision != digest([text]) => Err(stale("the config")),
-            _ => document::merge(text, patch),
+            _ => {
+                let merged = document::merge(text, patch)?;
+                let roles = check(&merged, &self.own(scope, FILE)?, scope)?.roles;
+                let is_patched =
+                    |name: &String| patch.get("roles").is_some_and(|it| it.get(name).is_some());
+                for (name, fields) in roles.iter().filter(|(name, _)| is_patched(name)) {
+                    match parse::get(fields, Key::Description) {
+                        Some(_) => parse::define(name, fields, Dialect::Brood).map(drop)?,
+                        None => parse::check(fields)?,
+                    }
+                }
+                Ok(merged)
+            }
         })
     }
 

@@ -110,8 +110,12 @@ impl ScopedLibrary<'_> {
         {
             return Err(refuse("a role cannot be renamed; copy it, and delete the original"));
         }
-        let mut routed = match overlay.or_else(|| switch_in_overlay(&view, entry, fields)) {
-            None if *effective => {
+        let is_foreign =
+            entry.listing.path.as_deref().is_some_and(|it| Dialect::of(it) != Dialect::Brood);
+        let mut routed = match overlay
+            .or_else(|| switch_in_overlay(&view, entry, edit.as_ref(), fields))
+        {
+            None if *effective || is_foreign => {
                 let overlays = view.overlays(&entry.listing.name).map(|it| (it.0, it.2));
                 route(entry, &self.stored(&view, entry)?.1, &Vec::from_iter(overlays), fields)
             }
@@ -152,7 +156,19 @@ impl ScopedLibrary<'_> {
                 let overlaid = view.overlays(&entry.listing.name).filter_map(|it| scope_of(it.0));
                 overlaid.filter(|scope| Some(*scope) != own).collect()
             }
-            Some(path) => return fs::remove_file(path).map_err(unusable(path)),
+            Some(path) => {
+                fs::remove_file(path).map_err(unusable(path))?;
+                // An overlay that no other role of this name needs would seize the next one.
+                let is_namesake =
+                    |it: &&Found<Role>| it.listing.name.eq_ignore_ascii_case(&entry.listing.name);
+                let is_last = view.roles.entries().iter().filter(is_namesake).count() == 1;
+                let overlaid = view.overlays(&entry.listing.name).map(|it| it.0);
+                // The global config may also be meant for other projects' roles.
+                overlaid
+                    .filter(|it| is_last && *it >= entry.listing.source)
+                    .filter_map(scope_of)
+                    .collect()
+            }
             None => vec![defining_config(entry)?],
         };
         for scope in scopes {
@@ -272,10 +288,12 @@ fn revision(view: &LibraryView, entry: &Found<Role>, text: &str) -> String {
     digest([entry.origin()].into_iter().chain(file).chain(overlays))
 }
 
-/// Enabling and disabling go to the overlay that has the last word, or that a built-in needs.
+/// Enabling and disabling go to the overlay that has the last word, or to a new one for a
+/// built-in role or a file whose layout allows no edit.
 fn switch_in_overlay(
     view: &LibraryView,
     entry: &Found<Role>,
+    file: Option<&Edit>,
     fields: &Fields,
 ) -> Option<FileScope> {
     let switches = |fields| parse::get(fields, Key::Enabled).is_some();
@@ -285,7 +303,13 @@ fn switch_in_overlay(
     match view.overlays(&entry.listing.name).rfind(|it| switches(it.2)).map(|it| it.0) {
         Some(Source::Project) => Some(FileScope::Project),
         Some(Source::Global) => Some(FileScope::Global),
-        _ => (entry.listing.source == Source::Builtin).then_some(FileScope::Global),
+        _ if entry.listing.source == Source::Builtin => Some(FileScope::Global),
+        _ => {
+            let (path, file) = (entry.listing.path.as_deref()?, file?);
+            let dialect = Dialect::of(path);
+            let is_fixed = edit::change(&dialect.stem(path), &file.text, dialect, fields).is_err();
+            scope_of(entry.listing.source).filter(|_| is_fixed && entry.item.is_some())
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::resources::Found;
 use crate::roles::keys::Key;
-use crate::roles::{Fields, Role, parse};
+use crate::roles::{Dialect, Fields, Role, edit, parse};
 
 #[derive(Default)]
 pub struct Routed {
@@ -40,13 +40,17 @@ pub fn route(
         changes.insert(Key::LoadMcp.field(), is_on.into());
     }
     let is_built_in = entry.listing.source == Source::Builtin;
+    let dialect = entry.listing.path.as_deref().map(Dialect::of).unwrap_or_default();
     let mut routed = Routed::default();
     for (name, value) in changes {
         let key = Key::of(&name);
         let sets_it = |fields| key.is_some_and(|key| parse::get(fields, key).is_some());
         let overlay =
             overlays.iter().rev().filter(|it| sets_it(it.1)).find_map(|it| scope_of(it.0));
-        let Some(scope) = overlay.or(is_built_in.then_some(FileScope::Global)) else {
+        let is_foreign = key.is_some_and(|key| !edit::suits(dialect, key, &value));
+        let beside_file = scope_of(entry.listing.source).filter(|_| is_foreign);
+        let Some(scope) = overlay.or(beside_file).or(is_built_in.then_some(FileScope::Global))
+        else {
             routed.own.get_or_insert_default().insert(name, value);
             continue;
         };

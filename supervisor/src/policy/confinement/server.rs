@@ -77,20 +77,20 @@ impl ServerAccess {
     /// What would allow the server more.
     pub fn advice(&self) -> String {
         let name = toml_edit::Key::new(&self.identity.name);
-        let limit = if self.read_only {
-            ", and writes nothing for a read-only or worktree run"
-        } else {
-            ""
-        };
+        let limit =
+            if self.read_only { " and writes nothing for a read-only or worktree run" } else { "" };
         format!(
-            "This server is confined to its project{limit}. Only the user can allow it more, with `read`, \
-             `write` or `enabled` in `[sandbox.mcp.{name}]` of the global config."
+            "it is confined to its project{limit}, and only the user can allow it more, with `read`, \
+             `write` or `enabled` in `[sandbox.mcp.{name}]` of the global config"
         )
     }
 
     /// The same, if the sandbox may be the cause of this error.
     pub fn advice_on(&self, error: &str) -> Option<String> {
         let error = error.to_lowercase();
-        REFUSALS.iter().any(|it| error.contains(it)).then(|| self.advice())
+        REFUSALS
+            .iter()
+            .any(|it| error.contains(it))
+            .then(|| format!("[The server may have been refused: {}.]", self.advice()))
     }
 }

@@ -21,7 +21,7 @@ const AGENT_SCHEMA: &str = r#"{"type":"object","properties":{
     "description":{"type":"string","description":"The task in a few words, for the user."},
     "prompt":{"type":"string","description":"The whole task, and what to report back."},
     "subagent_type":{"type":"string","description":"A role from the list."},
-    "model":{"type":"string","description":"Only if the user asked for one. A role's own model wins."},
+    "model":{"type":"string","description":"Only if the user asked for one. A role's own model wins, and a resume ignores it."},
     "thinking":{"type":"string","enum":["off","minimal","low","medium","high","xhigh","max"]},
     "attachments":{"type":"array","items":{"type":"string"},"description":"Files or images for it to read."},
     "background":{"type":"boolean","description":"Return its run_id at once, without waiting."},

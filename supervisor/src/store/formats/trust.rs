@@ -62,6 +62,8 @@ row! {
         network: Option<NetworkSetting>,
         skills: SelectionRow,
         extensions: SelectionRow,
+        #[serde(default)]
+        excluded_extensions: Vec<String>,
         code_mode: bool,
         load_mcp: bool,
         mcp_servers: Vec<McpSelectionRow>,
