@@ -58,6 +58,18 @@ fn a_shell_reaches_its_hosts_and_has_no_other_way_out() {
 }
 
 #[test]
+fn a_large_body_passes_whole_both_ways() {
+    on(Kernel::Native, |machine| {
+        let site = Site::hello();
+        machine.prepare("head -c 20000000 /dev/urandom > sent");
+        let echoes =
+            |curl| format!("{curl} -H Expect: --data-binary @sent | tail -c +6 | cmp - sent");
+        let [plain, tunnelled] = [get(&site.host()), tunnel(&site.host())].map(echoes);
+        machine.allows(&["--allow-host", &site.host()], &[&plain, &tunnelled]);
+    });
+}
+
+#[test]
 fn with_nobody_there_a_refusal_names_the_host_and_the_flag() {
     everywhere(|machine| {
         let site = Site::hello();

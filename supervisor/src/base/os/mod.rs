@@ -2,6 +2,7 @@
 
 pub mod memory;
 mod shared_slots;
+pub mod splice;
 mod stamps;
 pub mod transaction;
 pub mod user_namespaces;
