@@ -282,6 +282,19 @@ fn without_forms_a_call_says_which_command_frees_it() {
 }
 
 #[test]
+fn only_a_client_with_forms_is_asked_for_a_host() {
+    let world = World::new();
+    world.turns([bash("curl https://a.test/"), echo()]);
+    let refused = Client::plain(&world, &[]).call("agent", json!({"prompt": "go"}));
+    assert_has(&said(&refused), "nobody is there");
+
+    let mut client = Client::new(&world, OLD, forms(), &[]);
+    let call = client.send("tools/call", delegation("go"));
+    assert_has(&client.fill(json!({"action": "decline"})), "host: a.test");
+    assert_has(&said(&client.answer(call)), "The user denied it");
+}
+
+#[test]
 fn a_form_allows_denies_or_leaves_a_request_to_another_place() {
     let world = asking_world();
     let mut client = Client::new(&world, OLD, forms(), &[]);

@@ -29,10 +29,8 @@ pub struct ApprovalRequest {
     pub arguments: Value,
     pub delegation: Option<Delegation>,
     pub question: Option<Question>,
-    /// The MCP server that it is about, as `SCOPE:NAME`.
-    pub server: Option<String>,
-    /// The network host that it is about.
-    pub host: Option<String>,
+    /// The network host that it is about, or the MCP server as `SCOPE:NAME`.
+    pub subject: Option<String>,
 }
 
 pub struct Delegation {
@@ -55,8 +53,7 @@ impl ApprovalRequest {
             arguments,
             delegation: None,
             question: None,
-            server: None,
-            host: None,
+            subject: None,
         }
     }
 
@@ -65,8 +62,7 @@ impl ApprovalRequest {
         self.delegation
             .as_ref()
             .map(|delegation| delegation.role.as_str())
-            .or(self.server.as_deref())
-            .or(self.host.as_deref())
+            .or(self.subject.as_deref())
     }
 }
 

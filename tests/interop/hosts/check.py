@@ -30,8 +30,15 @@ TOOLS = {
         GOFLAGS=-modcacherw GOSUMDB=off GOPROXY=https://go.plums.test \
         go mod download plums.test/plum@v1.0.0""",
 }
-TRUST = """SSL_CERT_FILE CURL_CA_BUNDLE GIT_SSL_CAINFO PIP_CERT NODE_EXTRA_CA_CERTS
-    npm_config_cafile CARGO_HTTP_CAINFO""".split()
+TRUST = [
+    "SSL_CERT_FILE",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "PIP_CERT",
+    "NODE_EXTRA_CA_CERTS",
+    "npm_config_cafile",
+    "CARGO_HTTP_CAINFO",
+]
 NO_NAMESPACES = 'echo 0 > /proc/sys/user/max_user_namespaces; exec "$@"'
 MACHINES = {
     "with namespaces": [],

@@ -112,7 +112,7 @@ impl Gate for RunGate {
             arguments["privateAddressOf"] = name.name.to_string().into();
         }
         let request = ApprovalRequest {
-            host: Some(host.to_string()),
+            subject: Some(host.to_string()),
             ..ApprovalRequest::about(NETWORK_APPROVAL, arguments)
         };
         let (session, approvals) = (&run.session, &run.services().approvals);

@@ -107,8 +107,10 @@ impl RunServer {
         };
         let consent = async {
             let server = Some(self.grant_key());
-            let request =
-                || ApprovalRequest { server, ..ApprovalRequest::of(call, known_as.identity) };
+            let request = || ApprovalRequest {
+                subject: server,
+                ..ApprovalRequest::of(call, known_as.identity)
+            };
             let subjects = || Some(vec![subject.into()]);
             let consent =
                 consent::seek(&guard.run, Some(call), known_as, subjects, request).await?;
@@ -178,7 +180,7 @@ impl RunServer {
             let shown = mcp_access::entry(view, &self.identity).ok().map(|it| masking::shown(&it));
             let arguments = serde_json::json!({"scope": self.identity.scope, "start": shown});
             ApprovalRequest {
-                server: Some(self.grant_key()),
+                subject: Some(self.grant_key()),
                 ..ApprovalRequest::about(&group, arguments)
             }
         };
