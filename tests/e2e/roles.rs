@@ -11,7 +11,7 @@ fn other_tools_roles_run_with_the_tools_that_their_files_allow() {
     let server = world.recorded_model(6, "");
     let toml = "name = 'x'\ndescription = 'A role.'\nsandbox_mode = 'read-only'\n";
     for (path, file, tools) in [
-        (".github/agents/x.agent.md", role_file("tools: [search]"), "grep find ls"),
+        (".github/agents/x.agent.md", role_file("tools: [search]"), "read grep find ls"),
         (".gemini/agents/x.md", role_file("tools: [read_file]"), "read"),
         (
             ".opencode/agent/x.md",

@@ -13,6 +13,16 @@ use super::git_root;
 /// A socket's path must fit in 108 bytes, and this leaves room for its name.
 const MAX_SOCKET_DIRECTORY_BYTES: usize = 72;
 
+/// A path under the home directory, the variable that moves it, and its name in that directory.
+const MOVABLE: [(&str, &str, &str); 6] = [
+    (".claude", "CLAUDE_CONFIG_DIR", ""),
+    (".claude.json", "CLAUDE_CONFIG_DIR", ".claude.json"),
+    (".codex", "CODEX_HOME", ""),
+    (".config", "XDG_CONFIG_HOME", ""),
+    (".copilot", "COPILOT_HOME", ""),
+    (".pi/agent", "PI_CODING_AGENT_DIR", ""),
+];
+
 #[derive(Debug, Clone)]
 pub struct Places {
     pub home: Option<PathBuf>,
@@ -23,6 +33,8 @@ pub struct Places {
     pub sockets: PathBuf,
     /// Holds each live run's scratch directory.
     pub scratch: PathBuf,
+    /// Other tools' paths under the home directory that a variable puts elsewhere.
+    moved: Vec<(&'static str, PathBuf)>,
 }
 
 impl Places {
@@ -45,14 +57,25 @@ impl Places {
             .map_or_else(|| format!("/tmp/brood-{}", geteuid()).into(), |it| it.join("brood"));
         let temporary = env::temp_dir().canonicalize().unwrap_or_else(|_| "/tmp".into());
         let scratch = temporary.join(format!("brood-scratch-{}", geteuid()));
-        Ok(Self { home, global, state, sockets, scratch })
+        let moved = MOVABLE
+            .iter()
+            .filter_map(|&(usual, variable, name)| Some((usual, directory(variable)?.join(name))));
+        Ok(Self { home, global, state, sockets, scratch, moved: moved.collect() })
     }
 
     #[cfg(test)]
     pub fn under(root: &Path) -> Self {
         let [home, global, state, sockets, scratch] =
             ["home", "global", "state", "sockets", "scratch"].map(|name| root.join(name));
-        Self { home: Some(home), global, state, sockets, scratch }
+        Self { home: Some(home), global, state, sockets, scratch, moved: Vec::new() }
+    }
+
+    /// Where another tool keeps what is usually `name` in the home directory.
+    pub fn in_home(&self, name: &str) -> Option<PathBuf> {
+        let moved = self.moved.iter().find_map(|(usual, place)| {
+            Some(place.join(Path::new(name).strip_prefix(usual).ok()?).components().collect())
+        });
+        moved.or_else(|| Some(self.home.as_ref()?.join(name)))
     }
 
     /// A path from the global config, where `~` is the home and a relative path starts at the file.

@@ -18,6 +18,10 @@ use crate::policy::confinement::{self, environment};
 use crate::resources::masking;
 use crate::resources::servers::{OAuth, Transport};
 
+/// Other tools' names for the project's root.
+const PROJECT_VARIABLES: [&str; 3] =
+    ["${workspaceFolder}", "${workspaceRoot}", "${CLAUDE_PROJECT_DIR}"];
+
 /// How to reach a server. It has no `Debug`, since it holds secrets.
 pub struct Resolved(Target);
 
@@ -149,6 +153,9 @@ async fn table(
 }
 
 fn expand(entry: Entry<'_>, field: &str, value: &str) -> Result<String, ServerFailure> {
+    let root = entry.details.project_root.to_string_lossy();
+    let value =
+        &PROJECT_VARIABLES.iter().fold(value.to_owned(), |it, name| it.replace(name, &root));
     let defaults =
         value.split("${").skip(1).filter_map(|it| it.split_once('}')?.0.split_once(":-"));
     defaults

@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use brood_protocol::api::{Error, ErrorCode, Skipped};
+use brood_protocol::api::{Availability, Error, ErrorCode, Skipped};
 use brood_protocol::snapshot::Extension;
 
 use crate::base::files::Scan;
 use crate::config::{Restrictions, Settings};
-use crate::resources::{Folders, Found, Server, Skill, extensions, servers, skills};
+use crate::resources::{Folders, Found, Server, Skill, extensions, plugins, servers, skills};
 use crate::roles::{self, Role};
 
 #[derive(Clone, Default)]
@@ -18,25 +18,39 @@ pub struct Definitions {
     pub extensions: Vec<Found<Extension>>,
     pub servers: Vec<Found<Server>>,
     pub skipped: Vec<Skipped>,
+    pub disabled_plugins: Vec<String>,
 }
 
 impl Definitions {
     pub fn read(scan: &mut Scan, folders: &Folders) -> Self {
+        let plugins = plugins::discover(scan, folders);
         Self {
-            roles: roles::discover(scan, folders),
-            skills: skills::discover(scan, folders),
+            roles: roles::discover(scan, folders, &plugins.enabled),
+            skills: skills::discover(scan, folders, &plugins.enabled),
             extensions: extensions::discover(scan, folders),
-            servers: servers::discover(scan, folders),
+            servers: servers::discover(scan, folders, &plugins.enabled),
+            disabled_plugins: plugins.disabled,
             skipped: std::mem::take(&mut scan.skipped),
         }
     }
 
     pub fn extend(&mut self, stronger: &Self) {
+        for plugin in &stronger.disabled_plugins {
+            disable(&mut self.roles, &format!("{plugin}:"));
+            disable(&mut self.skills, &format!("{plugin}:"));
+            disable(&mut self.servers, &plugins::server_prefix(plugin));
+        }
         self.roles.extend_from_slice(&stronger.roles);
         self.skills.extend_from_slice(&stronger.skills);
         self.extensions.extend_from_slice(&stronger.extensions);
         self.servers.extend_from_slice(&stronger.servers);
         self.skipped.extend_from_slice(&stronger.skipped);
+    }
+}
+
+fn disable<T>(entries: &mut [Found<T>], prefix: &str) {
+    for entry in entries.iter_mut().filter(|it| it.listing.name.starts_with(prefix)) {
+        entry.refuse(Availability::Disabled, "this project's settings disable its plugin".into());
     }
 }
 
@@ -60,4 +74,6 @@ pub struct Layer {
     pub restrictions: Restrictions,
     /// Why its config file is not in force. `settings` are then the last that were.
     pub config_problem: Option<Error>,
+    /// For a project: whether its path is trusted.
+    pub is_trusted: bool,
 }

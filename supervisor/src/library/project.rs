@@ -11,6 +11,7 @@ use crate::base::files::{Scan, digest};
 use crate::base::places::Places;
 use crate::config::{Restrictions, Settings};
 use crate::resources::masking;
+use crate::resources::servers::ToolFilter;
 use crate::resources::{Folders, Found, Server};
 
 pub struct ProjectFiles {
@@ -61,7 +62,10 @@ impl ProjectFiles {
         let mut claims: Vec<_> = definitions
             .roles
             .iter()
-            .map(|it| claim(root, it, |role| TrustBasis::Role(Arc::clone(role))))
+            .map(|found| {
+                let claim = claim(root, found, |role| TrustBasis::Role(Arc::clone(role)));
+                if found.is_fixed { by_name(claim, found) } else { claim }
+            })
             .collect();
         // A run may read its skill's folder, so one that is linked from elsewhere is authority.
         claims.extend(definitions.skills.iter().map(|found| match &found.item {
@@ -75,9 +79,9 @@ impl ProjectFiles {
                 .map(|it| claim(root, it, |it| TrustBasis::Digest(digest([&it.source])))),
         );
         claims.extend(definitions.servers.iter().map(|found| {
-            let Claim { key, basis } =
-                claim(root, found, |server| TrustBasis::Digest(server_digest(scan, server, root)));
-            Claim { key: format!("{key}#{}", found.listing.name), basis }
+            let digest =
+                |server: &Arc<Server>| TrustBasis::Digest(server_digest(scan, server, root));
+            by_name(claim(root, found, digest), found)
         }));
         Self { root: root.into(), definitions, claims, config }
     }
@@ -97,6 +101,7 @@ impl ProjectFiles {
     /// It fails if a trusted project has a broken config and never had a good one.
     pub fn admitted(&self, trusted: &TrustRecord) -> Result<Layer, Error> {
         let mut layer = Layer { definitions: self.definitions.clone(), ..Layer::default() };
+        layer.is_trusted = trusted.trusts_project();
         let mut claims = self.claims.iter();
         self.block(&mut layer.definitions.roles, &mut claims, trusted);
         self.block(&mut layer.definitions.skills, &mut claims, trusted);
@@ -195,6 +200,11 @@ fn claim<T>(root: &Path, found: &Found<T>, basis: impl FnOnce(&Arc<T>) -> TrustB
     Claim::new(root, path, found.item.as_ref().map_or(TrustBasis::Broken, basis))
 }
 
+/// For an entry of a file that holds several.
+fn by_name<T>(Claim { key, basis }: Claim, found: &Found<T>) -> Claim {
+    Claim { key: format!("{key}#{}", found.listing.name), basis }
+}
+
 fn shown<'a, T>(
     kind: TrustKind,
     found: &[Found<T>],
@@ -218,5 +228,9 @@ fn server_digest(scan: &mut Scan, server: &Server, root: &Path) -> String {
     let files = named_files(server, root).into_iter();
     let files =
         files.filter_map(|path| Some(format!("{} {}", scan.digest(&path)?, path.display())));
-    digest(serde_json::to_string(&server.transport).into_iter().chain(files))
+    // An entry with no filter keeps the digest that earlier versions gave it.
+    let filter = serde_json::to_string(&server.filter)
+        .ok()
+        .filter(|_| server.filter != ToolFilter::default());
+    digest(serde_json::to_string(&server.transport).into_iter().chain(files).chain(filter))
 }

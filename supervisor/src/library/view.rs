@@ -10,6 +10,7 @@ use brood_protocol::snapshot::{Extension, McpSelection, Scope};
 use super::definitions::Layer;
 use crate::config::{Config, Flags, Restrictions, Settings};
 use crate::models;
+use crate::resources::other_tools::{self, Holds};
 use crate::resources::{Found, Server, Skill, servers};
 use crate::roles::{Dialect, Fields, Role, RoleCatalog};
 
@@ -29,6 +30,9 @@ pub struct LibraryView {
     pub global_problem: Option<Error>,
     /// Likewise for the project's: it is blocked or invalid.
     pub project_problem: Option<Error>,
+    pub is_project_trusted: bool,
+    /// False if the session ignores the user's files.
+    pub reads_users_files: bool,
     settings: [(Source, Arc<Settings>); 3],
 }
 
@@ -79,6 +83,8 @@ impl LibraryView {
             extensions: definitions.extensions,
             servers: definitions.servers,
             skipped: definitions.skipped,
+            is_project_trusted: project.is_trusted,
+            reads_users_files: session.discover.unwrap_or(true),
             global_problem: global.config_problem.clone(),
             project_problem: project.config_problem.clone(),
             settings: settings.map(|(source, it)| (source, Arc::clone(it))),
@@ -105,7 +111,11 @@ impl LibraryView {
         self.skipped.iter().filter(|it| {
             let has_entries =
                 self.servers.iter().any(|found| found.listing.path.as_ref() == Some(&it.path));
-            it.path.to_string_lossy().ends_with("mcp.json") && !has_entries
+            let mut theirs =
+                other_tools::rows().filter(|row| matches!(row.holds, Holds::Servers(_)));
+            let is_for_servers = it.path.to_string_lossy().ends_with("mcp.json")
+                || theirs.any(|row| it.path.ends_with(row.name));
+            is_for_servers && !has_entries
         })
     }
 
@@ -153,6 +163,7 @@ impl LibraryView {
             .chain(passed_over)
             .chain(role.problems.iter().cloned())
             .chain(unselected.into_iter().flatten())
+            .chain(self.server_shortfalls(role))
             .collect()
     }
 
@@ -193,6 +204,7 @@ impl LibraryView {
                 .filter(|_| role.load_mcp)
                 .filter_map(|it| self.server_problem(it)),
         );
+        problems.extend(self.server_shortfalls(role));
         if role.dialect == Dialect::Claude && role.tools.is_none() && role.mcp_servers.is_empty() {
             problems.push(self.inheritance_note());
         }
@@ -212,6 +224,15 @@ impl LibraryView {
             mcp_servers: role.mcp_servers.clone(),
             problems,
         }
+    }
+
+    fn server_shortfalls(&self, role: &Role) -> impl Iterator<Item = String> {
+        role.mcp_servers.iter().filter(|_| role.load_mcp).filter_map(
+            |McpSelection { scope, name, .. }| {
+                let shortfall = self.server(*scope, name)?.usable()?.shortfall()?;
+                Some(format!("the MCP server `{name}`: {shortfall}"))
+            },
+        )
     }
 
     fn server_problem(&self, McpSelection { scope, name, .. }: &McpSelection) -> Option<String> {

@@ -8,6 +8,7 @@ use super::rules::{self, Tool};
 use super::snapshot::any_matches;
 use crate::library::LibraryView;
 use crate::resources::Server;
+use crate::resources::servers::ToolFilter;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ServerIdentity {
@@ -55,6 +56,7 @@ pub fn check(
         {
             "this run's role names other tools of it"
         }
+        Need::Tool { name, .. } if !passes(&server.filter, name) => "its entry leaves the tool out",
         Need::Tool { name, .. } if is_off(&identity.tool(name)) => "the tool is turned off",
         Need::Tool { is_read_only: false, .. } if snapshot.confinement.read_only => {
             "this run is read-only, and the tool is not marked read-only"
@@ -64,6 +66,10 @@ pub fn check(
         Need::Catalog | Need::Tool { .. } | Need::Resources(_) => return Ok(server),
     };
     Err(refusal.into())
+}
+
+fn passes(ToolFilter { include, exclude }: &ToolFilter, tool: &str) -> bool {
+    include.as_ref().is_none_or(|only| any_matches(only, tool)) && !any_matches(exclude, tool)
 }
 
 /// The entry that owns an identity now, if it is valid, trusted, enabled and not turned off.

@@ -7,7 +7,7 @@ pub mod confinement;
 pub mod extension_tools;
 pub mod hosts;
 mod inherited;
-mod instructions;
+pub mod instructions;
 pub mod mcp_access;
 pub mod rules;
 pub mod snapshot;

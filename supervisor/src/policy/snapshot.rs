@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use brood_protocol::snapshot::{self, Confinement, Snapshot, ToolPolicy, ToolPolicyMode, VERSION};
 
+use super::Inherited;
 use super::confinement::worktree::PlannedWorktree;
-use super::{Inherited, instructions};
+use super::instructions::{self, InstructionFile, Reader};
+use crate::base::places::{Places, Project};
 use crate::base::secrets;
 use crate::library::LibraryView;
 use crate::resources::{Selection, Skill};
@@ -17,6 +19,7 @@ pub fn freeze(
     role: &Role,
     view: &LibraryView,
     inherited: &Inherited,
+    places: &Places,
     mut confinement: Confinement,
     worktree: Option<PlannedWorktree>,
 ) -> Snapshot {
@@ -28,7 +31,14 @@ pub fn freeze(
     };
     let skills = role.skills.choose("skill", &view.skills).items;
     let extensions = role.choose_extensions(&view.extensions).items;
-    let system_prompt = system_prompt(role, &skills, &confinement);
+    let system_prompt = system_prompt(role, &skills, &confinement, || {
+        // A new worktree does not exist yet, and none has the files that git ignores.
+        let Project { cwd, root } = inherited.project.clone();
+        let in_checkout = Confinement { cwd, workspace: root, ..confinement.clone() };
+        let mut reader = Reader::new(&in_checkout, places, view);
+        reader.read_start(&in_checkout.workspace);
+        reader.files
+    });
     let builtin_tools = role.builtin_tools().filter(is_allowed).map(Into::into).collect();
     if let Some(PlannedWorktree { workspace, cwd, git, .. }) = worktree {
         confinement = Confinement { workspace, cwd, git: Some(git), ..confinement };
@@ -88,7 +98,12 @@ fn tool_policy(role: &Role, disallowed_tools: &[String]) -> ToolPolicy {
     }
 }
 
-fn system_prompt(role: &Role, skills: &[&Arc<Skill>], confinement: &Confinement) -> String {
+fn system_prompt(
+    role: &Role,
+    skills: &[&Arc<Skill>],
+    confinement: &Confinement,
+    files: impl FnOnce() -> Vec<InstructionFile>,
+) -> String {
     let mut prompt = role.prompt.clone();
     if !skills.is_empty() && role.prompt_mode != PromptMode::Exact {
         prompt += &list_skills(&skills.iter().map(frozen).collect::<Vec<_>>());
@@ -100,7 +115,7 @@ fn system_prompt(role: &Role, skills: &[&Arc<Skill>], confinement: &Confinement)
         }
     }
     match role.prompt_mode {
-        PromptMode::Append => instructions::system_prompt(&prompt, confinement),
+        PromptMode::Append => instructions::system_prompt(&prompt, confinement, &files()),
         PromptMode::Replace | PromptMode::Exact => secrets::mask(&prompt).into_owned(),
     }
 }

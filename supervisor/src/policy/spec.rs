@@ -73,7 +73,7 @@ impl RunSpec {
             .then(|| confinement::worktree::plan(&confinement, places, id))
             .transpose()?;
         let own_branch = worktree.as_ref().map(|it| it.branch.clone());
-        let mut snapshot = snapshot::freeze(role, view, inherited, confinement, worktree);
+        let mut snapshot = snapshot::freeze(role, view, inherited, places, confinement, worktree);
         let mut shared_prompt_bytes = None;
         if role.prompt_mode == PromptMode::Append {
             shared_prompt_bytes = Some(snapshot.system_prompt.len());

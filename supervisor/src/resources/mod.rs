@@ -4,7 +4,10 @@
 
 pub mod extensions;
 pub mod masking;
+pub mod other_tools;
+pub mod plugins;
 mod selection;
+mod server_spellings;
 pub mod servers;
 pub mod skills;
 
@@ -12,10 +15,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use brood_protocol::api::{Availability, Listing, Skipped, Source};
+use serde_json::Value;
 
+use self::other_tools::{At, Row};
 pub use self::selection::{Chosen, Selection};
 pub use self::servers::Server;
 pub use self::skills::Skill;
+use crate::base::files::Scan;
 use crate::base::places::Places;
 
 /// A definition, where it is from, and whether it may be used.
@@ -25,6 +31,8 @@ pub struct Found<T> {
     pub item: Option<Arc<T>>,
     /// False for what was never trusted, which must not even keep another from its name.
     pub holds_name: bool,
+    /// It is in a plugin or among another tool's settings, where brood edits nothing.
+    pub is_fixed: bool,
 }
 
 impl<T> Found<T> {
@@ -38,7 +46,17 @@ impl<T> Found<T> {
             Ok(item) => (Some(Arc::new(item)), Availability::Usable, None),
             Err(reason) => (None, Availability::Invalid, Some(reason)),
         };
-        Self { listing: Listing { name, source, path, status, reason }, item, holds_name: true }
+        let listing = Listing { name, source, path, status, reason };
+        Self { listing, item, holds_name: true, is_fixed: false }
+    }
+
+    pub fn fixed(self) -> Self {
+        Self { is_fixed: true, ..self }
+    }
+
+    /// Its file, if brood may change or remove that.
+    pub fn own_file(&self) -> Option<&Path> {
+        self.listing.path.as_deref().filter(|_| !self.is_fixed)
     }
 
     pub fn usable(&self) -> Option<&Arc<T>> {
@@ -53,7 +71,7 @@ impl<T> Found<T> {
     pub fn skipped(&self) -> Option<Skipped> {
         let Listing { name, path, reason, .. } = &self.listing;
         let (path, reason) = path.clone().zip(reason.clone()).filter(|_| self.item.is_none())?;
-        let has_several = path.extension().is_some_and(|it| it == "json");
+        let has_several = self.is_fixed || path.extension().is_some_and(|it| it == "json");
         Some(Skipped {
             path,
             reason: if has_several { format!("{name}: {reason}") } else { reason },
@@ -73,7 +91,7 @@ impl<T> Found<T> {
 
 impl<T> Clone for Found<T> {
     fn clone(&self) -> Self {
-        Self { listing: self.listing.clone(), item: self.item.clone(), holds_name: self.holds_name }
+        Self { listing: self.listing.clone(), item: self.item.clone(), ..*self }
     }
 }
 
@@ -84,11 +102,32 @@ pub struct Folders {
     own: Option<PathBuf>,
     /// The home directory or the project's root, under which other tools keep theirs.
     base: Option<PathBuf>,
+    places: Places,
+}
+
+/// Another tool's file or folder in one scope. It need not exist.
+pub struct OtherFile<'a> {
+    pub row: Row,
+    pub path: PathBuf,
+    folders: &'a Folders,
+}
+
+impl OtherFile<'_> {
+    /// The value of a key, as [`other_tools`] writes one.
+    pub fn setting(&self, scan: &mut Scan, key: &str) -> Option<Value> {
+        let mut keys = Vec::new();
+        if self.row.at == At::HomeForProject {
+            keys.extend(["projects", self.folders.root()?.to_str()?]);
+        }
+        keys.extend(key.split('/'));
+        scan.setting(&self.path, &keys)
+    }
 }
 
 impl Folders {
     pub fn global(places: &Places) -> Self {
-        Self { source: Source::Global, own: Some(places.global.clone()), base: places.home.clone() }
+        let (own, base) = (Some(places.global.clone()), places.home.clone());
+        Self { source: Source::Global, own, base, places: places.clone() }
     }
 
     /// What is global already is not the project's too, as it would be in the home directory.
@@ -96,7 +135,12 @@ impl Folders {
         let is = |one: &Path, other: &Path| other.canonicalize().is_ok_and(|it| it == one);
         let own = Some(root.join(".brood")).filter(|own| !is(own, &places.global));
         let is_home = places.home.as_ref().is_some_and(|home| is(root, home));
-        Self { source: Source::Project, own, base: (!is_home).then(|| root.into()) }
+        Self {
+            source: Source::Project,
+            own,
+            base: (!is_home).then(|| root.into()),
+            places: places.clone(),
+        }
     }
 
     pub fn own(&self, name: &str) -> Option<PathBuf> {
@@ -104,6 +148,30 @@ impl Folders {
     }
 
     pub fn shared(&self, name: &str) -> Option<PathBuf> {
-        Some(self.base.as_ref()?.join(name))
+        match self.source {
+            Source::Project => Some(self.base.as_ref()?.join(name)),
+            _ => self.in_home(name),
+        }
+    }
+
+    pub fn in_home(&self, name: &str) -> Option<PathBuf> {
+        self.places.in_home(name)
+    }
+
+    /// The project's root, in a project's scope.
+    pub fn root(&self) -> Option<&Path> {
+        self.base.as_deref().filter(|_| self.source == Source::Project)
+    }
+
+    /// Each place where another tool may keep something in this scope.
+    pub fn others(&self) -> impl Iterator<Item = OtherFile<'_>> {
+        other_tools::rows().filter_map(|row| {
+            let path = match (row.at, self.source == Source::Project) {
+                (At::Project, true) => self.shared(row.name),
+                (At::Home, false) | (At::HomeForProject, true) => self.in_home(row.name),
+                _ => None,
+            };
+            Some(OtherFile { row, path: path?, folders: self })
+        })
     }
 }

@@ -59,7 +59,15 @@ impl Selection {
                 }
             }
             Self::Named(names) => rivals.extend(names.iter().map(|name| {
-                (name.to_lowercase(), found.iter().filter(|it| answers_to(it, name)).collect())
+                let mut named: Vec<_> = found.iter().filter(|it| answers_to(it, name)).collect();
+                if named.is_empty() {
+                    // A plugin's role names its plugin's skills without `PLUGIN:`.
+                    let is_it = |own: &str| {
+                        own.split_once(':').is_some_and(|it| it.1.eq_ignore_ascii_case(name))
+                    };
+                    named.extend(found.iter().filter(|it| is_it(&it.listing.name)));
+                }
+                (name.to_lowercase(), named)
             })),
         }
         let mut chosen = Chosen { items: Vec::new(), problems: Vec::new() };

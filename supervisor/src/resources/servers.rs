@@ -8,8 +8,11 @@ use brood_protocol::api::{Availability, Source};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::other_tools::Holds;
+use super::plugins::{self, Plugin};
+use super::server_spellings::{each_text, translate};
 use super::{Folders, Found};
-use crate::base::files::{Scan, same_word};
+use crate::base::files::{Scan, lenient_json, same_word};
 
 /// It has no `Debug`, since it may hold a key.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize)]
@@ -18,6 +21,25 @@ pub struct Server {
     pub instance: Instance,
     pub enabled: bool,
     pub timeouts: Timeouts,
+    pub filter: ToolFilter,
+    /// The keys of its entry that brood does not act on. One may be a restriction.
+    pub ignored_keys: Vec<String>,
+}
+
+/// Which of a server's tools any run may have. In a name, `*` stands for any text.
+#[derive(Clone, Default, PartialEq, Eq, Hash, Serialize)]
+pub struct ToolFilter {
+    /// `None` means all.
+    pub include: Option<Vec<String>>,
+    pub exclude: Vec<String>,
+}
+
+impl Server {
+    /// Says what of its entry is not acted on, if anything.
+    pub fn shortfall(&self) -> Option<String> {
+        let keys = self.ignored_keys.join("`, `");
+        (!keys.is_empty()).then(|| format!("brood does not act on its `{keys}`"))
+    }
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize)]
@@ -71,20 +93,65 @@ pub enum Instance {
 }
 
 /// The servers of one scope. Of two with one name, the first is in force.
-pub fn discover(scan: &mut Scan, folders: &Folders) -> Vec<Found<Server>> {
-    let shared =
-        [".mcp.json", ".pi/mcp.json"].into_iter().filter(|_| folders.source == Source::Project);
+pub fn discover(scan: &mut Scan, folders: &Folders, plugins: &[Plugin]) -> Vec<Found<Server>> {
     let mut servers = Vec::new();
-    for path in
-        folders.own("mcp.json").into_iter().chain(shared.filter_map(|it| folders.shared(it)))
-    {
-        let Some(text) = scan.read(&path) else { continue };
-        match text.map_err(|error| error.to_string()).and_then(|text| entries(&text)) {
-            Ok(entries) => servers.extend(define(&entries, folders.source, Some(&path))),
-            Err(reason) => scan.skip(&path, reason),
+    if let Some(path) = folders.own("mcp.json") {
+        servers.extend(define(&whole_file(scan, &path), folders.source, Some(&path)));
+    }
+    for file in folders.others() {
+        let Holds::Servers(key) = file.row.holds else { continue };
+        let mut entries = match (!key.is_empty()).then(|| file.setting(scan, key)) {
+            None => whole_file(scan, &file.path),
+            Some(Some(Value::Object(entries))) => entries,
+            Some(Some(_)) => {
+                scan.skip(&file.path, format!("`{key}`: expected a table of servers"));
+                continue;
+            }
+            Some(None) => continue,
+        };
+        if !file.row.tool.runs_values {
+            entries.values_mut().for_each(keep_values_literal);
+        }
+        let found = define(&entries, folders.source, Some(&file.path));
+        servers.extend(found.into_iter().map(Found::fixed));
+    }
+    for plugin in plugins {
+        let inline = scan.setting(&plugin.manifest(), &["mcpServers"]);
+        let inline = inline.and_then(|it| Some((plugin.manifest(), it.as_object()?.clone())));
+        let paths = plugin.paths(scan, ".mcp.json", "mcpServers").into_iter();
+        for (path, entries) in paths.map(|it| (it.clone(), whole_file(scan, &it))).chain(inline) {
+            let (prefix, root) =
+                (plugins::server_prefix(&plugin.name), plugin.root.to_string_lossy());
+            let mut own = Map::new();
+            for (name, mut entry) in entries {
+                each_text(&mut entry, &mut |it| *it = it.replace(plugins::ROOT_VARIABLE, &root));
+                keep_values_literal(&mut entry);
+                own.insert(format!("{prefix}{name}"), entry);
+            }
+            servers.extend(define(&own, folders.source, Some(&path)));
         }
     }
     servers
+}
+
+fn whole_file(scan: &mut Scan, path: &Path) -> Map<String, Value> {
+    let Some(text) = scan.read(path) else { return Map::new() };
+    let read = text.map_err(|error| error.to_string()).and_then(|text| entries(&text));
+    read.inspect_err(|reason| scan.skip(path, reason)).unwrap_or_default()
+}
+
+/// In most tools a password may begin with `!`, so it must not be run. The `!` becomes the default
+/// of a variable that has no name.
+fn keep_values_literal(entry: &mut Value) {
+    for table in
+        entry.as_object_mut().into_iter().flat_map(Map::values_mut).filter(|it| it.is_object())
+    {
+        each_text(table, &mut |text| {
+            if text.starts_with('!') {
+                text.replace_range(..1, "${:-!}");
+            }
+        });
+    }
 }
 
 /// One bad entry costs only itself.
@@ -116,23 +183,27 @@ pub fn settle(servers: &mut [Found<Server>]) {
 }
 
 pub fn entries(text: &str) -> Result<Map<String, Value>, String> {
-    if text.trim().is_empty() {
+    let file = lenient_json(text)?;
+    if file.is_null() {
         return Ok(Map::new());
     }
-    let file: Value =
-        serde_json::from_str(text).map_err(|error| format!("it is not JSON: {error}"))?;
     let expected = || r#"expected {"mcpServers": {NAME: {…}}}"#.to_owned();
     let file = file.as_object().ok_or_else(expected)?;
     let is_wrapper = |it: &&Value| !["command", "url"].iter().any(|key| it[key].is_string());
+    let is_entry = |(name, value): &(String, Value)| {
+        !(name.starts_with('$') || name == "inputs" && value.is_array())
+    };
     match field(file, "mcpServers").or_else(|| field(file, "servers").filter(is_wrapper)) {
         Some(wrapped) => wrapped.as_object().cloned().ok_or_else(expected),
-        None => Ok(file.clone().into_iter().filter(|(name, _)| !name.starts_with('$')).collect()),
+        None => Ok(file.clone().into_iter().filter(is_entry).collect()),
     }
 }
 
 /// No error quotes a value.
 fn parse(entry: &Value) -> Result<Server, String> {
     let entry = entry.as_object().ok_or("expected an object with `command` or `url`")?;
+    let (entry, ignored_keys) = translate(entry)?;
+    let entry = &entry;
     let text = |key| field(entry, key).map(|it| scalar(key, it)).transpose();
     let flag = |key| {
         field(entry, key)
@@ -150,7 +221,7 @@ fn parse(entry: &Value) -> Result<Server, String> {
     };
     let given = |value: Option<String>| value.filter(|it| !it.trim().is_empty());
     let transport = match (given(text("command")?), given(text("url")?)) {
-        (Some(command), None) if allows(&["stdio"]) => {
+        (Some(command), None) if allows(&["stdio", "local"]) => {
             let args = field(entry, "args")
                 .map(|it| it.as_array().ok_or("`args`: expected a list"))
                 .transpose()?;
@@ -161,7 +232,7 @@ fn parse(entry: &Value) -> Result<Server, String> {
                 .collect::<Result<_, _>>()?;
             Transport::Stdio { command, args, env: table("env")?, cwd: text("cwd")? }
         }
-        (None, Some(url)) if allows(&["http", "streamable-http"]) => {
+        (None, Some(url)) if allows(&["http", "streamable-http", "remote"]) => {
             let oauth = |key| {
                 let value = field(field(entry, "oauth")?.as_object()?, key)?;
                 value.as_str().map(Into::into)
@@ -187,7 +258,16 @@ fn parse(entry: &Value) -> Result<Server, String> {
     let timeouts = field(entry, "timeouts").map(Timeouts::deserialize).transpose();
     let expected = r#"`timeouts`: expected any of start, turn, call and idle, each as in "30s""#;
     let timeouts = timeouts.map_err(|_| expected)?.unwrap_or_default();
-    Ok(Server { transport, instance, enabled, timeouts })
+    let names = |key| -> Result<Option<Vec<_>>, String> {
+        let Some(value) = field(entry, key) else { return Ok(None) };
+        let names = value.as_array().ok_or("its filter of tools: expected a list of names")?;
+        names.iter().map(|it| scalar(key, it)).collect::<Result<_, _>>().map(Some)
+    };
+    let filter = ToolFilter {
+        include: names("includeTools")?,
+        exclude: names("excludeTools")?.unwrap_or_default(),
+    };
+    Ok(Server { transport, instance, enabled, timeouts, filter, ignored_keys })
 }
 
 fn field<'a>(object: &'a Map<String, Value>, key: &str) -> Option<&'a Value> {
@@ -231,7 +311,9 @@ mod tests {
                     transport,
                     instance: Instance::PerRun,
                     enabled: true,
-                    timeouts: Timeouts::default()
+                    timeouts: Timeouts::default(),
+                    filter: ToolFilter::default(),
+                    ignored_keys: Vec::new(),
                 }
         );
     }

@@ -2,14 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
+use super::other_tools::Holds;
+use super::plugins::Plugin;
 use super::selection::Selectable;
 use super::{Folders, Found};
 use crate::base::files::frontmatter::Document;
 use crate::base::files::{self, Scan, same_word};
 
 const FILE: &str = "SKILL.md";
-pub const SHARED_FOLDERS: [&str; 4] =
-    [".agents/skills", ".claude/skills", ".pi/skills", ".pi/agent/skills"];
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Skill {
@@ -26,14 +26,24 @@ impl Selectable for Skill {
     }
 }
 
-pub fn discover(scan: &mut Scan, folders: &Folders) -> Vec<Found<Skill>> {
-    let shared = SHARED_FOLDERS.iter().filter_map(|it| folders.shared(it));
+pub fn discover(scan: &mut Scan, folders: &Folders, plugins: &[Plugin]) -> Vec<Found<Skill>> {
+    let shared = folders.others().filter(|it| it.row.holds == Holds::Skills).map(|it| it.path);
+    let mut roots: Vec<_> =
+        folders.own("skills").into_iter().chain(shared).map(|it| (it, None)).collect();
+    for plugin in plugins {
+        roots.extend(
+            plugin.paths(scan, "skills", "skills").into_iter().map(|it| (it, Some(plugin))),
+        );
+    }
     let mut skills = Vec::new();
-    for root in folders.own("skills").into_iter().chain(shared) {
+    for (root, plugin) in roots {
         for path in scan.find(&root, &format!("/{FILE}"), Some(FILE)) {
             let folder =
                 path.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy();
-            let skill = read(&path, &folder);
+            let mut skill = read(&path, &folder);
+            if let (Ok(skill), Some(plugin)) = (&mut skill, plugin) {
+                skill.name = plugin.qualify(&skill.name);
+            }
             let name = skill.as_ref().map_or_else(|_| folder.into(), |it| it.name.clone());
             skills.push(Found::new(name, folders.source, Some(path), skill));
         }

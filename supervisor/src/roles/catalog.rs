@@ -2,14 +2,15 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
 use brood_protocol::api::{Availability, Error, ErrorCode, Source};
 
 use super::keys::Key;
-use super::{Dialect, Fields, Role, dialect, parse, selections};
+use super::{Dialect, Fields, Role, dialect, parse, selections, tables};
 use crate::base::files::{self, Scan};
+use crate::resources::plugins::{Plugin, ROOT_VARIABLE};
 use crate::resources::{Folders, Found, Server};
 
 const BUILT_IN: [(&str, &str); 4] = [
@@ -27,25 +28,66 @@ pub fn built_in_text(name: &str) -> Option<&'static str> {
 }
 
 /// The role files of one scope, weakest first.
-pub fn discover(scan: &mut Scan, folders: &Folders) -> Vec<Found<Role>> {
+pub fn discover(scan: &mut Scan, folders: &Folders, plugins: &[Plugin]) -> Vec<Found<Role>> {
     let theirs = match folders.source {
         Source::Project => dialect::PROJECT_FOLDERS,
         _ => dialect::HOME_FOLDERS,
     };
-    let theirs =
-        theirs.iter().filter_map(|&(dialect, folder)| Some((dialect, folders.shared(folder)?)));
     let mut roles = Vec::new();
-    for (dialect, folder) in theirs.chain(folders.own("roles").map(|it| (Dialect::Brood, it))) {
-        for (path, read) in
-            files::read_each(scan.find(&folder, dialect.suffix(), None), |it| read(it, dialect))
-        {
-            match read {
-                Ok((name, role)) => roles.push(Found::new(name, folders.source, Some(path), role)),
-                Err(reason) => scan.skip(&path, reason),
+    for plugin in plugins {
+        for path in plugin.paths(scan, "agents", "agents") {
+            let is_file =
+                path.extension().is_some_and(|it| it == "md") && scan.read(&path).is_some();
+            let files = if is_file { vec![path] } else { scan.find(&path, ".md", None) };
+            let found = read_all(scan, files, Dialect::Claude, folders.source);
+            roles.extend(found.into_iter().map(|it| of_plugin(it, plugin)));
+        }
+    }
+    let read_folder =
+        |scan: &mut Scan, roles: &mut Vec<_>, dialect: Dialect, folder: Option<PathBuf>| {
+            let files = folder.map(|it| scan.find(&it, dialect.suffix(), None)).unwrap_or_default();
+            roles.extend(read_all(scan, files, dialect, folders.source));
+        };
+    let (weaker, stronger) =
+        theirs.split_at(theirs.iter().take_while(|it| it.0 != Dialect::Claude).count());
+    for &(dialect, folder) in weaker {
+        read_folder(scan, &mut roles, dialect, folders.shared(folder));
+    }
+    tables::discover(scan, folders, &mut roles);
+    for &(dialect, folder) in stronger {
+        read_folder(scan, &mut roles, dialect, folders.shared(folder));
+    }
+    read_folder(scan, &mut roles, Dialect::Brood, folders.own("roles"));
+    roles
+}
+
+fn read_all(
+    scan: &mut Scan,
+    files: Vec<PathBuf>,
+    dialect: Dialect,
+    source: Source,
+) -> Vec<Found<Role>> {
+    let mut roles = Vec::new();
+    for (path, read) in files::read_each(files, |it| read(it, dialect)) {
+        match read {
+            Ok((name, role)) => {
+                // An edit tells a file's dialect by its folder, which a variable may have moved.
+                let is_fixed = Dialect::of(&path) != dialect && dialect != Dialect::Brood;
+                roles.push(Found { is_fixed, ..Found::new(name, source, Some(path), role) });
             }
+            Err(reason) => scan.skip(&path, reason),
         }
     }
     roles
+}
+
+fn of_plugin(mut found: Found<Role>, plugin: &Plugin) -> Found<Role> {
+    found.listing.name = plugin.qualify(&found.listing.name);
+    if let Some(role) = found.item.as_mut().map(Arc::make_mut) {
+        role.name.clone_from(&found.listing.name);
+        role.prompt = role.prompt.replace(ROOT_VARIABLE, &plugin.root.to_string_lossy());
+    }
+    found.fixed()
 }
 
 /// A file's name for its role, and the role or what is wrong with it. It fails if it is no role.

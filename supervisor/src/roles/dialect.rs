@@ -6,6 +6,7 @@ use crate::base::files::same_word;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Dialect {
+    Cursor,
     Copilot,
     Gemini,
     OpenCode,
@@ -16,10 +17,11 @@ pub enum Dialect {
     Brood,
 }
 
-use Dialect::{Brood, Claude, Codex, Copilot, Gemini, OpenCode, Pi};
+use Dialect::{Brood, Claude, Codex, Copilot, Cursor, Gemini, OpenCode, Pi};
 
 /// Under a project's root, weakest first. brood's own `roles/` beats them all.
 pub const PROJECT_FOLDERS: &[(Dialect, &str)] = &[
+    (Cursor, ".cursor/agents"),
     (Copilot, ".github/agents"),
     (Gemini, ".gemini/agents"),
     (OpenCode, ".opencode/agent"),
@@ -32,6 +34,8 @@ pub const PROJECT_FOLDERS: &[(Dialect, &str)] = &[
 
 /// Under the home directory, likewise.
 pub const HOME_FOLDERS: &[(Dialect, &str)] = &[
+    (Cursor, ".cursor/agents"),
+    (Copilot, ".copilot/agents"),
     (Gemini, ".gemini/agents"),
     (OpenCode, ".config/opencode/agent"),
     (OpenCode, ".config/opencode/agents"),
@@ -77,9 +81,45 @@ const TOOLS: &[(Dialect, &str, &[&str])] = &[
     (Copilot, "runCommands", &["bash"]),
     (Copilot, "edit", &["write", "edit"]),
     (Copilot, "editFiles", &["write", "edit"]),
-    (Copilot, "search", &["grep", "find", "ls"]),
+    (Copilot, "createFile", &["write"]),
+    (Copilot, "read", &["read"]),
+    (Copilot, "readFile", &["read"]),
+    (Copilot, "view", &["read"]),
+    (Copilot, "viewImage", &["read"]),
+    (Copilot, "search", &["read", "grep", "find", "ls"]),
+    (Copilot, "codebase", &["read", "grep", "find", "ls"]),
+    (Copilot, "textSearch", &["grep"]),
+    (Copilot, "usages", &["grep"]),
+    (Copilot, "fileSearch", &["find"]),
+    (Copilot, "findTestFiles", &["find"]),
+    (Copilot, "listDirectory", &["ls"]),
+    (Copilot, "runInTerminal", &["bash"]),
+    (Copilot, "terminalCommand", &["bash"]),
     (Copilot, "custom-agent", &["agent"]),
+    (Copilot, "runSubagent", &["agent"]),
 ];
+
+/// VS Code writes its own tools as `SET/TOOL`, as it does those of an MCP server.
+const TOOL_SETS: [&str; 12] = [
+    "agent",
+    "browser",
+    "edit",
+    "execute",
+    "new",
+    "read",
+    "runCommands",
+    "runNotebooks",
+    "runTasks",
+    "search",
+    "vscode",
+    "web",
+];
+
+/// The tool that `SET/TOOL` names, or for `SET/*` the set.
+pub fn in_tool_set(name: &str) -> Option<&str> {
+    let (set, tool) = name.split_once('/')?;
+    TOOL_SETS.contains(&set).then_some(if tool == "*" { set } else { tool })
+}
 
 impl Dialect {
     /// The dialect of the folder that a role file was found in.
@@ -96,6 +136,7 @@ impl Dialect {
 
     pub fn name(self) -> &'static str {
         match self {
+            Cursor => "cursor",
             Copilot => "copilot",
             Gemini => "gemini",
             OpenCode => "opencode",
@@ -112,7 +153,7 @@ impl Dialect {
 
     /// In the others, `name` is only for display.
     pub fn names_by_key(self) -> bool {
-        matches!(self, Gemini | Codex | Claude | Pi)
+        matches!(self, Cursor | Gemini | Codex | Claude | Pi)
     }
 
     /// The name that a role has from its file's.
@@ -126,6 +167,7 @@ impl Dialect {
 
     /// The built-in tools that `name` stands for.
     pub fn tools(self, name: &str) -> Option<&'static [&'static str]> {
+        let name = in_tool_set(name).unwrap_or(name);
         let named = || TOOLS.iter().filter(|(_, theirs, _)| same_word(theirs, name));
         named().find(|(dialect, ..)| *dialect == self).or_else(|| named().next()).map(|it| it.2)
     }

@@ -13,6 +13,7 @@ pub mod keys;
 pub mod parse;
 mod permissions;
 mod selections;
+mod tables;
 #[cfg(test)]
 mod tests;
 mod tools;

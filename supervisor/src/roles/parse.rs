@@ -144,6 +144,9 @@ fn set(role: &mut Role, key: Key, value: &Value, dialect: Dialect) -> Parsed {
         }
         Key::Model => set_model(role, value, dialect)?,
         Key::AllowParentModelOverride => role.allow_parent_model_override = flag(value)?,
+        Key::Thinking if dialect == Dialect::Claude && value.is_number() => {
+            role.problems.push("an `effort` that is a number is ignored; name a level".into());
+        }
         Key::Thinking => role.thinking = values::thinking(value)?,
 
         Key::Tools => tools::select(role, value, dialect)?,
@@ -166,6 +169,7 @@ fn set(role: &mut Role, key: Key, value: &Value, dialect: Dialect) -> Parsed {
             }
             role.read_only |= read_only;
         }
+        Key::PermissionMode if value == "manual" => {}
         Key::PermissionMode => set_mode(
             role,
             value,
@@ -224,6 +228,10 @@ fn set_model(role: &mut Role, value: &Value, dialect: Dialect) -> Parsed {
     if let Some((id, level)) = split_level(&model, dialect) {
         role.thinking = level;
         model.truncate(id.len());
+    }
+    // These leave the choice to Cursor.
+    if dialect == Dialect::Cursor && matches!(model.as_str(), "fast" | "auto") {
+        model.clear();
     }
     role.model = Some(model).filter(|it| !it.is_empty() && !it.eq_ignore_ascii_case("inherit"));
     Ok(())

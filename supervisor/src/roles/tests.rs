@@ -40,7 +40,7 @@ fn each_dialect_gets_the_tools_that_its_file_allows() {
         (Claude, "tools: Read, Bash\ndisallowedTools: Bash(rm:*)", "read bash(not rm *)"),
         (Claude, "tools: Read, Edit\npermissionMode: plan\nread_only: false", "read"),
         (Claude, "tools: Read, Bash\nhooks: {PreToolUse: [{matcher: Bash}]}", "read bash(ask)"),
-        (Copilot, "tools: [edit, search, execute]", "write edit grep find ls bash"),
+        (Copilot, "tools: [edit, search, execute]", "read write edit grep find ls bash"),
         (Gemini, "tools: [read_file, replace, list_directory]", "read edit ls"),
         (OpenCode, "tools: {edit: false, task: false}", "read grep find ls bash web_fetch"),
         (OpenCode, "tools: {'*': false, glob: true}", "find"),

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::dialect::in_tool_set;
 use super::values::{self, Parsed};
 use super::{BUILTIN_TOOLS, Dialect, Permission, Role, ServerTool, ToolRule, permissions};
 
@@ -130,7 +131,9 @@ fn with_patterns(entry: &str) -> (&str, Option<Vec<String>>) {
 fn server_tool(entry: &str, dialect: Dialect) -> Option<ServerTool> {
     let (server, tool) = match after_prefix(entry, "mcp__") {
         Some(rest) => rest.split_once("__").unwrap_or((rest, "*")),
-        None => entry.split_once('/').filter(|_| dialect == Dialect::Copilot)?,
+        None => entry
+            .split_once('/')
+            .filter(|_| dialect == Dialect::Copilot && in_tool_set(entry).is_none())?,
     };
     let tool = (tool != "*").then(|| tool.into());
     (!server.contains('*')).then(|| ServerTool { server: server.into(), tool })

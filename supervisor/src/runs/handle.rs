@@ -46,6 +46,8 @@ pub struct RunHandle {
     pub(super) slot: RunSlot,
     pub(super) waits: Waits,
     pub(super) cut_reads: CutReads,
+    /// The paths that its calls have named since its last turn.
+    pub(super) named_paths: Mutex<Vec<String>>,
     /// What its child host has found in its files.
     pub(super) file_secrets: Mutex<Vec<FileSecret>>,
     pub(super) commands: Commands,
@@ -86,6 +88,7 @@ impl RunHandle {
             slot: RunSlot::default(),
             waits: Waits::default(),
             cut_reads: CutReads::default(),
+            named_paths: Mutex::default(),
             file_secrets: Mutex::default(),
             commands: Commands::default(),
             host_decisions: HostDecisions::default(),

@@ -4,6 +4,7 @@ mod authority;
 mod confinement;
 mod http;
 mod lifecycle;
+mod other_tools;
 mod people;
 mod scripts;
 mod tools;

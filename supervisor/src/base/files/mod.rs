@@ -3,6 +3,7 @@
 mod edit;
 pub mod frontmatter;
 mod scan;
+mod settings;
 pub mod toml_patch;
 mod yaml_cost;
 
@@ -19,6 +20,7 @@ use ring::digest::{Context, SHA256};
 
 pub use self::edit::{Edit, stale};
 pub use self::scan::Scan;
+pub use self::settings::lenient_json;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
@@ -82,7 +84,7 @@ fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
 }
 
 /// Opens a regular file, and gives its size. A FIFO in its place holds nothing up.
-fn open(path: &Path) -> io::Result<(File, u64)> {
+pub fn open(path: &Path) -> io::Result<(File, u64)> {
     let flags = OFlag::O_NONBLOCK | OFlag::O_NOCTTY;
     let file = OpenOptions::new().read(true).custom_flags(flags.bits()).open(path)?;
     let metadata = file.metadata()?;

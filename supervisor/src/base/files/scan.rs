@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use brood_protocol::api::Skipped;
 
 use super::MAX_FILE_BYTES;
+use super::settings::Tables;
 use crate::base::os::Stamps;
 
 /// In one searched folder and all below it.
@@ -22,11 +23,15 @@ const MAX_DIGESTED_BYTES: u64 = 32 << 20;
 pub struct Scan {
     pub stamps: Stamps,
     pub skipped: Vec<Skipped>,
+    pub(super) tables: Tables,
 }
 
 impl Scan {
     /// The text of a file that need not exist.
     pub fn read(&mut self, path: &Path) -> Option<io::Result<String>> {
+        if self.stamps.is_missing(path) {
+            return None;
+        }
         let metadata = fs::metadata(path);
         self.stamps.note(path, metadata.as_ref().ok(), true);
         (!metadata.is_err_and(|error| is_absent(&error))).then(|| super::read(path))
@@ -55,6 +60,9 @@ impl Scan {
     /// The files below `root` whose names end in `suffix`, in order of path. Links are followed.
     /// A folder that holds a file named `marker` gives that file alone.
     pub fn find(&mut self, root: &Path, suffix: &str, marker: Option<&str>) -> Vec<PathBuf> {
+        if self.stamps.is_missing(root) {
+            return Vec::new();
+        }
         let (mut found, mut seen, mut budget) = (Vec::new(), HashSet::new(), MAX_ENTRIES);
         let (mut pending, mut found_bytes) = (vec![root.to_owned()], 0);
         while let Some(path) = pending.pop() {

@@ -25,7 +25,7 @@ const WATCH_FROM_FILES: usize = 32;
 const WATCH_FROM_CHECKS: u32 = 8;
 
 /// More than the fixed folders that one scan looks for.
-const RECENT_ROOTS: usize = 32;
+const RECENT_ROOTS: usize = 96;
 
 /// ext4, btrfs, XFS, ZFS, F2FS, tmpfs and overlayfs.
 const LOCAL_FILE_SYSTEMS: [u32; 7] =
@@ -89,9 +89,18 @@ impl Stamps {
         }
         // One folder that is missing stands for all that would be in it.
         let missing = path.ancestors().skip(1).take_while(|it| !it.exists()).last().unwrap_or(path);
-        if self.roots.iter().rev().take(RECENT_ROOTS).all(|it| it.path != missing) {
+        if !self.is_missing(missing) {
             self.roots.push(Stamp { path: missing.into(), version });
         }
+    }
+
+    /// Whether `path` is, or is in, something that was noted as missing, and so needs no lookup.
+    pub fn is_missing(&self, path: &Path) -> bool {
+        let path = path.as_os_str().as_encoded_bytes();
+        let missing = self.roots.iter().rev().take(RECENT_ROOTS).filter(|it| it.version.is_none());
+        let mut rests =
+            missing.filter_map(|it| path.strip_prefix(it.path.as_os_str().as_encoded_bytes()));
+        rests.any(|rest| rest.first().is_none_or(|it| *it == b'/'))
     }
 
     /// Text that differs whenever one of the files does.

@@ -124,7 +124,11 @@ impl ScopedLibrary<'_> {
             let mut names =
                 given.as_array().map_or(std::slice::from_ref(given), Vec::as_slice).iter();
             let Some(model) = names.find_map(|it| rename.binding(it.as_str()?)) else { continue };
-            if Dialect::of(path) == Dialect::Brood && entry.item.is_some() && given.is_string() {
+            if !entry.is_fixed
+                && Dialect::of(path) == Dialect::Brood
+                && entry.item.is_some()
+                && given.is_string()
+            {
                 let change = Fields::from_iter([(Key::Model.name().into(), model.into())]);
                 own_edits.extend(self.edit_role(path, source, &Edit::begin(path)?, &change)?);
                 renamed.changed.push(path.clone());

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::routing::{Routed, route, scope_of};
 use crate::base::files::toml_patch::camel_case;
-use crate::base::files::{Edit, digest, stale};
+use crate::base::files::{self, Edit, digest, stale};
 use crate::base::places::unusable;
 use crate::library::trust::{Claim, TrustBasis};
 use crate::library::{LibraryView, OwnEdits, ScopedLibrary};
@@ -46,9 +46,10 @@ impl ScopedLibrary<'_> {
         if self.session.discover == Some(false) {
             return Err(refuse("this session ignores files; give it the role with session/update"));
         }
-        let is_plain = |it: char| it.is_alphanumeric() || matches!(it, '-' | '_');
+        let is_plain = |it: char| it.is_alphanumeric() || matches!(it, '-' | '_' | ':');
         if !name.starts_with(char::is_alphanumeric) || !name.chars().all(is_plain) {
-            let problem = format!("{name:?} cannot name a role; use letters, digits, `-` and `_`");
+            let problem =
+                format!("{name:?} cannot name a role; use letters, digits, `-`, `_` and `:`");
             return Err(refuse(problem).at("name"));
         }
         let (view, source) = (self.view()?, source_of(*scope));
@@ -90,6 +91,12 @@ impl ScopedLibrary<'_> {
             _ => view.roles.get(original)?,
         };
         let (text, fields) = self.stored(view, entry)?;
+        if entry.is_fixed && fields.is_empty() {
+            let origin = entry.origin();
+            return Err(refuse(format!(
+                "`{original}` is among the settings in {origin}; copy it by hand"
+            )));
+        }
         if role.dialect == Dialect::Brood && !text.is_empty() {
             return Ok((text, Fields::from_iter([(Key::Name.name().into(), Value::Null)])));
         }
@@ -155,6 +162,11 @@ impl ScopedLibrary<'_> {
                 let own = defining_config(entry).ok();
                 let overlaid = view.overlays(&entry.listing.name).filter_map(|it| scope_of(it.0));
                 overlaid.filter(|scope| Some(*scope) != own).collect()
+            }
+            Some(path) if entry.is_fixed => {
+                let problem =
+                    format!("it is another tool's, in {}; disable it instead", path.display());
+                return Err(refuse(&problem));
             }
             Some(path) => {
                 fs::remove_file(path).map_err(unusable(path))?;
@@ -254,6 +266,15 @@ impl ScopedLibrary<'_> {
         entry: &Found<Role>,
     ) -> Result<(String, Fields), Error> {
         let (text, dialect) = match (&entry.listing.path, entry.listing.source) {
+            (Some(path), _) if entry.is_fixed => {
+                let is_alone = path.extension().is_some_and(|it| it == "md");
+                let text = if is_alone {
+                    files::read(path).map_err(unusable(path))?
+                } else {
+                    String::new()
+                };
+                (text, entry.item.as_ref().map_or(Dialect::Claude, |it| it.dialect))
+            }
             (Some(path), _) => (Edit::begin(path)?.text, Dialect::of(path)),
             (None, Source::Builtin) => {
                 (built_in_text(&entry.listing.name).unwrap_or_default().into(), Dialect::Brood)
@@ -274,7 +295,7 @@ fn begin(
     entry: &Found<Role>,
     seen: Option<&str>,
 ) -> Result<Option<Edit>, Error> {
-    let edit = entry.listing.path.as_deref().map(Edit::begin).transpose()?;
+    let edit = entry.own_file().map(Edit::begin).transpose()?;
     let text = edit.as_ref().map_or("", |edit| &edit.text);
     if seen.is_some_and(|seen| seen != revision(view, entry, text)) {
         return Err(stale(format!("the role `{}`", entry.listing.name)));
@@ -283,7 +304,7 @@ fn begin(
 }
 
 fn revision(view: &LibraryView, entry: &Found<Role>, text: &str) -> String {
-    let file = entry.listing.path.as_ref().map(|_| text.to_owned());
+    let file = entry.own_file().map(|_| text.to_owned());
     let overlays = view.overlays(&entry.listing.name).map(|(.., fields)| json!(fields).to_string());
     digest([entry.origin()].into_iter().chain(file).chain(overlays))
 }
@@ -303,6 +324,7 @@ fn switch_in_overlay(
     match view.overlays(&entry.listing.name).rfind(|it| switches(it.2)).map(|it| it.0) {
         Some(Source::Project) => Some(FileScope::Project),
         Some(Source::Global) => Some(FileScope::Global),
+        _ if entry.is_fixed => scope_of(entry.listing.source),
         _ if entry.listing.source == Source::Builtin => Some(FileScope::Global),
         _ => {
             let (path, file) = (entry.listing.path.as_deref()?, file?);
@@ -321,6 +343,10 @@ fn defining_config(entry: &Found<Role>) -> Result<FileScope, Error> {
         Source::Project if entry.listing.path.is_none() => Ok(FileScope::Project),
         Source::Builtin => Err(refuse(format!(
             "`{name}` is built in; change it with an overlay (`brood roles set --overlay`), disable it, or copy it"
+        ))),
+        _ if entry.is_fixed => Err(refuse(format!(
+            "`{name}` is defined in {}; change it there, or with an overlay (`brood roles set --overlay`)",
+            entry.origin()
         ))),
         _ => Err(refuse(format!("`{name}` is defined in {}; change it there", entry.origin()))),
     }

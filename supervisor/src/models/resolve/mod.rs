@@ -117,7 +117,11 @@ impl<'a> Lookup<'a> {
         config: &'a Config,
         variables: Variables,
     ) -> Self {
+        let name = name.trim_end_matches("[1m]").trim_end_matches(" (copilot)");
         if let Some((provider, id)) = name.split_once('/') {
+            // OpenCode's and pi's name for it.
+            let is_gemini = provider == "google" && !config.providers.contains_key(provider);
+            let provider = if is_gemini { "gemini" } else { provider };
             return Self::Exact { provider, id };
         }
         let providers = endpoint::named(config, parent);
@@ -181,8 +185,13 @@ impl<'a> Lookup<'a> {
             },
             Self::Unique { id, ref providers } => {
                 let serves = |provider: &&'a str| ids(*provider).any(|it| it == id);
+                let alike = providers.iter().flat_map(|&provider| {
+                    ids(provider).filter(|it| is_display_name(id, it)).map(move |it| (provider, it))
+                });
+                let alike = Vec::from_iter(alike.collect::<BTreeSet<_>>());
                 match providers.iter().copied().filter(serves).collect::<Vec<_>>()[..] {
                     [provider] => Ok((provider, id.to_owned())),
+                    [] if let [(provider, id)] = alike[..] => Ok((provider, id.to_owned())),
                     [] => unknown(format!(
                         "no provider in use has a model {id:?}{}; write it as PROVIDER/ID \
                          (`brood models` lists them), or {}",
@@ -198,6 +207,12 @@ impl<'a> Lookup<'a> {
             }
         }
     }
+}
+
+/// Whether `name` is how a menu shows `id`, as `Claude Sonnet 4.6` is for `claude-sonnet-4-6`.
+fn is_display_name(name: &str, id: &str) -> bool {
+    let plain = |text: &str| text.to_lowercase().replace([' ', '.'], "-");
+    plain(name) == plain(id)
 }
 
 fn alias_fix(name: &str) -> String {

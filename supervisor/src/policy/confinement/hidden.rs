@@ -1,6 +1,6 @@
 //! What no run may read or change, even inside a directory that it is given.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
@@ -10,7 +10,7 @@ use brood_protocol::snapshot::Confinement;
 use nix::unistd::geteuid;
 
 use crate::base::places::{Places, create_directory};
-use crate::resources::skills::SHARED_FOLDERS;
+use crate::resources::other_tools::{self, At, Holds};
 use crate::roles::HOME_FOLDERS;
 
 /// Each may be a symlink to elsewhere, as into a repository of dotfiles.
@@ -90,9 +90,22 @@ fn users_own(home: &Directory, is_writable: impl Fn(&Path) -> bool + Copy) -> Ve
     let folders = HOME_FOLDERS
         .iter()
         .map(|(_, folder)| *folder)
-        .chain(SHARED_FOLDERS)
+        .chain(in_home(|holds| {
+            matches!(
+                holds,
+                Holds::Skills | Holds::Instructions(_) | Holds::Rules(_) | Holds::Plugins(_)
+            )
+        }))
         .chain([".gitconfig", ".config/git"]);
     home.find(folders, is_writable).into_iter().filter(|path| is_writable(path)).collect()
+}
+
+/// Other tools' files in the home directory that hold what is `wanted`.
+fn in_home(wanted: fn(Holds) -> bool) -> BTreeSet<&'static str> {
+    other_tools::rows()
+        .filter(|it| it.at == At::Home && wanted(it.holds))
+        .map(|it| it.name)
+        .collect()
 }
 
 /// One listing rules most names out, at the cost of a few lookups.
@@ -139,7 +152,10 @@ fn stores(home: Option<&Directory>, can_make: impl Fn(&Path) -> bool + Copy) -> 
     let mut stores: Vec<_> = configs
         .flat_map(|config| Directory::list(config).find(IN_CONFIG.iter().copied(), can_make))
         .collect();
-    stores.extend(home.iter().flat_map(|home| home.find(IN_HOME.iter().copied(), can_make)));
+    // An MCP entry may hold a key.
+    let mut names = in_home(|holds| matches!(holds, Holds::Servers(_)));
+    names.extend(IN_HOME);
+    stores.extend(home.iter().flat_map(|home| home.find(names.iter().copied(), can_make)));
     let moved = MOVED.iter().filter_map(|(name, file)| Some(variable(name)?.join(file)));
     stores.extend(
         moved.filter_map(|path| path.canonicalize().ok().or(can_make(&path).then_some(path))),

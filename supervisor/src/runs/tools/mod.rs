@@ -34,7 +34,7 @@ use super::session::HostTool;
 use super::{Parent, RunHandle};
 use crate::broker::RemoteTool;
 use crate::policy::rules::{self, Tool};
-use crate::policy::snapshot;
+use crate::policy::{instructions, snapshot};
 use crate::roles::is_writing_tool;
 
 /// The built-in tools that change nothing, and so need not be on disk before they run.
@@ -149,6 +149,7 @@ impl Guard {
                     rules::subjects(&self.run.spec.snapshot.confinement, call)
                 })
                 .await?;
+                self.run.named_paths.lock().extend(instructions::named_paths(call));
                 let has_effects = !LOOKING_TOOLS.contains(&call.name.as_str());
                 let permit = self.permit(call, has_effects).await?;
                 let _watch = changes::Watch::begin(&self.run, call).await;

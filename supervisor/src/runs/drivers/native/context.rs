@@ -10,6 +10,7 @@ use super::compaction::{self, Split};
 use super::summaries;
 use crate::models::TurnRequest;
 use crate::models::window::{BYTES_PER_TOKEN, tokens_in};
+use crate::policy::instructions::{Arrivals, Reader};
 use crate::runs::RunHandle;
 use crate::runs::life::outcome::Outcome;
 use crate::runs::record::history;
@@ -30,11 +31,12 @@ pub struct Context {
     pub entries: Vec<Entry>,
     /// In place of the snapshot's, when extensions have added skills.
     pub system_prompt: Option<String>,
+    arrivals: Arrivals,
 }
 
 impl Context {
     pub fn new(run: Arc<RunHandle>, entries: Vec<Entry>) -> Self {
-        Self { run, entries, system_prompt: None }
+        Self { run, entries, system_prompt: None, arrivals: Arrivals::default() }
     }
 
     /// Adds an entry, here and to the transcript.
@@ -56,6 +58,33 @@ impl Context {
         let confinement = &self.run.spec.snapshot.confinement;
         for (call, _) in history::last_results(&self.entries).filter(|(_, it)| !it.is_error) {
             self.run.cut_reads.note_success(call, confinement);
+        }
+    }
+
+    /// Gives the model the instructions for the paths that its last calls touched, unless it has them.
+    pub fn add_instructions(&mut self) {
+        let run = &self.run;
+        let (named, snapshot) = (std::mem::take(&mut *run.named_paths.lock()), &run.spec.snapshot);
+        // Only a prompt that brood has added to has a shared part.
+        if named.is_empty() || run.spec.shared_prompt_bytes.is_none() {
+            return;
+        }
+        let reader = Reader::new(&snapshot.confinement, &run.services().places, &run.view_at_start);
+        let due =
+            self.arrivals.touch(&named, &snapshot.confinement, reader, &run.session.project().root);
+        let told = self.entries.iter().filter(|it| it.from_brood).filter_map(|it| match &it.kind {
+            EntryKind::User { content } => content.first()?.as_text(),
+            _ => None,
+        });
+        let sent: Vec<_> = told.chain([snapshot.system_prompt.as_str()]).collect();
+        let mut text = String::new();
+        for file in due {
+            file.write(&mut text, &sent);
+        }
+        if !text.is_empty() {
+            self.say(&format!(
+                "These instructions apply to files that you have just touched.{text}"
+            ));
         }
     }
 
@@ -149,6 +178,8 @@ impl Context {
         let room = window.unwrap_or(split.past_bytes()) / MESSAGES_SHARE;
         self.append(split.compaction(&notes, room));
         compaction::drop_compacted(&mut self.entries);
+        // The instructions that came late are gone, and come again when they are next needed.
+        self.arrivals = Arrivals::default();
         self.run.recorder.event(EventKind::Compacted {});
         Ok(true)
     }

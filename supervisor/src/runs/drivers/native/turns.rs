@@ -84,6 +84,7 @@ impl Turns {
             self.pace.calls = called_at.elapsed();
             self.context.note_results();
             self.check_repeats()?;
+            self.context.add_instructions();
         }
         // Only calls whose approval was withdrawn are left open, and they are asked for again.
         let mut calls = history::open_calls(&self.context.entries);

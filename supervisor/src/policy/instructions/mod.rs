@@ -1,20 +1,21 @@
 //! A run's system prompt. What like runs share comes first, so that providers cache it for them all.
 
+mod arrivals;
+mod files;
+mod markdown;
+
 use std::env::consts::{ARCH, OS};
 use std::fmt::Write;
-use std::io::{self, Read};
-use std::path::Path;
 use std::time::SystemTime;
 
-use brood_child_host::common::{Reach, read_settings};
+use brood_child_host::common::read_settings;
 use brood_protocol::snapshot::{Confinement, Network, Snapshot};
-use encoding_rs_io::DecodeReaderBytesBuilder;
 
+pub use self::arrivals::{Arrivals, named_paths};
+pub use self::files::{InstructionFile, Reader};
+pub use self::markdown::Applies;
 use crate::base::secrets;
 
-/// In each directory, the first of these that exists.
-const PROJECT_FILES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
-const MAX_PROJECT_FILE_BYTES: u64 = 64 << 10;
 const MAX_BRANCH_BYTES: usize = 200;
 
 const WORKTREE_RULES: &str = "\nThis git worktree is your own, and lacks what others have not \
@@ -23,9 +24,12 @@ const WORKTREE_RULES: &str = "\nThis git worktree is your own, and lacks what ot
 const SHARED_CHECKOUT_RULES: &str = "\nOthers work in this checkout. Do not commit, push, switch \
     branches or skip hooks unless asked, and never stash, reset or revert changes that are not yours.";
 
-/// The shared part. A worktree does not exist yet, so the project's files are read where
-/// `confinement` has them.
-pub fn system_prompt(role_prompt: &str, confinement: &Confinement) -> String {
+/// The shared part.
+pub fn system_prompt(
+    role_prompt: &str,
+    confinement: &Confinement,
+    files: &[InstructionFile],
+) -> String {
     let mut prompt = format!(
         "{role_prompt}\n\nYou are a subagent. Whoever gave you this task sees only your last message, \
          and cannot answer questions, so finish the task and then report in full."
@@ -37,22 +41,8 @@ pub fn system_prompt(role_prompt: &str, confinement: &Confinement) -> String {
         prompt += "\nYou are read-only: change nothing outside $TMPDIR.";
     }
     prompt += &network(confinement);
-    let directories =
-        confinement.cwd.ancestors().take_while(|it| it.starts_with(&confinement.workspace));
-    // The nearest comes last, and so has the last word.
-    for directory in directories.collect::<Vec<_>>().into_iter().rev() {
-        let files = PROJECT_FILES.map(|name| directory.join(name));
-        if let Some(file) = files.iter().find(|file| file.exists()) {
-            let text = read(file, confinement)
-                .unwrap_or_else(|error| format!("[It cannot be read: {error}.]"));
-            write!(
-                prompt,
-                "\n\n# The project's instructions, from {}\n\n{}",
-                file.strip_prefix(&confinement.workspace).unwrap_or(file).display(),
-                text.trim()
-            )
-            .ok();
-        }
+    for file in files.iter().filter(|it| it.applies == Applies::Always) {
+        file.write(&mut prompt, &[]);
     }
     secrets::mask(prompt.trim_start()).into_owned()
 }
@@ -108,14 +98,4 @@ pub fn situation(snapshot: &Snapshot, own_branch: Option<&str>) -> String {
         }
     }
     secrets::mask(&text).into_owned()
-}
-
-fn read(file: &Path, confinement: &Confinement) -> io::Result<String> {
-    let (file, _) = Reach(confinement).open(file)?;
-    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
-    let mut bytes = Vec::new();
-    let is_cut =
-        text.take(MAX_PROJECT_FILE_BYTES).read_to_end(&mut bytes)? as u64 == MAX_PROJECT_FILE_BYTES;
-    let rest = if is_cut { "\n[It goes on. Read the file for the rest.]" } else { "" };
-    Ok(String::from_utf8_lossy(&bytes).replace("\r\n", "\n") + rest)
 }
