@@ -132,6 +132,11 @@ pub struct Confinement {
     pub hidden: Vec<PathBuf>,
     /// Patterns of files that its role may not read freely, which `grep` passes over.
     pub unsearched: Vec<String>,
+    /// Patterns of paths that the user's deny rules close to its shell, where it has namespaces.
+    #[serde(default)]
+    pub unreadable: Vec<String>,
+    #[serde(default)]
+    pub unwritable: Vec<String>,
     /// The user's own roles, skills and git config, where they lie in a place that it can write.
     pub protected: Vec<PathBuf>,
     /// The machine's Unix sockets that the user lets the shell connect to.

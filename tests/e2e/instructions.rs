@@ -98,7 +98,7 @@ fn a_subfolders_files_and_a_paths_rules_arrive_at_the_first_touch_and_never_agai
     let read = |path| calls(API, "read", json!({ "path": path }));
     let server = model_server([
         read("top.txt"),
-        read("web/src/a.ts"),
+        read("short/a.ts"),
         read("web/src/b.ts"),
         calls(API, "bash", json!({"command": "cat api/x.py"})),
         answer(API, "Done."),
@@ -117,6 +117,12 @@ fn a_subfolders_files_and_a_paths_rules_arrive_at_the_first_touch_and_never_agai
         ".github/instructions/py.instructions.md",
         "---\napplyTo: '**/*.py'\n---\nFor Python.",
     );
+
+    // A rule may be a link, and a file may be reached by one.
+    symlink("web/src", world.project.join("short")).unwrap();
+    std::fs::rename(world.project.join(".claude/rules/ts.md"), world.project.join("ts.md"))
+        .unwrap();
+    symlink("../../ts.md", world.project.join(".claude/rules/ts.md")).unwrap();
 
     let result = world.run(&["--model", "real/m", "go"]);
     world.brood(&["resume", text(&result["runId"]), "again"]).exits(0);

@@ -12,9 +12,14 @@ impl PathPatterns {
         Self::new(patterns, |glob| glob.literal_separator(true), |pattern| !pattern.contains('/'))
     }
 
-    /// Patterns that take something away, read as widely as any tool would read them.
+    /// Patterns that take something away, read as widely as any tool would read them. One that
+    /// begins with `//` holds only from the workspace or the root.
     pub fn widely(patterns: &[String]) -> Self {
-        Self::new(patterns, |glob| glob.case_insensitive(true), |_| true)
+        Self::new(
+            patterns,
+            |glob| glob.case_insensitive(true),
+            |pattern| !pattern.starts_with("//"),
+        )
     }
 
     /// `path` is from the workspace if it is inside it, and else absolute. A directory's pattern

@@ -31,6 +31,8 @@ pub struct Settings {
     pub approvals: Approvals,
     pub limits: LimitsLayer,
     pub sandbox: Option<Sandbox>,
+    /// False frees runs from other tools' deny rules. Only the global config may say so.
+    pub obey_deny_rules: Option<bool>,
     /// False ignores the user's files. Only a session may say so.
     pub discover: Option<bool>,
 }
@@ -159,6 +161,10 @@ impl Settings {
                     "a project cannot define `providers`; move them to the global config",
                 ),
                 (
+                    settings.obey_deny_rules.is_some(),
+                    "a project cannot set `obey_deny_rules`; move it to the global config",
+                ),
+                (
                     settings.sandbox.is_some(),
                     "a project cannot set `sandbox`; move it to the global config",
                 ),
@@ -176,6 +182,9 @@ impl Settings {
             let fix = "set it in the global config, or start brood with --allow-host, --network or --no-sandbox";
             return Err(invalid(format!("sandbox: a session cannot set this; {fix}")));
         }
+        if settings.obey_deny_rules.is_some() {
+            return Err(invalid("obey_deny_rules: only the global config can set this".into()));
+        }
         Ok(settings.anchored(cwd))
     }
 
@@ -187,7 +196,7 @@ impl Settings {
     }
 }
 
-fn refuse(file: &Path, checks: [(bool, &str); 2]) -> Result<(), Error> {
+fn refuse<const N: usize>(file: &Path, checks: [(bool, &str); N]) -> Result<(), Error> {
     match checks.into_iter().find(|&(is_wrong, _)| is_wrong) {
         Some((_, why)) => Err(ErrorCode::InvalidConfig.with(format!("{}: {why}", file.display()))),
         None => Ok(()),

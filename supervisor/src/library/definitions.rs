@@ -9,7 +9,7 @@ use brood_protocol::snapshot::Extension;
 use crate::base::files::Scan;
 use crate::config::{Restrictions, Settings};
 use crate::resources::{Folders, Found, Server, Skill, extensions, plugins, servers, skills};
-use crate::roles::{self, Role};
+use crate::roles::{self, Denials, Role};
 
 #[derive(Clone, Default)]
 pub struct Definitions {
@@ -17,14 +17,17 @@ pub struct Definitions {
     pub skills: Vec<Found<Skill>>,
     pub extensions: Vec<Found<Extension>>,
     pub servers: Vec<Found<Server>>,
+    pub denials: Denials,
     pub skipped: Vec<Skipped>,
     pub disabled_plugins: Vec<String>,
 }
 
 impl Definitions {
     pub fn read(scan: &mut Scan, folders: &Folders) -> Self {
+        let denials = Denials::discover(scan, folders);
         let plugins = plugins::discover(scan, folders);
         Self {
+            denials,
             roles: roles::discover(scan, folders, &plugins.enabled),
             skills: skills::discover(scan, folders, &plugins.enabled),
             extensions: extensions::discover(scan, folders),
@@ -44,6 +47,7 @@ impl Definitions {
         self.skills.extend_from_slice(&stronger.skills);
         self.extensions.extend_from_slice(&stronger.extensions);
         self.servers.extend_from_slice(&stronger.servers);
+        self.denials.extend(&stronger.denials);
         self.skipped.extend_from_slice(&stronger.skipped);
     }
 }

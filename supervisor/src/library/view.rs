@@ -12,7 +12,7 @@ use crate::config::{Config, Flags, Restrictions, Settings};
 use crate::models;
 use crate::resources::other_tools::{self, Holds};
 use crate::resources::{Found, Server, Skill, servers};
-use crate::roles::{Dialect, Fields, Role, RoleCatalog};
+use crate::roles::{Denials, Dialect, Fields, Role, RoleCatalog};
 
 /// It never changes. An edit makes a new one.
 pub struct LibraryView {
@@ -21,6 +21,8 @@ pub struct LibraryView {
     pub skills: Vec<Found<Skill>>,
     pub extensions: Vec<Found<Extension>>,
     pub servers: Vec<Found<Server>>,
+    /// Other tools' deny rules, unless the global config switches them off.
+    pub denials: Denials,
     /// Role and MCP files that gave nothing.
     pub skipped: Vec<Skipped>,
     /// `max_running` as the supervisor's own config has it.
@@ -74,6 +76,13 @@ impl LibraryView {
         // A config that is in force has had its say as an overlay, which a session's may outrank.
         let untrusted = project.config_problem.as_ref().map(|_| role_limits);
         models::mask_keys(&config);
+        let mut denials = definitions.denials;
+        if global.settings.obey_deny_rules == Some(false) {
+            let reason = "its deny rules are switched off by `obey_deny_rules = false`";
+            let files =
+                denials.files.into_iter().map(|path| Skipped { path, reason: reason.into() });
+            denials = Denials { passed_over: files.collect(), ..Denials::default() };
+        }
         Self {
             shared_max_running,
             user_max_running,
@@ -82,6 +91,7 @@ impl LibraryView {
             skills: definitions.skills,
             extensions: definitions.extensions,
             servers: definitions.servers,
+            denials,
             skipped: definitions.skipped,
             is_project_trusted: project.is_trusted,
             reads_users_files: session.discover.unwrap_or(true),
@@ -159,7 +169,11 @@ impl LibraryView {
             let why = rival.listing.reason.as_deref().unwrap_or_default();
             format!("the project's role of this name, {}, is not used: {why}", rival.origin())
         });
+        let unbound = self.denials.not_understood.iter().map(|Skipped { path, reason }| {
+            format!("a restriction in {} may not bind this run: {reason}", path.display())
+        });
         configs
+            .chain(unbound)
             .chain(passed_over)
             .chain(role.problems.iter().cloned())
             .chain(unselected.into_iter().flatten())

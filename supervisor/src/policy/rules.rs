@@ -1,6 +1,7 @@
 //! Whether a call is allowed, refused, or a person's to decide. Nothing here waits or asks.
 
 use std::cell::LazyCell;
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use brood_child_host::common::{PathPatterns, Reach};
@@ -97,7 +98,9 @@ pub fn refusal(rules: &[ToolRule], Tool { identity, .. }: Tool<'_>) -> String {
     let never: Vec<_> = rules().flat_map(|rule| &rule.deny).collect();
     match (only.is_empty(), never.is_empty()) {
         (true, true) => format!("`{identity}` is turned off in `[approvals]`."),
-        (true, false) => format!("Your role never allows `{identity}` for {never:?}."),
+        (true, false) => {
+            format!("Your role, or the user's settings, never allows `{identity}` for {never:?}.")
+        }
         (false, true) => format!("Your role allows `{identity}` only for {only:?}."),
         (false, false) => {
             format!("Your role allows `{identity}` only for {only:?}, and never for {never:?}.")
@@ -156,22 +159,24 @@ fn spellings(patterns: &[String]) -> impl Iterator<Item = &str> {
     patterns.iter().flat_map(|it| [Some(it.as_str()), it.strip_suffix(" *")]).flatten()
 }
 
-/// A rule with each path in `project` given from there, as subjects are, and `~` filled in.
-pub fn anchored(rule: &ToolRule, project: &Path, home: Option<&Path>) -> ToolRule {
-    let anchor = |pattern: &String| {
-        let path = match (pattern.strip_prefix("~/"), home) {
-            (Some(rest), Some(home)) => home.join(rest),
-            _ => pattern.into(),
-        };
-        let inside = path.strip_prefix(project).map(|inside| Path::new(".").join(inside));
-        inside.unwrap_or(path).to_string_lossy().into_owned()
+/// A pattern of paths as subjects are given: from `project` if it is inside, and with `~` filled in.
+pub fn anchored_path(pattern: &str, project: &Path, home: Option<&Path>) -> String {
+    let path = match (pattern.strip_prefix("~/"), home) {
+        (Some(rest), Some(home)) => home.join(rest),
+        _ => pattern.into(),
     };
+    let inside = path.strip_prefix(project).map(|inside| Path::new(".").join(inside));
+    inside.unwrap_or(path).to_string_lossy().into_owned()
+}
+
+/// A rule with each of its paths [anchored](anchored_path).
+pub fn anchored(rule: &ToolRule, project: &Path, home: Option<&Path>) -> ToolRule {
     let mut rule = rule.clone();
     if PATH_TOOLS.contains(&rule.tool.as_str()) {
         [&mut rule.deny, &mut rule.ask, &mut rule.allow]
             .into_iter()
             .flatten()
-            .for_each(|it| *it = anchor(it));
+            .for_each(|it| *it = anchored_path(it, project, home));
     }
     rule
 }
@@ -189,7 +194,9 @@ pub fn inherited(rules: &[ToolRule]) -> impl Iterator<Item = ToolRule> {
 /// What `read` may not show freely, `grep` may not either.
 pub fn unsearched(rules: &[ToolRule]) -> Vec<String> {
     let on_reading = rules.iter().filter(|rule| matches!(rule.tool.as_str(), "read" | "grep"));
-    on_reading.flat_map(|rule| rule.deny.iter().chain(&rule.ask)).cloned().collect()
+    let patterns: BTreeSet<_> =
+        on_reading.flat_map(|rule| rule.deny.iter().chain(&rule.ask)).collect();
+    patterns.into_iter().cloned().collect()
 }
 
 #[cfg(test)]

@@ -23,7 +23,9 @@ pub fn freeze(
     mut confinement: Confinement,
     worktree: Option<PlannedWorktree>,
 ) -> Snapshot {
-    let disallowed_tools = [inherited.disallowed_tools(), &role.disallowed_tools].concat();
+    let disallowed_tools =
+        [inherited.disallowed_tools(), &role.disallowed_tools, &view.denials.disallowed_tools]
+            .concat();
     let tool_policy = tool_policy(role, &disallowed_tools);
     let is_allowed = |tool: &&str| {
         !(confinement.read_only && roles::is_writing_tool(tool)

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use brood_protocol::api::{Error, ErrorCode, Isolation, Run, RunId, RunSpawn};
 use brood_protocol::hosts::NetworkSetting;
-use brood_protocol::snapshot::Snapshot;
+use brood_protocol::snapshot::{Confinement, Snapshot};
 use serde_json::{Map, Value};
 
 use super::{Inherited, confinement, hosts, instructions, rules, snapshot};
@@ -59,13 +59,13 @@ impl RunSpec {
     ) -> Result<Self, Error> {
         let levels_below = inherited.levels_below(&view.config.limits, role.max_depth)?;
         let anchor = |rule| rules::anchored(rule, &inherited.project.root, places.home.as_deref());
-        let tool_rules: Vec<_> =
+        let mut tool_rules: Vec<_> =
             role.tool_rules.iter().map(anchor).chain(inherited.denials()).collect();
 
         let mut confinement =
             confinement::confine(places, &view.config.sandbox, inherited, role, id)?;
         confinement.attachments.extend_from_slice(attachments);
-        confinement.unsearched = rules::unsearched(&tool_rules);
+        add_deny_rules(&mut tool_rules, &mut confinement, inherited, view, places);
         // A run that can change nothing needs a checkout of its own only to see another commit.
         let is_isolated =
             role.isolation.max(order.isolation.unwrap_or_default()) == Isolation::Worktree;
@@ -134,9 +134,39 @@ impl RunSpec {
             snapshot.builtin_tools.retain(|tool| !is_writing_tool(tool));
         }
         self.tool_rules.extend(inherited.denials());
-        snapshot.confinement.unsearched = rules::unsearched(&self.tool_rules);
+        add_deny_rules(&mut self.tool_rules, &mut snapshot.confinement, inherited, view, places);
+        add_new(&mut snapshot.disallowed_tools, view.denials.disallowed_tools.iter().cloned());
+        add_new(&mut snapshot.tool_policy.deny, view.denials.disallowed_tools.iter().cloned());
         snapshot.disallowed_tools.extend_from_slice(inherited.disallowed_tools());
         snapshot.tool_policy.deny.extend_from_slice(inherited.disallowed_tools());
         Ok(())
+    }
+}
+
+/// Adds other tools' deny rules to a run's own, and has its confinement say what they all close.
+fn add_deny_rules(
+    tool_rules: &mut Vec<ToolRule>,
+    confinement: &mut Confinement,
+    inherited: &Inherited,
+    LibraryView { denials, .. }: &LibraryView,
+    places: &Places,
+) {
+    let (root, home) = (&inherited.project.root, places.home.as_deref());
+    add_new(tool_rules, denials.tool_rules.iter().map(|it| rules::anchored(it, root, home)));
+    confinement.unsearched = rules::unsearched(tool_rules);
+    let anchor = |pattern: &String| rules::anchored_path(pattern, root, home);
+    add_new(&mut confinement.unreadable, denials.unreadable.iter().map(anchor));
+    add_new(&mut confinement.unwritable, denials.unwritable.iter().map(anchor));
+    if let Some(above) = inherited.confinement() {
+        add_new(&mut confinement.unreadable, above.unreadable.iter().cloned());
+        add_new(&mut confinement.unwritable, above.unwritable.iter().cloned());
+    }
+}
+
+fn add_new<T: PartialEq>(list: &mut Vec<T>, more: impl Iterator<Item = T>) {
+    for item in more {
+        if !list.contains(&item) {
+            list.push(item);
+        }
     }
 }

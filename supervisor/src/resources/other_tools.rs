@@ -75,6 +75,8 @@ const HOOKS: &str = "brood runs no hooks, so they neither watch nor stop a run's
 const ASKS: &str = "only deny rules bind runs; use `[approvals]` to be asked";
 const POLICY: &str = "brood cannot read these rules, so they do not bind runs";
 const ALLOWLIST: &str = "only deny rules bind runs; a role's `tools` and `mcp_servers` choose";
+const VARIABLES: &str = "set the variables that MCP entries need where brood is started";
+const HOSTS: &str = "list the hosts that runs may reach, with `network`";
 const LISTED: &str = "brood does not read the files that it lists; import them from AGENTS.md";
 
 /// Of two MCP servers with one name in one scope, the first here is in force.
@@ -107,6 +109,8 @@ pub const OTHER_TOOLS: &[OtherTool] = &[
         (BOTH, ".claude/settings.json", Denials("disabledMcpjsonServers", DenialForm::ServerNames)),
         (BOTH, ".claude/settings.json", Unused("permissions/ask", ASKS)),
         (BOTH, ".claude/settings.json", Unused("hooks", HOOKS)),
+        (BOTH, ".claude/settings.json", Unused("env", VARIABLES)),
+        (BOTH, ".claude/settings.json", Unused("sandbox/network/deniedDomains", HOSTS)),
         (PROJECT, ".claude/settings.local.json", Plugins("enabledPlugins")),
         (PROJECT, ".claude/settings.local.json", Denials("permissions/deny", DenialForm::Calls)),
         (PROJECT, ".claude/settings.local.json", Denials("sandbox/filesystem/denyRead", DenialForm::UnreadablePaths)),
@@ -114,6 +118,8 @@ pub const OTHER_TOOLS: &[OtherTool] = &[
         (PROJECT, ".claude/settings.local.json", Denials("disabledMcpjsonServers", DenialForm::ServerNames)),
         (PROJECT, ".claude/settings.local.json", Unused("permissions/ask", ASKS)),
         (PROJECT, ".claude/settings.local.json", Unused("hooks", HOOKS)),
+        (PROJECT, ".claude/settings.local.json", Unused("env", VARIABLES)),
+        (PROJECT, ".claude/settings.local.json", Unused("sandbox/network/deniedDomains", HOSTS)),
     ] },
     OtherTool { name: "Codex", runs_values: false, files: &[
         (HOME, ".codex/AGENTS.md", Instructions(OVERRIDE)),

@@ -4,6 +4,7 @@
 
 mod authority;
 mod catalog;
+mod denials;
 mod describe;
 mod dialect;
 pub mod edit;
@@ -29,6 +30,7 @@ use brood_protocol::snapshot::{Extension, McpSelection};
 use serde::Serialize;
 
 pub use self::catalog::{RoleCatalog, built_in_text, discover};
+pub use self::denials::Denials;
 pub use self::dialect::{Dialect, HOME_FOLDERS};
 pub use self::hosted::Hosted;
 pub use self::tools::{fits, matches};

@@ -2,6 +2,7 @@
 
 mod builds;
 mod caches;
+mod deny_rules;
 mod doctor;
 mod git;
 mod hosts;

@@ -75,11 +75,11 @@ fn the_demo_makes_a_call_and_is_denied_another() {
 fn a_server_that_is_missing_because_of_a_typo_in_its_file_says_so() {
     let world = World::new();
     world.select(&["s"], "");
-    world.write(world.global.join("mcp.json"), r#"{"s": {"command": "true",}}"#);
+    world.write(world.global.join("mcp.json"), r#"{"s": {"command": "true"}"#);
     for args in
         [&["run", "--role", "user", "go"][..], &["mcp", "test", "s"], &["roles", "show", "user"]]
     {
         let Finished { stdout, stderr, .. } = world.brood(args);
-        assert_has(&(stdout + &stderr), "mcp.json: it is not JSON: trailing comma");
+        assert_has(&(stdout + &stderr), "mcp.json: it is not JSON: Unterminated object");
     }
 }

@@ -1,5 +1,6 @@
 //! `doctor`.
 
+mod files;
 mod sandbox;
 mod setup;
 
@@ -24,6 +25,7 @@ impl Serve for Doctor {
         let mut checks = sandbox::check(services, &config, &project).await;
         checks.extend(setup::config(&services.places, &view));
         checks.extend(view.iter().flat_map(|view| setup::roles(view)));
+        checks.extend(view.iter().flat_map(|view| files::check(&services.places, &project, view)));
         checks.extend(setup::state(services).await);
         checks.extend(setup::providers(services.gateway.list(&config, None, &[], true).await));
         Ok(Diagnosis { ok: checks.iter().all(|it| it.status != CheckStatus::Problem), checks })

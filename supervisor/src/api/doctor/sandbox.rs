@@ -97,6 +97,10 @@ fn without_namespaces(support: &Support, why: &str) -> Vec<Check> {
                 }
             },
         ),
+        weaker(
+            "denied paths",
+            "other tools' deny rules bind file tools, but a shell can reach those paths",
+        ),
         weaker("builds", "`verify` copies the project before it builds"),
         weaker(
             "processes",

@@ -111,8 +111,10 @@ pub fn orders(snapshot: &Snapshot, config: &Config, files: FileHistory) -> RunOr
     RunOrders { sandbox: sandbox_with(confinement, environment, config), has_shell, files }
 }
 
-/// The sandbox of a command that has this confinement.
-pub fn sandbox(confinement: Confinement, config: &Config) -> SandboxSpec {
+/// The sandbox of a command that has this confinement. No model chose the command, so deny rules
+/// close nothing to it, and git can save a worktree whole.
+pub fn sandbox(mut confinement: Confinement, config: &Config) -> SandboxSpec {
+    (confinement.unreadable, confinement.unwritable) = Default::default();
     let environment = environment::of(&confinement, config);
     sandbox_with(confinement, environment, config)
 }

@@ -22,6 +22,8 @@ use crate::resources::other_tools::{self, At, Holds, RuleFolder};
 const OWN_FILE: &str = "AGENTS.md";
 const MAX_FILE_BYTES: u64 = 64 << 10;
 const MAX_TOTAL_BYTES: usize = 512 << 10;
+/// What a file counts for at least, so that any number of small ones come to an end.
+const MIN_FILE_BYTES: usize = 256;
 const MAX_IMPORT_DEPTH: u8 = 5;
 
 pub struct InstructionFile {
@@ -48,24 +50,24 @@ pub struct Reader<'a> {
     confinement: &'a Confinement,
     places: &'a Places,
     view: &'a LibraryView,
-    denied: PathPatterns,
     /// The real path of each file that always applies and has been read.
     seen: HashSet<PathBuf>,
     bytes: usize,
+    /// The model has been told that no more is read.
+    is_full: bool,
     /// The nearest is last, and so has the last word.
     pub files: Vec<InstructionFile>,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(confinement: &'a Confinement, places: &'a Places, view: &'a LibraryView) -> Self {
-        let denied = PathPatterns::widely(&confinement.unsearched);
         Self {
             confinement,
             places,
             view,
-            denied,
             seen: HashSet::new(),
             bytes: 0,
+            is_full: false,
             files: Vec::new(),
         }
     }
@@ -121,13 +123,14 @@ impl<'a> Reader<'a> {
     fn read_row(&mut self, path: &Path, holds: Holds, base: &Path, author: Author) {
         if let Holds::Rules(folder) = holds {
             // Not even the names in a linked folder are the project's to list.
-            if author == Author::Project && !self.view.is_project_trusted && !self.is_inside(path) {
-                if path.exists() {
-                    self.add(path, Err(UNTRUSTED.into()), Applies::Always, base, author);
-                }
-                return;
+            let is_free = author != Author::Project || self.view.is_project_trusted;
+            let found = Scan::default().find(path, folder.suffix, None).into_iter();
+            let (readable, outside): (Vec<_>, Vec<_>) =
+                found.partition(|it| is_free || self.is_inside(it));
+            if !outside.is_empty() {
+                self.add(path, Err(UNTRUSTED.into()), Applies::Always, base, author);
             }
-            for file in Scan::default().find(path, folder.suffix, None) {
+            for file in readable {
                 self.read(&file, Some(folder), base, author, 0);
             }
         } else if let Holds::Instructions(replacement) = holds {
@@ -163,13 +166,15 @@ impl<'a> Reader<'a> {
             return;
         }
         let Ok(real) = path.canonicalize() else { return };
-        if self.seen.contains(&real) {
+        if self.seen.contains(&real) || self.is_full {
             return;
         }
         let whole = match self.open(&real, author, depth).and_then(text_of) {
             Ok(text) => text,
             Err(error) => {
                 self.seen.insert(real);
+                self.is_full = self.bytes > MAX_TOTAL_BYTES;
+                self.bytes += MIN_FILE_BYTES;
                 return self.add(path, Err(error.to_string()), applies.clone(), base, author);
             }
         };
@@ -178,9 +183,11 @@ impl<'a> Reader<'a> {
         if applies == Applies::Always {
             self.seen.insert(real.clone());
         }
-        // Each file counts, so that files which import one another come to an end.
-        self.bytes += text.len().max(256);
+        self.bytes += text.len().max(MIN_FILE_BYTES);
         self.add(path, Ok(secrets::mask(text.trim()).into_owned()), applies.clone(), base, author);
+        // A run can write a file of the project's, whoever imported it.
+        let is_writable = real.starts_with(&self.confinement.workspace) && depth > 0;
+        let author = if is_writable { Author::Project } else { author };
         for import in markdown::imports(text) {
             let target = match (import.strip_prefix("~/"), &self.places.home) {
                 (Some(rest), Some(home)) => home.join(rest),
@@ -201,16 +208,16 @@ impl<'a> Reader<'a> {
             refused("the instructions are over 512 KiB in all")
         } else if depth > MAX_IMPORT_DEPTH {
             refused("it is more than five imports deep")
-        } else if self.denied.cover(inside.unwrap_or(real)) {
+        } else if is_denied(&self.confinement.unsearched, inside.unwrap_or(real)) {
             refused("a rule denies reading it")
         } else if depth > 0
             && !is_markdown
             && (real.file_name().is_some_and(is_dotted) || real.iter().any(|it| it == ".git"))
         {
             refused("such a file may hold secrets, so it is never imported")
-        } else if inside.is_some() && author != Author::User {
+        } else if inside.is_some() && !is_own {
             Reach(self.confinement).open(real).map(|(file, _)| file)
-        } else if !is_own && inside.is_none() && hidden.iter().any(|it| real.starts_with(it)) {
+        } else if !is_own && hidden.iter().any(|it| real.starts_with(it)) {
             refused("credentials and brood's own files are outside this run's reach")
         } else if author == Author::Project && !self.view.is_project_trusted {
             refused(UNTRUSTED)
@@ -249,6 +256,17 @@ impl<'a> Reader<'a> {
 
 const UNTRUSTED: &str = "it is outside the project, which is not trusted; `brood trust` allows it";
 
+/// Compiling patterns would slow every start, so those whose words are not in `path` are left out.
+fn is_denied(patterns: &[String], path: &Path) -> bool {
+    let text = path.to_string_lossy().to_lowercase();
+    let may_fit = |pattern: &&String| {
+        let literal = pattern.split(['{', '[']).next().unwrap_or_default().to_lowercase();
+        literal.split(|it: char| !it.is_ascii_alphanumeric()).all(|word| text.contains(word))
+    };
+    let patterns: Vec<_> = patterns.iter().filter(may_fit).cloned().collect();
+    !patterns.is_empty() && PathPatterns::widely(&patterns).cover(path)
+}
+
 fn is_instructions(holds: Holds) -> bool {
     matches!(holds, Holds::Instructions(_) | Holds::Rules(_))
 }
@@ -282,5 +300,28 @@ impl InstructionFile {
             *out += &self.heading;
         }
         *out += &part;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(18),
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn leaving_patterns_out_changes_no_answer(
+            pattern in r"(//|\./)?(a|B|\*|\*\*/|\?|/|\{a,c\}|\[bc\]){1,3}",
+            path in "[abc]{1,2}(/[abc]{1,2})?",
+        ) {
+            let (patterns, path) = ([pattern], Path::new(&path));
+            prop_assert_eq!(is_denied(&patterns, path), PathPatterns::widely(&patterns).cover(path));
+        }
     }
 }

@@ -46,7 +46,11 @@ pub fn rule(text: &str, folder: RuleFolder) -> (Applies, &str) {
         let alone = format!("---\n{}\n---", text[block.span.clone()].trim_end());
         Document::split(&alone).ok()?.fields(|_| false).ok()?.remove(block.key)
     };
-    let paths = field(folder.paths_key).as_ref().map(patterns).unwrap_or_default();
+    let paths = field(folder.paths_key)
+        .or_else(|| field("globs"))
+        .as_ref()
+        .map(patterns)
+        .unwrap_or_default();
     let is_everywhere = field("alwaysApply").is_some_and(|it| it == true || it == "true")
         || paths.iter().any(|it| matches!(it.as_str(), "*" | "**" | "**/*"));
     let applies = match (is_everywhere, paths.is_empty()) {

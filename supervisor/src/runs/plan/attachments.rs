@@ -5,15 +5,15 @@
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
-use brood_child_host::common::Reach;
 use brood_child_host::common::images::{MAX_MESSAGE_IMAGE_BYTES, image, image_type};
+use brood_child_host::common::{PathPatterns, Reach};
 use brood_protocol::Content;
 use brood_protocol::api::{Error, ErrorCode};
 use brood_protocol::snapshot::Confinement;
 
 use crate::base::places::Places;
 use crate::library::LibraryView;
-use crate::policy::{Inherited, confinement};
+use crate::policy::{Inherited, confinement, rules};
 
 const MAX_ATTACHMENTS: usize = 100;
 
@@ -60,11 +60,23 @@ impl Attachments {
                 ..Confinement::default()
             },
         };
+        let anchor = |rule| rules::anchored(rule, &project.root, places.home.as_deref());
+        let binds = inherited.parent.is_some() || matches!(attacher, Attacher::Model);
+        let denials: Vec<_> =
+            view.denials.tool_rules.iter().filter(|_| binds).map(anchor).collect();
+        let denied = PathPatterns::widely(&rules::unsearched(&denials));
+        let is_denied = |path: &Path| {
+            let real = Reach(&reach).resolve(path);
+            real.is_ok_and(|it| denied.cover(it.strip_prefix(&reach.workspace).unwrap_or(&it)))
+        };
         for path in named {
             let refused = |error| {
                 ErrorCode::InvalidAttachment
                     .with(format!("cannot attach {}: {error}", path.display()))
             };
+            if is_denied(path) {
+                return Err(refused(io::Error::other("a rule denies reading it")));
+            }
             gathered.add(path, Reach(&reach)).map_err(refused)?;
         }
         Ok(gathered)

@@ -100,6 +100,10 @@ row! {
         write: Vec<PathBuf>,
         hidden: Vec<PathBuf>,
         unsearched: Vec<String>,
+        #[serde(default)]
+        unreadable: Vec<String>,
+        #[serde(default)]
+        unwritable: Vec<String>,
         protected: Vec<PathBuf>,
         sockets: Vec<PathBuf>,
         #[serde(default)]

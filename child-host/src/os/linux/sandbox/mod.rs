@@ -7,6 +7,7 @@
 mod caches;
 mod commands;
 mod copy;
+mod denied;
 mod filter;
 mod memory;
 mod namespaces;

@@ -13,7 +13,7 @@ use nix::unistd::{getegid, geteuid};
 
 use super::overlays::{self, Overlay};
 use super::path_rules::PathRules;
-use super::{Setup, sys, usage};
+use super::{Setup, denied, sys, usage};
 use crate::common::protected;
 use crate::os::linux::files;
 use crate::os::linux::landlock::{Access, Rules};
@@ -62,13 +62,15 @@ enum Layer<'a> {
     Temporary,
     /// Nothing that can be read.
     Mask,
+    /// A directory that cannot be entered. git would take the files of an empty one for deleted.
+    Closed,
 }
 
 /// Makes everything read-only but the writable paths, and adds the rules for what is then seen.
 /// Gives the directories that have an overlay.
 pub fn mount(paths: &PathRules, setup: Setup, rules: &mut Rules) -> io::Result<Vec<PathBuf>> {
     let (spec, overlays) = (setup.spec, overlays::make(setup.spec));
-    let layers = plan(paths, setup, &overlays);
+    let layers = plan(paths, setup, &overlays)?;
     // Trees are copied first, while they are writable and nothing covers them.
     let mut mounts = Vec::new();
     for (path, layer) in &layers {
@@ -78,7 +80,7 @@ pub fn mount(paths: &PathRules, setup: Setup, rules: &mut Rules) -> io::Result<V
                 _ => continue,
             },
             Layer::Mask if !path.is_dir() => Some(files::locate("/dev/null".as_ref())?),
-            Layer::Mask | Layer::Temporary | Layer::Overlay(_) => None,
+            Layer::Mask | Layer::Closed | Layer::Temporary | Layer::Overlay(_) => None,
         };
         mounts.push((path, layer, source.as_ref().map(sys::copy_tree).transpose()?));
     }
@@ -94,12 +96,15 @@ pub fn mount(paths: &PathRules, setup: Setup, rules: &mut Rules) -> io::Result<V
             (Layer::Temporary, None) => {
                 mount_new("tmpfs", path, &size).and_then(|()| rules.grant(path, Access::Write))
             }
+            (Layer::Closed, None) => mount_new("tmpfs", path, "mode=0"),
             (_, None) => mount_new("tmpfs", path, "mode=0111"),
         };
         mounted.map_err(|error| io::Error::other(format!("{}: {error}", path.display())))?;
     }
     // Only now, since a grant can lie inside a mask.
-    for (path, ..) in mounts.iter().filter(|mount| matches!(mount, (_, Layer::Mask, None))) {
+    for (path, ..) in
+        mounts.iter().filter(|mount| matches!(mount, (_, Layer::Mask | Layer::Closed, None)))
+    {
         sys::seal(&files::locate(path)?, false)?;
     }
     // The real one holds the user's terminals.
@@ -115,7 +120,7 @@ fn plan<'a>(
     paths: &PathRules,
     setup: Setup,
     overlays: &'a [Overlay],
-) -> BTreeMap<PathBuf, Layer<'a>> {
+) -> io::Result<BTreeMap<PathBuf, Layer<'a>>> {
     let confinement = &setup.spec.confinement;
     let temporary = TEMPORARY.iter().filter_map(|path| fs::canonicalize(path).ok());
     let mut layers: BTreeMap<_, _> = temporary.map(|path| (path, Layer::Temporary)).collect();
@@ -151,13 +156,28 @@ fn plan<'a>(
             }
         }
     }
+    for path in denied::find(&confinement.unwritable, confinement)? {
+        if is_writable(&layers, &path) {
+            layers.insert(path, Layer::Tree { writable: false });
+        }
+    }
+    for path in denied::find(&confinement.unreadable, confinement)? {
+        let above = path.ancestors().find_map(|it| layers.get(it));
+        let is_granted = paths.paths.keys().any(|it| path.starts_with(it));
+        if is_granted && !matches!(above, Some(Layer::Temporary | Layer::Mask)) {
+            let layer = if path.is_dir() { Layer::Closed } else { Layer::Mask };
+            layers.retain(|inner, _| !inner.starts_with(&path));
+            layers.insert(path, layer);
+        }
+    }
     // A mount point cannot be renamed, so nothing guarded can be moved away with its parent.
-    let guarded =
-        layers.iter().filter(|(_, it)| matches!(it, Layer::Mask | Layer::Tree { writable: false }));
+    let guarded = layers.iter().filter(|(_, it)| {
+        matches!(it, Layer::Mask | Layer::Closed | Layer::Tree { writable: false })
+    });
     let parents = guarded.flat_map(|(path, _)| path.ancestors().skip(1));
     let pins: Vec<_> = parents.filter(|it| is_writable(&layers, it)).map(PathBuf::from).collect();
     layers.extend(pins.into_iter().map(|path| (path, Layer::Tree { writable: true })));
-    layers
+    Ok(layers)
 }
 
 fn attach(tree: &File, path: &Path, writable: bool) -> io::Result<()> {

@@ -1,0 +1,138 @@
+//! Other tools' deny rules, in a project that nobody has trusted.
+
+use super::machine::{Kernel, everywhere, on};
+use crate::harness::script::*;
+use crate::harness::*;
+
+const SECRET: &str = "heron-4471";
+
+fn deny(world: &World, rules: &[&str]) {
+    let settings = json!({"permissions": {"deny": rules}});
+    world.write(".claude/settings.json", format!("// ours\n{settings}"));
+}
+
+fn read(path: &str) -> Value {
+    call("read", json!({ "path": path }))
+}
+
+#[test]
+fn they_bind_the_tools_of_a_run_and_its_children_until_the_global_config_says_no() {
+    let world = World::new();
+    deny(&world, &["Read(./private/**)", "Edit(/docs/**)", "Bash(curl:*)"]);
+    world.write(
+        world.home.join(".cursor/cli-config.json"),
+        r#"{"permissions": {"deny": ["Read(*.pem)"]}}"#,
+    );
+    world.write(".cursorignore", "# data\ndump.sql\n");
+    world.write("opencode.json", r#"{"permission": {"bash": {"*": "ask", "git push *": "deny"}}}"#);
+    for file in ["private/a.md", "deep/key.pem", "dump.sql"] {
+        world.write(file, SECRET);
+    }
+    world.write("src/private/open.txt", "Open.");
+    world.write("CLAUDE.md", "@private/a.md");
+    let attempts = together([
+        read("private/a.md"),
+        read("deep/key.pem"),
+        read("dump.sql"),
+        call("write", json!({"path": "docs/new.md", "content": ""})),
+        bash("curl --version"),
+        bash("git push"),
+        call("grep", json!({"pattern": "heron"})),
+        read("src/private/open.txt"),
+    ]);
+    world.script([("top", vec![agent("leaf"), echo()]), ("leaf", vec![attempts, echo()])]);
+    for prompt in ["leaf", "top"] {
+        let answer = world.brood(&["run", "--max-depth", "2", prompt]).exits(0).stdout;
+        assert_eq!(answer.matches("never allows").count(), 6, "{answer}");
+        assert!(answer.contains("Open.") && !answer.contains(SECRET), "{answer}");
+    }
+    let server = world.recorded_model(1, "");
+    world.run(&["go"]);
+    assert!(!server.system_prompt().contains(SECRET));
+
+    world.config("obey_deny_rules = false");
+    world.turns([read("private/a.md"), echo()]);
+    assert_has(&world.brood(&["run", "go"]).exits(0).stdout, SECRET);
+
+    world.config("");
+    world.write(".brood/config.toml", "obey_deny_rules = false");
+    assert_has(
+        &world.brood(&["run", "--trust", "go"]).exits(2).stderr,
+        "move it to the global config",
+    );
+}
+
+#[test]
+fn a_rule_that_is_added_later_binds_a_resume() {
+    let world = World::new();
+    world.write("key.pem", SECRET);
+    world.turns([say("Done."), read("key.pem"), echo()]);
+    let result = world.run(&["go"]);
+    deny(&world, &["Read(*.pem)"]);
+    assert_has(
+        &world.brood(&["resume", text(&result["runId"]), "on"]).exits(0).stdout,
+        "never allows",
+    );
+}
+
+#[test]
+fn a_denied_path_is_closed_to_the_shell_or_doctor_says_that_it_is_not() {
+    everywhere(|machine| {
+        machine.prepare(&format!(
+            "git init -q; mkdir -p private docs app; echo {SECRET} | tee private/a app/.env docs/a; git add private"
+        ));
+        deny(machine, &["Read(./private/**)", "Read(.env)", "Edit(./docs/**)"]);
+        machine.allows(&[], &["grep -q heron docs/a", "touch new app/new"]);
+        if machine.check("namespaces")["status"] != "ok" {
+            return assert_eq!(machine.check("denied paths")["status"], "warning");
+        }
+        let attempts = [
+            "grep -q heron private/a",
+            "grep -q heron app/.env",
+            "touch private/b",
+            "rm docs/a",
+            "mv app moved",
+        ];
+        machine.refuses(&[], &attempts);
+        // git must not take a closed file for a deleted one.
+        machine.refuses(&[], &["git diff --name-status | grep ^D"]);
+        machine.refuses(&["--role", "verify"], &attempts[..2]);
+    });
+}
+
+#[test]
+fn what_is_not_understood_is_told_by_each_run_and_doctor_lists_all_that_it_found() {
+    on(Kernel::Native, |machine| {
+        deny(machine, &["Skill(deploy)", "Read(.env)"]);
+        machine.write(".gemini/settings.json", "{\"tools\": ");
+        let told = machine.brood(&["run", "go"]).exits(0).stderr;
+        assert_has(&told, "`Skill(deploy)`");
+        assert_has(&told, ".gemini/settings.json");
+
+        machine.write("AGENTS.md", "Same.");
+        machine.write("CLAUDE.md", "Same.");
+        machine.write(".vscode/mcp.json", r#"{"servers": {"theirs": {"command": "x"}}}"#);
+        machine.write("../home/.cursor/mcp.json", r#"{"mine": {"command": "x"}}"#);
+        machine.write("../home/.codex/skills/a/SKILL.md", "---\ndescription: A.\n---\n");
+        machine.write("../home/.claude/settings.json", r#"{"hooks": {"Stop": []}}"#);
+        let report = machine.brood(&["doctor", "--json"]).json();
+        for (area, name, status, detail) in [
+            ("instructions", "AGENTS.md", "ok", "sent to each run"),
+            ("instructions", "CLAUDE.md", "ok", "an earlier file has its text"),
+            ("deny rules", ".claude/settings.json", "ok", "bind every run"),
+            ("deny rules", ".claude/settings.json", "warning", "Skill(deploy)"),
+            ("mcp", ".cursor/mcp.json", "ok", "gives mine"),
+            ("mcp", "theirs", "warning", "blocked"),
+            ("skills", ".codex/skills", "ok", "gives a"),
+            ("not used", ".claude/settings.json", "warning", "`hooks`"),
+        ] {
+            let is_it = |it: &Value| {
+                it["area"] == area
+                    && it["status"] == status
+                    && text(&it["name"]).ends_with(name)
+                    && text(&it["detail"]).contains(detail)
+            };
+            assert!(list(&report["checks"]).iter().any(is_it), "no {area} {name}: {report:#}");
+        }
+    });
+}
