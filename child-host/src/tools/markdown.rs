@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::io;
 
 use htmd::element_handler::Handlers;
+use htmd::node::Node;
 use htmd::options::{NestingDepthLimit, Options};
 use htmd::{Element, HtmlToMarkdown};
 
@@ -18,6 +19,9 @@ const MAX_BLOCK_BYTES: usize = 2 << 20;
 
 /// Each row of a table gets as many cells as the longest has.
 const MAX_TABLE_CELLS: usize = 4 << 20;
+
+const MAX_SPAN: usize = 200;
+const MAX_CELL_BYTES: usize = 2000;
 
 const UNSEEN_TAGS: [&str; 7] = ["head", "iframe", "noscript", "script", "style", "svg", "template"];
 
@@ -48,11 +52,69 @@ pub fn from_html(html: &str) -> io::Result<String> {
                 (count, widest) = (count + 1, row.children().len().max(widest));
             }
         }
-        if count * widest > MAX_TABLE_CELLS { Some(left_out()) } else { handlers.fallback(element) }
+        if count * widest > MAX_TABLE_CELLS {
+            return Some(left_out());
+        }
+        uneven_table(handlers, element).map(Into::into).or_else(|| handlers.fallback(element))
+    };
+    // Without their tags, `2<sup>10</sup>` would read as 210, and a struck price as the price.
+    let tagged = |handlers: &dyn Handlers, &Element { node, tag, context, .. }: &Element| {
+        Some(format!("<{tag}>{}</{tag}>", handlers.walk_children_content(node, context)).into())
     };
     let converter = HtmlToMarkdown::builder().options(options).skip_tags(UNSEEN_TAGS.into());
+    let converter = converter.add_handler(vec!["del", "s", "strike", "sub", "sup"], tagged);
     let converter = converter.add_handler(vec!["blockquote", "li"], bounded);
     Ok(without_inline_data(&converter.add_handler(vec!["table"], table).build().convert(html)?))
+}
+
+/// A table with no heading or with cells that span, as a grid in which such a cell is repeated.
+/// One that lays a page out, with other tables or long cells, gives `None`.
+fn uneven_table(
+    handlers: &dyn Handlers,
+    &Element { node, context, .. }: &Element,
+) -> Option<String> {
+    let has =
+        |wanted: fn(&Node<'_>) -> bool| node.children().iter().any(|it| it.find(wanted).is_some());
+    let spans = has(|it| it.attr("colspan").is_some() || it.attr("rowspan").is_some());
+    if has(|it| it.tag_name() == Some("table")) || (has(|it| it.tag_name() == Some("th")) && !spans)
+    {
+        return None;
+    }
+    // For each column, its text and how many more rows have it.
+    let (mut columns, mut text) = (Vec::<(String, usize)>::new(), "\n\n".to_owned());
+    for section in &node.children() {
+        if section.tag_name() == Some("caption") {
+            text += &(handlers.walk_children_content(&section, context) + "\n\n");
+        }
+        for row in section.children().iter().filter(|it| it.tag_name() == Some("tr")) {
+            let mut at = 0;
+            for cell in
+                row.children().iter().filter(|it| matches!(it.tag_name(), Some("td" | "th")))
+            {
+                let span = |name| {
+                    cell.attr(name).and_then(|it| it.parse().ok()).unwrap_or(1).clamp(1, MAX_SPAN)
+                };
+                let content = Some(handlers.walk_children_content(&cell, context))
+                    .filter(|it| it.len() < MAX_CELL_BYTES)?;
+                let content =
+                    Vec::from_iter(content.split_whitespace()).join(" ").replace('|', "\\|");
+                at += columns.iter().skip(at).take_while(|it| it.1 > 0).count();
+                let end = Some(at + span("colspan")).filter(|it| *it <= MAX_SPAN)?;
+                columns.resize(columns.len().max(end), Default::default());
+                columns[at..end].fill((content, span("rowspan")));
+                at = end;
+            }
+            for (content, rows) in &mut columns {
+                text.extend(["| ", if *rows > 0 { content } else { "" }, " "]);
+                *rows = rows.saturating_sub(1);
+            }
+            text += "|\n";
+            if text.len() > MAX_BLOCK_BYTES {
+                return None;
+            }
+        }
+    }
+    Some(text + "\n")
 }
 
 fn left_out() -> htmd::element_handler::HandlerResult {
@@ -94,4 +156,23 @@ fn without_inline_data(markdown: &str) -> String {
         text += &part[part.find(')').unwrap_or(0)..];
     }
     text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::from_html;
+
+    #[test]
+    fn keeps_the_markup_that_changes_a_fact() {
+        let html = "2<sup>10</sup> for <del>20</del> 10";
+        assert_eq!(from_html(html).unwrap(), html);
+    }
+
+    #[test]
+    fn each_cell_stays_under_its_heading() {
+        let html =
+            "<table><tr><th>A<th colspan=2>B<tr><td rowspan=2>1<td><td>2<tr><td>3<td>4</table>";
+        assert_eq!(from_html(html).unwrap(), "| A | B | B |\n| 1 |  | 2 |\n| 1 | 3 | 4 |");
+        assert_eq!(from_html("<table><tr><td><td>x</table>").unwrap(), "|  | x |");
+    }
 }

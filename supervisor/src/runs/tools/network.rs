@@ -55,7 +55,16 @@ impl HostDecisions {
 
     /// The same, and tells the model what a command was refused, which few programs print.
     pub fn end_command(&self, output: &mut ToolOutput) {
-        let Some(ended) = self.0.lock().take().filter(|it| !it.refusals.is_empty()) else { return };
+        let Some(mut ended) = self.0.lock().take().map(|it| *it) else { return };
+        let open =
+            ended.questions.iter().filter(|(_, it)| Shared::clone(it).now_or_never().is_none());
+        let open = open.take(MAX_NOTES).map(|(host, _)| {
+            format!("It ended while the user was still being asked about {host}.")
+        });
+        ended.refusals.extend(open);
+        if ended.refusals.is_empty() {
+            return;
+        }
         let notes = format!("\n[{} {ONLY_THE_USER}.]", ended.refusals.join("\n"));
         match output.content.last_mut() {
             Some(Content::Text(text)) => *text += &notes,
