@@ -8,13 +8,15 @@ import socket
 import ssl
 import subprocess
 import tempfile
+import time
 from multiprocessing import Process
 from statistics import median
 
 from rig import call, rig, scripted
 
 CONNECTIONS, DOWNLOADS, PASSES = 300, 3, 3
-CHUNK, CHUNKS = bytes(1 << 20), 512
+CHUNK = bytes(1 << 20)
+GIGABIT_BYTES = 125e6
 
 
 def serve(listener: socket.socket, tls: ssl.SSLContext | None) -> None:
@@ -22,10 +24,14 @@ def serve(listener: socket.socket, tls: ssl.SSLContext | None) -> None:
         stream = listener.accept()[0]
         stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         with tls.wrap_socket(stream, server_side=True) if tls else stream as stream:
-            chunks = CHUNKS if b"/large" in stream.recv(4096) else 0
+            request, began = stream.recv(4096), time.monotonic()
+            is_paced = b"/paced" in request
+            chunks = 512 if b"/large" in request else 64 if is_paced else 0
             head = b"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: %d\r\n\r\n"
             stream.sendall(head % (chunks * len(CHUNK)))
-            for _ in range(chunks):
+            for sent in range(chunks):
+                if is_paced:
+                    time.sleep(max(0, began + sent * len(CHUNK) / GIGABIT_BYTES - time.monotonic()))
                 stream.sendall(CHUNK)
 
 
@@ -55,6 +61,8 @@ for name, arguments in {
     "a connection, tunnelled": f"--proxytunnel 'http://{plain}/[1-{CONNECTIONS}]'",
     "512 MiB over HTTPS": f"'https://{secure}/large[1-{DOWNLOADS}]'",
     "512 MiB over HTTP": f"'http://{plain}/large[1-{DOWNLOADS}]'",
+    "64 MiB over HTTPS at 1 Gbit/s": f"'https://{secure}/paced[1-{DOWNLOADS}]'",
+    "64 MiB over HTTP at 1 Gbit/s": f"'http://{plain}/paced[1-{DOWNLOADS}]'",
 }.items():
     pairs = [(seconds(["--network"], arguments), seconds(listed, arguments)) for _ in range(PASSES)]
     direct, proxied = (median(times) * 1000 for times in zip(*pairs, strict=True))

@@ -16,14 +16,16 @@ use hyper::{Method, Request, Response, StatusCode, Uri, client, server};
 use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncWriteExt, copy_bidirectional_with_sizes};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Gate;
 use super::route::{self, CONNECT_TIMEOUT, Failure, Purpose, Route};
-use crate::base::os::splice::pass_on;
+
+const UPLOAD_BUFFER_BYTES: usize = 32 << 10;
+const DOWNLOAD_BUFFER_BYTES: usize = 256 << 10;
 
 /// These are about one connection, and are not passed on to the next.
 const HOP_HEADERS: [&str; 6] =
@@ -58,8 +60,14 @@ async fn join(client: OnUpgrade, mut server: TcpStream, from_server: Bytes) -> i
     let (mut client, from_client) = bare_stream(client).await?;
     server.write_all(&from_client).await?;
     client.write_all(&from_server).await?;
-    let (client, server) = (client.split(), server.split());
-    tokio::try_join!(pass_on(client.0, server.1), pass_on(server.0, client.1)).map(drop)
+    copy_bidirectional_with_sizes(
+        &mut client,
+        &mut server,
+        UPLOAD_BUFFER_BYTES,
+        DOWNLOAD_BUFFER_BYTES,
+    )
+    .await
+    .map(drop)
 }
 
 /// Also gives what was read from it beyond the HTTP message.

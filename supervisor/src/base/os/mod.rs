@@ -2,7 +2,6 @@
 
 pub mod memory;
 mod shared_slots;
-pub mod splice;
 mod stamps;
 pub mod transaction;
 pub mod user_namespaces;
