@@ -161,6 +161,8 @@ async fn list(workspace: PathBuf) -> Option<Listing> {
         let deadline = Instant::now() + LISTING_PATIENCE;
         let mut walk = WalkBuilder::new(workspace);
         walk.hidden(false).ignore(false).parents(false).require_git(false);
+        // The walker would read `.git` and `~/.gitconfig` whole, however large they are.
+        walk.git_exclude(false).git_global(false);
         let mut listing = Listing::new();
         for entry in walk.filter_entry(|it| it.file_name() != ".git").build().flatten() {
             if Instant::now() > deadline {
