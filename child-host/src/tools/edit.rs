@@ -133,6 +133,9 @@ impl Replacement {
                 "`old_text` also matches inside a secret. Include more of the text around it",
             );
         }
+        if !has_mask(&self.old_text) && original.is_missed_among_secrets(&self.old_text) {
+            return Err("`old_text` was not found. Read the file and copy the text exactly");
+        }
         if !has_mask(&self.old_text) && !has_mask(&self.new_text) {
             return Ok(None);
         }

@@ -80,6 +80,11 @@ impl<'a> Original<'a> {
             })
     }
 
+    /// Whether the file has secrets and not `old`. A hint about the difference could spell one out.
+    pub fn is_missed_among_secrets(&self, old: &str) -> bool {
+        !self.secrets.is_empty() && !self.text.contains(&old.replace("\r\n", "\n"))
+    }
+
     /// What each mask of `text` stands for, if that is clear for all of them.
     fn values(&self, text: &str) -> Option<Vec<&str>> {
         let (mut restored, mut values, mut copied) = (String::new(), Vec::new(), 0);

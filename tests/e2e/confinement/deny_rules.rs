@@ -136,3 +136,21 @@ fn what_is_not_understood_is_told_by_each_run_and_doctor_lists_all_that_it_found
         }
     });
 }
+
+#[test]
+fn a_denied_file_that_git_tracks_does_not_stop_a_commit() {
+    on(Kernel::Native, |machine| {
+        deny(machine, &["Read(*.yml)", "Read(./private/**)"]);
+        machine.prepare(
+            "git init -q; git config user.name T; git config user.email t@t; mkdir private; \
+             echo 1 | tee file app.yml private/a; git add .; git commit -qm first; \
+             echo /pp.yml > .git/info/exclude",
+        );
+        machine.write("pp.yml", SECRET);
+        machine
+            .turns([bash("cat pp.yml; echo 2 > file; git add -A; git commit -qam next"), echo()]);
+        let is_read = machine.brood(&["run", "go"]).exits(0).stdout.contains(SECRET);
+        assert_eq!(is_read, !machine.has_namespaces());
+        assert_eq!(machine.prepare("git show --format=%s --name-only"), "next\n\nfile\n");
+    });
+}

@@ -2,6 +2,7 @@
 
 mod config;
 mod harmless;
+mod index;
 mod refs;
 
 use std::fs;
@@ -9,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 pub use config::Config;
 pub(crate) use harmless::{Repository, is_harmless_change};
+pub(crate) use index::Index;
 pub(crate) use refs::{can_move_refs, tips};
 
 use crate::common::read_settings;

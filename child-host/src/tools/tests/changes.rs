@@ -119,6 +119,9 @@ fn the_mask_never_replaces_a_secret() {
     place.call("edit", edit("env", "2\nKEY=[secret]", "3\nNEW_KEY=[secret]")).unwrap();
     place.refuses("write", write("env", "KEY=[secret]\n"), "in place of a secret");
     place.refuses("edit", edit("env", "PORT=3", "PORT=[secret]"), "in place of a secret");
+    place.put("url", "https://me:Zq81hush@host\n");
+    let missed = place.call("edit", edit("url", "https://me:Xq81hush@host", "x")).unwrap_err();
+    assert!(missed.contains("not found") && !missed.contains('Z'), "{missed}");
     assert!(place.call("write", write("copy", "NEW_KEY=[secret]\n")).is_err());
     assert_eq!(place.get("env"), b"PORT=3\r\nNEW_KEY=sk-real-1\r\n");
 }

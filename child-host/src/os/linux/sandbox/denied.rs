@@ -1,5 +1,6 @@
 //! The existing paths that the user's deny rules close to a shell.
 
+use std::cell::LazyCell;
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -7,6 +8,7 @@ use std::{fs, io};
 use brood_protocol::snapshot::Confinement;
 
 use crate::common::PathPatterns;
+use crate::common::git::Index;
 
 /// The most entries of a workspace that are looked at, nearest first.
 const MAX_ENTRIES: usize = 200_000;
@@ -17,6 +19,16 @@ const MAX_PATHS: usize = 2000;
 /// Folders of these names, or with one of these files, hold what tools made or fetched.
 const UNSEARCHED: [&str; 2] = [".git", "node_modules"];
 const MARKERS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
+
+/// What a shell may not read. A tracked file stays open: git's history holds it anyway, and with a
+/// mask over it git could neither commit nor stash.
+pub fn unreadable(confinement: &Confinement) -> io::Result<Vec<PathBuf>> {
+    let Confinement { workspace, unreadable, .. } = confinement;
+    let index = LazyCell::new(|| Index::of(workspace));
+    let mut paths = find(unreadable, confinement)?;
+    paths.retain(|path| !path.strip_prefix(workspace).is_ok_and(|it| index.has(it)));
+    Ok(paths)
+}
 
 /// The real paths that `patterns` cover. A folder stands for all that is in it.
 pub fn find(patterns: &[String], confinement: &Confinement) -> io::Result<Vec<PathBuf>> {

@@ -161,7 +161,7 @@ fn plan<'a>(
             layers.insert(path, Layer::Tree { writable: false });
         }
     }
-    for path in denied::find(&confinement.unreadable, confinement)? {
+    for path in denied::unreadable(confinement)? {
         let above = path.ancestors().find_map(|it| layers.get(it));
         let is_granted = paths.paths.keys().any(|it| path.starts_with(it));
         if is_granted && !matches!(above, Some(Layer::Temporary | Layer::Mask)) {
