@@ -25,8 +25,9 @@ const WAITING_BYTE: u32 = 0;
 pub struct SharedSlots {
     directory: PathBuf,
     name: String,
-    /// This supervisor's waiters take turns, so that only one of them polls.
-    turn: Arc<tokio::sync::Mutex<()>>,
+    /// This supervisor's waiters take turns, so that only one of them polls. It holds the slot that
+    /// was taken last. A search begins after that, since each try walks all the locks in the kernel.
+    turn: Arc<tokio::sync::Mutex<u32>>,
 }
 
 /// Given back on drop.
@@ -43,7 +44,7 @@ impl SharedSlots {
 
     /// Waits until one of the first `count` slots is free.
     pub async fn acquire(&self, count: u32) -> SharedSlot {
-        let _turn = self.turn.lock().await;
+        let mut last = self.turn.lock().await;
         let file = loop {
             match self.open() {
                 Ok(file) => break file,
@@ -56,10 +57,15 @@ impl SharedSlots {
             lock(&file, WAITING_BYTE, libc::F_RDLCK);
             sleep(2 * POLL_INTERVAL).await;
         }
-        while !(1..=count).any(|slot| lock(&file, slot, libc::F_WRLCK)) {
+        let start = count.min(*last);
+        *last = loop {
+            let mut slots = (start..count).chain(0..start).map(|index| index + 1);
+            if let Some(slot) = slots.find(|&slot| lock(&file, slot, libc::F_WRLCK)) {
+                break slot;
+            }
             lock(&file, WAITING_BYTE, libc::F_RDLCK);
             sleep(POLL_INTERVAL).await;
-        }
+        };
         lock(&file, WAITING_BYTE, libc::F_UNLCK);
         SharedSlot { _lock: file }
     }
