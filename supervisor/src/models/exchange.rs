@@ -9,7 +9,7 @@ use reqwest::header::{CONTENT_TYPE, HeaderMap};
 use reqwest::{Method, Url};
 use tokio::time::Instant;
 
-use super::dialects::{Dialect, Prompt};
+use super::dialects::{Prompt, WireFormat};
 use super::draft::Draft;
 use super::failure::{Failure, Kind};
 use super::history::{self, Audience, Message};
@@ -25,7 +25,7 @@ const MIN_OUTPUT_ROOM: u32 = 1024;
 
 pub struct Exchange<'a> {
     model: &'a Model,
-    dialect: &'a dyn Dialect,
+    dialect: &'a dyn WireFormat,
     url: &'a Url,
     request: &'a TurnRequest<'a>,
     sends_images: bool,
@@ -40,7 +40,7 @@ struct Encoded {
 impl<'a> Exchange<'a> {
     pub async fn new(
         model: &'a Model,
-        dialect: &'a dyn Dialect,
+        dialect: &'a dyn WireFormat,
         url: &'a Url,
         request: &'a TurnRequest<'a>,
     ) -> Self {

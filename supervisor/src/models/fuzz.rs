@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use brood_protocol::api::{BlockKind, Entry, EntryKind, Reply};
 use serde_json::{Value, json};
 
-use super::dialects::{Anthropic, Chat, Dialect, Flow, Gemini, Prompt, Responses};
+use super::dialects::{Anthropic, Chat, Flow, Gemini, Prompt, Responses, WireFormat};
 use super::draft::Draft;
 use super::history::{self, Audience};
 use super::omissions::Omissions;
@@ -13,7 +13,7 @@ use super::{Progress, TurnRequest};
 use crate::config::ModelFacts;
 
 pub const MODEL: &str = "p/m";
-pub const DIALECTS: [&dyn Dialect; 4] = [&Chat, &Responses, &Anthropic, &Gemini];
+pub const DIALECTS: [&dyn WireFormat; 4] = [&Chat, &Responses, &Anthropic, &Gemini];
 
 pub fn with_prompt<T>(kinds: &[EntryKind], then: impl FnOnce(&Prompt<'_>) -> T) -> T {
     let entry = |kind: &EntryKind| Entry {
@@ -45,7 +45,7 @@ pub fn with_prompt<T>(kinds: &[EntryKind], then: impl FnOnce(&Prompt<'_>) -> T) 
     })
 }
 
-pub fn body(dialect: &dyn Dialect, history: &[EntryKind]) -> Value {
+pub fn body(dialect: &dyn WireFormat, history: &[EntryKind]) -> Value {
     let body = with_prompt(history, |prompt| dialect.body(prompt)).expect("it is encoded");
     serde_json::from_slice(&body).expect("it is JSON")
 }

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use reqwest::Url;
 use tokio::sync::OnceCell;
 
-use super::dialects::{Anthropic, Chat, Dialect, Gemini, Responses};
+use super::dialects::{Anthropic, Chat, Gemini, Responses, WireFormat};
 use super::draft::Draft;
 use super::exchange::Exchange;
 use super::failure::{Failure, Kind};
@@ -36,7 +36,7 @@ pub struct Model {
 }
 
 enum Backend {
-    Server(&'static dyn Dialect, Url),
+    Server(&'static dyn WireFormat, Url),
     Scripted(Arc<Scripts>),
 }
 
@@ -47,7 +47,7 @@ impl Model {
         provider: Arc<Provider>,
         config: &Config,
     ) -> Result<Self, Error> {
-        let server = |dialect: &'static dyn Dialect, base_url: &Url| {
+        let server = |dialect: &'static dyn WireFormat, base_url: &Url| {
             let mut url = base_url.clone();
             dialect.route(&mut url, id(&choice));
             Backend::Server(dialect, url)

@@ -6,7 +6,9 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use super::{Dialect, Flow, Prompt, Reader, arguments_text, budget, effort, extend_path, lenient};
+use super::{
+    Flow, Prompt, Reader, WireFormat, arguments_text, budget, effort, extend_path, lenient,
+};
 use crate::config::ModelFacts;
 use crate::models::draft::{Draft, Slot};
 use crate::models::failure::Failure;
@@ -19,7 +21,7 @@ const MIN_THINKING_TOKENS: u32 = 1024;
 
 pub struct Anthropic;
 
-impl Dialect for Anthropic {
+impl WireFormat for Anthropic {
     fn route(&self, url: &mut Url, _: &str) {
         extend_path(url, ["messages"]);
     }

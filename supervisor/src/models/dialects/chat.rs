@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::{
-    DataUrl, Dialect, Flow, Prompt, Reader, Tool, arguments_text, effort, extend_path, lenient,
+    DataUrl, Flow, Prompt, Reader, Tool, WireFormat, arguments_text, effort, extend_path, lenient,
 };
 use crate::base::json::shape::Shape;
 use crate::models::Finish;
@@ -18,7 +18,7 @@ use crate::models::history::{self, Part, Said};
 
 pub struct Chat;
 
-impl Dialect for Chat {
+impl WireFormat for Chat {
     fn route(&self, url: &mut Url, _: &str) {
         extend_path(url, ["chat", "completions"]);
     }

@@ -8,7 +8,9 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use super::{Dialect, Flow, Prompt, Reader, arguments_text, budget, effort, extend_path, lenient};
+use super::{
+    Flow, Prompt, Reader, WireFormat, arguments_text, budget, effort, extend_path, lenient,
+};
 use crate::models::draft::{Draft, Slot};
 use crate::models::failure::{Failure, Kind};
 use crate::models::history::{self, Call, CallResult, Image, Message, Said};
@@ -19,7 +21,7 @@ const UNSIGNED: &str = "skip_thought_signature_validator";
 
 pub struct Gemini;
 
-impl Dialect for Gemini {
+impl WireFormat for Gemini {
     fn route(&self, url: &mut Url, id: &str) {
         let id = id.strip_prefix("models/").unwrap_or(id);
         extend_path(url, ["models", &format!("{id}:streamGenerateContent")]);

@@ -36,7 +36,7 @@ pub struct Prompt<'a> {
     pub output_limit: Option<u32>,
 }
 
-pub trait Dialect: Send + Sync {
+pub trait WireFormat: Send + Sync {
     /// Turns the provider's base URL into the one that takes turns for the model `id`.
     fn route(&self, url: &mut Url, id: &str);
 

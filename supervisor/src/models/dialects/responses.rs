@@ -7,7 +7,9 @@ use reqwest::Url;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{DataUrl, Dialect, Flow, Prompt, Reader, arguments_text, effort, extend_path, lenient};
+use super::{
+    DataUrl, Flow, Prompt, Reader, WireFormat, arguments_text, effort, extend_path, lenient,
+};
 use crate::models::Finish;
 use crate::models::draft::{Draft, Slot};
 use crate::models::failure::Failure;
@@ -15,7 +17,7 @@ use crate::models::history::{self, Message, Part, Said};
 
 pub struct Responses;
 
-impl Dialect for Responses {
+impl WireFormat for Responses {
     fn route(&self, url: &mut Url, _: &str) {
         extend_path(url, ["responses"]);
     }

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::*;
 use crate::models::fuzz::{DIALECTS, MODEL, body, makes_a_valid_request, with_prompt};
 
-fn fold(dialect: &dyn Dialect, events: impl IntoIterator<Item = Value>) -> Reply {
+fn fold(dialect: &dyn WireFormat, events: impl IntoIterator<Item = Value>) -> Reply {
     let mut reply = Reply { model: MODEL.into(), ..Reply::default() };
     let mut reader = with_prompt(&[], |prompt| dialect.reader(prompt));
     let mut unheard = |_: crate::models::Progress<'_>| {};
@@ -37,7 +37,7 @@ fn reasoning_goes_back_unchanged_in_order_and_only_to_its_maker() {
         {"functionCall": {"name": "ls", "args": {}}, "thoughtSignature": "PRIVATE"},
         {"text": "", "thoughtSignature": "PRIVATE too"},
     ]);
-    let cases: [(&dyn Dialect, Vec<Value>, &str, Value); 5] = [
+    let cases: [(&dyn WireFormat, Vec<Value>, &str, Value); 5] = [
         (
             &Chat,
             vec![chat(json!({"reasoning_content": "PRIVATE"})), chat(json!({"content": "a"}))],
