@@ -88,6 +88,15 @@ fn a_resume_in_the_middle_of_an_answer_still_gives_it_whole() {
 }
 
 #[test]
+fn a_lone_closing_tag_ends_reasoning_unless_the_model_may_be_quoting_it() {
+    let reply = "First\n</think>\nSecond";
+    for (task, expected) in [("go", "Second"), ("Explain </think>", reply)] {
+        let (world, _server) = served(APIS[0], "", [answer(APIS[0], reply)]);
+        assert_eq!(world.run(&[task])["text"], expected);
+    }
+}
+
+#[test]
 fn reasoning_in_the_text_is_not_the_answer() {
     let tagged = "<think>\n```json\n{\"ok\": false}\n```\nNo.</think>\n{\"ok\": true}";
     for api in APIS {

@@ -95,21 +95,35 @@ impl Splitter {
 
 /// Moves tagged reasoning into a block of its own.
 pub fn separate(reply: &mut Reply) {
+    split(reply, Splitter::default());
+}
+
+/// The same where a chat template put the opening tag in the prompt, so that the reply has only the
+/// closing one. A model that `was_shown` that tag may be quoting it, and its text stays whole.
+pub fn separate_unopened(reply: &mut Reply, was_shown: impl FnOnce(&str) -> bool) {
+    let first = reply.blocks.iter().find_map(|block| match &block.kind {
+        BlockKind::Text { text } => Some(text),
+        BlockKind::Reasoning { .. } | BlockKind::ToolCall(_) => None,
+    });
+    if first.is_some_and(|text| begins_inside(text))
+        && !reply.blocks.iter().any(|it| matches!(it.kind, BlockKind::Reasoning { .. }))
+        && !was_shown(THINK_END)
+    {
+        split(reply, Splitter { state: State::Inside { end: THINK_END }, held: String::new() });
+    }
+}
+
+fn split(reply: &mut Reply, mut splitter: Splitter) {
     if reply.blocks.iter().any(|it| it.echo.as_ref().is_some_and(|echo| echo == ECHO)) {
         return;
     }
-    let has_reasoning =
-        reply.blocks.iter().any(|it| matches!(it.kind, BlockKind::Reasoning { .. }));
     let (places, mut texts): (Vec<_>, Vec<_>) = (reply.blocks.iter_mut().enumerate())
         .filter_map(|(place, block)| match &mut block.kind {
             BlockKind::Text { text } => Some((place, text)),
             BlockKind::Reasoning { .. } | BlockKind::ToolCall(_) => None,
         })
         .unzip();
-    let (mut thought, mut splitter) = (String::new(), Splitter::default());
-    if !has_reasoning && texts.first().is_some_and(|first| begins_inside(first)) {
-        splitter.state = State::Inside { end: THINK_END };
-    }
+    let mut thought = String::new();
     for (left, text) in (0..places.len()).rev().zip(&mut texts) {
         let mut said = String::new();
         let mut sort = |progress: Progress<'_>| match progress {
@@ -129,7 +143,6 @@ pub fn separate(reply: &mut Reply) {
     }
 }
 
-/// Some chat templates put the opening tag in the prompt, so only the closing one is in the reply.
 fn begins_inside(text: &str) -> bool {
     text.split_once(THINK_END).is_some_and(|(before, _)| {
         let is_quoted = before.ends_with([' ', '"', '\'']) || before.matches('`').count() % 2 == 1;
@@ -147,6 +160,7 @@ mod tests {
         let block = Block { kind: BlockKind::Text { text: text.into() }, echo: None };
         let mut reply = Reply { blocks: vec![block], ..Reply::default() };
         separate(&mut reply);
+        separate_unopened(&mut reply, |_| false);
         reply.text()
     }
 

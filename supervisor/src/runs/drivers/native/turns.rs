@@ -278,6 +278,10 @@ impl Turns {
             let request = TurnRequest { may_call_tools, ..self.context.request(tools) };
             let asked = model_request::ask(&self.run, &request, &mut self.draft, true).await;
             self.pace.reply = asked.took;
+            think_tags::separate_unopened(&mut self.draft, |tag| {
+                let entries = serde_json::to_string(&self.context.entries).unwrap_or_default();
+                entries.contains(tag) || self.run.spec.snapshot.system_prompt.contains(tag)
+            });
             let failed = match asked.finish {
                 Ok(finish) => {
                     let wants_json = self.run.spec.output_schema.is_some();
