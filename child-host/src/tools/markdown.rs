@@ -38,6 +38,7 @@ pub fn from_html(html: &str) -> io::Result<String> {
     }
     let options = Options {
         pad_table_cells: false,
+        bare_pre_as_code_block: true,
         nesting_depth_limit: NestingDepthLimit::Error(2 * MAX_NESTING),
         ..Options::default()
     };
@@ -64,7 +65,22 @@ pub fn from_html(html: &str) -> io::Result<String> {
     let converter = HtmlToMarkdown::builder().options(options).skip_tags(UNSEEN_TAGS.into());
     let converter = converter.add_handler(vec!["del", "s", "strike", "sub", "sup"], tagged);
     let converter = converter.add_handler(vec!["blockquote", "li"], bounded);
-    Ok(without_inline_data(&converter.add_handler(vec!["table"], table).build().convert(html)?))
+    let converter = converter.add_handler(vec!["table"], table).build();
+    let tree = converter.html_to_tree(html)?;
+    Ok(pointers(&tree.root()) + &without_inline_data(&converter.convert(&tree)?))
+}
+
+/// Where the page's head sends a browser, since the head is not shown.
+fn pointers(page: &Node<'_>) -> String {
+    let attribute = |node: Node<'_>, name| node.attr(name).map(|it| it.to_string());
+    let is_refresh =
+        |it: &Node<'_>| it.attr("http-equiv").is_some_and(|it| it.eq_ignore_ascii_case("refresh"));
+    let refresh = page.find(is_refresh).and_then(|it| attribute(it, "content"));
+    let next = refresh.as_ref().and_then(|it| it.split_once('='));
+    let next =
+        next.map(|(_, url)| format!("[It redirects to {}]\n", url.trim_matches([' ', '\''])));
+    let base = page.find(|it| it.tag_name() == Some("base")).and_then(|it| attribute(it, "href"));
+    next.into_iter().chain(base.map(|url| format!("[Its links are relative to {url}]\n"))).collect()
 }
 
 /// A table with no heading or with cells that span, as a grid in which such a cell is repeated.
@@ -166,6 +182,15 @@ mod tests {
     fn keeps_the_markup_that_changes_a_fact() {
         let html = "2<sup>10</sup> for <del>20</del> 10";
         assert_eq!(from_html(html).unwrap(), html);
+    }
+
+    #[test]
+    fn tells_where_the_head_leads_and_keeps_preformatted_text() {
+        let html =
+            "<meta http-equiv=Refresh content='0; URL=/new?a=b'><base href=/v2/><pre>a\n  b</pre>";
+        let shown =
+            "[It redirects to /new?a=b]\n[Its links are relative to /v2/]\n```\na\n  b\n```";
+        assert_eq!(from_html(html).unwrap(), shown);
     }
 
     #[test]
