@@ -16,7 +16,7 @@ const MAX_NAME_BYTES: usize = 253;
 const MAX_LABEL_BYTES: usize = 63;
 
 /// A name or an address. Each has one spelling, so equal hosts compare equal.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum HostName {
     /// In lower case, with no final dot.
     Domain(String),
@@ -24,7 +24,7 @@ pub enum HostName {
 }
 
 /// Where a connection is to go.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Destination {
     pub name: HostName,
     pub port: u16,
@@ -77,6 +77,13 @@ impl HostPattern {
 
     pub fn is_wildcard(&self) -> bool {
         self.is_wildcard
+    }
+
+    /// Those that it names outright, of which a wildcard has none.
+    pub fn destinations(&self) -> impl Iterator<Item = Destination> {
+        let ports = self.port.as_ref().map_or(&WEB_PORTS[..], std::slice::from_ref);
+        let named = ports.iter().filter(|_| !self.is_wildcard);
+        named.map(|&port| Destination { name: self.name.clone(), port })
     }
 
     pub fn matches(&self, Destination { name, port }: &Destination) -> bool {

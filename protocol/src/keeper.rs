@@ -44,6 +44,8 @@ pub struct SandboxSpec {
     pub max_processes: u32,
     /// Use no more of Landlock than this version has.
     pub max_landlock_abi: Option<u8>,
+    /// A model or a project chose the commands, so their writes to protected files are checked.
+    pub is_guarded: bool,
     /// The orders come with one more descriptor, the last: the socket to the supervisor's proxy.
     pub has_proxy: bool,
 }

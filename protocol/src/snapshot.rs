@@ -166,13 +166,24 @@ impl Confinement {
 /// A directory that a run uses in place of one of its own, such as its parent's `node_modules`.
 ///
 /// The run can always read `source`. With namespaces, its shell also sees `source` at `target`, under
-/// an overlay whose writes vanish with the run. That needs `target` to be an empty directory, so
-/// a copy or links that were put there for a machine without namespaces are left in view.
+/// an overlay. Outside the shell, `target` holds only [`Borrowed::LAYERS`].
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Borrowed {
     pub source: PathBuf,
     /// Inside the workspace.
     pub target: PathBuf,
+}
+
+impl Borrowed {
+    /// The directory in `target` that holds the overlay's own files.
+    pub const LAYERS: &str = ".brood";
+
+    /// The directory in [`Self::LAYERS`] that has what writers have added, changed and removed.
+    pub const CHANGES: &str = "changes";
+
+    pub fn changes(&self) -> PathBuf {
+        self.target.join(Self::LAYERS).join(Self::CHANGES)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

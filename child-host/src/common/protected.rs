@@ -74,22 +74,6 @@ pub fn paths(confinement: &Confinement) -> Vec<PathBuf> {
     paths
 }
 
-/// Whether git may track this file. An index of version 4 cuts off the start that a path shares
-/// with the one before, and a split index has its paths elsewhere.
-pub fn may_be_tracked(file: &Path, confinement: &Confinement) -> bool {
-    let dot_git = confinement.workspace.join(".git");
-    let directory = confinement.git.as_ref().map_or(&dot_git, |git| &git.own);
-    let name = file.file_name().unwrap_or_default().as_encoded_bytes();
-    let is_index = |path: &PathBuf| {
-        path.file_stem().is_some_and(|it| it == "index" || it == "sharedindex") && path.is_file()
-    };
-    let mut indexes = entries(directory).filter(is_index).flat_map(fs::read);
-    !file.starts_with(&dot_git)
-        && !file.starts_with(directory)
-        && indexes
-            .any(|index| memchr::memmem::find(&index, name.get(2..).unwrap_or(name)).is_some())
-}
-
 /// The directory that `core.hooksPath` names.
 fn moved_hooks(config: &Path) -> Option<PathBuf> {
     let config = Config::read([config.into()], None);

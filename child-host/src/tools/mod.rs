@@ -7,6 +7,7 @@ mod edit;
 pub mod fuzz;
 mod hints;
 mod hunks;
+mod layers;
 mod line_endings;
 mod ls;
 mod markdown;

@@ -4,7 +4,6 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
-use std::io;
 use std::path::{Path, PathBuf};
 
 use brood_protocol::ToolOutput;
@@ -15,6 +14,7 @@ use ignore::{DirEntry, WalkBuilder, WalkState};
 use parking_lot::Mutex;
 
 use super::Failure;
+use super::layers::Layers;
 use super::skipped::{Rule, Skip, Skipped};
 use crate::common::Reach;
 use crate::common::git::DotGit;
@@ -56,7 +56,7 @@ impl Glob {
 
 pub struct Walk<'a> {
     reach: Reach<'a>,
-    root: PathBuf,
+    layers: Layers,
     glob: Option<Glob>,
     pub limit: usize,
     include_ignored: bool,
@@ -72,12 +72,12 @@ impl<'a> Walk<'a> {
         include_ignored: bool,
     ) -> Result<Self, Failure> {
         let cannot = Failure::cannot("search", path);
-        let root = readable(reach, path).map_err(cannot)?;
-        if !root.is_dir() {
-            reach.open(&root).map_err(cannot)?;
+        let layers = Layers::of(reach, path).map_err(cannot)?;
+        if !layers.top.is_dir() {
+            reach.open(&layers.top).map_err(cannot)?;
         }
         let limit = if limit == 0 { DEFAULT_LINES } else { limit.min(MAX_LINES) };
-        Ok(Self { reach, root, glob, limit, include_ignored, hasher: RandomState::new() })
+        Ok(Self { reach, layers, glob, limit, include_ignored, hasher: RandomState::new() })
     }
 
     /// Each thread makes a visitor, which gives the lines for an entry and its path as shown.
@@ -107,7 +107,7 @@ impl<'a> Walk<'a> {
     fn note_unvisited(&self, found: &mut Found) {
         let Found { visited, skipped, .. } = found;
         let skipped = Mutex::new(skipped);
-        WalkBuilder::new(&self.root).standard_filters(false).build_parallel().run(|| {
+        self.walk_of_all().standard_filters(false).build_parallel().run(|| {
             Box::new(|entry| {
                 let Ok(entry) = entry else { return WalkState::Continue };
                 let path = entry.path();
@@ -125,7 +125,9 @@ impl<'a> Walk<'a> {
     }
 
     fn admits(&self, entry: &DirEntry) -> bool {
-        self.glob.as_ref().is_none_or(|glob| glob.admits(entry, &self.root, self.shown(entry)))
+        let root = self.layers.below.as_ref().filter(|it| entry.path().starts_with(it));
+        let root = root.unwrap_or(&self.layers.top);
+        self.glob.as_ref().is_none_or(|glob| glob.admits(entry, root, self.shown(entry)))
     }
 
     fn shown<'e>(&self, entry: &'e DirEntry) -> &'e Path {
@@ -137,10 +139,18 @@ impl<'a> Walk<'a> {
         format!("{}{}", self.shown(entry).display(), if is_directory(entry) { "/" } else { "" })
     }
 
+    fn walk_of_all(&self) -> WalkBuilder {
+        let mut builder = WalkBuilder::new(&self.layers.top);
+        if let Some(below) = &self.layers.below {
+            builder.add(below);
+        }
+        builder
+    }
+
     fn builder(&self) -> WalkBuilder {
-        let below = |path: &&PathBuf| path.starts_with(&self.root);
+        let below = |path: &&PathBuf| self.layers.roots().any(|root| path.starts_with(root));
         let hidden: Vec<_> = self.reach.0.hidden.iter().filter(below).cloned().collect();
-        let mut builder = WalkBuilder::new(&self.root);
+        let (mut builder, layers) = (self.walk_of_all(), self.layers.clone());
         builder.standard_filters(!self.include_ignored);
         builder.hidden(false).git_global(false).current_dir(&self.reach.0.cwd);
         let around = self.directories_around();
@@ -157,6 +167,7 @@ impl<'a> Walk<'a> {
             let mut verdicts = rules.iter().map(|it| it.matched(entry.path(), is_directory(entry)));
             entry.file_name() != ".git"
                 && !hidden.iter().any(|path| path == entry.path())
+                && !layers.hide(entry.path())
                 && !verdicts.find(|it| !it.is_none()).is_some_and(|it| it.is_ignore())
         });
         builder
@@ -168,8 +179,8 @@ impl<'a> Walk<'a> {
         let is_given = |path: &&Path| {
             read.iter().chain(write).chain([workspace]).any(|it| path.starts_with(it))
         };
-        let in_workspace = self.root.starts_with(workspace);
-        let around = self.root.ancestors().take_while(is_given);
+        let in_workspace = self.layers.top.starts_with(workspace);
+        let around = self.layers.top.ancestors().take_while(is_given);
         around.take_while(|it| !in_workspace || it.starts_with(workspace)).collect()
     }
 
@@ -200,16 +211,6 @@ impl<'a> Walk<'a> {
             Err(skip) => found.lock().skipped.add(self.name(entry), skip),
         }
         WalkState::Continue
-    }
-}
-
-/// The real path to look in. A borrowed directory is empty outside the shell, so its source stands in.
-pub fn readable(reach: Reach<'_>, path: &str) -> io::Result<PathBuf> {
-    let real = reach.readable(path.as_ref())?;
-    let mut borrowed = reach.0.borrowed.iter();
-    match borrowed.find_map(|it| Some(it.source.join(real.strip_prefix(&it.target).ok()?))) {
-        Some(source) => reach.readable(&source),
-        None => Ok(real),
     }
 }
 

@@ -50,11 +50,14 @@ wire! {
         /// If it began at another run's work: the commit that that work began at.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub origin: Option<String>,
+        /// That other run, whose installed packages it gets too.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub base_run: Option<RunId>,
         /// The branch's last commit.
         pub head: String,
         /// Null, with `head` and `changed` out of date, if its end was not seen, as after a crash.
         pub commits: Option<u32>,
-        /// The files that differ from `base`, committed or not.
+        /// The files that differ from `base`, or from the commit that it has rebased onto.
         pub changed: Vec<String>,
         /// Ignored files and directories that the run made. They stay in `path`.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -66,6 +69,9 @@ wire! {
         /// A commit with its work as it was last applied.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub applied: Option<String>,
+        /// A commit with work that was discarded and never applied. It lasts until git prunes it.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub discarded: Option<String>,
     }
 
     pub struct Patch {

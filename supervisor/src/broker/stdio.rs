@@ -16,6 +16,7 @@ use super::ServerFailure;
 use crate::base::secrets;
 use crate::launcher::{KeeperHandle, Launcher};
 use crate::network::{ListGate, Proxy};
+use crate::policy::confinement;
 
 /// More is kept than is shown, so that a secret is masked before it is cut.
 const KEPT_LOG_BYTES: usize = 64 << 10;
@@ -43,7 +44,8 @@ impl Process {
         mut sandbox: Option<Box<SandboxSpec>>,
     ) -> Result<(Self, (Receiver, Sender)), ServerFailure> {
         if let Some(sandbox) = &mut sandbox {
-            sandbox.confinement.scratch.set_file_name(format!("server-{:016x}", fastrand::u64(..)));
+            sandbox.is_guarded = true;
+            confinement::own_scratch(sandbox);
         }
         let started = async {
             let ((their_stdin, stdin), (stdout, their_stdout), (stderr, their_stderr)) =
@@ -102,7 +104,11 @@ impl Process {
     /// Returns when it is gone, with all that it started.
     pub async fn stop(self) {
         tracing::debug!("the MCP server with pid {} stops{}", self.pid, self.last_words());
-        self.keeper.stop().await;
+        for report in self.keeper.stop().await {
+            if let Report::ProtectedChanges(paths) = report {
+                tracing::warn!("protected files changed while an MCP server ran: {paths:?}");
+            }
+        }
     }
 }
 

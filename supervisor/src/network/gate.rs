@@ -18,6 +18,9 @@ pub trait Gate: Send + Sync {
     fn advice(&self, to: &Destination) -> String;
 
     fn record(&self, to: &Destination, decision: Result<&str, &str>);
+
+    /// Takes the reason why an allowed connection failed, which few programs print.
+    fn explain(&self, failure: String);
 }
 
 /// A fixed list and nobody to ask, as for a confined MCP server.
@@ -45,5 +48,9 @@ impl Gate for ListGate {
         if let Err(reason) = decision {
             tracing::warn!("{to} is refused: {reason}");
         }
+    }
+
+    fn explain(&self, failure: String) {
+        tracing::warn!("{failure}");
     }
 }

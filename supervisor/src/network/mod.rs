@@ -8,6 +8,7 @@ mod gate;
 mod proxy;
 mod relay;
 mod route;
+mod tunnel;
 
 pub use self::fetch::fetch;
 pub use self::gate::{Gate, ListGate};

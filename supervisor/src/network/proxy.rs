@@ -1,12 +1,13 @@
 //! One sandbox's HTTP proxy: it takes the connections that the sandbox hands over.
 
-use std::future::pending;
+use std::future::poll_fn;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
-use brood_child_host::os::proxy_socket::{self, Handed};
+use brood_child_host::os::proxy_socket::{self, Handed, Target};
 use brood_protocol::keeper::SandboxSpec;
 use tokio::io::Interest;
 use tokio::net::{TcpListener, TcpStream, UnixStream};
@@ -14,7 +15,7 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Gate, relay};
+use super::{Gate, relay, tunnel};
 
 /// Further ones wait, so that one sandbox cannot use up the supervisor's descriptors.
 const MAX_CONNECTIONS: usize = 256;
@@ -39,14 +40,17 @@ impl Proxy {
 }
 
 async fn serve(socket: UnixStream, gate: Arc<dyn Gate>) {
-    let (mut listener, mut connections) = (None, JoinSet::new());
+    let (mut listeners, mut connections) = (Vec::new(), JoinSet::new());
     loop {
         let has_room = connections.len() < MAX_CONNECTIONS;
         tokio::select! {
             Some(_) = connections.join_next() => {}
-            next = next_connection(&socket, &mut listener), if has_room => match next {
-                Ok(Some(stream)) => {
+            next = next_connection(&socket, &mut listeners), if has_room => match next {
+                Ok(Some((stream, Target::Proxy))) => {
                     connections.spawn(relay::serve(stream, Arc::clone(&gate)));
+                }
+                Ok(Some((stream, Target::Forward(to)))) => {
+                    connections.spawn(tunnel::forward(stream, to, Arc::clone(&gate)));
                 }
                 Ok(None) => return,
                 Err(error) => {
@@ -61,30 +65,35 @@ async fn serve(socket: UnixStream, gate: Arc<dyn Gate>) {
 /// Gives `None` once the sandbox is gone. It is safe to cancel.
 async fn next_connection(
     socket: &UnixStream,
-    listener: &mut Option<TcpListener>,
-) -> io::Result<Option<TcpStream>> {
+    listeners: &mut Vec<(TcpListener, Target)>,
+) -> io::Result<Option<(TcpStream, Target)>> {
     loop {
-        let accept = async {
-            match &*listener {
-                Some(listener) => listener.accept().await,
-                None => pending().await,
+        let accept = poll_fn(|context| {
+            for (listener, target) in &*listeners {
+                if let Poll::Ready(accepted) = listener.poll_accept(context) {
+                    return Poll::Ready(accepted.map(|(stream, _)| (stream, target.clone())));
+                }
             }
-        };
+            Poll::Pending
+        });
         let receive = socket.async_io(Interest::READABLE, || proxy_socket::receive(socket.as_fd()));
         let handed = tokio::select! {
-            accepted = accept => return Ok(Some(accepted?.0)),
+            accepted = accept => return accepted.map(Some),
             handed = receive => handed?,
         };
         match handed {
             None => return Ok(None),
-            Some(Handed::Connection(stream)) => {
+            Some((Handed::Connection(stream), target)) => {
                 stream.set_nonblocking(true)?;
-                return TcpStream::from_std(stream).map(Some);
+                return Ok(Some((TcpStream::from_std(stream)?, target)));
             }
-            // A sandbox that is made again has a new one.
-            Some(Handed::Listener(new)) => {
+            Some((Handed::Listener(new), target)) => {
+                // A sandbox that is made again has new ones, and sends the proxy's first.
+                if matches!(target, Target::Proxy) {
+                    listeners.clear();
+                }
                 new.set_nonblocking(true)?;
-                *listener = Some(TcpListener::from_std(new)?);
+                listeners.push((TcpListener::from_std(new)?, target));
             }
         }
     }

@@ -16,16 +16,13 @@ use hyper::{Method, Request, Response, StatusCode, Uri, client, server};
 use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
-use tokio::io::{AsyncWriteExt, copy_bidirectional_with_sizes};
+use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Gate;
 use super::route::{self, CONNECT_TIMEOUT, Failure, Purpose, Route};
-
-const UPLOAD_BUFFER_BYTES: usize = 32 << 10;
-const DOWNLOAD_BUFFER_BYTES: usize = 256 << 10;
+use super::{Gate, tunnel};
 
 /// These are about one connection, and are not passed on to the next.
 const HOP_HEADERS: [&str; 6] =
@@ -60,14 +57,7 @@ async fn join(client: OnUpgrade, mut server: TcpStream, from_server: Bytes) -> i
     let (mut client, from_client) = bare_stream(client).await?;
     server.write_all(&from_client).await?;
     client.write_all(&from_server).await?;
-    copy_bidirectional_with_sizes(
-        &mut client,
-        &mut server,
-        UPLOAD_BUFFER_BYTES,
-        DOWNLOAD_BUFFER_BYTES,
-    )
-    .await
-    .map(drop)
+    tunnel::join(client, server).await
 }
 
 /// Also gives what was read from it beyond the HTTP message.
@@ -97,7 +87,10 @@ impl Connection {
         };
         relayed.await.unwrap_or_else(|failure| match failure {
             Failure::Refused(..) => error(StatusCode::FORBIDDEN, &failure.to_string()),
-            Failure::Unreachable(..) => error(StatusCode::BAD_GATEWAY, &failure.to_string()),
+            Failure::Unreachable(..) => {
+                self.gate.explain(failure.to_string());
+                error(StatusCode::BAD_GATEWAY, &failure.to_string())
+            }
         })
     }
 

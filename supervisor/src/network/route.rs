@@ -100,7 +100,8 @@ pub async fn check(gate: &dyn Gate, to: &Destination, purpose: Purpose) -> Resul
         if !is_approved || purpose.is_redirect {
             return Err(private());
         }
-        gate.ask(&as_host(first), Some(to)).await.map_err(|_| private())?;
+        let answer = gate.ask(&as_host(first), Some(to)).await;
+        answer.map_err(|why| refuse(format!("it leads to a private address, and {why}")))?;
         allowed.push(*first);
     } else if upstream.is_some() && !others.is_empty() {
         // The user's proxy could pick any of them.

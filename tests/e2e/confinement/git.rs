@@ -1,6 +1,6 @@
 //! Ordinary git commands either work, or change nothing and say that the sandbox refused them.
 
-use super::machine::{Kernel, Machine, everywhere, on};
+use super::machine::{Kernel, Machine, as_ordinary_user, everywhere, on};
 use crate::harness::script::*;
 use crate::harness::*;
 
@@ -59,6 +59,35 @@ fn what_a_run_writes_through_git_is_set_aside() {
             assert_eq!(machine.read(&aside).unwrap(), "planted\n");
             assert!(list(&result["protectedChanges"]).contains(&json!(aside)), "{result}");
         }
+    });
+}
+
+#[test]
+fn a_protected_file_has_its_mount_before_and_after_git_replaces_it() {
+    as_ordinary_user(|machine| {
+        machine.repository();
+        machine.prepare(
+            "for it in one two; do echo $it > .mcp.json; git add .; git commit -qm $it; done",
+        );
+        let mounts = "grep -c '/.mcp.json ro,' /proc/self/mountinfo";
+        let seen = machine
+            .shell(&[], &format!("{mounts}; git checkout -q HEAD~; cat .mcp.json; {mounts}; true"));
+        assert_eq!(seen, if machine.has_namespaces() { "1\none\n1\n" } else { "0\none\n0\n" });
+    });
+}
+
+#[test]
+fn a_protected_file_that_git_removes_comes_back_unless_a_commit_has_it() {
+    everywhere(|machine| {
+        machine.repository();
+        machine.prepare("echo {} > opencode.json; git add .; git commit -qm two; mkdir .claude");
+        let untracked = [".claude/settings.local.json", ".mcp.json"];
+        for file in untracked {
+            machine.prepare(&format!("echo {{}} > {file}"));
+        }
+        machine.allows(&[], &["git clean -qfdx; git checkout -q HEAD~; test ! -e .mcp.json"]);
+        assert_eq!(untracked.map(|it| machine.read(it).unwrap()), ["{}\n"; 2]);
+        assert_eq!(machine.read("opencode.json"), None);
     });
 }
 

@@ -39,14 +39,18 @@ fn a_shell_reaches_its_hosts_and_has_no_other_way_out() {
         let (listed, other) = (Site::hello(), Site::hello());
         let datagrams = UdpSocket::bind(listed.host()).unwrap();
         machine.role("some", &format!("network: ['{}']", listed.host()));
-        let plain = format!("curl -fsS http://{}/", listed.host());
+        let plain = get(&listed.host());
         let both = format!("{plain} -d 1; {plain} -d 2 --proxytunnel");
         assert_eq!(machine.shell(&["--role", "some"], &both), "hello1hello2");
         let attempts = [
             &*get(&other.host()),
             &tunnel(&other.host()),
             &get(&format!("localhost:{}", listed.port)),
-            &format!("echo shut > /dev/udp/127.0.0.1/{}; {plain} --noproxy '*'", listed.port),
+            &format!(
+                "echo shut > /dev/udp/127.0.0.1/{}; {} --noproxy '*'",
+                listed.port,
+                get(&other.host())
+            ),
             // One connection to the proxy, whose second request is for another host.
             &format!("{plain} http://{}/", other.host()),
         ];
@@ -54,6 +58,33 @@ fn a_shell_reaches_its_hosts_and_has_no_other_way_out() {
         assert_eq!((listed.heads().len(), other.heads().len()), (3, 0));
         datagrams.set_nonblocking(true).unwrap();
         assert!(datagrams.recv(&mut [0; 8]).is_err());
+    });
+}
+
+#[test]
+fn a_listed_port_of_localhost_is_the_machines_and_the_others_are_the_runs() {
+    everywhere(|machine| {
+        let site = Site::hello();
+        let host = format!("localhost:{}", site.port);
+        let own = "from http.server import *; from threading import *; from urllib.request import *
+server = HTTPServer(('127.0.0.1', 0), SimpleHTTPRequestHandler); Thread(target=server.handle_request).start()
+print(urlopen(f'http://localhost:{server.server_port}/').status)";
+        machine.write("own.py", own);
+        let command = format!("curl -fsS --noproxy '*' {host}; python3 own.py 2>/dev/null");
+        machine.turns([bash(&command), echo()]);
+        let events = machine.brood(&["run", "--events", "--allow-host", &host, "go"]).json_lines();
+        assert_eq!(events.last().unwrap()["text"], "hello200\n");
+        assert_eq!(decisions(&events), [(&*host, true)]);
+    });
+}
+
+#[test]
+fn the_model_is_told_why_an_allowed_host_was_not_reached() {
+    on(Kernel::Native, |machine| {
+        let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let seen =
+            machine.shell(&["--allow-host", &closed.to_string()], &tunnel(&closed.to_string()));
+        assert_has(&seen, &format!("[brood cannot reach {closed}: Connection refused"));
     });
 }
 

@@ -3,7 +3,7 @@
 use super::machine::everywhere;
 
 const SERVERS: &str = r#"
-import asyncio, http.server, os, socket, threading, urllib.request
+import asyncio, http.server, os, select, socket, threading, urllib.request
 
 for host in ["127.0.0.1", "0.0.0.0"]:
     server = http.server.ThreadingHTTPServer((host, 0), http.server.SimpleHTTPRequestHandler)
@@ -22,6 +22,17 @@ async def unix(path):
 os.chdir(os.environ["TMPDIR"])
 for path in ["relative.sock", f"\0{os.getcwd()}"]:
     asyncio.run(unix(path))
+
+# A socket keeps what was done to it before it connected, and frees its port when closed.
+client, ready = socket.socket(), select.epoll()
+client.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+ready.register(client, select.EPOLLOUT)
+client.connect(("127.0.0.1", server.server_port))
+assert client.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE) and ready.poll()
+with socket.socket() as probe:
+    probe.bind(("127.0.0.1", 0))
+    free = probe.getsockname()
+socket.socket().bind(free)
 
 # More clients than the backlog holds.
 busy = socket.create_server(("127.0.0.1", 0), backlog=1)

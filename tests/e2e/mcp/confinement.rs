@@ -54,6 +54,13 @@ fn a_projects_server_writes_its_project_and_reads_no_secret_until_the_user_says(
 }
 
 #[test]
+fn a_projects_server_writes_no_protected_file() {
+    let world = world_of("project", "");
+    let paths = ["made", ".mcp.json", "opencode.json"].map(|it| world.project.join(it));
+    assert_eq!(opens(&world, paths.each_ref().map(|it| (&**it, "a"))), [true, false, false]);
+}
+
+#[test]
 fn a_table_confines_a_global_server() {
     let world = world_of("global", "");
     let attempts = [(&*world.project.join("made"), "w"), (&*world.home.join(".ssh/id"), "r")];
@@ -93,12 +100,11 @@ fn a_server_with_a_list_reaches_those_hosts_alone() {
     let (world, listed, other) = (World::new(), Site::hello(), Site::hello());
     let (one, two) = (listed.host(), other.host());
     let script = format!(
-        "curl -s http://{one}/ http://{two}/ >&2; curl -s --noproxy '*' http://{one}/direct http://{two}/"
+        "curl -s --noproxy '' http://{one}/ http://{two}/ >&2; curl -s --noproxy '*' http://{two}/"
     );
     world.servers(json!({"s": {"command": "sh", "args": ["-c", script]}}));
     world.config(&format!("[sandbox.mcp.s]\nnetwork = ['{one}']"));
     let said = world.brood(&["mcp", "test", "s"]).exits(1).stderr;
     assert_has(&said, &format!("hellobrood refused {two}"));
-    assert!(listed.heads().iter().all(|head| !head.contains("/direct")));
     assert!(other.heads().is_empty());
 }

@@ -269,7 +269,7 @@ fn a_live_runs_work_can_be_seen_and_only_an_ended_ones_discarded() {
         json!({"worktree": {"path": null}}),
     );
     assert!(!Path::new(text(&path)).exists());
-    assert_eq!(host.call("run/diff", json!({"runId": run}))["patch"], "");
+    host.refused("run/diff", json!({"runId": run}), "invalid_params");
     assert_has(&world.brood(&["prune", text(&run)]).stdout, "Removed 1 run");
 }
 
@@ -311,4 +311,31 @@ fn a_later_apply_brings_a_reversal_and_a_rebase() {
         brood("apply").exits(0);
         assert_eq!(machine.prepare("cat file"), "both\n");
     });
+}
+
+#[test]
+fn a_rebased_runs_work_leaves_out_the_users_commits() {
+    let world = repository();
+    sh(&world, "git branch -M main; echo mine > mine; git add .; git commit -qm mine");
+    world.turns([bash("echo run > run; git add .; git commit -qm run; git rebase main"), echo()]);
+    let result = world.run(&["--base", "HEAD~", "go"]);
+    assert_fields(&result, json!({"changedFiles": ["run"], "worktree": {"commits": 1}}));
+    assert_eq!(
+        world.brood(&["diff", "--json", text(&result["runId"])]).json()["files"],
+        json!(["run"])
+    );
+}
+
+#[test]
+fn discarding_names_a_commit_with_the_work_unless_it_was_applied() {
+    let world = repository();
+    let [lost, applied] = ["lost", "applied"].map(|it| worker(&world, &format!("echo {it} > new")));
+    let [lost, applied] = [&lost, &applied].map(|it| text(&it["runId"]));
+    let said = world.brood(&["discard", lost]).exits(0).stdout;
+    let commit = said.split_whitespace().last().unwrap();
+    assert_eq!(git(&world, &format!("show {commit}:new")), "lost");
+    assert_has(&world.brood(&["apply", lost]).stderr, commit);
+
+    world.brood(&["apply", applied]).exits(0);
+    assert!(!world.brood(&["discard", applied]).exits(0).stdout.contains("never applied"));
 }

@@ -25,7 +25,7 @@ fn a_worktree_uses_the_users_node_modules_with_its_own_code_and_cannot_change_th
         machine.repository();
         machine.prepare(NODE_PROJECT);
         let work = "echo new > packages/own/index; node_modules/.bin/tool; cat node_modules/@app/own/index
-            git status --porcelain; git commit -qam new; { echo spoiled > node_modules/library/tool; } 2>/dev/null";
+            git status --porcelain; git commit -qam new; mkdir node_modules/.vite; touch node_modules/.vite/cache";
         let read = call("read", json!({"path": "node_modules/library/tool", "offset": 2}));
         let grep = call("grep", json!({"pattern": "^echo", "path": "node_modules/library"}));
         machine.turns([read, grep, bash(&format!("{work}; true")), echo()]);
@@ -37,9 +37,46 @@ fn a_worktree_uses_the_users_node_modules_with_its_own_code_and_cannot_change_th
         let seen = texts_of(&machine.transcript(&result["runId"]), "toolResult");
         assert_eq!(seen[0], "2\techo tool\n");
         assert_has(&seen[1], "tool:2:echo tool");
+        machine.shell(&["--worktree"], "echo spoiled > node_modules/library/tool");
         assert_eq!(
             machine.prepare("node_modules/.bin/tool; cat node_modules/@app/own/index"),
             "tool\nold\n"
+        );
+    });
+}
+
+#[test]
+fn packages_that_a_run_installs_last_and_reach_the_runs_that_build_on_it() {
+    on_both_tiers(|machine| {
+        machine.repository();
+        machine.prepare(NODE_PROJECT);
+        machine.prepare(&format!("VENV=$PWD/.venv; {PYTHON_PROJECT}"));
+        let install = "mkdir node_modules/added; echo added > node_modules/added/index; rm node_modules/.bin/tool
+            echo 'print(\"module\")' > $(echo .venv/lib/*/site-packages)/module.py";
+        let grep = call(
+            "grep",
+            json!({"pattern": "added", "path": "node_modules", "include_ignored": true}),
+        );
+        let ls = call("ls", json!({"path": "node_modules"}));
+        machine.turns([bash(install), grep, ls, echo()]);
+        let run = machine.run(&["--worktree", "go"])["runId"].take();
+        let seen = texts_of(&machine.transcript(&run), "toolResult");
+        assert_has(&seen[1], "added/index:1:added");
+        assert_has(&seen[2], "added/\nlibrary");
+
+        let check = "cat node_modules/added/index; node_modules/library/tool; ls node_modules/.bin
+            .venv/bin/python -c 'import library, module'";
+        let expected = "added\ntool\nmodule\n";
+        machine.turns([bash(check), echo()]);
+        let verified = machine.run(&["--role", "verify", "--base", text(&run), "go"]);
+        assert_fields(&verified, json!({"text": expected, "worktree": {"path": null}}));
+        let second = machine.run(&["--base", text(&run), "go"]);
+        assert_eq!(second["text"], expected);
+        machine.brood(&["discard", text(&run)]).exits(0);
+        assert_eq!(machine.shell(&["--base", text(&second["runId"])], check), expected);
+        assert_eq!(
+            machine.prepare("ls node_modules; node_modules/.bin/tool"),
+            "@app\nlibrary\ntool\n"
         );
     });
 }

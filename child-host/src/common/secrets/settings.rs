@@ -41,7 +41,7 @@ pub fn in_settings(text: &str) -> Vec<FileSecret> {
         found.extend(in_json(value).into_iter().filter(is_named));
         if lower.contains("hook") || !value.contains(['/', ' ']) {
             let runs = value.split(|it: char| !it.is_ascii_alphanumeric());
-            found.extend(runs.filter(|it| is_token(it)).filter_map(|it| secret("", it)));
+            found.extend(runs.filter(|it| is_random_run(it)).filter_map(|it| secret("", it)));
         }
     }
     found
@@ -76,7 +76,7 @@ fn open_quote(value: &str) -> Option<char> {
     value.chars().next().filter(|&it| "\"'".contains(it) && !value[1..].contains(it))
 }
 
-fn is_token(run: &str) -> bool {
+fn is_random_run(run: &str) -> bool {
     run.len() >= TOKEN_RUN_BYTES
         && run.contains(|it: char| it.is_ascii_digit())
         && run.contains(|it: char| it.is_ascii_alphabetic())

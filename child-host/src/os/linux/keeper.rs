@@ -73,38 +73,33 @@ impl<'a> Keeper<'a> {
 
     fn keep_run(&self, orders: &RunOrders, mut descriptors: Vec<OwnedFd>) -> io::Result<()> {
         let proxy = descriptors.pop_if(|_| orders.sandbox.has_proxy);
-        self.with_sandbox(
-            &orders.sandbox,
-            Sandbox::for_run,
-            proxy,
-            orders.has_shell,
-            |sandbox, alarms| {
-                let (commands, to_shell) = sys::packet_pair()?;
-                descriptors.push(to_shell);
-                let host = self.host(orders, std::mem::take(&mut descriptors))?;
-                if let Some(exit) = self.watch_run(host, &commands, alarms, sandbox) {
-                    report(self.control, Report::Exited(exit));
-                } else {
-                    kill(host, Signal::SIGKILL).ok();
-                    waitpid(host, None).ok();
-                }
-                Ok(())
-            },
-        )
+        self.with_sandbox(&orders.sandbox, proxy, orders.has_shell, |sandbox, alarms| {
+            let (commands, to_shell) = sys::packet_pair()?;
+            descriptors.push(to_shell);
+            let host = self.host(orders, std::mem::take(&mut descriptors))?;
+            if let Some(exit) = self.watch_run(host, &commands, alarms, sandbox) {
+                report(self.control, Report::Exited(exit));
+            } else {
+                kill(host, Signal::SIGKILL).ok();
+                waitpid(host, None).ok();
+            }
+            Ok(())
+        })
     }
 
     /// Does `work` with a sandbox and the socket for its alarms, and then cleans up after both.
-    fn with_sandbox<'s>(
+    fn with_sandbox(
         &self,
-        spec: &'s SandboxSpec,
-        new: fn(&'s SandboxSpec, OwnedFd) -> Sandbox<'s>,
+        spec: &SandboxSpec,
         proxy: Option<OwnedFd>,
         is_needed: bool,
         work: impl FnOnce(&mut Sandbox, &UnixStream) -> io::Result<()>,
     ) -> io::Result<()> {
         let _scratch = Scratch::create(&spec.confinement.scratch)?;
+        let work_directories = sandbox::work_directories(&spec.confinement);
+        let _work: Vec<_> = work_directories.iter().flat_map(|it| Scratch::create(it)).collect();
         let (alarms, alarm) = UnixStream::pair()?;
-        let mut sandbox = new(spec, alarm.into()).with_proxy(proxy);
+        let mut sandbox = Sandbox::new(spec, alarm.into(), proxy);
         let worked = match if is_needed { sandbox.check() } else { Ok(()) } {
             Ok(()) => work(&mut sandbox, &alarms),
             Err(reason) => {
@@ -198,13 +193,13 @@ impl<'a> Keeper<'a> {
     ) -> io::Result<()> {
         let proxy = stdio.pop_if(|_| spec.has_proxy);
         let [stdin, stdout, stderr] = stdio.try_into().map_err(|_| Errno::EBADF)?;
-        self.with_sandbox(spec, Sandbox::new, proxy, true, |sandbox, alarms| {
+        self.with_sandbox(spec, proxy, true, |sandbox, alarms| {
             let (socket, theirs) = UnixStream::pair()?;
             sandbox.start(vec![theirs.into(), stdout, stderr, stdin]);
             // If this fails, the answer says why.
             write_frame(&socket, &Launch::Program(orders)).ok();
             report(self.control, Report::Started { pid: process::id() });
-            if let Some(last) = self.watch_confined(&socket, alarms) {
+            if let Some(last) = self.watch_confined(&socket, alarms, sandbox) {
                 report(self.control, last);
             }
             Ok(())
@@ -212,7 +207,12 @@ impl<'a> Keeper<'a> {
     }
 
     /// Gives the report of how a confined program ended, or `None` when it is time to stop.
-    fn watch_confined(&self, socket: &UnixStream, alarms: &UnixStream) -> Option<Report> {
+    fn watch_confined(
+        &self,
+        socket: &UnixStream,
+        alarms: &UnixStream,
+        sandbox: &mut Sandbox,
+    ) -> Option<Report> {
         loop {
             let sources = [self.control.as_fd(), socket.as_fd(), alarms.as_fd()];
             let [stop, ended, alarmed] = self.reaper.wait(sources, None)?;
@@ -229,8 +229,7 @@ impl<'a> Keeper<'a> {
             if alarmed {
                 match read_frame(alarms).ok()? {
                     Measured::Memory(bytes) => report(self.control, Report::Memory(bytes)),
-                    // Only a run's sandbox has a guard.
-                    Measured::GitWrite(_) => {}
+                    Measured::GitWrite(write) => sandbox.note(write),
                     Measured::Excess(excess) => {
                         alarms.shutdown(Shutdown::Write).ok();
                         return Some(Report::Exceeded(excess));

@@ -23,3 +23,4 @@ pub mod sandbox;
 mod scratch;
 pub(crate) mod shell;
 mod sys;
+pub mod upper_layer;

@@ -1,26 +1,40 @@
 //! A sandbox's one way out: a socket on which it hands connections to the supervisor's proxy.
 //!
-//! Commands connect to [`ADDRESS`]. With namespaces, a listener there is made inside the sandbox and
-//! handed over. Without them nothing listens there, so no other user can borrow the proxy. The
-//! warden answers each such `connect` with one end of a new connection, and hands over the other.
+//! Commands connect to [`ADDRESS`], or to a port of the machine's loopback that is listed. With
+//! namespaces, a listener for each is made inside the sandbox and handed over. Without them nothing
+//! listens for the proxy, so no other user can borrow it. The warden answers each such `connect`
+//! with one end of a new connection, and hands over the other.
 
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4, TcpListener, TcpStream};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4, TcpListener, TcpStream};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
+use brood_protocol::hosts::{Destination, HostName};
+use brood_protocol::link::{read_frame, write_frame};
+use brood_protocol::snapshot::Hosts;
 use nix::errno::Errno;
-use nix::sys::socket::{
-    self, AddressFamily, SockFlag, SockType, SockaddrStorage, getsockopt, socketpair, sockopt,
-};
+use nix::sys::socket::{AddressFamily, SockFlag, SockType, getsockopt, socketpair, sockopt};
 
-use super::sys::{receive_descriptors, send_descriptors};
+use super::sys::{receive_packet, send_packet};
 
 /// Its port is above those that the kernel gives out.
 pub const ADDRESS: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 61080));
 
+/// Enough for a frame with any host's name.
+const PACKET_BYTES: usize = 512;
+
 pub enum Handed {
     Listener(TcpListener),
     Connection(TcpStream),
+}
+
+/// Where the connections to one address go.
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
+pub enum Target {
+    /// They speak to the proxy.
+    Proxy,
+    /// They are passed on as they are, to this server of the machine's.
+    Forward(Destination),
 }
 
 /// Neither end blocks, so a busy proxy never holds up a warden.
@@ -30,35 +44,49 @@ pub fn pair() -> io::Result<(OwnedFd, OwnedFd)> {
 }
 
 /// Gives `None` once the sandbox is gone.
-pub fn receive(socket: BorrowedFd<'_>) -> io::Result<Option<Handed>> {
-    let Some(mut sent) = receive_descriptors(socket)? else { return Ok(None) };
+pub fn receive(socket: BorrowedFd<'_>) -> io::Result<Option<(Handed, Target)>> {
+    let mut packet = [0; PACKET_BYTES];
+    let Some(mut sent) = receive_packet(socket, &mut packet)? else { return Ok(None) };
     let handed = sent.pop().ok_or(Errno::EMFILE)?;
-    Ok(Some(match getsockopt(&handed, sockopt::AcceptConn)? {
+    let handed = match getsockopt(&handed, sockopt::AcceptConn)? {
         true => Handed::Listener(handed.into()),
         false => Handed::Connection(handed.into()),
-    }))
+    };
+    Ok(Some((handed, read_frame(&packet[..]).map_err(io::Error::other)?)))
+}
+
+/// The addresses that lead out of a sandbox, the proxy's first.
+pub(super) fn exits(hosts: &Hosts) -> Vec<(SocketAddr, Target)> {
+    let mut exits = vec![(ADDRESS, Target::Proxy)];
+    let on_loopback = hosts.listed().filter(|host| host.name().is_loopback());
+    for to in on_loopback.flat_map(|host| host.destinations()) {
+        let addresses: &[IpAddr] = match &to.name {
+            HostName::Address(address) => &[*address],
+            HostName::Domain(_) => &[Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()],
+        };
+        exits.extend(
+            addresses.iter().map(|ip| ((*ip, to.port).into(), Target::Forward(to.clone()))),
+        );
+    }
+    exits
 }
 
 /// For a process in a network namespace of its own.
-pub(super) fn hand_over_listener(socket: &OwnedFd) -> io::Result<()> {
-    send_descriptors(socket.as_fd(), &[TcpListener::bind(ADDRESS)?.into()])
+pub(super) fn hand_over_listeners(socket: &OwnedFd, hosts: &Hosts) -> io::Result<()> {
+    for (address, target) in exits(hosts) {
+        match (TcpListener::bind(address), &target) {
+            (Ok(listener), _) => hand_over(socket, listener.into(), &target)?,
+            (Err(error), Target::Proxy) => return Err(error),
+            // It is listed twice, or the machine has no IPv6.
+            (Err(_), Target::Forward(_)) => {}
+        }
+    }
+    Ok(())
 }
 
-/// Gives the command's end of a new connection. Fails with `WouldBlock` while the proxy is busy.
-pub(super) fn hand_over_connection(socket: &OwnedFd, near: OwnedFd) -> io::Result<OwnedFd> {
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-    match socket::connect(near.as_raw_fd(), &SockaddrStorage::from(listener.local_addr()?)) {
-        Ok(()) | Err(Errno::EINPROGRESS) => {}
-        Err(errno) => return Err(errno.into()),
-    }
-    let near = TcpStream::from(near);
-    listener.set_nonblocking(true)?;
-    let (far, peer) = listener.accept()?;
-    // Another program may have been quicker to the port.
-    if peer != near.local_addr()? {
-        return Err(Errno::EAGAIN.into());
-    }
-    near.set_nodelay(true)?;
-    send_descriptors(socket.as_fd(), &[far.into()])?;
-    Ok(near.into())
+/// Fails with `WouldBlock` while the proxy is busy.
+pub(super) fn hand_over(socket: &OwnedFd, handed: OwnedFd, target: &Target) -> io::Result<()> {
+    let mut packet = Vec::new();
+    write_frame(&mut packet, target).map_err(io::Error::other)?;
+    send_packet(socket.as_fd(), &packet, &[handed])
 }

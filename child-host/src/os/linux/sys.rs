@@ -19,6 +19,7 @@ use nix::sys::socket::{
     sendmsg, socketpair,
 };
 use nix::unistd::{ForkResult, Pid};
+use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
 
 const MAX_DESCRIPTORS: usize = 5;
 
@@ -140,16 +141,33 @@ pub fn packet_pair() -> nix::Result<(OwnedFd, OwnedFd)> {
 
 /// Sends one packet of descriptors.
 pub fn send_descriptors(socket: BorrowedFd<'_>, descriptors: &[OwnedFd]) -> io::Result<()> {
+    send_packet(socket, &[0], descriptors)
+}
+
+/// `bytes` may not be empty.
+pub fn send_packet(
+    socket: BorrowedFd<'_>,
+    bytes: &[u8],
+    descriptors: &[OwnedFd],
+) -> io::Result<()> {
     let raw: Vec<_> = descriptors.iter().map(AsRawFd::as_raw_fd).collect();
-    let (byte, rights) = ([IoSlice::new(&[0])], [ControlMessage::ScmRights(&raw)]);
-    sendmsg::<()>(socket.as_raw_fd(), &byte, &rights, MsgFlags::MSG_NOSIGNAL, None)?;
+    let (bytes, rights) = ([IoSlice::new(bytes)], [ControlMessage::ScmRights(&raw)]);
+    sendmsg::<()>(socket.as_raw_fd(), &bytes, &rights, MsgFlags::MSG_NOSIGNAL, None)?;
     Ok(())
 }
 
 /// Receives one packet of descriptors, or `None` once the sender is gone.
 pub fn receive_descriptors(socket: BorrowedFd<'_>) -> io::Result<Option<Vec<OwnedFd>>> {
-    let (mut byte, mut space) = ([0], nix::cmsg_space!([RawFd; MAX_DESCRIPTORS]));
-    let mut buffers = [IoSliceMut::new(&mut byte)];
+    receive_packet(socket, &mut [0])
+}
+
+/// The same, with the packet's bytes at the start of `buffer`.
+pub fn receive_packet(
+    socket: BorrowedFd<'_>,
+    buffer: &mut [u8],
+) -> io::Result<Option<Vec<OwnedFd>>> {
+    let mut space = nix::cmsg_space!([RawFd; MAX_DESCRIPTORS]);
+    let mut buffers = [IoSliceMut::new(buffer)];
     let flags = MsgFlags::MSG_CMSG_CLOEXEC;
     let packet = recvmsg::<()>(socket.as_raw_fd(), &mut buffers, Some(&mut space), flags)?;
     let mut descriptors = Vec::new();
@@ -164,10 +182,12 @@ pub fn receive_descriptors(socket: BorrowedFd<'_>) -> io::Result<Option<Vec<Owne
 
 /// Gives up every capability for good, and stops other processes from looking into this one.
 pub fn drop_privileges() -> io::Result<()> {
-    const VERSION_3: u32 = 0x2008_0522;
-    let (header, none) = ([VERSION_3, 0], [0u32; 6]);
-    // SAFETY: the kernel reads a header of two words and two sets of three.
-    Errno::result(unsafe { libc::syscall(libc::SYS_capset, header.as_ptr(), none.as_ptr()) })?;
+    drop_privileges_except(CapabilitySet::empty())
+}
+
+pub fn drop_privileges_except(kept: CapabilitySet) -> io::Result<()> {
+    let inheritable = CapabilitySet::empty();
+    set_capabilities(None, CapabilitySets { effective: kept, permitted: kept, inheritable })?;
     // Without this, root would get them back at its next `exec`.
     prctl::set_no_new_privs()?;
     Ok(prctl::set_dumpable(false)?)

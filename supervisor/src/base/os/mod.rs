@@ -2,10 +2,12 @@
 
 pub mod memory;
 mod shared_slots;
+mod splice;
 mod stamps;
 pub mod transaction;
 pub mod user_namespaces;
 
 pub use self::shared_slots::{SharedSlot, SharedSlots};
+pub use self::splice::splice;
 pub use self::stamps::Stamps;
 pub use brood_child_host::os::changed_at;

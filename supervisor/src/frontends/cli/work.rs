@@ -94,6 +94,11 @@ impl Discard {
                 text::print_json(&run)?;
             } else {
                 text::print(format!("Removed the checkout and branch of {}.", run.run_id))?;
+                if let Some(commit) = run.worktree.and_then(|it| it.discarded) {
+                    text::print(format!(
+                        "Its work was never applied. To keep it after all: git branch NAME {commit}"
+                    ))?;
+                }
             }
             Ok(Exit::Success)
         })

@@ -108,7 +108,9 @@ pub fn orders(snapshot: &Snapshot, config: &Config, files: FileHistory) -> RunOr
     let has_shell = snapshot.builtin_tools.iter().any(|tool| tool == "bash");
     let environment =
         if has_shell { environment::of(&confinement, config) } else { Environment::default() };
-    RunOrders { sandbox: sandbox_with(confinement, environment, config), has_shell, files }
+    let sandbox =
+        SandboxSpec { is_guarded: true, ..sandbox_with(confinement, environment, config) };
+    RunOrders { sandbox, has_shell, files }
 }
 
 /// The sandbox of a command that has this confinement. No model chose the command, so deny rules
@@ -117,6 +119,11 @@ pub fn sandbox(mut confinement: Confinement, config: &Config) -> SandboxSpec {
     (confinement.unreadable, confinement.unwritable) = Default::default();
     let environment = environment::of(&confinement, config);
     sandbox_with(confinement, environment, config)
+}
+
+/// A keeper removes its scratch directory, so commands that run side by side cannot share one.
+pub fn own_scratch(sandbox: &mut SandboxSpec) {
+    sandbox.confinement.scratch.as_mut_os_string().push(format!("-{:016x}", fastrand::u64(..)));
 }
 
 fn sandbox_with(
@@ -129,6 +136,7 @@ fn sandbox_with(
         environment,
         max_memory: config.limits.max_memory,
         max_processes: config.limits.max_processes,
+        is_guarded: false,
         has_proxy: false,
         max_landlock_abi: secrets::variable("BROOD_LANDLOCK_ABI").and_then(|it| it.parse().ok()),
     }

@@ -45,6 +45,7 @@ struct Decisions {
     questions: HashMap<HostPattern, Question>,
     recorded: HashSet<(Destination, bool)>,
     refusals: Vec<String>,
+    failures: Vec<String>,
 }
 
 impl HostDecisions {
@@ -62,10 +63,13 @@ impl HostDecisions {
             format!("It ended while the user was still being asked about {host}.")
         });
         ended.refusals.extend(open);
-        if ended.refusals.is_empty() {
+        let mut notes: String = ended.failures.iter().map(|it| format!("\n[{it}.]")).collect();
+        if !ended.refusals.is_empty() {
+            notes += &format!("\n[{} {ONLY_THE_USER}.]", ended.refusals.join("\n"));
+        }
+        if notes.is_empty() {
             return;
         }
-        let notes = format!("\n[{} {ONLY_THE_USER}.]", ended.refusals.join("\n"));
         match output.content.last_mut() {
             Some(Content::Text(text)) => *text += &notes,
             _ => output.content.push(Content::Text(notes)),
@@ -168,6 +172,14 @@ impl Gate for RunGate {
         }
         let (host, reason) = (to.to_string(), reason.into());
         self.0.recorder.event(EventKind::NetworkDecision { host, allowed, reason });
+    }
+
+    fn explain(&self, failure: String) {
+        let mut decisions = self.0.host_decisions.0.lock();
+        let failures = &mut decisions.get_or_insert_default().failures;
+        if failures.len() < MAX_NOTES && !failures.contains(&failure) {
+            failures.push(failure);
+        }
     }
 }
 

@@ -98,6 +98,31 @@ impl Loan {
         }
     }
 
+    /// Copies the packages that an earlier run installed, from among the paths that it `made` in
+    /// its checkout at `base`.
+    pub async fn add_installed(
+        mut self,
+        git: &Git,
+        base: PathBuf,
+        made: Vec<PathBuf>,
+    ) -> Result<Self, Error> {
+        let git = git.clone().reading(&base);
+        panics::blocking(move || {
+            let mirror = Mirror { source: &base, target: &self.target, reach: git.reach() };
+            // In an environment that ignores itself, git names the parts that have changed.
+            let environments =
+                made.iter().flat_map(|it| it.ancestors().map(|it| it.join("pyvenv.cfg")));
+            let made: Vec<_> = environments.chain(made.iter().cloned()).collect();
+            for path in package_directories(&base, &made) {
+                let copied = mirror.copy_packages(&path);
+                self.problems
+                    .extend(copied.err().map(|error| format!("{}: {error}", path.display())));
+            }
+            self
+        })
+        .await
+    }
+
     /// Provides packages and included files from among the source's `ignored` paths. What the
     /// worktree has already stays.
     pub async fn add_ignored(mut self, git: &Git, ignored: Vec<PathBuf>) -> Result<Self, Error> {
@@ -138,7 +163,8 @@ impl Loan {
         }
         mirror.make_directory(path)?;
         let is_empty = fs::read_dir(&target)?.next().is_none();
-        if is_empty && as_overlay {
+        if as_overlay && (is_empty || target.join(Borrowed::LAYERS).exists()) {
+            mirror.make_directory(&path.join(Borrowed::LAYERS).join(Borrowed::CHANGES))?;
             self.borrowed.push(Borrowed { source, target });
             return Ok(());
         }

@@ -192,10 +192,9 @@ impl Git {
         timeout(COMMAND_TIMEOUT, output).await.map_err(late)?.map_err(failure)
     }
 
-    /// A keeper removes its scratch directory, so commands that run side by side cannot share one.
     fn sandbox(&self) -> SandboxSpec {
         let mut sandbox = self.sandbox.clone();
-        sandbox.confinement.scratch.set_file_name(format!("git-{:016x}", fastrand::u64(..)));
+        confinement::own_scratch(&mut sandbox);
         sandbox
     }
 }

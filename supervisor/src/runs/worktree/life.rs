@@ -19,7 +19,7 @@ use super::work::{Captured, Work};
 use crate::base::panics;
 use crate::base::places::create_directory;
 use crate::policy::confinement::worktree::branch;
-use crate::runs::RunHandle;
+use crate::runs::{RunHandle, find};
 
 /// The most paths that each list of a [`Worktree`] holds.
 const MAX_LISTED: usize = 200;
@@ -61,6 +61,15 @@ pub async fn open(run: &RunHandle, stop: &CancellationToken) -> Result<(), Error
         }
         let mut loan = Loan::new(&source, &own.root);
         loan.add_submodules(&git, &source, &head).await;
+        if let Some(base) =
+            earlier.as_ref().filter(|_| kept.is_none()).and_then(|it| it.base_run.as_ref())
+            && let Ok(Some(Worktree { path: Some(root), ignored, .. })) =
+                find(run.services(), base).await.map(|it| it.worktree)
+        {
+            loan = loan
+                .add_installed(&git, root, ignored.into_iter().map(Into::into).collect())
+                .await?;
+        }
         Ok::<_, Error>((head, uncommitted, loan.add_ignored(&git, ignored).await?))
     };
     let made = made.await;
@@ -79,7 +88,12 @@ pub async fn open(run: &RunHandle, stop: &CancellationToken) -> Result<(), Error
         unseen: listed(&unseen),
         ..Worktree::default()
     });
-    run.record.set_worktree(Worktree { path: Some(own.root), commits: None, ..worktree });
+    run.record.set_worktree(Worktree {
+        path: Some(own.root),
+        commits: None,
+        discarded: None,
+        ..worktree
+    });
     Ok(())
 }
 
@@ -103,14 +117,18 @@ async fn try_close(
     let gone = || git::failure(format!("the branch {} is gone", work.branch));
     let head = work.branch_head(&git).await?.ok_or_else(gone)?;
     let captured = work.capture(&git, &own, &head).await?;
-    let range = format!("{}..{head}", work.base);
+    let from =
+        work.rebased_onto(&git, &work.base, &head).await.unwrap_or_else(|| work.base.clone());
+    let range = format!("{from}..{head}");
     let commits = work.repository(&git)?.git.run(&["rev-list", "--count", &range]).await?;
-    let mut changed = work.changed(&git, &work.base, &captured.commit).await?;
+    let mut changed = work.changed(&git, &from, &captured.commit).await?;
     changed.extend_from_slice(&captured.repositories);
     let (source, root, mut ignored) =
         (work.source.root.clone(), own.root.clone(), captured.ignored.clone());
+    // A read-only run's checkout has only what brood put there.
+    let is_writer = !run.spec.snapshot.confinement.read_only;
     let ignored = panics::blocking(move || {
-        ignored.retain(|path| !is_untouched(&source, &root, path));
+        ignored.retain(|path| is_writer && !is_untouched(&source, &root, path));
         ignored
     });
     let ignored = ignored.await?;

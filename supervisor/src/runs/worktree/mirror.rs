@@ -12,6 +12,8 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 
 use brood_child_host::common::Reach;
+use brood_child_host::os::upper_layer;
+use brood_protocol::snapshot::Borrowed;
 use memchr::memmem;
 
 /// A larger file is no script or list of paths.
@@ -90,6 +92,35 @@ impl Mirror<'_> {
             || (is_in("lib") || is_in("lib64")) && name.starts_with("py")
     }
 
+    /// Copies a directory of another worktree's, whose links to the user's packages stay links.
+    pub fn copy_packages(&self, directory: &Path) -> io::Result<()> {
+        if self.source.join(directory).is_symlink() {
+            return Ok(());
+        }
+        self.make_directory(directory)?;
+        let mut pending = vec![directory.to_owned()];
+        while let Some(directory) = pending.pop() {
+            for entry in fs::read_dir(self.source.join(&directory))? {
+                let entry = entry?;
+                let (path, kind) = (directory.join(entry.file_name()), entry.file_type()?);
+                if is_cache(&path) {
+                    continue;
+                }
+                if kind.is_dir() {
+                    upper_layer::copy_directory(&entry.path(), &self.target.join(&path))?;
+                    pending.push(path);
+                } else if upper_layer::is_whiteout(&entry.path()) {
+                    upper_layer::make_whiteout(&self.target.join(&path))?;
+                } else if kind.is_file() && entry.metadata()?.len() <= MAX_REWRITTEN_BYTES {
+                    self.rewrite(&path)?;
+                } else if kind.is_file() || kind.is_symlink() {
+                    self.copy(&path)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Copies one file or symlink, unless the checkout has something there.
     pub fn copy(&self, path: &Path) -> io::Result<()> {
         if self.target.join(path).symlink_metadata().is_ok() {
@@ -145,11 +176,20 @@ impl Mirror<'_> {
     }
 }
 
+/// Whether this is one of the [`CACHES`] at the top of a `node_modules`, which is nobody's work.
+fn is_cache(path: &Path) -> bool {
+    let in_overlay = Path::new(Borrowed::LAYERS).join(Borrowed::CHANGES);
+    CACHES.iter().any(|name| path.ends_with(name))
+        && path.parent().is_some_and(|it| it.ends_with("node_modules") || it.ends_with(in_overlay))
+}
+
 /// Whether all at `path` in `target` is as a mirror of `source` made it, so that none is a run's.
 pub fn is_untouched(source: &Path, target: &Path, path: &Path) -> bool {
     let (original, copy) = (source.join(path), target.join(path));
     let Ok(metadata) = copy.symlink_metadata() else { return false };
-    if metadata.is_dir() {
+    if is_cache(path) {
+        true
+    } else if metadata.is_dir() {
         let is_untouched =
             |it: fs::DirEntry| is_untouched(source, target, &path.join(it.file_name()));
         fs::read_dir(&copy).is_ok_and(|mut all| all.all(|entry| entry.is_ok_and(is_untouched)))

@@ -16,7 +16,7 @@ use super::git::Git;
 use super::life::{checkout_of, is_kept};
 use super::removal::{delete_branch, remove_checkout};
 use super::repository::Checkout;
-use super::work::Work;
+use super::work::{Work, shared_commit};
 use crate::base::places::Project;
 use crate::library::LibraryView;
 use crate::policy::confinement::{self, worktree::branch};
@@ -29,7 +29,9 @@ const MAX_PATCH_BYTES: usize = 12 << 20;
 
 pub async fn diff(services: &Services, id: &RunId) -> Result<Patch, Error> {
     let Stored { git, work, worktree, .. } = Stored::find(services, id).await?;
-    let (from, to) = (worktree.origin(), work.commit(&git).await?);
+    let to = work.commit(&git).await?;
+    let onto = work.rebased_onto(&git, worktree.origin(), &to).await;
+    let from = onto.as_deref().unwrap_or(worktree.origin());
     let patch = work.patch(&git, from, &to).await?;
     if patch.len() > MAX_PATCH_BYTES {
         let limit = MAX_PATCH_BYTES >> 20;
@@ -99,15 +101,10 @@ async fn bring(services: &Services, id: &RunId, target: &Confinement) -> Result<
     Ok(Applied { outcome, files: as_text(&files), checkout: checkout.root })
 }
 
-/// The last commit after `from` that both the work and `HEAD` have, as when the run has rebased.
-async fn shared_commit(git: &Git, from: &str, to: &str) -> Option<String> {
-    let shared = git.run(&["merge-base", "HEAD", to]).await.ok().filter(|it| it != from)?;
-    git.run(&["merge-base", "--is-ancestor", from, &shared]).await.ok().map(|_| shared)
-}
-
 pub async fn discard(services: &Services, id: &RunId) -> Result<Run, Error> {
     let _lease = Lease::take(services, id).await?;
-    let Stored { git, work, worktree, .. } = Stored::find(services, id).await?;
+    let Stored { git, work, worktree, .. } = Stored::find_any(services, id).await?;
+    let discarded = worktree.discarded.clone().or(unapplied(&git, &work, &worktree).await);
     if let Some(checkout) = &work.checkout {
         remove_checkout(checkout, &CancellationToken::new()).await?;
     } else if let Some(path) = &worktree.path {
@@ -117,7 +114,19 @@ pub async fn discard(services: &Services, id: &RunId) -> Result<Run, Error> {
     delete_branch(&git, &work).await?;
     let Worktree { branch, base, origin, unseen, .. } = worktree;
     let empty = Worktree { head: base.clone(), commits: Some(0), ..Worktree::default() };
-    update(services, id, Worktree { branch, base, origin, unseen, ..empty }).await
+    update(services, id, Worktree { branch, base, origin, unseen, discarded, ..empty }).await
+}
+
+/// A commit with the work, unless there is none, or the user has applied or merged it.
+async fn unapplied(git: &Git, work: &Work, worktree: &Worktree) -> Option<String> {
+    let commit = work.commit(git).await.ok()?;
+    let merged = shared_commit(&work.source.git(git), &worktree.base, &commit).await;
+    for known in [&worktree.base].into_iter().chain(&worktree.applied).chain(&merged) {
+        if work.changed(git, known, &commit).await.is_ok_and(|it| it.is_empty()) {
+            return None;
+        }
+    }
+    Some(commit)
 }
 
 /// The worktree of the new run `id`, which is to start from a commit or from a run's work.
@@ -128,7 +137,7 @@ pub async fn starting_at(parent: Parent<'_>, id: &RunId, base: &str) -> Result<W
         Some(run) => checkout_of(&run.spec.snapshot.confinement)?,
         None => Checkout::at(&session.project().root)?,
     };
-    let (commit, origin) = match find(services, &base.to_owned().into()).await {
+    let (commit, origin, base_run) = match find(services, &base.to_owned().into()).await {
         Ok(run) if !parent.started(&run) => {
             return Err(invalid(format!("the base {base} is not a subagent of yours")));
         }
@@ -138,17 +147,25 @@ pub async fn starting_at(parent: Parent<'_>, id: &RunId, base: &str) -> Result<W
         Ok(run) => {
             let Stored { git, work, worktree, .. } = Stored::find(services, &run.run_id).await?;
             same_repository(&run.run_id, &work, &checkout)?;
-            (work.commit(&git).await?, Some(worktree.origin().to_owned()))
+            (work.commit(&git).await?, Some(worktree.origin().to_owned()), Some(run.run_id))
         }
         Err(error) if error.code != ErrorCode::UnknownRun => return Err(error),
         Err(_) => {
             let git = git_for(services, &*session.library.current()?, session.project())?;
             let neither = || invalid(format!("the base {base:?} is neither a run nor a commit"));
-            (checkout.git(&git).commit(base).await?.ok_or_else(neither)?, None)
+            (checkout.git(&git).commit(base).await?.ok_or_else(neither)?, None, None)
         }
     };
     let (base, head) = (commit.clone(), commit);
-    Ok(Worktree { branch: branch(id), base, head, origin, commits: Some(0), ..Worktree::default() })
+    Ok(Worktree {
+        branch: branch(id),
+        base,
+        head,
+        origin,
+        base_run,
+        commits: Some(0),
+        ..Worktree::default()
+    })
 }
 
 /// A run's work, with the means to look at it.
@@ -161,7 +178,18 @@ struct Stored {
 }
 
 impl Stored {
+    /// Refuses work that was discarded, which would otherwise pass for no work.
     async fn find(services: &Services, id: &RunId) -> Result<Self, Error> {
+        let stored = Self::find_any(services, id).await?;
+        match &stored.worktree.discarded {
+            None => Ok(stored),
+            Some(commit) => Err(ErrorCode::InvalidParams.with(format!(
+                "the work of {id} was discarded; until git prunes it, it is the commit {commit}"
+            ))),
+        }
+    }
+
+    async fn find_any(services: &Services, id: &RunId) -> Result<Self, Error> {
         let run = find(services, id).await?;
         let none = || {
             let message =

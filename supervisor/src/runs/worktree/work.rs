@@ -81,6 +81,15 @@ impl Work {
         Ok(Captured { has_staged, ..files.capture(&repository, head).await? })
     }
 
+    /// The user's commit after `from` that the work at `to` builds on, if the run has rebased or merged.
+    pub async fn rebased_onto(&self, git: &Git, from: &str, to: &str) -> Option<String> {
+        if from == to {
+            return None;
+        }
+        // Otherwise it is the user who has merged the run's branch.
+        shared_commit(&self.source.git(git), from, to).await.filter(|it| it != to)
+    }
+
     /// The files that differ between two commits, with those inside submodules.
     pub async fn changed(&self, git: &Git, from: &str, to: &str) -> Result<Vec<PathBuf>, Error> {
         let mut paths = Vec::new();
@@ -112,6 +121,12 @@ impl Work {
         }
         Ok(patch)
     }
+}
+
+/// The last commit after `from` that both `to` and `HEAD` have.
+pub async fn shared_commit(git: &Git, from: &str, to: &str) -> Option<String> {
+    let shared = git.run(&["merge-base", "HEAD", to]).await.ok().filter(|it| it != from)?;
+    git.run(&["merge-base", "--is-ancestor", from, &shared]).await.ok().map(|_| shared)
 }
 
 /// The files of one repository in a run's checkout.

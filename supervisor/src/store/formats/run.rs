@@ -90,6 +90,10 @@ row! {
         ignored: Vec<String>,
         #[serde(default)]
         applied: Option<String>,
+        #[serde(default)]
+        base_run: Option<RunId>,
+        #[serde(default)]
+        discarded: Option<String>,
     }
 }
 

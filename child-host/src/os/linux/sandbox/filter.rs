@@ -140,11 +140,8 @@ fn sockets(program: &mut Program, setup: Setup, has_handler: bool) {
             .map(|it| [libc::SOCK_STREAM, libc::SOCK_SEQPACKET].map(|kind| (kind | it, ALLOW)));
         program.by_argument(libc::SYS_socketpair, 1, kinds.as_flattened(), fail(Errno::EACCES));
     }
-    if unix == ASK {
-        program.calls(&[libc::SYS_bind], ASK);
-    }
     if unix == ASK || ip == ASK {
-        program.calls(&[libc::SYS_connect, libc::SYS_listen], ASK);
+        program.calls(&[libc::SYS_bind, libc::SYS_connect, libc::SYS_listen], ASK);
     }
     if ip == ASK {
         // TCP Fast Open connects without `connect`.
@@ -153,8 +150,10 @@ fn sockets(program: &mut Program, setup: Setup, has_handler: bool) {
         {
             program.by_flags(call, flags, libc::MSG_FASTOPEN, fail(Errno::EOPNOTSUPP));
         }
-        // This option would let the run share a port with one of the user's servers.
-        program.by_argument(libc::SYS_setsockopt, 2, &[(libc::SO_REUSEPORT, IGNORE)], ALLOW);
+        // The first would let the run share a port with one of the user's servers, and the second
+        // would put a connection off until after the handler has looked.
+        let options = [(libc::SO_REUSEPORT, IGNORE), (libc::TCP_FASTOPEN_CONNECT, IGNORE)];
+        program.by_argument(libc::SYS_setsockopt, 2, &options, ALLOW);
     }
 }
 

@@ -31,11 +31,12 @@ use std::path::{Path, PathBuf};
 
 use brood_protocol::keeper::{Excess, SandboxSpec};
 use brood_protocol::link::read_frame;
-use brood_protocol::snapshot::Network;
+use brood_protocol::snapshot::{Confinement, Network};
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 
 pub use self::caches::CACHE_VARIABLES;
+pub(super) use self::overlays::work_directories;
 pub(super) use self::probe::probe;
 use self::review::{GitWrite, Review};
 pub use self::toolchains::TOOLCHAIN_VARIABLES;
@@ -102,7 +103,7 @@ pub(super) struct Sandbox<'a> {
     proxy: Option<OwnedFd>,
     /// From before the first command.
     protected: Option<Fingerprints>,
-    /// Set where a model chooses the commands, and can write.
+    /// Set where guarded commands can write.
     review: Option<Review>,
 }
 
@@ -133,19 +134,10 @@ impl Closed<'_> {
 }
 
 impl<'a> Sandbox<'a> {
-    pub fn new(spec: &'a SandboxSpec, alarm: OwnedFd) -> Self {
-        Self { spec, alarm, requests: None, proxy: None, protected: None, review: None }
-    }
-
-    /// A sandbox for a run's shell, whose protected files are guarded.
-    pub fn for_run(spec: &'a SandboxSpec, alarm: OwnedFd) -> Self {
-        let confinement = &spec.confinement;
-        let review = (!confinement.read_only && !confinement.unsandboxed).then(Review::default);
-        Self { review, ..Self::new(spec, alarm) }
-    }
-
-    pub fn with_proxy(self, proxy: Option<OwnedFd>) -> Self {
-        Self { proxy, ..self }
+    pub fn new(spec: &'a SandboxSpec, alarm: OwnedFd, proxy: Option<OwnedFd>) -> Self {
+        let Confinement { read_only, unsandboxed, .. } = spec.confinement;
+        let review = (spec.is_guarded && !read_only && !unsandboxed).then(Review::default);
+        Self { spec, alarm, requests: None, proxy, protected: None, review }
     }
 
     pub fn note(&mut self, write: GitWrite) {
@@ -227,8 +219,6 @@ impl<'a> Sandbox<'a> {
             }
         };
         match outcome {
-            // With no guard, mounts must cover all that they can.
-            (Made::Ready { has_handler: false }, _) if self.review.take().is_some() => self.make(),
             (Made::Ready { .. }, requests) => Ok(requests),
             (Made::NoNamespaces(why) | Made::Failed(why), _) => Err(io::Error::other(why)),
         }

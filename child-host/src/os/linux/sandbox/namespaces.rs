@@ -6,6 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use brood_protocol::keeper::SandboxSpec;
+use brood_protocol::snapshot::Confinement;
 use nix::mount::{self, MsFlags};
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::statvfs::{FsFlags, statvfs};
@@ -13,7 +14,7 @@ use nix::unistd::{getegid, geteuid};
 
 use super::overlays::{self, Overlay};
 use super::path_rules::PathRules;
-use super::{Setup, denied, sys, usage};
+use super::{denied, sys, usage};
 use crate::common::protected;
 use crate::os::linux::files;
 use crate::os::linux::landlock::{Access, Rules};
@@ -68,9 +69,9 @@ enum Layer<'a> {
 
 /// Makes everything read-only but the writable paths, and adds the rules for what is then seen.
 /// Gives the directories that have an overlay.
-pub fn mount(paths: &PathRules, setup: Setup, rules: &mut Rules) -> io::Result<Vec<PathBuf>> {
-    let (spec, overlays) = (setup.spec, overlays::make(setup.spec));
-    let layers = plan(paths, setup, &overlays)?;
+pub fn mount(paths: &PathRules, spec: &SandboxSpec, rules: &mut Rules) -> io::Result<Vec<PathBuf>> {
+    let overlays = overlays::make(spec);
+    let layers = plan(paths, &spec.confinement, &overlays)?;
     // Trees are copied first, while they are writable and nothing covers them.
     let mut mounts = Vec::new();
     for (path, layer) in &layers {
@@ -118,10 +119,9 @@ pub fn mount(paths: &PathRules, setup: Setup, rules: &mut Rules) -> io::Result<V
 
 fn plan<'a>(
     paths: &PathRules,
-    setup: Setup,
+    confinement: &Confinement,
     overlays: &'a [Overlay],
 ) -> io::Result<BTreeMap<PathBuf, Layer<'a>>> {
-    let confinement = &setup.spec.confinement;
     let temporary = TEMPORARY.iter().filter_map(|path| fs::canonicalize(path).ok());
     let mut layers: BTreeMap<_, _> = temporary.map(|path| (path, Layer::Temporary)).collect();
     layers.extend(paths.secrets.iter().map(|&path| (path.clone(), Layer::Mask)));
@@ -149,9 +149,7 @@ fn plan<'a>(
     if !confinement.read_only {
         let existing = protected::paths(confinement).into_iter().filter(|it| it.exists());
         for path in existing.filter_map(|path| path.canonicalize().ok()) {
-            // Nothing can replace a file that is a mount point, so the guard alone has those of git's.
-            let is_gits = || path.is_file() && protected::may_be_tracked(&path, confinement);
-            if is_writable(&layers, &path) && !(setup.guards_files && is_gits()) {
+            if is_writable(&layers, &path) {
                 layers.insert(path, Layer::Tree { writable: false });
             }
         }

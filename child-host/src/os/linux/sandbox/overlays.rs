@@ -1,4 +1,4 @@
-//! Directories that a shell can write without changing them, since its writes go to scratch.
+//! Directories that a shell can write without changing them, since its writes go elsewhere.
 
 use std::fs::{self, File};
 use std::io;
@@ -8,7 +8,6 @@ use std::path::{Path, PathBuf};
 use brood_protocol::keeper::SandboxSpec;
 use brood_protocol::snapshot::{Borrowed, Confinement};
 use nix::mount::{self, MntFlags, MsFlags};
-use nix::sys::stat::{Mode, mkdirat};
 
 use super::{caches, sys};
 use crate::os::linux::files;
@@ -25,29 +24,56 @@ pub struct Overlay {
 /// whose writes would go to a file system such as NFS.
 pub fn make(spec: &SandboxSpec) -> Vec<Overlay> {
     let confinement = &spec.confinement;
-    let in_place = in_place(spec).into_iter().map(|it| Borrowed { source: it.clone(), target: it });
-    let optional = in_place.chain(caches::to_overlay(spec)).map(|it| (it, false));
-    let is_empty = |path: &Path| fs::read_dir(path).is_ok_and(|mut it| it.next().is_none());
-    let borrowed = confinement.borrowed.iter().filter(|it| is_empty(&it.target));
-    let mut overlays = Vec::new();
-    for (Borrowed { source, target }, is_needed) in
-        optional.chain(borrowed.map(|it| (it.clone(), true)))
-    {
-        // A mask hides a secret only at its own path, and cannot outlast a rename above it.
-        if confinement.hidden.iter().any(|it| it.starts_with(&source) && it.exists()) {
-            continue;
-        }
+    // A mask hides a secret only at its own path, and cannot outlast a rename above it.
+    let holds_secret =
+        |source: &Path| confinement.hidden.iter().any(|it| it.starts_with(source) && it.exists());
+    let open = |Borrowed { source, target }: &Borrowed| {
+        let source = Some(source).filter(|it| !holds_secret(it))?;
         // An earlier run may have left something else at the target.
-        let (Ok(lower), Ok(_)) = (files::locate(&source), files::make_directory(&target)) else {
-            continue;
-        };
-        if let Ok(tree) = mount_over(&lower, &confinement.scratch) {
+        files::locate(source).ok().filter(|_| files::make_directory(target).is_ok())
+    };
+    let mut overlays = Vec::new();
+    let in_place = in_place(spec).into_iter().map(|it| Borrowed { source: it.clone(), target: it });
+    for layers in in_place.chain(caches::to_overlay(spec)) {
+        if let Some(Ok(tree)) = open(&layers).map(|it| mount_throwaway(&[&it], confinement)) {
+            overlays.push(Overlay { tree, target: layers.target, is_writable: true });
+        }
+    }
+    for borrowed in &confinement.borrowed {
+        let (Some(source), target) = (open(borrowed), borrowed.target.clone()) else { continue };
+        if let Ok(tree) = mount_borrowed(&source, borrowed, confinement) {
             overlays.push(Overlay { tree, target, is_writable: true });
-        } else if is_needed && let Ok(tree) = sys::copy_tree(&lower) {
+        } else if let Ok(tree) = sys::copy_tree(&source) {
             overlays.push(Overlay { tree, target, is_writable: false });
         }
     }
     overlays
+}
+
+/// The kernel wants each beside the changes that it works on. They last as long as scratch.
+pub fn work_directories(confinement: &Confinement) -> Vec<PathBuf> {
+    let borrowed = confinement.borrowed.iter().filter(|_| !confinement.read_only);
+    borrowed.map(|it| work_directory(it, confinement)).collect()
+}
+
+fn work_directory(borrowed: &Borrowed, confinement: &Confinement) -> PathBuf {
+    borrowed.changes().with_file_name(confinement.scratch.file_name().unwrap_or_default())
+}
+
+/// A writer's changes stay in its worktree, for a resume and for the runs that build on its work.
+fn mount_borrowed(
+    source: &File,
+    borrowed: &Borrowed,
+    confinement: &Confinement,
+) -> io::Result<File> {
+    let changes = files::locate(&borrowed.changes())?;
+    if !confinement.read_only {
+        let work = new_directory(&work_directory(borrowed, confinement))?;
+        if let Ok(tree) = mount(&[source], &changes, &work) {
+            return Ok(tree);
+        }
+    }
+    mount_throwaway(&[&changes, source], confinement)
 }
 
 /// The directories that are overlaid where they are.
@@ -68,22 +94,30 @@ fn virtual_environment(spec: &SandboxSpec) -> Option<PathBuf> {
     (is_users && path.join("pyvenv.cfg").is_file()).then(|| path.canonicalize().ok())?
 }
 
-fn mount_over(lower: &File, scratch: &Path) -> io::Result<File> {
-    // The run can write scratch, so this takes a new name there and follows no symlink.
-    let name = format!(".layers/{:x}", getrandom::u64().map_err(io::Error::other)?);
-    let layers = files::make_directory(&scratch.join(name))?;
-    for name in ["upper", "work"] {
-        mkdirat(&layers, name, Mode::S_IRWXU)?;
-    }
-    let [lower, layers] =
-        [lower.as_raw_fd(), layers.as_raw_fd()].map(|it| format!("/proc/self/fd/{it}"));
-    // `volatile` spares a sync of the whole file system when the run ends.
-    let options = format!(
-        "lowerdir={lower},upperdir={layers}/upper,workdir={layers}/work,userxattr,volatile"
-    );
-    let point = PathBuf::from(format!("{layers}/work"));
+fn mount_throwaway(lower: &[&File], confinement: &Confinement) -> io::Result<File> {
+    let layers = confinement.scratch.join(".layers");
+    mount(lower, &new_directory(&layers)?, &new_directory(&layers)?)
+}
+
+/// The run can write `parent`, so this takes a new name there and follows no symlink.
+fn new_directory(parent: &Path) -> io::Result<File> {
+    let name = format!("{:x}", getrandom::u64().map_err(io::Error::other)?);
+    Ok(files::make_directory(&parent.join(name))?.into())
+}
+
+/// The first of `lower` is on top.
+fn mount(lower: &[&File], upper: &File, work: &File) -> io::Result<File> {
+    let path = |file: &File| format!("/proc/self/fd/{}", file.as_raw_fd());
+    let lower = Vec::from_iter(lower.iter().map(|it| path(it))).join(":");
+    // `volatile` spares a sync of the whole file system when the run ends. With an index, a parent
+    // and its child could not share one upper directory.
+    let (upper, work) = (path(upper), path(work));
+    let options =
+        format!("lowerdir={lower},upperdir={upper},workdir={work},userxattr,volatile,index=off");
+    // A descriptor's own path leads beneath any mount, so the mount point is reached by name.
+    let point = fs::read_link(&work)?;
     mount::mount(Some("overlay"), &point, Some("overlay"), MsFlags::MS_NOSUID, Some(&*options))?;
-    let tree = File::open(&point).and_then(|mounted| sys::copy_tree(&mounted));
+    let tree = files::locate(&point).and_then(|mounted| sys::copy_tree(&mounted));
     mount::umount2(&point, MntFlags::MNT_DETACH)?;
     tree
 }

@@ -57,6 +57,10 @@ pub fn environment(spec: &SandboxSpec) -> Environment {
             paths.extend(offline_cargo_home(confinement, &users).map(|it| ("CARGO_HOME", it)));
             settings.push(("CARGO_NET_OFFLINE", "true".into()));
         }
+        // `uv run` would first try to update an environment that it cannot write.
+        if *read_only && !confinement.builds_in_place() {
+            settings.push(("UV_NO_SYNC", "1".into()));
+        }
         if !confinement.is_online() {
             settings.push(("npm_config_prefer_offline", "true".into()));
         }

@@ -14,7 +14,7 @@ use crate::os::linux::scratch::Scratch;
 pub fn probe(spec: &SandboxSpec) -> io::Result<Support> {
     let _scratch = Scratch::create(&spec.confinement.scratch)?;
     let (_alarms, alarm) = UnixStream::pair()?;
-    let support = examine(Sandbox::new(spec, alarm.into()));
+    let support = examine(Sandbox::new(spec, alarm.into(), None));
     while wait().is_ok() {}
     support
 }

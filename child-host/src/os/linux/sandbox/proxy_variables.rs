@@ -5,8 +5,8 @@ use brood_protocol::snapshot::Hosts;
 
 use crate::os::linux::proxy_socket::ADDRESS;
 
-/// These mean the sandbox's own servers, unless the user listed one of the machine's by that name.
-const OWN_NAMES: [&str; 4] = ["localhost", "127.0.0.1", "::1", "0.0.0.0"];
+/// These reach the sandbox's own servers, and those of the machine's that are listed.
+const OWN_NAMES: &str = "localhost,127.0.0.1,::1,0.0.0.0";
 
 /// Tools would prefer these.
 const RIVALS: [&str; 3] = ["all_proxy", "npm_config_proxy", "npm_config_https-proxy"];
@@ -19,10 +19,7 @@ pub fn add(environment: &mut Environment, hosts: &Hosts) {
     environment.0.retain(|(name, _)| !RIVALS.iter().any(|it| name.eq_ignore_ascii_case(it)));
     let mut set = |name: &str, value: &str| environment.0.push((name.into(), value.into()));
     let url = format!("http://{ADDRESS}");
-    let is_listed = |name: &str| hosts.listed().any(|it| name.parse().as_ref() == Ok(it.name()));
-    let own: Vec<_> = OWN_NAMES.into_iter().filter(|name| !is_listed(name)).collect();
-    for (name, value) in [("http_proxy", &url), ("https_proxy", &url), ("no_proxy", &own.join(","))]
-    {
+    for (name, value) in [("http_proxy", &*url), ("https_proxy", &url), ("no_proxy", OWN_NAMES)] {
         set(name, value);
         set(&name.to_uppercase(), value);
     }

@@ -1,7 +1,8 @@
 //! Sets aside what a run's git wrote in protected files, unless the user had it already.
 //!
 //! A file is the run's work if the guard wrote it for the run and nobody has changed it since. It
-//! may stay if it is as it was before, or as it is in a commit from before the run.
+//! may stay if it is as it was before, or as it is in a commit from before the run. A file that git
+//! removed comes back, unless such a commit has it.
 
 use std::collections::{BTreeMap, HashSet};
 use std::ffi::{OsStr, OsString};
@@ -32,13 +33,14 @@ const MAX_BYTES: u64 = 4 << 20;
 /// How long git may search the history for one file.
 const SEARCH_PATIENCE: Duration = Duration::from_secs(3);
 
-/// Prints each path after the first whose content is at that path in some commit. The first is a
-/// file that lists the commits to search from.
+/// Takes a file that lists the commits to search from, and then pairs of a path and a file. Prints
+/// each path at which some commit has that file's content.
 const PRINT_COMMITTED: &str = r#"
 tips=$1; shift
-for path; do
-    if [ -L "$path" ]; then blob=$(printf %s "$(readlink "$path")" | git hash-object --stdin)
-    else blob=$(git hash-object -- "$path"); fi &&
+while [ $# -gt 0 ]; do
+    path=$1 file=$2; shift 2
+    if [ -L "$file" ]; then blob=$(printf %s "$(readlink "$file")" | git hash-object --stdin)
+    else blob=$(git hash-object --path="$path" -- "$file"); fi &&
     git --no-replace-objects --literal-pathspecs log -1 -m --root --full-history --format=%H \
         --find-object="$blob" --ignore-missing --stdin -- "$path" < "$tips" | grep -q . &&
     printf '%s\0' "$path"
@@ -124,8 +126,7 @@ impl Review {
 
     /// Gives the files that were set aside. The run's processes must be gone.
     pub fn conclude(mut self, spec: &SandboxSpec) -> Vec<PathBuf> {
-        let is_runs =
-            |path: &Path, write: &GitWrite| write.after.is_some() && stamp(path) == write.after;
+        let is_runs = |path: &Path, write: &GitWrite| stamp(path) == write.after;
         self.writes.retain(|path, write| {
             is_runs(path, write)
                 && !Version::read(path).is_ok_and(|now| now.has_content_of(&write.replaced))
@@ -136,9 +137,11 @@ impl Review {
         let committed = self.committed(spec).unwrap_or_default();
         let mut aside = Vec::new();
         for (path, write) in &self.writes {
-            if !committed.contains(path) && is_runs(path, write) {
-                aside.extend(set_aside(path, &write.replaced));
+            if committed.contains(path) || !is_runs(path, write) {
+                continue;
             }
+            aside.extend(write.after.and_then(|_| set_aside(path).ok()));
+            restore(path, &write.replaced).ok();
         }
         aside
     }
@@ -151,17 +154,27 @@ impl Review {
         let mut spec = spec.clone();
         spec.confinement.read_only = true;
         spec.confinement.borrowed.clear();
-        let tips =
-            spec.confinement.scratch.join(format!(".tips-{}", getrandom::u64().unwrap_or(0)));
-        File::create_new(&tips)?.write_all(self.tips.join("\n").as_bytes())?;
+        let inputs =
+            spec.confinement.scratch.join(format!(".review-{}", getrandom::u64().unwrap_or(0)));
+        fs::create_dir(&inputs)?;
+        let tips = inputs.join("tips");
+        fs::write(&tips, self.tips.join("\n"))?;
+        let mut args = vec!["-c".into(), PRINT_COMMITTED.into(), "sh".into(), tips.into()];
+        for (number, (path, write)) in self.writes.iter().enumerate() {
+            let mut file = path.clone();
+            if write.after.is_none() {
+                file = inputs.join(number.to_string());
+                restore(&file, &write.replaced)?;
+            }
+            args.extend([path.into(), file.into()]);
+        }
         let search = std::env::split_paths(spec.environment.get("PATH").unwrap_or_default());
         let workspace = &spec.confinement.workspace;
         let search = search.filter(|it| it.is_absolute() && !it.starts_with(workspace));
         let search = std::env::join_paths(search).map_err(io::Error::other)?;
-        let arguments = ["-c".into(), PRINT_COMMITTED.into(), "sh".into(), tips.into()];
         let orders = CommandOrders {
             program: "/bin/sh".into(),
-            args: arguments.into_iter().chain(self.writes.keys().map(Into::into)).collect(),
+            args,
             cwd: workspace.clone(),
             environment: Environment(vec![("PATH".into(), search)]),
         };
@@ -169,7 +182,7 @@ impl Review {
         let ((_alarms, alarm), (socket, theirs)) = (UnixStream::pair()?, UnixStream::pair()?);
         let (mut output, sink) = UnixStream::pair()?;
         let errors = fs::OpenOptions::new().write(true).open("/dev/null")?;
-        let mut sandbox = Sandbox::new(&spec, alarm.into());
+        let mut sandbox = Sandbox::new(&spec, alarm.into(), None);
         sandbox.start(vec![theirs.into(), sink.into(), errors.into()]);
         write_frame(&socket, &Launch::Program(orders)).map_err(io::Error::other)?;
         output.set_read_timeout(Some(SEARCH_PATIENCE))?;
@@ -180,8 +193,8 @@ impl Review {
     }
 }
 
-/// Renames the file to a name that nothing loads, and brings back what it replaced.
-fn set_aside(path: &Path, replaced: &Version) -> io::Result<PathBuf> {
+/// Renames the file to a name that nothing loads.
+fn set_aside(path: &Path) -> io::Result<PathBuf> {
     let (parent, name) = files::split(path)?;
     let directory = files::locate(parent)?;
     let mut aside = path.with_added_extension("set-aside");
@@ -189,7 +202,14 @@ fn set_aside(path: &Path, replaced: &Version) -> io::Result<PathBuf> {
         aside.add_extension("set-aside");
     }
     renameat(directory.as_fd(), name, directory.as_fd(), files::split(&aside)?.1)?;
-    match replaced {
+    Ok(aside)
+}
+
+/// Fails if something is there.
+fn restore(path: &Path, version: &Version) -> io::Result<()> {
+    let (parent, name) = files::split(path)?;
+    let directory = files::make_directory(parent)?;
+    match version {
         Version::Absent => {}
         Version::Symlink(target) => symlinkat(target.as_os_str(), directory, name)?,
         Version::File { bytes, mode } => {
@@ -198,5 +218,5 @@ fn set_aside(path: &Path, replaced: &Version) -> io::Result<PathBuf> {
             File::from(file).write_all(bytes)?;
         }
     }
-    Ok(aside)
+    Ok(())
 }

@@ -4,10 +4,16 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::libc::{self, c_char, c_short};
+use nix::sys::signal::{
+    SaFlags, SigAction, SigEvent, SigHandler, SigSet, SigevNotify, Signal, sigaction,
+};
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
+use nix::sys::timer::{Expiration, Timer, TimerSetTimeFlags};
+use nix::time::ClockId;
 
 /// A copy of the mounts at and below `source`, attached nowhere.
 pub fn copy_tree(source: &File) -> io::Result<File> {
@@ -146,6 +152,20 @@ pub fn give_descriptor(
     Errno::result(unsafe {
         libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &request)
     })
+}
+
+/// Runs `call`, and has any system call that it blocks in fail with `EINTR` after this long.
+pub fn interrupt_after<T>(milliseconds: u8, call: impl FnOnce() -> T) -> nix::Result<T> {
+    extern "C" fn ignore(_: libc::c_int) {}
+    let action = SigAction::new(SigHandler::Handler(ignore), SaFlags::empty(), SigSet::empty());
+    // SAFETY: the handler does nothing.
+    unsafe { sigaction(Signal::SIGALRM, &action) }?;
+    let alarm = SigevNotify::SigevSignal { signal: Signal::SIGALRM, si_value: 0 };
+    let mut timer = Timer::new(ClockId::CLOCK_MONOTONIC, SigEvent::new(alarm))?;
+    // It repeats, since the first may come before the call blocks.
+    let period = Duration::from_millis(milliseconds.into());
+    timer.set(Expiration::Interval(period.into()), TimerSetTimeFlags::empty())?;
+    Ok(call())
 }
 
 pub fn lower_priority(by: i32) {

@@ -15,6 +15,7 @@ use nix::sys::prctl;
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::waitpid;
 use nix::unistd::setsid;
+use rustix::thread::CapabilitySet;
 
 use super::commands::{self, Setting};
 use super::path_rules::PathRules;
@@ -25,7 +26,8 @@ use crate::os::linux::landlock::Access;
 use crate::os::linux::proxy_socket;
 use crate::os::linux::reaper::Reaper;
 use crate::os::linux::sys::{
-    drop_privileges, fork, packet_pair, receive_descriptors, send_descriptors,
+    drop_privileges, drop_privileges_except, fork, packet_pair, receive_descriptors,
+    send_descriptors,
 };
 
 /// A warden's whole life. Its descriptors carry commands in, and `Made` and alarms out. A fourth
@@ -49,7 +51,13 @@ pub fn guard(setup: Setup, mut descriptors: Vec<OwnedFd>) -> i32 {
         let mut for_shell = vec![requests, made, warden];
         for_shell.extend(proxy.take_if(|_| isolation == Isolation::Namespaces));
         let pid = fork(for_shell, |it| be_shell(setup, it))?;
-        drop_privileges()?;
+        // The guard moves the mounts over protected files. This reaches only the run's namespaces.
+        let mut kept = CapabilitySet::empty();
+        kept.set(
+            CapabilitySet::SYS_ADMIN,
+            isolation == Isolation::Namespaces && setup.guards_files,
+        );
+        drop_privileges_except(kept)?;
         let listener = receive_descriptors(shell.as_fd())?.and_then(|mut sent| sent.pop());
         let mut handler =
             listener.map(|listener| SyscallHandler::new(listener, outside, proxy, setup));
@@ -124,7 +132,8 @@ fn be_shell(setup: Setup, mut descriptors: Vec<OwnedFd>) -> i32 {
     };
     let finish = |()| {
         // This closes the socket, so that no command inherits it.
-        proxy.map_or(Ok(()), |proxy| proxy_socket::hand_over_listener(&proxy))?;
+        proxy
+            .map_or(Ok(()), |it| proxy_socket::hand_over_listeners(&it, &spec.confinement.hosts))?;
         confine(setup, &warden)
     };
     let (outcome, overlaid) = match furnished.map(finish) {
@@ -160,7 +169,7 @@ fn confine(setup: Setup, warden: &OwnedFd) -> io::Result<Confined> {
             false => landlock.rules()?,
         };
         if isolation == Isolation::Namespaces {
-            confined.overlaid = namespaces::mount(&paths, setup, &mut rules)?;
+            confined.overlaid = namespaces::mount(&paths, spec, &mut rules)?;
         } else {
             paths.allow_around_secrets(&mut rules)?;
             // This only makes new terminals. In a container it is a symlink.

@@ -158,14 +158,12 @@ impl Call<'_> {
 
     /// Answers with a new descriptor.
     pub fn give(&self, descriptor: &OwnedFd, close_on_exec: bool) -> io::Result<Answer> {
-        let id = self.notice.id;
-        Ok(Answer::Return(sys::give_descriptor(
-            self.listener,
-            id,
-            descriptor,
-            None,
-            close_on_exec,
-        )?))
+        self.add_descriptor(descriptor, close_on_exec).map(Answer::Return)
+    }
+
+    /// Gives the caller a new descriptor, and says its number.
+    pub fn add_descriptor(&self, descriptor: &OwnedFd, close_on_exec: bool) -> io::Result<RawFd> {
+        Ok(sys::give_descriptor(self.listener, self.notice.id, descriptor, None, close_on_exec)?)
     }
 
     /// Puts `socket` in place of the first argument, with that one's flags, and answers with success.

@@ -86,8 +86,8 @@ impl<'a> SyscallHandler<'a> {
             outside,
             isolation: setup.isolation,
             writable: path_rules::writable(confinement),
-            guard: setup.guards_files.then(|| FileGuard::new(confinement)),
-            loopback: setup.handles_loopback().then(|| Loopback::new(proxy)),
+            guard: setup.guards_files.then(|| FileGuard::new(setup)),
+            loopback: setup.handles_loopback().then(|| Loopback::new(proxy, &confinement.hosts)),
             shared_memory: SharedMemory::if_needed(setup),
             unix_sockets: setup.handles_unix_sockets().then(|| UnixSockets::new(setup)),
             delayed: Vec::new(),
@@ -141,8 +141,13 @@ impl<'a> SyscallHandler<'a> {
         let (unix, loopback) = (self.unix_sockets.as_mut(), self.loopback.as_mut());
         match call.number() {
             libc::SYS_socket if call.int(0) == libc::AF_UNIX => unix_sockets::stand_in(&call),
-            libc::SYS_socket => loopback::socket(&call),
-            libc::SYS_bind => unix.map_or(Ok(Answer::Proceed), |unix| unix.bind(&call)),
+            libc::SYS_socket => loopback.ok_or(Errno::ENETUNREACH)?.socket(&call),
+            libc::SYS_bind => {
+                if let Some(loopback) = loopback {
+                    loopback.release_closed(&self.outside);
+                }
+                unix.map_or(Ok(Answer::Proceed), |unix| unix.bind(&call))
+            }
             libc::SYS_listen => {
                 let socket = call.socket_inode()?;
                 if unix.is_some_and(|unix| unix.is_listening(socket)) {

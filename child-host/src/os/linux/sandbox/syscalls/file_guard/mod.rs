@@ -9,6 +9,7 @@
 //! makes those writes for it and records them, and the keeper reviews them when the run ends.
 
 mod hard_links;
+mod mounts;
 mod zones;
 
 use std::collections::HashSet;
@@ -28,6 +29,7 @@ use crate::common::git::{self, Repository};
 use crate::common::reach::nearest;
 use crate::os::linux::sandbox::review::{GitWrite, Version};
 use crate::os::linux::sandbox::sys::Answer;
+use crate::os::linux::sandbox::{Isolation, Setup};
 
 const MAX_CONFIG_BYTES: u64 = 4 << 20;
 
@@ -36,6 +38,7 @@ const TAKES_STASH: [&str; 4] = ["branch", "clear", "drop", "pop"];
 
 pub struct FileGuard<'a> {
     confinement: &'a Confinement,
+    has_mounts: bool,
     /// Found at the first change, so that commands which only read pay nothing.
     zones: Option<Zones<'a>>,
     /// The commits that the refs named before the run could move any.
@@ -49,9 +52,10 @@ pub struct FileGuard<'a> {
 }
 
 impl<'a> FileGuard<'a> {
-    pub fn new(confinement: &'a Confinement) -> Self {
+    pub fn new(setup: Setup<'a>) -> Self {
         Self {
-            confinement,
+            confinement: &setup.spec.confinement,
+            has_mounts: setup.isolation == Isolation::Namespaces,
             zones: None,
             tips: None,
             new_configs: HashSet::new(),
@@ -167,14 +171,31 @@ impl<'a> FileGuard<'a> {
                 answer => answer,
             },
             Operation::MakeDirectory { .. } => change.carry_out(call),
-            _ if !is_protected => change.carry_out(call),
+            _ if !is_protected => self.carry_out_past_mounts(call, change),
             _ => {
                 let write = GitWrite::begin(change.path.clone(), Version::read(&change.path)?);
-                let answer = change.carry_out(call)?;
+                let answer = self.carry_out_past_mounts(call, change)?;
                 self.open.push((call.caller(), write));
                 Ok(answer)
             }
         }
+    }
+
+    /// Files in a protected directory share its mount, which does not hold the guard back.
+    fn carry_out_past_mounts(&self, call: &Call, change: &Change) -> io::Result<Answer> {
+        let is_in_place =
+            matches!(change.operation, Operation::Open { .. }) && change.path.exists();
+        let zones = self.zones.as_ref().filter(|_| self.has_mounts && !is_in_place);
+        let mut mounted: Vec<_> = change.source().into_iter().chain([&*change.path]).collect();
+        mounted.retain(|path| zones.is_some_and(|it| it.was_protected(path)));
+        for path in &mounted {
+            mounts::uncover(path);
+        }
+        let answer = change.carry_out(call);
+        for path in &mounted {
+            mounts::cover(path)?;
+        }
+        answer
     }
 
     /// Takes the new config from git's lock file, if all that it changes is harmless.
