@@ -3,7 +3,7 @@ import { defineConfig } from "eslint/config";
 import typescript from "typescript-eslint";
 
 export default defineConfig(
-  { ignores: ["target", "**/.venv", "**/.node", "**/dist"] },
+  { ignores: ["target", "**/.venv", "**/.node", "**/dist", "**/.examples"] },
   js.configs.recommended,
   typescript.configs.strict,
   // tsc checks every file, and knows each one's globals.

@@ -42,7 +42,7 @@ def start(tls: ssl.SSLContext | None) -> str:
 
 
 def seconds(flags: list[str], curl: str) -> float:
-    command = f"curl -fsSk -w '%{{stderr}}%{{time_total}}\\n' {curl} > /dev/null"
+    command = f"curl -fsSk --noproxy '' -w '%{{stderr}}%{{time_total}}\\n' {curl} > /dev/null"
     turns = [call("bash", command=command), {"text": "{{results}}"}]
     with rig(scripted({"": turns}), None, *flags) as made:
         return median(map(float, made.run("go")["text"].split()))
@@ -61,6 +61,7 @@ for name, arguments in {
     "a connection, tunnelled": f"--proxytunnel 'http://{plain}/[1-{CONNECTIONS}]'",
     "512 MiB over HTTPS": f"'https://{secure}/large[1-{DOWNLOADS}]'",
     "512 MiB over HTTP": f"'http://{plain}/large[1-{DOWNLOADS}]'",
+    "512 MiB by a listed port of localhost": f"--noproxy '*' 'http://{plain}/large[1-{DOWNLOADS}]'",
     "64 MiB over HTTPS at 1 Gbit/s": f"'https://{secure}/paced[1-{DOWNLOADS}]'",
     "64 MiB over HTTP at 1 Gbit/s": f"'http://{plain}/paced[1-{DOWNLOADS}]'",
 }.items():

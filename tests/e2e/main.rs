@@ -19,6 +19,7 @@ mod faults;
 mod file_changes;
 mod harness;
 mod hosts;
+mod init;
 mod instructions;
 mod limits;
 mod mcp;

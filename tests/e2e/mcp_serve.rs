@@ -435,3 +435,22 @@ fn a_prompt_cut_inside_a_surrogate_pair_is_served() {
     .unwrap();
     assert_has(&said(&client.answer(99)), "cut \u{fffd}");
 }
+
+#[test]
+fn a_client_that_makes_one_call_at_a_time_gets_each_back_before_its_run_ends() {
+    let world = World::new();
+    world.script([("slow", vec![hang("Busy")]), ("quick", vec![say("Done.")])]);
+    let mut client = Client::new(&world, NEW, json!({}), &["--max-wait", "1h"]);
+    client.meta["io.modelcontextprotocol/clientInfo"]["name"] = "claude-code".into();
+    let tools = client.request("tools/list", json!({}))["tools"].take();
+    let marks =
+        json!({"annotations": {"readOnlyHint": false}, "_meta": {"anthropic/alwaysLoad": true}});
+    assert_fields(named(&tools, "agent"), marks);
+    assert_eq!(named(&tools, "agent_result")["annotations"]["readOnlyHint"], true);
+
+    let started = client.call("agent", json!({"description": "", "prompt": "slow"}));
+    assert_has(&started.to_string(), "call agent_result with run_id");
+    let waited =
+        client.call("agent", json!({"description": "", "prompt": "quick", "background": false}));
+    assert_has(&waited.to_string(), "Done.");
+}

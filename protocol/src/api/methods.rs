@@ -47,6 +47,8 @@ macro_rules! with_methods {
             "grant/revoke": GrantRevoke => Done,
             "status": Status => Node,
             "doctor": Doctor => Diagnosis,
+            "setup/get": SetupGet => Setup,
+            "setup/addTo": SetupAddTo => UsersAgent,
             "role/list": RoleList => Roles,
             "role/get": RoleGet => RoleDetail,
             "role/preview": RolePreview => CatalogPreview,

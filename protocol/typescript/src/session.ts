@@ -69,6 +69,13 @@ export class Session implements AsyncDisposable {
     return ended.output as api.ToolOutput;
   }
 
+  /** The same as one text, which frameworks such as the AI SDK take. It says if the call failed. */
+  async callAgentToolAsText(name: string, input: unknown, options?: Abortable): Promise<string> {
+    const { content, isError } = await this.callAgentTool(name, input, options);
+    const text = content.flatMap((part) => ("text" in part ? [part.text] : [])).join("\n\n");
+    return isError ? `Error: ${text}` : text;
+  }
+
   /** Replaces the tools that the host carries out for this session's new runs. */
   register(tools: HostTool[]): Promise<void> {
     return this.hostTools.register(this.id, tools);

@@ -12,6 +12,7 @@ mod mcp;
 mod roles;
 mod runs;
 mod sessions;
+mod setup;
 mod socket;
 mod status;
 mod tools;

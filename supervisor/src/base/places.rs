@@ -119,6 +119,12 @@ impl Project {
     }
 }
 
+/// Where the `PATH` has this command.
+pub fn find_program(name: &str) -> Option<PathBuf> {
+    let paths = env::var_os("PATH").unwrap_or_default();
+    env::split_paths(&paths).map(|it| it.join(name)).find(|it| it.is_absolute() && it.is_file())
+}
+
 /// Creates a directory and its parents, for this user alone.
 pub fn create_directory(path: &Path) -> Result<(), Error> {
     DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(unusable(path))

@@ -18,6 +18,7 @@ use brood_protocol::api::{Error, ErrorCode, FileScope, ProjectTrust};
 use parking_lot::Mutex;
 
 use self::definitions::{Definitions, Layer, read_config};
+pub use self::edit::mcp_clients;
 use self::project::ProjectFiles;
 pub use self::session::SessionLibrary;
 use self::trust::{Claim, Ledger, TrustRecord};

@@ -14,7 +14,7 @@ pub struct Family {
     /// The built-in provider that makes it.
     pub vendor: &'static str,
     /// The words of a member's id, without its numbers.
-    words: &'static [&'static str],
+    pub words: &'static [&'static str],
 }
 
 const FAMILIES: &[Family] = &[

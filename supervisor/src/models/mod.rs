@@ -25,6 +25,7 @@ mod resolve;
 mod retries;
 pub mod schema;
 mod scripted;
+mod suggestions;
 #[cfg(test)]
 mod tests;
 pub mod think_tags;
@@ -43,6 +44,7 @@ pub use self::gateway::{Gateway, GatewayActor};
 pub use self::model::Model;
 use self::omissions::Optional;
 pub use self::resolve::{ModelPreference, ModelPreferences, check};
+pub use self::suggestions::{providers_at_hand, suggest};
 
 /// What a model is asked in one turn.
 pub struct TurnRequest<'a> {

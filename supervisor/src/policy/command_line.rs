@@ -6,6 +6,8 @@ use std::str::Chars;
 /// Redirections that reach no file. Longer ones come first.
 const HARMLESS: [&str; 6] = ["2>/dev/null", "&>/dev/null", ">/dev/null", "2>&1", "1>&2", ">&2"];
 
+const MAX_LOOSE_WORDS: usize = 32;
+
 /// Each command as its unquoted words, a space apart. `None` means that the line has something
 /// whose effect its words do not show: an expansion, a redirection, a subshell or a comment.
 pub fn commands(line: &str) -> Option<Vec<String>> {
@@ -26,6 +28,12 @@ pub fn commands(line: &str) -> Option<Vec<String>> {
             rest = after;
         }
     }
+}
+
+/// The words of any line, however it is quoted, that may be programs or paths.
+pub fn loose_words(line: &str) -> impl Iterator<Item = &str> {
+    let is_between = |it: char| it.is_whitespace() || ";&|<>()'\"=".contains(it);
+    line.split(is_between).filter(|it| !it.is_empty() && !it.starts_with('-')).take(MAX_LOOSE_WORDS)
 }
 
 fn ends_word(character: char) -> bool {

@@ -4,6 +4,7 @@
 
 mod command_line;
 pub mod confinement;
+pub mod denied_reads;
 pub mod extension_tools;
 pub mod hosts;
 mod inherited;

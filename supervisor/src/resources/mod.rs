@@ -4,6 +4,7 @@
 
 pub mod extensions;
 pub mod masking;
+pub mod mcp_clients;
 pub mod other_tools;
 pub mod plugins;
 mod selection;

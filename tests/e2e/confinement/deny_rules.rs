@@ -87,8 +87,8 @@ fn a_denied_path_is_closed_to_the_shell_or_doctor_says_that_it_is_not() {
             return assert_eq!(machine.check("denied paths")["status"], "warning");
         }
         let attempts = [
-            "grep -q heron private/a",
-            "grep -q heron app/.env",
+            "grep -q heron privat?/a",
+            "grep -q heron app/.en?",
             "touch private/b",
             "rm docs/a",
             "mv app moved",
@@ -148,9 +148,13 @@ fn a_denied_file_that_git_tracks_does_not_stop_a_commit() {
         );
         machine.write("pp.yml", SECRET);
         machine
-            .turns([bash("cat pp.yml; echo 2 > file; git add -A; git commit -qam next"), echo()]);
+            .turns([bash("cat pp.ym?; echo 2 > file; git add -A; git commit -qam next"), echo()]);
         let is_read = machine.brood(&["run", "go"]).exits(0).stdout.contains(SECRET);
         assert_eq!(is_read, !machine.has_namespaces());
         assert_eq!(machine.prepare("git show --format=%s --name-only"), "next\n\nfile\n");
+        assert_has(
+            &machine.shell(&[], "ls && head -n1 './app.yml'"),
+            "never allow reading ./app.yml",
+        );
     });
 }

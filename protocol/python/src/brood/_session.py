@@ -126,6 +126,13 @@ class Session:
         run = Run(self._client, cast(api.RunId, called["runId"]))
         return await run._or_cancel(self.call_agent_tool("agent_result", {"run_id": run.id}))
 
+    async def call_agent_tool_as_text(self, name: str, arguments: object) -> str:
+        """The same as one text, which frameworks such as openai-agents take. It tells of errors."""
+        output = await self.call_agent_tool(name, arguments)
+        parts = cast(list[dict[str, str]], output["content"])
+        text = "\n\n".join(part["text"] for part in parts if "text" in part)
+        return f"Error: {text}" if output["isError"] else text
+
     async def register(self, tools: Sequence[HostTool]) -> None:
         """Replaces the tools that the host carries out for this session's new runs."""
         await self._host_tools.register(self.id, tools)

@@ -2,6 +2,7 @@
 
 mod edit;
 pub mod frontmatter;
+pub mod json_patch;
 mod scan;
 mod settings;
 pub mod toml_patch;

@@ -61,15 +61,18 @@ fn top(path: &Path, text: &str) -> Result<Table, String> {
 /// JSON that may have comments and trailing commas. A text with no value in it is null.
 pub fn lenient_json(text: &str) -> Result<Value, String> {
     serde_json::from_str(text).or_else(|_| {
-        let options = jsonc_parser::ParseOptions {
-            allow_loose_object_property_names: false,
-            allow_missing_commas: false,
-            ..Default::default()
-        };
-        jsonc_parser::parse_to_serde_value::<Option<Value>>(text, &options)
+        jsonc_parser::parse_to_serde_value::<Option<Value>>(text, &lenient())
             .map(Option::unwrap_or_default)
             .map_err(|error| format!("it is not JSON: {error}"))
     })
+}
+
+pub(super) fn lenient() -> jsonc_parser::ParseOptions {
+    jsonc_parser::ParseOptions {
+        allow_loose_object_property_names: false,
+        allow_missing_commas: false,
+        ..Default::default()
+    }
 }
 
 #[cfg(test)]

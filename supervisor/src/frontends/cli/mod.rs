@@ -9,6 +9,7 @@ mod demo;
 mod doctor;
 pub(super) mod embedded;
 mod follow;
+mod init;
 mod input;
 mod keyboard;
 mod logs;
@@ -16,6 +17,7 @@ mod mcp;
 mod models;
 pub(super) mod progress;
 mod prune;
+mod question;
 mod remote;
 mod resume;
 mod roles;
@@ -45,6 +47,7 @@ use crate::base::telemetry::Telemetry;
 #[command(name = "brood", version, after_help = "Example:\n  brood demo")]
 enum Command {
     Demo(demo::Demo),
+    Init(init::Init),
     Run(run::Run),
     Resume(resume::Resume),
     Serve(serve::Serve),
@@ -84,6 +87,7 @@ pub fn main() -> ExitCode {
     let _telemetry = Telemetry::start();
     let outcome = Places::from_environment().and_then(|places| match command {
         Command::Demo(command) => command.execute(places),
+        Command::Init(command) => command.execute(places),
         Command::Run(command) => command.execute(places),
         Command::Resume(command) => command.execute(places),
         Command::Steer(command) => command.execute(places),

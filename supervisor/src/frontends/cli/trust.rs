@@ -1,15 +1,14 @@
 //! `brood trust`, and the same question before a run.
 
-use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
 use brood_protocol::api::{
     Error, ErrorCode, ProjectTrust, TrustEntry, TrustGet, TrustGrant, TrustKind, TrustRevoke,
 };
 use brood_protocol::client::Client;
-use tokio::io::{AsyncBufReadExt, BufReader};
 
 use super::embedded::{Local, supervise};
+use super::question::{confirm, has_terminal};
 use super::{CommandResult, Exit, text, working_directory};
 use crate::base::places::Places;
 use crate::root::Purpose;
@@ -125,14 +124,7 @@ pub async fn grant(client: &Client, project: ProjectTrust) -> Result<ProjectTrus
 async fn agrees(project: &ProjectTrust) -> bool {
     blocked(project).map(describe).for_each(text::tell);
     let root = text::line(&project.root.display().to_string());
-    write!(io::stderr(), "Trust {root} with these? [y/N] ").ok();
-    let mut answer = String::new();
-    BufReader::new(tokio::io::stdin()).read_line(&mut answer).await.is_ok()
-        && matches!(&*answer.trim().to_lowercase(), "y" | "yes")
-}
-
-fn has_terminal() -> bool {
-    io::stdin().is_terminal() && io::stderr().is_terminal()
+    confirm(&format!("Trust {root} with these?"), false).await
 }
 
 pub fn blocked(project: &ProjectTrust) -> impl Iterator<Item = &TrustEntry> {

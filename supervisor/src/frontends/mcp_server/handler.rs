@@ -24,7 +24,7 @@ use tokio::time::timeout;
 
 use super::person::Person;
 use super::wait::{Wait, Waited, requests_note};
-use super::{Server, forms, tool_list};
+use super::{Server, forms, serial_clients, tool_list};
 use crate::frontends::cli::trust;
 
 /// A run that ends sooner is spared the client's polling.
@@ -33,6 +33,13 @@ const TASK_LIFETIME_MS: u64 = 24 * 60 * 60 * 1000;
 
 /// Clients give a call up after about ten rounds of forms.
 const MAX_ROUNDS: u8 = 7;
+
+/// A client may show its model this alone, and the tools only when the model searches for them.
+const INSTRUCTIONS: &str = "brood runs subagents, each in a confined process with the model and tools \
+    of its role. Use `agent` to hand off searches, reviews, checks and changes that need none of this \
+    conversation; its description lists the user's roles. Start independent tasks in one turn, and \
+    they run in parallel. Give each of several writers `isolation: worktree`, and bring its work in \
+    with `agent_apply`.";
 
 type Context = RequestContext<RoleServer>;
 
@@ -50,17 +57,23 @@ impl ServerHandler for Handler {
         let capabilities = ServerCapabilities::builder().enable_tools().enable_tool_list_changed();
         ServerConfig::new(capabilities.enable_tasks().build())
             .with_server_info(Implementation::new("brood", env!("CARGO_PKG_VERSION")))
+            .with_instructions(INSTRUCTIONS)
     }
 
     async fn list_tools(
         &self,
         _: Option<PaginatedRequestParams>,
-        _: Context,
+        context: Context,
     ) -> Result<ListToolsResult, ErrorData> {
         let tools = self.0.tool_list.tools().await;
-        tools
-            .map(ListToolsResult::with_all_items)
-            .map_err(|error| ErrorData::internal_error(error.message, None))
+        let mut tools = tools.map_err(|error| ErrorData::internal_error(error.message, None))?;
+        let agent = tools.iter_mut().find(|it| it.name == AGENT_TOOL);
+        if let Some(agent) = agent.filter(|_| serial_clients::is_behind(&context)) {
+            // First, since a client may cut a long description.
+            let rest = agent.description.take().unwrap_or_default();
+            agent.description = Some(format!("{} {rest}", serial_clients::NOTE).into());
+        }
+        Ok(ListToolsResult::with_all_items(tools))
     }
 
     async fn call_tool(
@@ -125,7 +138,7 @@ impl Handler {
             let session_id = Some(server.session.clone());
             server.client.call(ApprovalList { session_id, attended: true }).await?;
         }
-        let began = Instant::now();
+        let deadline = Instant::now() + server.max_wait;
         if let Some(state) = call.request_state {
             let Round { run, number } = serde_json::from_str(&state)
                 .map_err(|_| ErrorCode::InvalidParams.with("`requestState` is not brood's"))?;
@@ -136,10 +149,10 @@ impl Handler {
                     server.decide(&wait.tree, &approval, &reply).await;
                 }
             }
-            return attend(wait, number, began, context).await;
+            return attend(wait, number, deadline, context).await;
         }
         if let Some(run) = awaited(name, &arguments) {
-            return attend(wait_for(run), 0, began, context).await;
+            return attend(wait_for(run), 0, deadline, context).await;
         }
 
         let mut untrusted =
@@ -151,12 +164,14 @@ impl Handler {
             untrusted = server.tool_list.untrusted().await?;
             untrusted.iter().try_for_each(trust::require_config)?;
         }
+        let brief = serial_clients::patience(context, &arguments).filter(|_| name == AGENT_TOOL);
         let called = server.call(name, arguments).await?;
+        let deadline = brief.map_or(deadline, |it| deadline.min(Instant::now() + it));
         if let Some(run) = called.run_id.as_ref().filter(|_| name == AGENT_TOOL) {
             server.activity.tree(run).send_modify(|it| it.is_foreground = called.output.is_none());
         }
         let note = match (called.run_id, &called.output) {
-            (Some(run), None) => return attend(wait_for(run), 0, began, context).await,
+            (Some(run), None) => return attend(wait_for(run), 0, deadline, context).await,
             (Some(run), Some(_)) if name != "agent_stop" => {
                 requests_note(&server.activity.tree(&run))
             }
@@ -218,12 +233,12 @@ fn awaited(name: &str, arguments: &Value) -> Option<RunId> {
 async fn attend(
     wait: Wait,
     round: u8,
-    began: Instant,
+    deadline: Instant,
     context: &Context,
 ) -> Result<CallToolResponse, Error> {
     let has_tasks = context.client_capabilities().is_some_and(|it| it.supports_tasks())
         && context.protocol_version().is_some_and(|it| !it.has_initialize());
-    let left = wait.server.max_wait.saturating_sub(began.elapsed());
+    let left = deadline.saturating_duration_since(Instant::now());
     let patience = if has_tasks { left.min(TIME_BEFORE_TASK) } else { left };
     let (token, mut count) = (context.meta.get_progress_token(), 0.0);
     let tell = |message: String| {

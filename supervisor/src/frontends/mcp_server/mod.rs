@@ -4,6 +4,7 @@ mod activity;
 mod forms;
 mod handler;
 mod person;
+mod serial_clients;
 mod tool_list;
 mod wait;
 

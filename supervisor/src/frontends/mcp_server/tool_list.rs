@@ -7,11 +7,15 @@ use brood_protocol::api::{
 };
 use brood_protocol::client::Client;
 use rmcp::model::{Tool, ToolAnnotations};
+use serde_json::Map;
 use tokio::sync::{Mutex, MutexGuard, watch};
 
 use crate::frontends::cli::{text, trust};
 
 const NAMED_ENTRIES: usize = 10;
+
+/// Without this mark, Claude Code's model sees only a tool's name until it searches for it.
+const ALWAYS_LOAD: &str = "anthropic/alwaysLoad";
 
 pub struct ToolList {
     client: Client,
@@ -111,6 +115,12 @@ fn tool(definition: ToolDefinition, note: Option<&str>) -> Tool {
     if let Some(note) = note.filter(|_| name == AGENT_TOOL) {
         description = format!("{description}\n\n{note}");
     }
-    Tool::new(name, description, input_schema.as_object().cloned().unwrap_or_default())
-        .annotate(ToolAnnotations::new().read_only(read_only))
+    let is_needed_first = [AGENT_TOOL, "agent_result"].contains(&&*name);
+    let tool = Tool::new(name, description, input_schema.as_object().cloned().unwrap_or_default());
+    let tool = tool.annotate(ToolAnnotations::new().read_only(read_only));
+    if is_needed_first {
+        tool.with_meta(Map::from_iter([(ALWAYS_LOAD.into(), true.into())]).into())
+    } else {
+        tool
+    }
 }

@@ -10,9 +10,7 @@ use serde_json::Value;
 
 use super::files::{InstructionFile, Reader};
 use super::markdown::Applies;
-
-/// Of one command line.
-const MAX_WORDS: usize = 32;
+use crate::policy::command_line;
 
 #[derive(Default)]
 pub struct Arrivals {
@@ -32,9 +30,7 @@ pub fn named_paths(call: &ToolCall) -> Vec<String> {
     let Ok(Arguments { path, command }) = serde_json::from_str(&call.arguments) else {
         return Vec::new();
     };
-    let is_between = |it: char| it.is_whitespace() || ";&|<>()'\"=".contains(it);
-    let words = command.iter().flat_map(|line| line.split(is_between));
-    let words = words.filter(|it| !it.is_empty() && !it.starts_with('-')).take(MAX_WORDS);
+    let words = command.iter().flat_map(|line| command_line::loose_words(line));
     words.chain(path.as_str()).map(String::from).collect()
 }
 

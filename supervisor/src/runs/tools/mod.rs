@@ -34,7 +34,7 @@ use super::session::HostTool;
 use super::{Parent, RunHandle};
 use crate::broker::RemoteTool;
 use crate::policy::rules::{self, Tool};
-use crate::policy::{instructions, snapshot};
+use crate::policy::{denied_reads, instructions, snapshot};
 use crate::roles::is_writing_tool;
 
 /// The built-in tools that change nothing, and so need not be on disk before they run.
@@ -145,6 +145,7 @@ impl Guard {
         let output = match owner {
             ToolOwner::Builtin => {
                 self.run.cut_reads.check(call, &self.run.spec.snapshot.confinement)?;
+                denied_reads::check(&self.run.spec.snapshot.confinement, call)?;
                 consent::for_call(&self.run, call, tool, || {
                     rules::subjects(&self.run.spec.snapshot.confinement, call)
                 })
