@@ -1,6 +1,6 @@
 //! Results that are too long, and answers that must have a shape.
 
-use crate::harness::script::{agent, call, echo, say};
+use crate::harness::script::{agent, call, echo, say, together};
 use crate::harness::*;
 
 #[test]
@@ -51,4 +51,50 @@ fn an_answer_is_repaired_until_it_fits_its_schema_or_the_run_fails() {
         world.brood(&["run", "--output-schema", "schema.json", "learns"]).stdout,
         "{\"count\":7}\n"
     );
+}
+
+#[test]
+fn a_valid_call_of_submit_ends_the_run_with_no_further_request() {
+    let world = World::new();
+    let counted = json!({"type": "object", "properties": {"count": {"type": "integer"}}, "required": ["count"]});
+    let names = json!({"type": "array", "items": {"$ref": "#/$defs/name"}, "$defs": {"name": {"type": "string"}}});
+    let submit = |count: Value| call("submit", json!({ "count": count }));
+    let write = |path: &str| call("write", json!({"path": path, "content": "x"}));
+    world.script([
+        ("mends", vec![submit(json!("many")), submit(json!("7"))]),
+        ("writes", vec![together([submit(json!(1)), write("made.txt")])]),
+        ("overlooks", vec![together([write("/proc/no"), submit(json!(1))]), submit(json!(0))]),
+        ("never", vec![submit(json!("many")); 9]),
+        ("lists", vec![call("submit", json!({"value": ["fig"]}))]),
+    ]);
+    let mut host = world.host();
+    for (prompt, schema, output, requests) in [
+        ("mends", &counted, json!({"count": 7}), 2),
+        ("writes", &counted, json!({"count": 1}), 1),
+        ("overlooks", &counted, json!({"count": 0}), 2),
+        ("never", &counted, json!(null), 5),
+        ("lists", &names, json!(["fig"]), 1),
+    ] {
+        let run = host.spawn_with(json!({"prompt": prompt, "outputSchema": schema}));
+        let status = if output.is_null() { "failed" } else { "completed" };
+        let usage = json!({"own": {"requests": requests}});
+        assert_fields(
+            &host.wait(&run),
+            json!({"status": status, "output": output, "usage": usage}),
+        );
+    }
+    assert_eq!(world.read("made.txt").unwrap(), "x");
+}
+
+#[test]
+fn only_a_run_with_a_schema_is_offered_submit() {
+    let world = World::new();
+    let server = world.recorded_model(4, "");
+    world.run(&["go"]);
+    assert!(!server.tool_names().contains(&"submit".into()));
+
+    let schema = json!({"type": "object", "properties": {"count": {"type": "integer"}}});
+    world.write("schema.json", schema.to_string());
+    world.run(&["--output-schema", "schema.json", "go"]);
+    assert_eq!(named(&server.tools().into(), "submit")["parameters"], schema);
 }

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use brood_protocol::Content;
 use brood_protocol::api::{Entry, EntryId, EntryKind, Error, ErrorCode, Run, RunResume, RunState};
+use brood_protocol::{Content, ToolCall};
 use serde_json::json;
 
 use super::attachments::Attachments;
@@ -66,8 +66,12 @@ pub async fn resume(parent: Parent<'_>, order: RunResume) -> Result<Arc<RunHandl
     let awaiting = if is_branch { Vec::new() } else { record.calls_awaiting_approval.clone() };
     // A branch must have an entry of its own, or it would not be the active one.
     let mut additions = Vec::from_iter(is_branch.then(|| EntryKind::Model(model.choice.clone())));
-    let cut_short =
-        history::open_calls(&entries).into_iter().filter(|call| !awaiting.contains(&call.id));
+    // A submission has no effect, so it can be made again.
+    let may_submit = order.prompt.is_none() && output_schema::for_submit(&spec).is_some();
+    let stays_open = |call: &ToolCall| {
+        awaiting.contains(&call.id) || may_submit && call.name == output_schema::SUBMIT
+    };
+    let cut_short = history::open_calls(&entries).into_iter().filter(|call| !stays_open(call));
     additions.extend(cut_short.map(|call| EntryKind::ToolResult {
         call_id: call.id,
         tool: call.name,

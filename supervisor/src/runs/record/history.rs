@@ -72,6 +72,12 @@ pub fn last_results(branch: &[Entry]) -> impl Iterator<Item = (&ToolCall, &ToolO
     calls.filter_map(move |call| Some((call, *results.get(&call.id)?)))
 }
 
+/// Whether nothing has been said since the results of the last reply's calls.
+pub fn ends_with_results(branch: &[Entry]) -> bool {
+    let last = branch.iter().rfind(|entry| !matches!(entry.kind, EntryKind::Model(_)));
+    last.is_some_and(|entry| matches!(entry.kind, EntryKind::ToolResult { .. }))
+}
+
 /// The result of a call that a stop or a crash cut short. Such a call is never run again.
 pub fn interrupted() -> ToolOutput {
     ToolOutput::error("This call was interrupted, outcome unknown.")

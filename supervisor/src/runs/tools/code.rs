@@ -43,9 +43,12 @@ impl Table {
         specs
     }
 
-    /// A script can neither delegate nor start another script.
+    /// A script cannot delegate, start another script, or give the run's answer.
     pub fn is_scriptable(&self, name: &str) -> bool {
-        !matches!(self.owner(name), Some(ToolOwner::Delegation | ToolOwner::Code))
+        !matches!(
+            self.owner(name),
+            Some(ToolOwner::Delegation | ToolOwner::Code | ToolOwner::Submit)
+        )
     }
 
     /// In an order that `tool_search` does not change, so that a provider's cache stays good.

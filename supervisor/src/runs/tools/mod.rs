@@ -30,6 +30,7 @@ use self::table::Table;
 use super::life::admission::Slot;
 use super::life::slot;
 use super::life::waits::WaitGuard;
+use super::output_schema;
 use super::session::HostTool;
 use super::{Parent, RunHandle};
 use crate::broker::RemoteTool;
@@ -56,6 +57,7 @@ enum ToolOwner {
     Extension(Arc<ExtensionTool>),
     Delegation,
     Host(Arc<HostTool>),
+    Submit,
     ToolSearch,
     Mcp(Arc<mcp::RunServer>, Arc<RemoteTool>),
     Resources(mcp::resources::Action),
@@ -124,6 +126,11 @@ impl Guard {
             guard.register(tool_search::spec(), ToolOwner::ToolSearch);
         }
         host::register(&mut guard);
+        // No setting hides it, since it does nothing but carry the answer.
+        if let Some(schema) = output_schema::for_submit(&guard.run.spec) {
+            let spec = output_schema::submit_spec(schema);
+            Arc::make_mut(guard.table.get_mut()).add(spec, ToolOwner::Submit, false);
+        }
         guard
     }
 
@@ -168,6 +175,7 @@ impl Guard {
             }
             ToolOwner::Delegation => return self.delegate(call, tool).await,
             ToolOwner::Host(host_tool) => host::call(self, call, host_tool).await,
+            ToolOwner::Submit => self.check_submission(call),
             ToolOwner::ToolSearch => tool_search::call(self, &call.arguments),
             // Boxed, so that a call of any other tool does not hold their room.
             ToolOwner::Mcp(server, tool) => Box::pin(mcp::call(self, call, server, tool)).await,
@@ -191,6 +199,14 @@ impl Guard {
                 Ok(Ruling::Reported(output, awaited.child.id.clone()))
             }
         }
+    }
+
+    /// The driver takes the answer from the transcript, once the turn's other calls are over.
+    fn check_submission(&self, call: &ToolCall) -> Result<ToolOutput, Denial> {
+        let schema = self.run.spec.output_schema.as_ref().ok_or("This run has no schema.")?;
+        output_schema::submitted(schema, &call.arguments)
+            .map(|_| ToolOutput::text("Submitted."))
+            .map_err(|problem| format!("That does not fit the schema: {problem}. Submit it again."))
     }
 
     /// Waits for a running slot, and for a call with effects to be on disk.

@@ -113,7 +113,7 @@ impl Calls {
                 Err(format!("The arguments are {excess}."))
             }
             _ if origin.is_script && !guard.table().is_scriptable(&call.name) => {
-                Err("A script can neither delegate nor start another script.".into())
+                Err("A script can neither delegate nor start another script, nor submit.".into())
             }
             _ if self.nested.is_crowded() => Err("Too many calls are under way at once.".into()),
             Hooked::Amended => extension::check_amended(guard, &call),

@@ -8,6 +8,7 @@ use brood_protocol::api::{
     BlockKind, Entry, EntryKind, ErrorCode, EventKind, Reply, StopReason, WaitReason,
 };
 use brood_protocol::{ToolCall, ToolSpec};
+use serde_json::Value;
 
 use super::context::Context;
 use super::model_request;
@@ -40,6 +41,7 @@ pub struct Turns {
     /// Flawed replies in a row.
     flaws: u32,
     repairs: u32,
+    bad_submissions: u32,
     is_answered: bool,
 }
 
@@ -57,6 +59,7 @@ impl Turns {
             taken: 0,
             flaws: 0,
             repairs: 0,
+            bad_submissions: 0,
             is_answered: false,
         }
     }
@@ -83,8 +86,14 @@ impl Turns {
         if let Some(called_at) = self.called_at.take() {
             self.pace.calls = called_at.elapsed();
             self.context.note_results();
-            self.check_repeats()?;
-            self.context.add_instructions();
+            self.take_submission().await?;
+            if !self.is_answered {
+                self.check_repeats()?;
+                self.context.add_instructions();
+            }
+        } else if history::ends_with_results(&self.context.entries) {
+            // It may have been stopped just after it submitted.
+            self.take_submission().await?;
         }
         // Only calls whose approval was withdrawn are left open, and they are asked for again.
         let mut calls = history::open_calls(&self.context.entries);
@@ -238,11 +247,7 @@ impl Turns {
         let schema = self.run.spec.output_schema.as_ref().filter(|_| !is_plain_follow_up);
         let parsed = schema.map(|schema| output_schema::parse(schema, &answer));
         match parsed.transpose() {
-            Ok(output) => {
-                self.run.inbox.close();
-                self.run.record.set_answer(answer, output);
-                self.is_answered = true;
-            }
+            Ok(output) => self.accept(answer, output),
             Err(problem) if self.repairs < output_schema::MAX_REPAIRS => {
                 self.repairs += 1;
                 self.context.say(&format!(
@@ -258,6 +263,42 @@ impl Turns {
             }
         }
         Ok(())
+    }
+
+    /// Accepts what the last turn gave to `submit`, unless the model has yet to learn something.
+    async fn take_submission(&mut self) -> Result<(), Outcome> {
+        let Some(schema) = output_schema::for_submit(&self.run.spec) else { return Ok(()) };
+        let (submissions, others): (Vec<_>, Vec<_>) = history::last_results(&self.context.entries)
+            .partition(|(call, _)| call.name == output_schema::SUBMIT);
+        let Some((call, result)) = submissions.last() else { return Ok(()) };
+        let has_failed_call = others.iter().any(|(_, result)| result.is_error);
+        match output_schema::submitted(schema, &call.arguments) {
+            Ok(_) if result.is_error => {}
+            Ok(_) if has_failed_call => self.context.say(
+                "Another call of that turn failed, so your answer is not final. Submit again.",
+            ),
+            Ok(_) if self.run.inbox.expects_mail() => {
+                self.wait_for_mail().await;
+                self.context.say("Your answer is not final. Read what follows, and submit again.");
+            }
+            Ok(output) => self.accept(output.to_string(), Some(output)),
+            Err(problem) => {
+                self.bad_submissions += 1;
+                if self.bad_submissions >= output_schema::MAX_BAD_SUBMISSIONS {
+                    let tries = self.bad_submissions;
+                    let message =
+                        format!("its answer does not fit outputSchema in {tries} tries: {problem}");
+                    return Err(ErrorCode::InvalidOutput.with(message).into());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn accept(&mut self, answer: String, output: Option<Value>) {
+        self.run.inbox.close();
+        self.run.record.set_answer(answer, output);
+        self.is_answered = true;
     }
 
     async fn wait_for_mail(&self) {
