@@ -33,6 +33,16 @@ pub enum Orders {
     Probe(Box<SandboxSpec>),
 }
 
+impl Orders {
+    pub fn sandbox(&self) -> Option<&SandboxSpec> {
+        match self {
+            Self::Run(run) => Some(&run.sandbox),
+            Self::Command { sandbox, .. } => sandbox.as_deref(),
+            Self::Probe(sandbox) => Some(sandbox),
+        }
+    }
+}
+
 /// What confined commands may touch and use.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SandboxSpec {

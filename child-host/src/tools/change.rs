@@ -37,6 +37,11 @@ pub fn change(
     mut decide: impl FnMut(Option<Current<'_>>) -> io::Result<Vec<u8>>,
 ) -> io::Result<Changed> {
     let real = files.reach.writable(path.as_ref())?;
+    if files.reach.0.borrowed.iter().any(|it| real.starts_with(&it.target)) {
+        return Err(io::Error::other(
+            "in a worktree, only a command can change installed packages",
+        ));
+    }
     let deadline = Instant::now() + PATIENCE;
     while Instant::now() < deadline {
         let (new, links) = match LockedFile::open(&real, deadline)? {

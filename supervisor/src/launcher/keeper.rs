@@ -1,6 +1,7 @@
 //! The supervisor's end of one keeper, and the one way to stop a process.
 
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,6 +18,7 @@ use tokio::time::timeout;
 use tokio_util::codec::Framed;
 
 use super::strays::{KnownPid, KnownPids, reap};
+use crate::base::{files, panics};
 
 /// A keeper that takes longer than this to stop is itself stuck.
 const KEEPER_PATIENCE: Duration = Duration::from_secs(5);
@@ -25,6 +27,8 @@ const KEEPER_PATIENCE: Duration = Duration::from_secs(5);
 pub struct KeeperHandle {
     control: Framed<UnixStream, Codec<Report>>,
     keeper: KnownPid,
+    /// Which a keeper that is killed cannot remove.
+    scratch: Option<PathBuf>,
     clean: bool,
 }
 
@@ -43,7 +47,8 @@ impl KeeperHandle {
             Some(Ok(Report::Keeping { pid })) => {
                 sent.map_err(io::Error::other)?;
                 let keeper = known.enrol(Pid::from_raw(pid.cast_signed()));
-                Ok(Some(Self { control, keeper, clean: false }))
+                let scratch = orders.sandbox().map(|it| it.confinement.scratch.clone());
+                Ok(Some(Self { control, keeper, scratch, clean: false }))
             }
             Some(Ok(Report::Failed(reason))) => Err(io::Error::other(reason)),
             _ => Ok(None),
@@ -86,6 +91,9 @@ impl KeeperHandle {
         timeout(KEEPER_PATIENCE, vanished(keeper)).await.ok();
         if !self.clean {
             self.keeper.known().kill_strays().await;
+            if let Some(scratch) = self.scratch {
+                panics::blocking(move || files::remove_tree(&scratch).ok()).await.ok();
+            }
         }
         reports
     }

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use brood_protocol::hosts::Destination;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncWriteExt, copy, sink};
 use tokio::net::TcpStream;
 
 use super::Gate;
@@ -27,17 +27,26 @@ pub async fn forward(client: TcpStream, to: Destination, gate: Arc<dyn Gate>) {
     }
 }
 
-/// Returns when both sides have closed.
+/// Returns when both sides have closed. A reset is passed on, or a cut download would look whole.
 pub async fn join(mut client: TcpStream, mut server: TcpStream) -> io::Result<()> {
     let ((mut from_client, mut to_client), (from_server, mut to_server)) =
         (client.split(), server.split());
     let upload = async {
-        tokio::io::copy(&mut from_client, &mut to_server).await?;
-        to_server.shutdown().await
+        let copied = copy(&mut from_client, &mut to_server).await;
+        to_server.shutdown().await.ok();
+        // A server that refuses an upload midway has an answer, which the client is still to get.
+        if copied.is_err() {
+            copy(&mut from_client, &mut sink()).await?;
+        }
+        Ok(())
     };
     let download = async {
         splice(from_server.as_ref(), to_client.as_ref()).await?;
         to_client.shutdown().await
     };
-    tokio::try_join!(upload, download).map(drop)
+    let joined = tokio::try_join!(upload, download).map(drop);
+    if joined.is_err() {
+        client.set_zero_linger().and(server.set_zero_linger())?;
+    }
+    joined
 }

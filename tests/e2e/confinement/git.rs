@@ -63,6 +63,18 @@ fn what_a_run_writes_through_git_is_set_aside() {
 }
 
 #[test]
+fn a_checkout_stays_where_the_refs_are_in_a_reftable() {
+    on(Kernel::Native, |machine| {
+        // Before 2.45, git takes no notice of this and the refs are files.
+        machine.env.push(("GIT_DEFAULT_REF_FORMAT", "reftable".into()));
+        two_branches(machine);
+        machine.prepare("seq -f 'create refs/heads/a/%g HEAD' 500 | git update-ref --stdin");
+        machine.allows(&[], &["git checkout -q feature"]);
+        assert_eq!(machine.prepare("git status -s; cat .mcp.json"), "two\n");
+    });
+}
+
+#[test]
 fn a_protected_file_has_its_mount_before_and_after_git_replaces_it() {
     as_ordinary_user(|machine| {
         machine.repository();

@@ -89,6 +89,21 @@ fn the_model_is_told_why_an_allowed_host_was_not_reached() {
 }
 
 #[test]
+fn a_download_that_the_server_resets_does_not_pass_for_whole() {
+    on(Kernel::Native, |machine| {
+        let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let host = server.local_addr().unwrap().to_string();
+        // Closing with a request unread resets the connection.
+        std::thread::spawn(move || {
+            let (mut stream, _) = server.accept().unwrap();
+            stream.peek(&mut [0]).unwrap();
+            std::io::Write::write_all(&mut stream, b"HTTP/1.0 200 OK\r\n\r\nhalf").unwrap();
+        });
+        assert_has(&machine.shell(&["--allow-host", &host], &tunnel(&host)), "(56)");
+    });
+}
+
+#[test]
 fn a_large_body_passes_whole_both_ways() {
     on(Kernel::Native, |machine| {
         let site = Site::hello();

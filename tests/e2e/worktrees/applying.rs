@@ -293,7 +293,7 @@ fn a_later_apply_brings_a_reversal_and_a_rebase() {
             "echo debug >> file; touch debug",
             "git checkout file; rm debug",
             "echo run > file; git commit -qam run",
-            "git rebase main; echo both > file; git add .; GIT_EDITOR=true git rebase --continue",
+            "git rebase main; echo both > file; git add .; git rebase --continue",
         ];
         machine.turns(steps.iter().flat_map(|it| [bash(it), say("Done.")]).collect::<Vec<_>>());
         let run = machine.run(&["--worktree", "go"])["runId"].take();
@@ -338,4 +338,19 @@ fn discarding_names_a_commit_with_the_work_unless_it_was_applied() {
 
     world.brood(&["apply", applied]).exits(0);
     assert!(!world.brood(&["discard", applied]).exits(0).stdout.contains("never applied"));
+}
+
+#[test]
+fn work_that_is_not_all_in_its_checkout_is_neither_applied_nor_built_on() {
+    let world = repository();
+    let commits = "for name in one two; do touch $name; git add .; git commit -qm $name; done";
+    for (step, cause) in [
+        ("git checkout -q HEAD~", "left commits behind"),
+        ("! git rebase -q --exec false HEAD~2", "middle of a rebase"),
+    ] {
+        let run = worker(&world, &format!("{commits}; {step}"))["runId"].take();
+        assert_has(&world.brood(&["apply", text(&run)]).exits(1).stderr, cause);
+        assert_has(&world.brood(&["run", "--base", text(&run), "go"]).stderr, cause);
+        assert_eq!(world.read("one"), None);
+    }
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::{git, on_both_tiers, repository, sh, worker};
 
-use crate::harness::script::{bash, call, echo};
+use crate::harness::script::{agent, bash, call, echo};
 use crate::harness::*;
 
 /// A library, and a package of the project's own, as npm installs a workspace.
@@ -78,6 +78,43 @@ fn packages_that_a_run_installs_last_and_reach_the_runs_that_build_on_it() {
             machine.prepare("ls node_modules; node_modules/.bin/tool"),
             "@app\nlibrary\ntool\n"
         );
+    });
+}
+
+#[test]
+fn a_worktrees_runs_see_each_others_installs_and_can_start_afresh() {
+    on_both_tiers(|machine| {
+        machine.repository();
+        machine.prepare(NODE_PROJECT);
+        machine.prepare("mkdir -p packages/own/node_modules/library");
+        let look =
+            || bash("cat node_modules/added/index; ls node_modules/.bin packages/own/node_modules");
+        let install = "mkdir node_modules/added; echo added > node_modules/added/index
+            rm -r node_modules/.bin/tool packages/own/node_modules";
+        let apart =
+            call("agent", json!({"description": "", "prompt": "look", "isolation": "worktree"}));
+        let afresh = bash(
+            "rm -rf node_modules && mkdir -p node_modules && ls -A node_modules && echo empty",
+        );
+        let linked = call("grep", json!({"pattern": "old", "path": "node_modules/@app/own"}));
+        machine.script([
+            ("lead", vec![look(), agent("install"), look(), apart, linked, afresh, echo()]),
+            ("install", vec![bash(install), echo()]),
+            ("look", vec![look(), echo()]),
+        ]);
+        let run = machine.run(&["--worktree", "--max-depth", "2", "lead"])["runId"].take();
+        let seen = texts_of(&machine.transcript(&run), "toolResult");
+        assert_has(&seen[0], "tool");
+        for after in &seen[2..4] {
+            assert!(
+                after.starts_with("added\n")
+                    && !after.contains("tool")
+                    && !after.contains("library"),
+                "{after}"
+            );
+        }
+        assert_has(&seen[4], "packages/own/index:1:old");
+        assert_eq!(seen[5], "empty\n");
     });
 }
 

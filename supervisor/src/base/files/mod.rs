@@ -8,9 +8,9 @@ mod settings;
 pub mod toml_patch;
 mod yaml_cost;
 
-use std::fs::{File, OpenOptions};
+use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, Read};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::thread;
@@ -106,6 +106,20 @@ pub fn decode(bytes: &[u8]) -> io::Result<String> {
 
 pub fn with_unix_line_ends(text: String) -> String {
     if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text }
+}
+
+/// Removes a tree that a run has worked in, whatever modes its directories have.
+pub fn remove_tree(root: &Path) -> io::Result<()> {
+    fs::remove_dir_all(root).or_else(|_| {
+        let mut pending = vec![root.to_owned()];
+        while let Some(path) = pending.pop() {
+            if path.symlink_metadata()?.is_dir() {
+                fs::set_permissions(&path, Permissions::from_mode(0o700))?;
+                pending.extend(fs::read_dir(path)?.flatten().map(|entry| entry.path()));
+            }
+        }
+        fs::remove_dir_all(root)
+    })
 }
 
 /// SHA-256 in hexadecimal, over parts that cannot run into each other.

@@ -3,8 +3,8 @@
 use brood_protocol::api::Error;
 
 use super::unreported::{self, Suspect};
-use crate::base::panics;
 use crate::base::places::Places;
+use crate::base::{files, panics};
 use crate::launcher::{ProcessTag, presence};
 use crate::store::{self, Sequence, Store};
 
@@ -28,7 +28,7 @@ pub async fn recover(store: &Store, places: &Places) -> Result<(), Error> {
         ProcessTag::stop_all(&tags);
         // A keeper that was killed could not remove its own.
         for directory in scratch {
-            std::fs::remove_dir_all(directory).ok();
+            files::remove_tree(&directory).ok();
         }
         suspects.into_iter().filter_map(Suspect::examine).collect()
     })

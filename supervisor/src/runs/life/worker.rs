@@ -186,13 +186,12 @@ fn cause_of_end(report: Option<Report>) -> Outcome {
 async fn release(run: &RunHandle, keeper: Box<dyn Keeper>, launched_at: SystemTime) {
     let mut reports = keeper.stop().await;
     if !reports.contains(&Report::Clean) {
-        // A keeper that was killed could neither remove the scratch directory nor report.
+        // A keeper that was killed could not report.
         let confinement = run.spec.snapshot.confinement.clone();
         let may_have_changed = run.has_run_commands.load(Ordering::Relaxed)
             && !confinement.read_only
             && !confinement.unsandboxed;
         let changes = panics::blocking(move || {
-            std::fs::remove_dir_all(&confinement.scratch).ok();
             may_have_changed.then(|| protected_changes_since(&confinement, launched_at))
         });
         let changes = changes.await.ok().flatten().filter(|it| !it.is_empty());

@@ -13,7 +13,7 @@ use ignore::WalkBuilder;
 use ignore::gitignore::GitignoreBuilder;
 
 use super::git::Git;
-use super::mirror::Mirror;
+use super::mirror::{Mirror, is_untouched};
 use super::repository::{Checkout, Repository};
 use crate::base::panics;
 
@@ -33,6 +33,8 @@ pub struct Loan {
     /// Directories that links in the worktree lead to.
     linked: Vec<PathBuf>,
     borrowed: Vec<Borrowed>,
+    /// A run has worked with the packages, so a directory of them that is gone was removed on purpose.
+    pub has_own_layout: bool,
     /// What could not be provided, in words.
     pub problems: Vec<String>,
 }
@@ -98,22 +100,23 @@ impl Loan {
         }
     }
 
-    /// Copies the packages that an earlier run installed, from among the paths that it `made` in
-    /// its checkout at `base`.
+    /// Takes over the packages of the worktree at `base`, which has these `ignored` paths, if its
+    /// run has changed any.
     pub async fn add_installed(
         mut self,
         git: &Git,
         base: PathBuf,
-        made: Vec<PathBuf>,
+        ignored: Vec<PathBuf>,
     ) -> Result<Self, Error> {
         let git = git.clone().reading(&base);
         panics::blocking(move || {
+            let directories = package_directories(&base, &ignored);
+            if directories.iter().all(|path| is_untouched(&self.source, &base, path)) {
+                return self;
+            }
+            self.has_own_layout = true;
             let mirror = Mirror { source: &base, target: &self.target, reach: git.reach() };
-            // In an environment that ignores itself, git names the parts that have changed.
-            let environments =
-                made.iter().flat_map(|it| it.ancestors().map(|it| it.join("pyvenv.cfg")));
-            let made: Vec<_> = environments.chain(made.iter().cloned()).collect();
-            for path in package_directories(&base, &made) {
+            for path in directories {
                 let copied = mirror.copy_packages(&path);
                 self.problems
                     .extend(copied.err().map(|error| format!("{}: {error}", path.display())));
@@ -154,6 +157,10 @@ impl Loan {
         let target = self.target.join(path);
         // The commit may not have the package that these belong to.
         if !target.parent().is_some_and(Path::is_dir) && path.ends_with("node_modules") {
+            return Ok(());
+        }
+        // The top one comes back, since an install makes that anew and does not remove it.
+        if self.has_own_layout && !target.exists() && path.iter().count() > 1 {
             return Ok(());
         }
         // The user's directory may be a symlink, which a run could have pointed anywhere.

@@ -61,14 +61,13 @@ pub async fn open(run: &RunHandle, stop: &CancellationToken) -> Result<(), Error
         }
         let mut loan = Loan::new(&source, &own.root);
         loan.add_submodules(&git, &source, &head).await;
-        if let Some(base) =
-            earlier.as_ref().filter(|_| kept.is_none()).and_then(|it| it.base_run.as_ref())
-            && let Ok(Some(Worktree { path: Some(root), ignored, .. })) =
-                find(run.services(), base).await.map(|it| it.worktree)
+        loan.has_own_layout = kept.is_some();
+        if kept.is_none()
+            && let Some(base) =
+                built_on(run, earlier.as_ref(), &parent).await.filter(|it| *it != source)
         {
-            loan = loan
-                .add_installed(&git, root, ignored.into_iter().map(Into::into).collect())
-                .await?;
+            let ignored = Status::of(&git, &base).await?.ignored;
+            loan = loan.add_installed(&git, base.root, ignored).await?;
         }
         Ok::<_, Error>((head, uncommitted, loan.add_ignored(&git, ignored).await?))
     };
@@ -95,6 +94,13 @@ pub async fn open(run: &RunHandle, stop: &CancellationToken) -> Result<(), Error
         ..worktree
     });
     Ok(())
+}
+
+/// The checkout whose work a new worktree starts from, if that is still there.
+async fn built_on(run: &RunHandle, own: Option<&Worktree>, parent: &Checkout) -> Option<Checkout> {
+    let Some(base) = own.and_then(|it| it.base_run.as_ref()) else { return Some(parent.clone()) };
+    let root = find(run.services(), base).await.ok()?.worktree?.path?;
+    Checkout::at(&root).ok()
 }
 
 /// Notes what the run did, and removes the checkout if that is proven to lose nothing. If
@@ -210,7 +216,9 @@ impl Status {
     async fn of(git: &Git, checkout: &Checkout) -> Result<Self, Error> {
         let args =
             ["status", "--porcelain", "--no-renames", "-z", "-unormal", "--ignored=matching"];
-        let output = checkout.git(git).bytes(&args).await?;
+        // Git LFS stores a file whose time has changed, even to find that it is the same.
+        let storage = format!("lfs.storage={}", git.temporary_directory()?.display());
+        let output = checkout.git(git).bytes(&[&["-c", &storage], &args[..]].concat()).await?;
         let mut status = Self { uncommitted: Vec::new(), ignored: Vec::new() };
         for entry in git::entries(&output) {
             match entry.split_at_checked(3) {

@@ -86,7 +86,10 @@ impl Mirror<'_> {
             return false;
         }
         if is_in("node_modules") {
-            return name == ".bin" || name.starts_with('@');
+            return name == ".bin" || name == ".pnpm" || name.starts_with('@');
+        }
+        if is_in(".pnpm") {
+            return name == "node_modules";
         }
         matches!(&*name, "bin" | "composer" | "lib" | "lib64" | "site-packages")
             || (is_in("lib") || is_in("lib64")) && name.starts_with("py")
@@ -176,11 +179,14 @@ impl Mirror<'_> {
     }
 }
 
-/// Whether this is one of the [`CACHES`] at the top of a `node_modules`, which is nobody's work.
+/// Whether this is nobody's work: one of the [`CACHES`] in a `node_modules`, or an overlay's own.
 fn is_cache(path: &Path) -> bool {
-    let in_overlay = Path::new(Borrowed::LAYERS).join(Borrowed::CHANGES);
-    CACHES.iter().any(|name| path.ends_with(name))
-        && path.parent().is_some_and(|it| it.ends_with("node_modules") || it.ends_with(in_overlay))
+    let Some(parent) = path.parent() else { return false };
+    let layers = Path::new("node_modules").join(Borrowed::LAYERS);
+    let is_top =
+        parent.ends_with("node_modules") || parent.ends_with(layers.join(Borrowed::CHANGES));
+    is_top && CACHES.iter().any(|name| path.ends_with(name))
+        || parent.ends_with(layers) && !path.ends_with(Borrowed::CHANGES)
 }
 
 /// Whether all at `path` in `target` is as a mirror of `source` made it, so that none is a run's.

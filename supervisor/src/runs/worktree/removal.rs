@@ -9,8 +9,8 @@ use super::git::Git;
 use super::lock;
 use super::repository::Checkout;
 use super::work::Work;
-use crate::base::panics;
 use crate::base::places::unusable;
+use crate::base::{files, panics};
 
 /// It is renamed first, so that a crash cannot leave what looks like a checkout with files deleted.
 /// `give_up` ends only the wait for those files to go.
@@ -39,7 +39,7 @@ pub async fn remove_checkout(
     // With whatever an earlier supervisor had no time to delete.
     let empty_trash = move || {
         for entry in fs::read_dir(trash).into_iter().flatten().flatten() {
-            fs::remove_dir_all(entry.path()).ok();
+            files::remove_tree(&entry.path()).ok();
         }
     };
     give_up.run_until_cancelled(tokio::task::spawn_blocking(empty_trash)).await;

@@ -82,6 +82,7 @@ async fn bring(services: &Services, id: &RunId, target: &Confinement) -> Result<
     let Stored { git, work, worktree, .. } = Stored::find(services, id).await?;
     let checkout = checkout_of(target)?;
     same_repository(id, &work, &checkout)?;
+    work.check_settled(&git).await?;
     let (from, to) = (worktree.origin().to_owned(), work.commit(&git).await?);
     let shared = shared_commit(&checkout.git(&git), &from, &to).await;
     let stages = [worktree.applied.clone(), shared, Some(worktree.base.clone())];
@@ -147,6 +148,7 @@ pub async fn starting_at(parent: Parent<'_>, id: &RunId, base: &str) -> Result<W
         Ok(run) => {
             let Stored { git, work, worktree, .. } = Stored::find(services, &run.run_id).await?;
             same_repository(&run.run_id, &work, &checkout)?;
+            work.check_settled(&git).await?;
             (work.commit(&git).await?, Some(worktree.origin().to_owned()), Some(run.run_id))
         }
         Err(error) if error.code != ErrorCode::UnknownRun => return Err(error),

@@ -10,6 +10,15 @@ use brood_protocol::api::{Error, ErrorCode, Worktree};
 use super::git::{Git, failure};
 use super::repository::{Checkout, Repository};
 
+/// What git keeps in its directory while each of these is unfinished.
+const UNDER_WAY: [(&str, &str); 5] = [
+    ("rebase-merge", "rebase"),
+    ("rebase-apply", "rebase"),
+    ("MERGE_HEAD", "merge"),
+    ("CHERRY_PICK_HEAD", "cherry-pick"),
+    ("REVERT_HEAD", "revert"),
+];
+
 pub struct Work {
     /// The user's checkout, whose repository and submodules hold the objects.
     pub source: Checkout,
@@ -60,6 +69,37 @@ impl Work {
                 checkout.root.join(path).display()
             ))),
         }
+    }
+
+    /// Fails if the checkout's files lack a part of the work, as in the middle of a rebase.
+    pub async fn check_settled(&self, git: &Git) -> Result<(), Error> {
+        let Some(checkout) = &self.checkout else { return Ok(()) };
+        let unsettled = |why: String| {
+            Err(ErrorCode::WorktreeFailed
+                .with(format!("its worktree {why}; resume the run to finish that")))
+        };
+        if let Some((_, name)) =
+            UNDER_WAY.iter().find(|(file, _)| checkout.git.own.join(file).exists())
+        {
+            return unsettled(format!("is in the middle of a {name}"));
+        }
+        let own = checkout.git.own.file_name().unwrap_or_default().to_string_lossy();
+        let left_behind = [
+            "rev-list",
+            "-1",
+            "--ignore-missing",
+            &format!("refs/heads/{}", self.branch),
+            "--not",
+            &format!("worktrees/{own}/HEAD"),
+            &self.base,
+        ];
+        if !self.repository(git)?.git.run(&left_behind).await?.is_empty() {
+            return unsettled(format!(
+                "has left commits behind on {}, and must go back there",
+                self.branch
+            ));
+        }
+        Ok(())
     }
 
     /// Commits the files in `checkout` on top of `head`, which it gives back if they do not differ.

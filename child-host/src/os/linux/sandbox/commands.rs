@@ -17,10 +17,13 @@ use nix::errno::Errno;
 use nix::sys::prctl;
 
 use super::copy::WorkspaceCopy;
-use super::{caches, packages, pnpm, proxy_variables};
+use super::{caches, overlays, packages, pnpm, proxy_variables};
 use crate::os::linux::reaper::{GRACE, Reaper};
 use crate::os::linux::shell::{Launch, Outcome};
 use crate::os::linux::sys;
+
+/// Asks the warden to refresh the overlays, and to answer. Any other byte tells it of a new command.
+pub const REFRESH: u8 = 1;
 
 /// What every command starts with.
 pub struct Setting<'a> {
@@ -63,6 +66,10 @@ pub fn serve(requests: &OwnedFd, warden: &OwnedFd, setting: &Setting) -> io::Res
     prctl::set_child_subreaper(true)?;
     while let Some(command) = sys::receive_descriptors(requests.as_fd())? {
         let socket = command.first().ok_or(Errno::EBADF)?.try_clone()?;
+        if overlays::are_shared(&setting.spec.confinement) {
+            sys::send_packet(warden.as_fd(), &[REFRESH], &[])?;
+            sys::receive_descriptors(warden.as_fd())?;
+        }
         match sys::fork(command, |command| watch(command, setting)) {
             Ok(_) => sys::send_descriptors(warden.as_fd(), &[])?,
             Err(error) => refuse(vec![socket], &error),

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use brood_protocol::keeper::SandboxSpec;
 use brood_protocol::snapshot::{Borrowed, Confinement};
 use nix::mount::{self, MntFlags, MsFlags};
+use nix::sys::statfs::{OVERLAYFS_SUPER_MAGIC, statfs};
 
 use super::{caches, sys};
 use crate::os::linux::files;
@@ -48,6 +49,21 @@ pub fn make(spec: &SandboxSpec) -> Vec<Overlay> {
         }
     }
     overlays
+}
+
+/// Whether a parent or a child may be changing what lies beneath this sandbox's overlays.
+pub fn are_shared(confinement: &Confinement) -> bool {
+    !confinement.read_only && !confinement.borrowed.is_empty()
+}
+
+/// Has those overlays forget what they have looked up, which the kernel does at a remount.
+pub fn refresh(confinement: &Confinement) {
+    for Borrowed { target, .. } in &confinement.borrowed {
+        let flags = MsFlags::MS_REMOUNT | MsFlags::MS_NOSUID;
+        if statfs(target).is_ok_and(|it| it.filesystem_type() == OVERLAYFS_SUPER_MAGIC) {
+            mount::mount(None::<&str>, target, None::<&str>, flags, None::<&str>).ok();
+        }
+    }
 }
 
 /// The kernel wants each beside the changes that it works on. They last as long as scratch.

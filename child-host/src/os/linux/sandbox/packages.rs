@@ -16,8 +16,12 @@ use super::proxy_variables;
 use crate::common::read_settings;
 
 /// Each variable, and its directory in the cache.
-const CACHES: [(&str, &str); 3] =
-    [("XDG_CACHE_HOME", "xdg"), ("npm_config_cache", "npm"), ("YARN_GLOBAL_FOLDER", "yarn")];
+const CACHES: [(&str, &str); 4] = [
+    ("XDG_CACHE_HOME", "xdg"),
+    ("UV_TOOL_DIR", "uv-tools"),
+    ("npm_config_cache", "npm"),
+    ("YARN_GLOBAL_FOLDER", "yarn"),
+];
 
 /// What tools install in `~/.cache`, and would otherwise download again.
 const INSTALLED_IN_CACHE: [&str; 5] =
@@ -34,6 +38,8 @@ pub fn environment(spec: &SandboxSpec) -> Environment {
     if *read_only && !confinement.builds_in_place() {
         paths.push(("CARGO_TARGET_DIR", scratch.join("target")));
     }
+    // Nobody is there to edit a message, so `git rebase --continue` keeps the one that it has.
+    environment.0.push(("GIT_EDITOR".into(), "true".into()));
     if !confinement.unsandboxed {
         let is_cache = |name: &OsString| CACHE_VARIABLES.iter().any(|it| name == it);
         environment.0.retain(|(name, _)| !is_cache(name) || name == "XDG_DATA_HOME");
@@ -56,6 +62,11 @@ pub fn environment(spec: &SandboxSpec) -> Environment {
         } else {
             paths.extend(offline_cargo_home(confinement, &users).map(|it| ("CARGO_HOME", it)));
             settings.push(("CARGO_NET_OFFLINE", "true".into()));
+        }
+        // Java takes no notice of `TMPDIR` either, and says so on stderr when it gets this.
+        if fs::read_dir("/tmp").is_err() {
+            let option = format!("-Djava.io.tmpdir={}", scratch.display());
+            settings.push(("JAVA_TOOL_OPTIONS", option.into()));
         }
         // `uv run` would first try to update an environment that it cannot write.
         if *read_only && !confinement.builds_in_place() {

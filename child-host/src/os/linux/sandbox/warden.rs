@@ -8,7 +8,7 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
 
-use brood_protocol::keeper::Excess;
+use brood_protocol::keeper::{Excess, SandboxSpec};
 use brood_protocol::link::write_frame;
 use brood_protocol::snapshot::Network;
 use nix::sys::prctl;
@@ -21,13 +21,13 @@ use super::commands::{self, Setting};
 use super::path_rules::PathRules;
 use super::syscalls::{Outside, SyscallHandler};
 use super::usage::{self, Usage};
-use super::{Isolation, Made, Measured, Setup, filter, namespaces};
+use super::{Isolation, Made, Measured, Setup, filter, namespaces, overlays};
 use crate::os::linux::landlock::Access;
 use crate::os::linux::proxy_socket;
 use crate::os::linux::reaper::Reaper;
 use crate::os::linux::sys::{
     drop_privileges, drop_privileges_except, fork, packet_pair, receive_descriptors,
-    send_descriptors,
+    receive_packet, send_descriptors,
 };
 
 /// A warden's whole life. Its descriptors carry commands in, and `Made` and alarms out. A fourth
@@ -51,7 +51,7 @@ pub fn guard(setup: Setup, mut descriptors: Vec<OwnedFd>) -> i32 {
         let mut for_shell = vec![requests, made, warden];
         for_shell.extend(proxy.take_if(|_| isolation == Isolation::Namespaces));
         let pid = fork(for_shell, |it| be_shell(setup, it))?;
-        // The guard moves the mounts over protected files. This reaches only the run's namespaces.
+        // To move protected files' mounts and refresh overlays. It reaches only the run's namespaces.
         let mut kept = CapabilitySet::empty();
         kept.set(
             CapabilitySet::SYS_ADMIN,
@@ -63,7 +63,7 @@ pub fn guard(setup: Setup, mut descriptors: Vec<OwnedFd>) -> i32 {
             listener.map(|listener| SyscallHandler::new(listener, outside, proxy, setup));
         let mut usage = Usage::new(spec, isolation == Isolation::Namespaces);
         let mut alarm = File::from(alarm);
-        if let Some(excess) = watch(&reaper, &shell, &mut handler, &mut usage, &alarm)? {
+        if let Some(excess) = watch(spec, &reaper, &shell, &mut handler, &mut usage, &alarm)? {
             write_frame(&alarm, &Measured::Excess(excess)).map_err(io::Error::other)?;
             // The keeper hangs up once the host can no longer take this for a command's own end.
             io::copy(&mut alarm, &mut io::sink())?;
@@ -82,6 +82,7 @@ pub fn guard(setup: Setup, mut descriptors: Vec<OwnedFd>) -> i32 {
 
 /// Returns once the shell's process is ending, or the run is over a limit.
 fn watch(
+    spec: &SandboxSpec,
     reaper: &Reaper,
     shell: &OwnedFd,
     handler: &mut Option<SyscallHandler>,
@@ -95,7 +96,12 @@ fn watch(
         // Commands that are told to stop still need answers, so SIGTERM changes nothing here.
         let [told, asked] = reaper.wait(sources, deadline).unwrap_or_default();
         if told {
-            match receive_descriptors(shell.as_fd())? {
+            let mut word = [0];
+            match receive_packet(shell.as_fd(), &mut word)? {
+                Some(_) if word == [commands::REFRESH] => {
+                    overlays::refresh(&spec.confinement);
+                    send_descriptors(shell.as_fd(), &[])?;
+                }
                 Some(_) => usage.wake(),
                 None => return Ok(None),
             }

@@ -13,6 +13,7 @@ mod mounts;
 mod zones;
 
 use std::collections::HashSet;
+use std::fs;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
@@ -91,6 +92,14 @@ impl<'a> FileGuard<'a> {
         let in_shared_repository = zones.is_linked_worktree() && path.starts_with(&zones.common);
         if is_refused || in_shared_repository && is_lock(path) && takes_stash(call) {
             return Err(Errno::EROFS.into());
+        }
+
+        // An overlay's top cannot go, and `rm -rf node_modules && npm install` needs it only empty.
+        if *operation == Operation::RemoveDirectory
+            && self.confinement.borrowed.iter().any(|it| it.target == *path)
+            && fs::read_dir(path)?.next().is_none()
+        {
+            return Ok(Some(Answer::Return(0)));
         }
 
         let is_rename = matches!(operation, Operation::Rename { .. });
