@@ -155,3 +155,18 @@ fn arguments_that_come_at_another_index_than_their_call_belong_to_it() {
     let call = json!({"type": "function", "id": "a", "function": {"name": "ls", "arguments": "{\"path\":\".\"}"}});
     assert_eq!(bodies[1]["messages"][2]["tool_calls"], json!([call]));
 }
+
+#[test]
+fn reasoning_that_is_encrypted_only_in_the_last_event_still_goes_back() {
+    let api = "openai-responses";
+    let mut item = json!({"type": "reasoning", "id": "rs_1", "summary": []});
+    let mut events = vec![json!({"type": "response.output_item.done", "item": item})];
+    item["encrypted_content"] = "sealed".into();
+    events.extend(calling(api, "ls", &json!({})));
+    events.push(json!({"type": "response.completed", "response": {"output": [item]}}));
+    let server = model_server([Answer::events(&events), answer(api, "Done.")]);
+    let world = World::new();
+    world.config(&server.provider("p", api));
+    assert_eq!(world.run(&["--model", "p/m", "go"])["text"], "Done.");
+    assert_eq!(server.seen()[1].body["input"][1], item);
+}

@@ -99,6 +99,17 @@ wire! {
         pub output: f64,
         pub cache_read: Option<f64>,
         pub cache_write: Option<f64>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub tiers: Vec<ListedTier>,
+    }
+
+    /// The rates of a whole request whose prompt has more tokens than `above`.
+    pub struct ListedTier {
+        pub above: u64,
+        pub input: f64,
+        pub output: f64,
+        pub cache_read: Option<f64>,
+        pub cache_write: Option<f64>,
     }
 
     pub struct ProviderProblem {

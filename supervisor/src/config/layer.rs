@@ -189,8 +189,12 @@ impl Settings {
     }
 
     fn anchored(mut self, directory: &Path) -> Self {
-        for script in self.providers.values_mut().filter_map(|it| it.script.as_mut()) {
-            *script = directory.join(&*script);
+        let files = self.providers.values_mut().flat_map(|it| [&mut it.script, &mut it.ca_file]);
+        for file in files.flatten() {
+            *file = match (file.strip_prefix("~"), std::env::home_dir()) {
+                (Ok(rest), Some(home)) => home.join(rest),
+                _ => directory.join(&*file),
+            };
         }
         self
     }

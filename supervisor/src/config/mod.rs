@@ -13,5 +13,5 @@ pub use self::approvals::{Approval, Approvals, NETWORK_APPROVAL};
 pub use self::flags::Flags;
 pub use self::layer::{Config, Restrictions, Sandbox, ServerSandbox, Settings};
 pub use self::limits::{Depth, Dollars, Limits, LimitsLayer, default_total_memory};
-pub use self::providers::{Api, ModelFacts, Price, ProviderConfig};
+pub use self::providers::{Api, Cloud, ModelFacts, Price, ProviderConfig, Tier};
 pub use self::script::{Script, ScriptedTurn};

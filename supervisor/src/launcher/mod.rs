@@ -28,7 +28,7 @@ pub use self::actor::{LauncherActor, LauncherMessage, ignores_hangup, prepare_pr
 pub use self::footprint::Footprints;
 pub use self::keeper::KeeperHandle;
 pub use self::placement::{Keeper, Launched, Placement, Stream};
-pub use self::secret_commands::resolve_secret;
+pub use self::secret_commands::{resolve_secret, run_for_secret};
 use self::strays::KnownPids;
 pub use self::survivors::ProcessTag;
 use crate::base::service::Service;

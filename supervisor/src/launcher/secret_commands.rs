@@ -15,7 +15,9 @@ const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
 /// Resolves `value`, which is masked from then on.
 pub async fn resolve_secret(value: &str, launcher: &Launcher) -> Result<SecretString, Unresolved> {
     let text = match command(value) {
-        Some(command) => output_of(command, launcher).await.map_err(Unresolved::Command)?,
+        Some(command) => run_for_secret("/bin/sh", &["-c", command], launcher)
+            .await
+            .map_err(Unresolved::Command)?,
         None => expand(value, variable)?,
     };
     let secret = text.trim();
@@ -26,10 +28,14 @@ pub async fn resolve_secret(value: &str, launcher: &Launcher) -> Result<SecretSt
 }
 
 /// Runs with the supervisor's environment, in a directory that no run can write.
-async fn output_of(command: &str, launcher: &Launcher) -> Result<String, String> {
+pub async fn run_for_secret(
+    program: &str,
+    args: &[&str],
+    launcher: &Launcher,
+) -> Result<String, String> {
     let orders = CommandOrders {
-        program: "/bin/sh".into(),
-        args: vec!["-c".into(), command.into()],
+        program: program.into(),
+        args: args.iter().map(Into::into).collect(),
         cwd: "/".into(),
         environment: Environment(std::env::vars_os().collect()),
     };

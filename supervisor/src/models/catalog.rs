@@ -30,6 +30,7 @@ const CONTEXT_WINDOW: &[&str] = &[
 const MAX_OUTPUT_TOKENS: &[&str] = &[
     "/top_provider/max_completion_tokens",
     "/max_completion_tokens",
+    "/max_output_tokens",
     "/max_tokens",
     "/outputTokenLimit",
 ];
@@ -104,6 +105,7 @@ fn facts(model: &Value) -> ModelFacts {
         }),
         thinking: (thinks == Some(false)).then(Vec::new),
         price: price(&model["pricing"]),
+        ..ModelFacts::default()
     }
 }
 
@@ -119,6 +121,7 @@ fn price(pricing: &Value) -> Option<Price> {
         output: rate("completion")?,
         cache_read: rate("input_cache_read"),
         cache_write: rate("input_cache_write"),
+        tiers: Vec::new(),
     };
     price.is_valid().then_some(price)
 }

@@ -20,7 +20,7 @@ pub struct Draft<'a> {
     reply: &'a mut Reply,
     progress: &'a mut (dyn FnMut(Progress<'_>) + Send),
     history: &'a [Entry],
-    price: Option<Price>,
+    price: Option<&'a Price>,
     request_bytes: usize,
     written_bytes: usize,
     echoed_bytes: usize,
@@ -33,7 +33,7 @@ impl<'a> Draft<'a> {
         reply: &'a mut Reply,
         progress: &'a mut (dyn FnMut(Progress<'_>) + Send),
         history: &'a [Entry],
-        price: Option<Price>,
+        price: Option<&'a Price>,
     ) -> Self {
         let (request_bytes, written_bytes, echoed_bytes) = (0, 0, 0);
         let reported = Usage::default();
@@ -216,7 +216,7 @@ impl<'a> Draft<'a> {
             usage.output_tokens = estimate(self.written_bytes);
         }
         let billed = usage.cost.filter(|cost| *cost >= 0.0);
-        usage.cost = self.price.map(|price| price.of(&usage)).or(billed);
+        usage.cost = billed.or_else(|| self.price.map(|price| price.of(&usage)));
         self.reply.usage = usage;
     }
 }

@@ -5,16 +5,19 @@ use std::time::Duration;
 use brood_protocol::Content;
 use brood_protocol::api::Error;
 use bytes::Bytes;
-use reqwest::header::{CONTENT_TYPE, HeaderMap};
-use reqwest::{Method, Url};
+use reqwest::Method;
+use reqwest::RequestBuilder;
+use reqwest::header::CONTENT_TYPE;
 use tokio::time::Instant;
 
-use super::dialects::{Prompt, WireFormat};
+use super::dialects::Prompt;
 use super::draft::Draft;
 use super::failure::{Failure, Kind};
 use super::history::{self, Audience, Message};
 use super::omissions::{Omissions, Optional};
 use super::retries::{Decision, Retries};
+use super::route::{BETA_HEADER, Route};
+use super::sign_in::Credentials;
 use super::window::IMAGE_AS_TEXT_BYTES;
 use super::{Finish, Model, Progress, TurnError, TurnRequest, http};
 
@@ -25,8 +28,7 @@ const MIN_OUTPUT_ROOM: u32 = 1024;
 
 pub struct Exchange<'a> {
     model: &'a Model,
-    dialect: &'a dyn WireFormat,
-    url: &'a Url,
+    route: &'a Route,
     request: &'a TurnRequest<'a>,
     sends_images: bool,
 }
@@ -38,13 +40,8 @@ struct Encoded {
 }
 
 impl<'a> Exchange<'a> {
-    pub async fn new(
-        model: &'a Model,
-        dialect: &'a dyn WireFormat,
-        url: &'a Url,
-        request: &'a TurnRequest<'a>,
-    ) -> Self {
-        let mut exchange = Self { model, dialect, url, request, sends_images: false };
+    pub async fn new(model: &'a Model, route: &'a Route, request: &'a TurnRequest<'a>) -> Self {
+        let mut exchange = Self { model, route, request, sends_images: false };
         let has_images = exchange.image_sizes(&Omissions::default()).next().is_some();
         exchange.sends_images = has_images && model.sees().await;
         exchange
@@ -64,8 +61,8 @@ impl<'a> Exchange<'a> {
             let waiting =
                 || if provider.is_cooling() { Progress::Cooling } else { Progress::Queued };
             let slot = provider.admit(|| draft.tell(waiting())).await;
-            let headers = provider.authenticate().await.map_err(unauthenticated)?;
-            let sent = self.send(&encoded, &headers, draft).await;
+            let credentials = provider.authenticate().await.map_err(unauthenticated)?;
+            let sent = self.send(&encoded, &credentials, draft).await;
             drop(slot);
             let failure = match sent {
                 Ok(finish) => {
@@ -84,7 +81,7 @@ impl<'a> Exchange<'a> {
                 Duration::ZERO
             } else if failure.kind == Kind::Unauthenticated
                 && !has_renewed_key
-                && provider.expire(&headers).await
+                && provider.expire(&credentials).await
             {
                 has_renewed_key = true;
                 Duration::ZERO
@@ -122,28 +119,47 @@ impl<'a> Exchange<'a> {
     async fn send(
         &self,
         Encoded { omissions, body }: &Encoded,
-        headers: &HeaderMap,
+        credentials: &Credentials,
         draft: &mut Draft<'_>,
     ) -> Result<Finish, Failure> {
         let provider = &self.model.provider;
         let prompt = self.prompt(&[], omissions);
-        let post = provider.request(Method::POST, self.url.clone())?;
-        let mut post = post.header(CONTENT_TYPE, "application/json").headers(headers.clone());
-        if let Some((name, value)) = self.dialect.header(&prompt) {
-            post = post.header(name, value);
-        }
+        let post = self.post(&prompt, body, credentials).await?;
         let images = self.image_sizes(omissions).filter(|_| self.sends_images);
         draft
             .begin(images.fold(body.len(), |sum, it| sum.saturating_sub(it) + IMAGE_AS_TEXT_BYTES));
 
         let idle_timeout = provider.endpoint.config.idle_timeout.unwrap_or(DEFAULT_IDLE_TIMEOUT);
-        let (post, mut reader) = (post.body(body.clone()), self.dialect.reader(&prompt));
+        let mut reader = self.route.dialect.reader(&prompt);
         let sent =
             http::stream(post, &mut *reader, draft, idle_timeout.min(MAX_IDLE_TIMEOUT)).await;
         if !matches!(sent, Err(Failure { kind: Kind::Unreachable, .. })) {
             provider.note_answer();
         }
         sent
+    }
+
+    async fn post(
+        &self,
+        prompt: &Prompt<'_>,
+        body: &Bytes,
+        credentials: &Credentials,
+    ) -> Result<RequestBuilder, Failure> {
+        let (provider, route) = (&self.model.provider, self.route);
+        let mut headers = credentials.headers();
+        if route.has_betas_in_body(&provider.endpoint) {
+            headers.remove(BETA_HEADER);
+        }
+        let api = Some(route.api).filter(|_| !route.is_wrapped);
+        let post = provider.request(Method::POST, route.url.clone(), api)?;
+        let mut post = post.header(CONTENT_TYPE, "application/json").headers(headers);
+        if let Some((name, value)) = route.dialect.header(prompt) {
+            post = post.header(name, value);
+        }
+        let (client, post) = post.body(body.clone()).build_split();
+        let mut post = post.map_err(|error| Failure::fatal(error.without_url().to_string()))?;
+        credentials.sign(&mut post).await?;
+        Ok(RequestBuilder::from_parts(client, post))
     }
 
     /// The request without the first part that `failure` blames and that it does hold.
@@ -159,8 +175,8 @@ impl<'a> Exchange<'a> {
         let model = &self.model.choice.model;
         let audience = Audience { model, accepts_images: self.sends_images, omissions: &omissions };
         let messages = history::messages(self.request.entries, &audience);
-        let body = self.dialect.body(&self.prompt(&messages, &omissions));
-        let body = body.and_then(|body| omissions.strip(body));
+        let body = self.route.dialect.body(&self.prompt(&messages, &omissions));
+        let body = body.and_then(|body| self.route.patch(omissions.strip(body)?));
         let body = body.map_err(|it| Failure::fatal(format!("cannot encode the request: {it}")))?;
         Ok(Encoded { omissions, body: body.into() })
     }
@@ -170,7 +186,8 @@ impl<'a> Exchange<'a> {
             request: self.request,
             messages,
             id: self.model.id(),
-            host: self.url.host_str().unwrap_or_default(),
+            name: &self.model.name,
+            host: self.route.url.host_str().unwrap_or_default(),
             facts: &self.model.facts,
             thinking: self.model.choice.thinking,
             output_limit: self.output_limit(omissions),
@@ -179,7 +196,7 @@ impl<'a> Exchange<'a> {
 
     /// Many servers refuse a request whose prompt and output limit together pass the window.
     fn output_limit(&self, omissions: &Omissions) -> Option<u32> {
-        let required = self.dialect.required_output_limit(&self.model.facts);
+        let required = self.route.dialect.required_output_limit(&self.model.facts);
         let limit =
             omissions.output_limit(self.model.output_limit.or(required)?, required.is_some())?;
         let room = self.model.window().map_or(u32::MAX, |window| {

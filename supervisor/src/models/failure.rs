@@ -81,7 +81,9 @@ impl Failure {
 
     fn of_error(status: Option<u16>, error: &Value, is_in_stream: bool) -> Self {
         let whole = error.to_string();
-        let mut message = error["message"].as_str().or(error.as_str()).unwrap_or(&whole).to_owned();
+        let said =
+            [&error["message"], &error["Message"], error].into_iter().find_map(Value::as_str);
+        let mut message = said.unwrap_or(&whole).to_owned();
         // OpenRouter's own message says only that the provider behind it failed.
         if let Some(cause) = error["metadata"]["raw"].as_str() {
             message = format!("{message}: {cause}");

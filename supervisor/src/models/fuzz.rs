@@ -38,6 +38,7 @@ pub fn with_prompt<T>(kinds: &[EntryKind], then: impl FnOnce(&Prompt<'_>) -> T) 
         },
         messages: &history::messages(entries, &audience),
         id: "m",
+        name: "m",
         host: "",
         facts: &ModelFacts::default(),
         thinking: None,

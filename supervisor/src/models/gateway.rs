@@ -36,15 +36,15 @@ impl Gateway {
         let catalogs = self.catalogs(config, lookup.needs(config), false).await;
         let (provider, id) = lookup.finish(config, &catalogs)?;
         let provider = self.provider(config, provider).await?;
-        provider.authenticate().await?;
+        provider.check_sign_in().await?;
 
         let model = format!("{}/{id}", provider.endpoint.name);
         let mut facts = resolve::facts(&model, &id, config, provider.cached_catalog().as_deref());
-        if config.limits.max_cost.is_some() && facts.price.is_none() {
+        if config.limits.max_cost.is_some() && !resolve::has_own_price(&model, &id, config) {
             let catalog = provider.catalog(false).await;
             facts = resolve::facts(&model, &id, config, catalog.as_deref().ok());
         }
-        let bad_price = match facts.price {
+        let bad_price = match &facts.price {
             None if config.limits.max_cost.is_some() => {
                 Some("`max_cost` is set, but no price is known")
             }

@@ -5,15 +5,17 @@ use std::time::{Duration, SystemTime};
 
 use futures_util::{FutureExt, StreamExt};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, LOCATION, RETRY_AFTER};
-use reqwest::{Client, RequestBuilder, Response, Url};
+use reqwest::{Client, ClientBuilder, RequestBuilder, Response, Url};
 use sse_stream::SseByteStream;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Finish;
 use super::dialects::{Flow, Reader};
 use super::draft::Draft;
+use super::endpoint::Endpoint;
+use super::event_stream::{self, Frames};
 use super::failure::{Failure, Kind};
-use crate::base::http::client_builder;
+use crate::base::http as base;
 use crate::base::json::shape;
 
 const MAX_EVENT_BYTES: usize = 32 << 20;
@@ -26,8 +28,19 @@ const TRAILER_TIMEOUT: Duration = Duration::from_secs(5);
 /// A model that hides its reasoning sends nothing while it thinks.
 const UNSEEN_REASONING_FACTOR: u32 = 6;
 
-pub fn client(url: &Url) -> Result<Client, Failure> {
-    let builder = client_builder(url).http2_keep_alive_interval(PING_INTERVAL);
+/// For requests to `url` on behalf of a provider.
+pub fn client_builder(
+    url: &Url,
+    Endpoint { name, config, .. }: &Endpoint,
+) -> Result<ClientBuilder, Failure> {
+    let builder = base::client_builder(url);
+    let Some(file) = &config.ca_file else { return Ok(builder) };
+    let invalid = |problem| Failure::fatal(format!("`providers.{name}.ca_file`: {problem}"));
+    Ok(builder.tls_certs_merge(base::certificates(file).map_err(invalid)?))
+}
+
+pub fn client(url: &Url, endpoint: &Endpoint) -> Result<Client, Failure> {
+    let builder = client_builder(url, endpoint)?.http2_keep_alive_interval(PING_INTERVAL);
     builder.build().map_err(|error| Failure::fatal(root_cause(&error.without_url())))
 }
 
@@ -36,7 +49,13 @@ pub async fn send(request: RequestBuilder) -> Result<Response, Failure> {
     let response = request.send().await.map_err(|error| {
         let origin = error.url().map(|url| url.origin().ascii_serialization()).unwrap_or_default();
         let kind = if error.is_connect() { Kind::Unreachable } else { Kind::Interrupted };
-        Failure::new(kind, format!("no answer from {origin}: {}", root_cause(&error.without_url())))
+        let cause = root_cause(&error.without_url());
+        if cause.starts_with("invalid peer certificate") {
+            return Failure::fatal(format!(
+                "{origin} has an {cause}; if a private CA signed it, set the provider's `ca_file`"
+            ));
+        }
+        Failure::new(kind, format!("no answer from {origin}: {cause}"))
     })?;
     if response.status().is_success() { Ok(response) } else { Err(refusal(response).await) }
 }
@@ -120,12 +139,18 @@ async fn read_events(
     mut deadline: Instant,
     idle_timeout: Duration,
 ) -> Result<Finish, Failure> {
-    let mut body = response.bytes_stream();
+    let is_framed = header(response.headers(), CONTENT_TYPE.as_str())
+        .is_some_and(|it| it.starts_with(event_stream::MEDIA_TYPE));
+    let (mut body, mut frames) = (response.bytes_stream(), is_framed.then(Frames::default));
     let unparsed = AtomicUsize::new(0);
     let mut events = SseByteStream::new((&mut body).map(|chunk| {
         let chunk = chunk.map_err(|error| cut(&error.without_url()))?;
         let so_far = unparsed.fetch_add(chunk.len(), Ordering::Relaxed);
-        if so_far > MAX_EVENT_BYTES { Err(too_long(MAX_EVENT_BYTES)) } else { Ok(chunk) }
+        match &mut frames {
+            _ if so_far > MAX_EVENT_BYTES => Err(too_long(MAX_EVENT_BYTES)),
+            Some(frames) => frames.push(&chunk),
+            None => Ok(chunk),
+        }
     }));
     let mut finish = None;
     let broken = loop {
@@ -203,7 +228,7 @@ fn too_long(max_bytes: usize) -> Failure {
     Failure::fatal(format!("it sent more than {} KiB in one piece", max_bytes >> 10))
 }
 
-fn root_cause(mut error: &dyn std::error::Error) -> String {
+pub fn root_cause(mut error: &dyn std::error::Error) -> String {
     while let Some(source) = error.source() {
         error = source;
     }

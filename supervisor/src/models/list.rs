@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use brood_protocol::api::{ListedModel, ListedPrice, ModelCatalog, ProviderProblem};
+use brood_protocol::api::{ListedModel, ListedPrice, ListedTier, ModelCatalog, ProviderProblem};
 
 use super::catalog::Catalog;
 use super::endpoint::{self, Endpoint};
 use super::{Gateway, resolve};
 use crate::base::secrets;
-use crate::config::{Config, Price};
+use crate::config::{Config, Price, Tier};
 
 impl Gateway {
     /// The models of `only`, or if that is empty, of each provider that the config or the
@@ -59,11 +59,13 @@ fn listed(provider: &str, id: &str, config: &Config, live: Option<&Catalog>) -> 
         max_output_tokens: facts.max_output_tokens.map(Into::into),
         input: facts.input,
         thinking: facts.thinking,
-        price: facts.price.map(|Price { input, output, cache_read, cache_write }| ListedPrice {
-            input,
-            output,
-            cache_read,
-            cache_write,
-        }),
+        price: facts.price.map(listed_price),
     }
+}
+
+fn listed_price(Price { input, output, cache_read, cache_write, tiers }: Price) -> ListedPrice {
+    let tiers = tiers.into_iter().map(|Tier { above, input, output, cache_read, cache_write }| {
+        ListedTier { above, input, output, cache_read, cache_write }
+    });
+    ListedPrice { input, output, cache_read, cache_write, tiers: tiers.collect() }
 }

@@ -5,9 +5,11 @@
 //! caller slows only its own stream.
 
 mod catalog;
+mod cloud;
 mod dialects;
 mod draft;
 mod endpoint;
+mod event_stream;
 mod exchange;
 mod failure;
 #[cfg(any(test, fuzzing))]
@@ -23,9 +25,12 @@ mod pace;
 mod provider;
 mod resolve;
 mod retries;
+mod route;
 pub mod schema;
 mod scripted;
+mod sign_in;
 mod suggestions;
+mod table;
 #[cfg(test)]
 mod tests;
 pub mod think_tags;

@@ -5,17 +5,16 @@ use std::time::Duration;
 
 use brood_protocol::api::{Error, ErrorCode, ModelChoice, Reply};
 use parking_lot::Mutex;
-use reqwest::Url;
 use tokio::sync::OnceCell;
 
-use super::dialects::{Anthropic, Chat, Gemini, Responses, WireFormat};
 use super::draft::Draft;
 use super::exchange::Exchange;
 use super::failure::{Failure, Kind};
 use super::omissions::Omissions;
 use super::provider::Provider;
+use super::route::Route;
 use super::scripted::Scripts;
-use super::{Finish, Progress, TurnError, TurnRequest, window};
+use super::{Finish, Progress, TurnError, TurnRequest, known, window};
 use crate::config::{Api, Config, ModelFacts};
 
 /// A run does not wait longer than this to learn its window.
@@ -24,6 +23,8 @@ const WINDOW_LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
 pub struct Model {
     pub choice: ModelChoice,
     pub facts: ModelFacts,
+    /// What its maker calls it.
+    pub(super) name: String,
     /// Only a limit that the user set is sent. A catalog's may leave no room for the prompt.
     pub(super) output_limit: Option<u32>,
     pub(super) provider: Arc<Provider>,
@@ -36,7 +37,7 @@ pub struct Model {
 }
 
 enum Backend {
-    Server(&'static dyn WireFormat, Url),
+    Server(Route),
     Scripted(Arc<Scripts>),
 }
 
@@ -47,24 +48,29 @@ impl Model {
         provider: Arc<Provider>,
         config: &Config,
     ) -> Result<Self, Error> {
-        let server = |dialect: &'static dyn WireFormat, base_url: &Url| {
-            let mut url = base_url.clone();
-            dialect.route(&mut url, id(&choice));
-            Backend::Server(dialect, url)
-        };
         let endpoint = &provider.endpoint;
-        let backend = match (endpoint.api, &endpoint.base_url) {
-            (Api::OpenaiChat, Some(url)) => server(&Chat, url),
-            (Api::OpenaiResponses, Some(url)) => server(&Responses, url),
-            (Api::Anthropic, Some(url)) => server(&Anthropic, url),
-            (Api::Gemini, Some(url)) => server(&Gemini, url),
-            (Api::Scripted, _) | (_, None) => Backend::Scripted(provider.scripts()?),
+        let name = known::own_name(facts.base_model.as_deref().unwrap_or(id(&choice)));
+        let backend = match Route::of(endpoint, id(&choice), &name) {
+            Some(mut route) => {
+                route
+                    .add_fields(&endpoint.config.body)
+                    .and(route.add_fields(&facts.body))
+                    .map_err(|field| {
+                        ErrorCode::InvalidConfig.with(format!(
+                            "the `body` for {} sets `{field}`, which only brood may set; remove it",
+                            choice.model
+                        ))
+                    })?;
+                Backend::Server(route)
+            }
+            None => Backend::Scripted(provider.scripts()?),
         };
         let own_facts = config.models.get(&choice.model);
         let output_limit = own_facts.and_then(|facts| facts.max_output_tokens).map(Into::into);
         Ok(Self {
             choice,
             facts,
+            name,
             output_limit,
             provider,
             omissions: Mutex::default(),
@@ -112,12 +118,12 @@ impl Model {
         progress: &mut (dyn FnMut(Progress<'_>) + Send),
     ) -> Result<Finish, TurnError> {
         *reply = Reply { model: self.choice.model.clone(), ..Reply::default() };
-        let mut draft = Draft::new(reply, progress, request.entries, self.facts.price);
+        let mut draft = Draft::new(reply, progress, request.entries, self.facts.price.as_ref());
         let finish = match &self.backend {
-            Backend::Server(dialect, url) => {
-                let exchange = Exchange::new(self, *dialect, url, request).await;
+            Backend::Server(route) => {
+                let exchange = Exchange::new(self, route, request).await;
                 match exchange.complete(&mut draft).await {
-                    Ok(finish) => self.check_window(finish, request, &mut draft, url).await,
+                    Ok(finish) => self.check_window(finish, request, &mut draft, route).await,
                     Err(error) => Err(error),
                 }
             }
@@ -139,7 +145,7 @@ impl Model {
         finish: Finish,
         request: &TurnRequest<'_>,
         draft: &mut Draft<'_>,
-        url: &Url,
+        route: &Route,
     ) -> Result<Finish, TurnError> {
         let reported = draft.reported();
         if let Some(window) = window::of_cut_prompt(request, &reported, self.window()) {
@@ -150,8 +156,8 @@ impl Model {
         // llama.cpp's Responses endpoint says "completed" of a reply that filled its context. That
         // is always a multiple of 256 tokens, so only such a total is worth a look at the catalog.
         let total = window::total(&reported);
-        let may_hide_a_cut = self.provider.endpoint.api == Api::OpenaiResponses
-            && url.host_str() != Some("api.openai.com")
+        let may_hide_a_cut = route.api == Api::OpenaiResponses
+            && route.url.host_str() != Some("api.openai.com")
             && total > 0
             && total.is_multiple_of(256);
         let is_full = match finish {
@@ -178,10 +184,15 @@ impl Model {
 
     pub(super) fn error(&self, failure: &Failure) -> TurnError {
         let (model, provider) = (&self.choice.model, &self.provider.endpoint.name);
+        let platform = self.provider.endpoint.platform.as_ref();
+        let key = if platform.is_some() { "credentials" } else { "key" };
         let (code, fix) = match (failure.kind, failure.retry_after) {
             (Kind::Overflow { .. }, _) => (ErrorCode::ContextOverflow, String::new()),
             (Kind::Unauthenticated, _) => {
-                (ErrorCode::Unauthenticated, format!("; check the key of provider `{provider}`"))
+                (ErrorCode::Unauthenticated, format!("; check the {key} of provider `{provider}`"))
+            }
+            (Kind::NotFound, _) if let Some(platform) = platform => {
+                (ErrorCode::UnknownModel, format!("; check that {}", platform.must_have(self.id())))
             }
             (Kind::NotFound, _) => (
                 ErrorCode::UnknownModel,

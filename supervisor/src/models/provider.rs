@@ -6,21 +6,19 @@ use std::time::Duration;
 
 use brood_protocol::api::{Error, ErrorCode, Node};
 use parking_lot::Mutex;
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, Method, RequestBuilder, Url};
-use secrecy::ExposeSecret;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
 use super::catalog::{self, Catalog};
 use super::endpoint::Endpoint;
-use super::failure::Failure;
+use super::failure::{Failure, Kind};
 use super::http;
 use super::pace::{self, Cooldown};
 use super::scripted::Scripts;
+use super::sign_in::{Credentials, SignIn};
 use crate::base::os::{SharedSlot, SharedSlots, Stamps};
 use crate::base::places::Places;
-use crate::base::secrets;
 use crate::config::Api;
 use crate::launcher::Launcher;
 
@@ -34,10 +32,8 @@ const MAX_CATALOG_BYTES: usize = 32 << 20;
 
 pub struct Provider {
     pub endpoint: Endpoint,
-    launcher: Launcher,
+    sign_in: SignIn,
     client: OnceLock<Result<Client, Failure>>,
-    /// Locked while they are resolved, so that a command runs once however many runs wait for it.
-    headers: tokio::sync::Mutex<Option<HeaderMap>>,
     max_requests: usize,
     slots: Semaphore,
     /// A `max_requests` that the user set binds all their supervisors together.
@@ -69,9 +65,8 @@ impl Provider {
             endpoint.config.max_requests.map_or(DEFAULT_MAX_REQUESTS, |it| it.get() as usize);
         Self {
             endpoint,
-            launcher,
+            sign_in: SignIn::new(launcher),
             client: OnceLock::new(),
-            headers: Default::default(),
             max_requests,
             slots: Semaphore::new(max_requests),
             shared_slots,
@@ -96,69 +91,49 @@ impl Provider {
         Ok(scripts)
     }
 
-    /// The headers that sign a request in.
-    pub async fn authenticate(&self) -> Result<HeaderMap, Error> {
-        let mut headers = self.headers.lock().await;
-        match &*headers {
-            Some(headers) => Ok(headers.clone()),
-            None => Ok(headers.insert(self.resolve_headers().await?).clone()),
-        }
+    pub async fn authenticate(&self) -> Result<Arc<Credentials>, Error> {
+        self.sign_in.credentials(&self.endpoint).await
     }
 
-    async fn resolve_headers(&self) -> Result<HeaderMap, Error> {
-        let Endpoint { name: provider, api, config, .. } = &self.endpoint;
-        let resolve = async |value| {
-            crate::launcher::resolve_secret(value, &self.launcher)
-                .await
-                .map_err(|why| self.endpoint.unauthenticated(&why))
-        };
-        let mut headers = HeaderMap::new();
-        let mut set = |name: &str, value: &str| {
-            let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
-            let (name, mut value) = header.ok_or_else(|| {
-                ErrorCode::InvalidConfig.with(format!(
-                    "`providers.{provider}` gives the header {name:?} a character that HTTP does \
-                     not allow; a key or a header must be one line"
-                ))
-            })?;
-            value.set_sensitive(true);
-            headers.insert(name, value);
-            Ok::<_, Error>(())
-        };
-        if *api == Api::Anthropic {
-            set("anthropic-version", "2023-06-01")?;
-        }
-        if let Some(key) = config.api_key.as_ref().filter(|key| !key.is_empty()) {
-            let key = resolve(key).await?;
-            match api {
-                Api::Anthropic => set("x-api-key", key.expose_secret())?,
-                Api::Gemini => set("x-goog-api-key", key.expose_secret())?,
-                _ => set("authorization", &format!("Bearer {}", key.expose_secret()))?,
+    /// Fails if it cannot sign in. A token service that is only down is left to a turn's retries.
+    pub async fn check_sign_in(&self) -> Result<(), Error> {
+        match self.authenticate().await?.check(&self.endpoint).await {
+            Err(Failure { kind: Kind::Unauthenticated, message, .. }) => {
+                let name = &self.endpoint.name;
+                Err(ErrorCode::Unauthenticated.with(format!("provider `{name}` {message}")))
             }
+            _ => Ok(()),
         }
-        for (name, value) in &config.headers {
-            // Masking a plain value such as an app's title would garble the files that runs read.
-            if value.contains(['$', '!']) || secrets::is_secret(name, value) {
-                set(name, resolve(value).await?.expose_secret())?;
-            } else {
-                set(name, value)?;
-            }
-        }
-        Ok(headers)
     }
 
-    /// Drops `refused` headers if a command made them, since it may now give others.
-    pub async fn expire(&self, refused: &HeaderMap) -> bool {
-        let renewable = self.endpoint.credentials().any(|value| secrets::command(value).is_some());
-        if renewable {
-            self.headers.lock().await.take_if(|headers| headers == refused);
-        }
-        renewable
+    /// Drops `refused` credentials, and says so, if there may now be others.
+    pub async fn expire(&self, refused: &Arc<Credentials>) -> bool {
+        self.sign_in.expire(&self.endpoint, refused).await
     }
 
-    pub fn request(&self, method: Method, url: Url) -> Result<RequestBuilder, Failure> {
-        let client = self.client.get_or_init(|| http::client(&url));
-        Ok(client.as_ref().map_err(Failure::clone)?.request(method, url))
+    /// A request with no credentials yet. `api` is the one whose own headers it needs.
+    pub fn request(
+        &self,
+        method: Method,
+        url: Url,
+        api: Option<Api>,
+    ) -> Result<RequestBuilder, Failure> {
+        let client = self.client.get_or_init(|| http::client(&url, &self.endpoint));
+        let request = client.as_ref().map_err(Failure::clone)?.request(method, url);
+        Ok(match api {
+            Some(Api::Anthropic) => request.header("anthropic-version", "2023-06-01"),
+            _ => request,
+        })
+    }
+
+    async fn get(
+        &self,
+        url: Url,
+        credentials: &Credentials,
+        max_bytes: usize,
+    ) -> Result<String, Failure> {
+        let request = self.request(Method::GET, url, Some(self.endpoint.api))?;
+        http::text(&mut http::send(request.headers(credentials.headers())).await?, max_bytes).await
     }
 
     /// Waits for a request slot and for the end of any cooldown, calling `waiting` if it has to.
@@ -203,15 +178,9 @@ impl Provider {
     pub async fn window(&self, id: &str) -> Option<u32> {
         let base_url = self.endpoint.base_url.as_ref()?;
         if let Some(url) = catalog::loaded_models_url(&self.endpoint.name, base_url) {
-            let request = self.request(Method::GET, url).ok()?;
-            let mut response =
-                http::send(request.headers(self.authenticate().await.ok()?)).await.ok()?;
+            let page = self.get(url, &*self.authenticate().await.ok()?, MAX_CATALOG_BYTES).await;
             let mut loaded = Catalog::new();
-            catalog::read_page(
-                &http::text(&mut response, MAX_CATALOG_BYTES).await.ok()?,
-                &mut loaded,
-            )
-            .ok()?;
+            catalog::read_page(&page.ok()?, &mut loaded).ok()?;
             return catalog::window(&loaded, id);
         }
         catalog::window(&*self.catalog(false).await.ok()?, id)
@@ -219,13 +188,16 @@ impl Provider {
 
     /// Its live catalog, fetched if there is no recent one or `refresh` is set.
     pub async fn catalog(&self, refresh: bool) -> Result<Arc<Catalog>, Error> {
+        if let Some(platform) = &self.endpoint.platform {
+            return self.check_sign_in().await.map(|()| platform.catalog().into());
+        }
         let mut cached = self.catalog.lock().await;
         if let Some(fetched) = cached.as_ref().filter(|it| !refresh && it.expires > Instant::now())
         {
             return fetched.catalog.clone();
         }
-        let headers = self.authenticate().await?;
-        let fetched = tokio::time::timeout(CATALOG_TIMEOUT, self.fetch_catalog(&headers)).await;
+        let credentials = self.authenticate().await?;
+        let fetched = tokio::time::timeout(CATALOG_TIMEOUT, self.fetch_catalog(&credentials)).await;
         let fetched = fetched.unwrap_or_else(|_| Err(Failure::fatal("it took too long")));
         let catalog = fetched.map(Arc::new).map_err(|failure| {
             let name = &self.endpoint.name;
@@ -242,13 +214,12 @@ impl Provider {
         self.catalog.try_lock().ok()?.as_ref()?.catalog.as_ref().ok().cloned()
     }
 
-    async fn fetch_catalog(&self, headers: &HeaderMap) -> Result<Catalog, Failure> {
+    async fn fetch_catalog(&self, credentials: &Credentials) -> Result<Catalog, Failure> {
         let (mut catalog, mut cursor, mut room) = (Catalog::new(), None, MAX_CATALOG_BYTES);
         let Some(base_url) = &self.endpoint.base_url else { return Ok(catalog) };
         for _ in 0..MAX_CATALOG_PAGES {
             let url = catalog::page_url(base_url.clone(), self.endpoint.api, cursor.as_deref());
-            let request = self.request(Method::GET, url)?.headers(headers.clone());
-            let page = http::text(&mut http::send(request).await?, room).await?;
+            let page = self.get(url, credentials, room).await?;
             room = room.saturating_sub(page.len());
             match catalog::read_page(&page, &mut catalog)? {
                 Some(next) if cursor.as_ref() != Some(&next) => cursor = Some(next),

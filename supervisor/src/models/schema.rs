@@ -56,6 +56,13 @@ fn repair(schema: &mut Map<String, Value>) {
             schema.shift_remove(bound);
         }
     }
+    // Gemini ignores `const`.
+    if !schema.contains_key("enum")
+        && let Some(only) = schema.get("const").filter(|it| it.is_string())
+    {
+        schema.insert("enum".into(), json!([only]));
+        schema.shift_remove("const");
+    }
     let is_array = schema.get("type").is_some_and(|kind| {
         kind == "array" || kind.as_array().is_some_and(|kinds| kinds.iter().any(|it| it == "array"))
     });
@@ -109,7 +116,7 @@ mod tests {
             {"properties": {"op": {"const": "b"}}, "required": ["op"]},
         ]});
         let properties = json!({
-            "op": {"anyOf": [{"const": "a"}, {"const": "b"}]},
+            "op": {"anyOf": [{"enum": ["a"]}, {"enum": ["b"]}]},
             "list": {"type": "array", "items": {}},
         });
         assert_eq!(adapt(&schema), json!({"type": "object", "properties": properties}));

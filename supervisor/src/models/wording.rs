@@ -38,6 +38,17 @@ const BEFORE_WINDOW: &[&str] = &[
     " > ",
 ];
 
+/// AWS says the last five under a 403.
+const BAD_KEY: &[&str] = &[
+    "api_key_invalid",
+    "authentication_error",
+    "bearer token has expired",
+    "invalid api key format",
+    "security token included in the request",
+    "signature expired",
+    "signature we calculated",
+];
+
 /// A smaller number is no window, and so was misread.
 const MIN_WINDOW: u32 = 1000;
 
@@ -91,7 +102,7 @@ impl Wording {
     }
 
     pub fn is_bad_key(&self) -> bool {
-        self.has_any(&["api_key_invalid", "authentication_error"])
+        self.has_any(BAD_KEY)
     }
 
     pub fn is_bad_request(&self) -> bool {

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::{
-    Flow, Prompt, Reader, WireFormat, arguments_text, budget, effort, extend_path, lenient,
+    Billed, Flow, Prompt, Reader, WireFormat, arguments_text, budget, effort, extend_path, lenient,
 };
 use crate::config::ModelFacts;
 use crate::models::draft::{Draft, Slot};
@@ -56,7 +56,7 @@ impl WireFormat for Anthropic {
         let (mut thinking, output_config) = match prompt.thinking {
             None => (loosens_thinking(prompt).then(adaptive), None),
             Some(Thinking::Off) => (Some(json!({"type": "disabled"})), None),
-            Some(level) if known::thinks_adaptively(prompt.id) => {
+            Some(level) if known::thinks_adaptively(prompt.name) => {
                 let effort = effort(level.max(Thinking::Low));
                 (Some(adaptive()), Some(json!({"effort": effort})))
             }
@@ -100,7 +100,7 @@ impl WireFormat for Anthropic {
 /// A run's tools can change, and thinking from before that is then to be dropped, not refused.
 fn loosens_thinking(prompt: &Prompt<'_>) -> bool {
     prompt.host == "api.anthropic.com"
-        && known::binds_thinking(prompt.id)
+        && known::binds_thinking(prompt.name)
         && prompt.thinking != Some(Thinking::Off)
 }
 
@@ -273,6 +273,8 @@ lenient! {
         output_tokens: u64,
         cache_read_input_tokens: u64,
         cache_creation_input_tokens: u64,
+        #[serde(flatten)]
+        billed: Billed,
     }
 }
 
@@ -301,9 +303,10 @@ impl Reader for Stream {
         }
         let open = self.blocks.iter().rfind(|block| block.index == event.index);
         match (event.r#type.as_str(), open) {
-            // Its output count is only the first token.
+            // Its output count is only the first token, and so its cost is no total either.
             ("message_start", _) => {
-                Counts { output_tokens: 0, ..event.message.usage }.report(draft)
+                Counts { output_tokens: 0, billed: Billed::default(), ..event.message.usage }
+                    .report(draft)
             }
             ("content_block_start", _) => self.start(event.index, event.content_block, draft),
             ("content_block_delta", Some(open)) => open.add(&event.delta, draft),
@@ -388,6 +391,7 @@ impl Counts {
             output_tokens: or(self.output_tokens, known.output_tokens),
             cache_read_tokens: or(self.cache_read_input_tokens, known.cache_read_tokens),
             cache_write_tokens: or(self.cache_creation_input_tokens, known.cache_write_tokens),
+            cost: self.billed.dollars().or(known.cost),
             ..known
         });
     }

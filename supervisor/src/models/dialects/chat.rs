@@ -2,13 +2,14 @@
 
 use std::borrow::Cow;
 
-use brood_protocol::api::Usage;
+use brood_protocol::api::{Thinking, Usage};
 use reqwest::Url;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::{
-    DataUrl, Flow, Prompt, Reader, Tool, WireFormat, arguments_text, effort, extend_path, lenient,
+    Billed, DataUrl, Flow, Prompt, Reader, Tool, WireFormat, arguments_text, effort, extend_path,
+    lenient,
 };
 use crate::base::json::shape::Shape;
 use crate::models::Finish;
@@ -51,15 +52,17 @@ impl WireFormat for Chat {
             }
         }
         // DeepSeek refuses a reply of its own that comes back with no reasoning at all.
-        for message in messages.iter_mut().filter(|_| prompt.host == "api.deepseek.com") {
+        let is_deepseek = prompt.host == "api.deepseek.com";
+        for message in messages.iter_mut().filter(|_| is_deepseek) {
             if let Message::Assistant(reply) = message {
                 reply.reasoning_content.get_or_insert(" ");
             }
         }
         // OpenAI's newer models refuse the old name, and many other servers know only that one.
-        let is_openai = prompt.host == "api.openai.com" || prompt.host.ends_with(".azure.com");
+        let is_openai = prompt.is_at_openai_or_azure();
         let is_routed_claude =
             prompt.host == "openrouter.ai" && prompt.id.starts_with("anthropic/");
+        let switches_off = is_deepseek && prompt.thinking == Some(Thinking::Off);
         serde_json::to_vec(&Body {
             model: prompt.id,
             messages,
@@ -67,7 +70,8 @@ impl WireFormat for Chat {
             tool_choice: prompt.forbids_tools().then_some("none"),
             max_tokens: prompt.output_limit.filter(|_| !is_openai),
             max_completion_tokens: prompt.output_limit.filter(|_| is_openai),
-            reasoning_effort: prompt.thinking.map(effort),
+            reasoning_effort: prompt.thinking.filter(|_| !switches_off).map(effort),
+            thinking: switches_off.then(|| json!({"type": "disabled"})),
             metadata: prompt.request.metadata,
             cache_control: is_routed_claude.then(|| json!({"type": "ephemeral"})),
             prompt_cache_key: is_mistral.then(|| prompt.cache_key()),
@@ -100,6 +104,8 @@ struct Body<'a> {
     max_completion_tokens: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reasoning_effort: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    thinking: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     metadata: Option<&'a Map<String, Value>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -255,7 +261,8 @@ lenient! {
         completion_tokens: u64,
         total_tokens: u64,
         prompt_tokens_details: Cached,
-        cost: Value,
+        #[serde(flatten)]
+        billed: Billed,
     }
 
     struct Cached {
@@ -461,7 +468,7 @@ impl Counts {
             output_tokens: self.completion_tokens.max(beyond_prompt),
             cache_read_tokens: cached_tokens,
             cache_write_tokens,
-            cost: self.cost.as_f64(),
+            cost: self.billed.dollars(),
         }
     }
 }

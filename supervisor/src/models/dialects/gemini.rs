@@ -29,7 +29,7 @@ impl WireFormat for Gemini {
     }
 
     fn body(&self, prompt: &Prompt<'_>) -> serde_json::Result<Vec<u8>> {
-        let is_current = known::is_gemini_3_or_later(prompt.id);
+        let is_current = known::is_gemini_3_or_later(prompt.name);
         let mut contents = Vec::new();
         let mut add = |role, parts: Vec<_>| {
             if !parts.is_empty() {
@@ -55,7 +55,7 @@ impl WireFormat for Gemini {
         let thinking_config = prompt.thinking.map(|level| match level {
             Thinking::Off => json!({"thinkingBudget": 0}),
             _ if is_current => {
-                json!({"thinkingLevel": effort(level.min(Thinking::High)), "includeThoughts": true})
+                json!({"thinkingLevel": effort(level.min(Thinking::Xhigh)), "includeThoughts": true})
             }
             _ => json!({"thinkingBudget": budget(level), "includeThoughts": true}),
         });

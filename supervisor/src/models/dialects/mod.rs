@@ -28,6 +28,8 @@ pub struct Prompt<'a> {
     pub messages: &'a [Message<'a>],
     /// The model's id at its provider.
     pub id: &'a str,
+    /// What the model's maker calls it.
+    pub name: &'a str,
     /// The server's name, for the few fields that servers of one API spell differently.
     pub host: &'a str,
     pub facts: &'a ModelFacts,
@@ -96,6 +98,10 @@ impl<'a> Prompt<'a> {
             self.request.entries.iter().find_map(|entry| entry.kind.content().first()?.as_text());
         (self.request.system, first).hash(&mut hasher);
         format!("{:016x}", hasher.finish())
+    }
+
+    fn is_at_openai_or_azure(&self) -> bool {
+        self.host == "api.openai.com" || self.host.ends_with(".azure.com")
     }
 
     /// A tool choice without tools is an error on most servers.
@@ -168,6 +174,27 @@ macro_rules! lenient {
     )*};
 }
 use lenient;
+
+/// What a provider or a gateway says that a request cost, in US dollars.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Billed {
+    cost: Value,
+    is_byok: Value,
+    cost_details: Value,
+    cost_in_usd_ticks: Value,
+}
+
+impl Billed {
+    fn dollars(&self) -> Option<f64> {
+        // With the user's own key, OpenRouter's `cost` is only its fee.
+        let upstream = self.cost_details["upstream_inference_cost"].as_f64();
+        let upstream = upstream.filter(|_| self.is_byok == true).unwrap_or(0.0);
+        let at_xai = || Some(self.cost_in_usd_ticks.as_f64()? / 1e10);
+        let cost = self.cost.as_f64().or(self.cost["total_cost"].as_f64()).or_else(at_xai);
+        cost.map(|cost| cost + upstream)
+    }
+}
 
 /// Arguments should be JSON in a string, but some servers send the object itself.
 fn arguments_text(arguments: Value) -> String {

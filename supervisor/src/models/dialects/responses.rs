@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::{
-    DataUrl, Flow, Prompt, Reader, WireFormat, arguments_text, effort, extend_path, lenient,
+    Billed, DataUrl, Flow, Prompt, Reader, WireFormat, arguments_text, effort, extend_path, lenient,
 };
 use crate::models::Finish;
 use crate::models::draft::{Draft, Slot};
@@ -24,12 +24,9 @@ impl WireFormat for Responses {
 
     fn body(&self, prompt: &Prompt<'_>) -> serde_json::Result<Vec<u8>> {
         let leading =
-            prompt.system().filter(|_| crate::models::known::caches_only_input(prompt.id));
-        let developer = |text| Input::Message {
-            role: "developer",
-            content: vec![content(Part::Text(text))],
-            phase: None,
-        };
+            prompt.system().filter(|_| crate::models::known::caches_only_input(prompt.name));
+        let developer =
+            |text| Input::Message { role: "developer", content: vec![content(Part::Text(text))] };
         let mut input = Vec::from_iter(leading.map(developer));
         for message in prompt.messages {
             match message {
@@ -43,7 +40,7 @@ impl WireFormat for Responses {
                     }));
                     let content: Vec<_> = user.after_results().into_iter().map(content).collect();
                     if !content.is_empty() {
-                        input.push(Input::Message { role: "user", content, phase: None });
+                        input.push(Input::Message { role: "user", content });
                     }
                 }
             }
@@ -56,7 +53,7 @@ impl WireFormat for Responses {
         });
         let offers_thinking = prompt.facts.thinking.as_ref().map(|levels| !levels.is_empty());
         let may_reason =
-            offers_thinking.unwrap_or(prompt.thinking.is_some() || prompt.host == "api.openai.com");
+            offers_thinking.unwrap_or(prompt.thinking.is_some() || prompt.is_at_openai_or_azure());
         serde_json::to_vec(&Body {
             model: prompt.id,
             instructions: prompt.system().filter(|_| leading.is_none()),
@@ -68,6 +65,7 @@ impl WireFormat for Responses {
             include: (may_reason && prompt.thinking != Some(Thinking::Off))
                 .then_some(["reasoning.encrypted_content"]),
             metadata: prompt.request.metadata,
+            prompt_cache_key: prompt.is_at_openai_or_azure().then(|| prompt.cache_key()),
             store: false,
             stream: true,
         })
@@ -100,6 +98,8 @@ struct Body<'a> {
     include: Option<[&'a str; 1]>,
     #[serde(skip_serializing_if = "Option::is_none")]
     metadata: Option<&'a Map<String, Value>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    prompt_cache_key: Option<String>,
     store: bool,
     stream: bool,
 }
@@ -120,6 +120,12 @@ enum Input<'a> {
     Message {
         role: &'a str,
         content: Vec<Content<'a>>,
+    },
+    /// A plain string, since a list of parts would need the id of a stored message.
+    #[serde(rename = "message")]
+    AssistantMessage {
+        role: &'a str,
+        content: &'a str,
         #[serde(skip_serializing_if = "Option::is_none")]
         phase: Option<&'a Value>,
     },
@@ -141,7 +147,6 @@ enum Input<'a> {
 enum Content<'a> {
     InputText { text: &'a str },
     InputImage { image_url: DataUrl<'a>, detail: &'a str },
-    OutputText { text: &'a str },
 }
 
 fn content(part: Part<'_>) -> Content<'_> {
@@ -153,9 +158,9 @@ fn content(part: Part<'_>) -> Content<'_> {
 
 fn assistant<'a>(said: &'a Said<'a>) -> Option<Input<'a>> {
     match said {
-        Said::Text { text, echo } => Some(Input::Message {
+        Said::Text { text, echo } => Some(Input::AssistantMessage {
             role: "assistant",
-            content: vec![Content::OutputText { text }],
+            content: text,
             phase: echo.and_then(|echo| echo.get("phase")),
         }),
         Said::Reasoning { echo, .. } => echo.map(Input::Echo),
@@ -206,6 +211,8 @@ lenient! {
         input_tokens: u64,
         output_tokens: u64,
         input_tokens_details: Cached,
+        #[serde(flatten)]
+        billed: Billed,
     }
 
     struct Cached {
@@ -352,11 +359,24 @@ impl Stream {
                 let indexed = self.items.iter().all(|item| item.label.index.is_some());
                 self.item(indexed.then_some(index), item, true, draft)?;
             }
+        } else {
+            // Azure may give a reasoning item's encrypted content only here.
+            for item in response.output.into_iter().filter(|it| it["encrypted_content"].is_string())
+            {
+                let is_same =
+                    |it: &&OpenItem| it.kind == Kind::Reasoning && item["id"] == it.label.id;
+                if let Some(open) = self.items.iter().find(is_same)
+                    && !draft.echo(open.slot, 0)["encrypted_content"].is_string()
+                {
+                    draft.set_echo(open.slot, item);
+                }
+            }
         }
         let Counts {
             input_tokens,
             output_tokens,
             input_tokens_details: Cached { cached_tokens, cache_write_tokens },
+            billed,
         } = response.usage.unwrap_or_default();
         draft.report(Usage {
             input_tokens: input_tokens
@@ -365,6 +385,7 @@ impl Stream {
             cache_write_tokens,
             output_tokens,
             cache_read_tokens: cached_tokens,
+            cost: billed.dollars(),
             ..Usage::default()
         });
         // llama.cpp says "completed" even when a limit cut the reply.

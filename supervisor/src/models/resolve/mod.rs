@@ -8,6 +8,7 @@ use brood_protocol::api::{Error, ErrorCode, ModelSource, Thinking};
 use super::catalog::Catalog;
 use super::endpoint::{self, Endpoint};
 use super::known::{self, Family};
+use super::table;
 use crate::base::secrets::{self, Variables};
 use crate::config::{Config, ModelFacts};
 
@@ -91,11 +92,22 @@ pub fn nearest_level(wanted: Thinking, offered: Option<&[Thinking]>) -> Option<T
     levels.min_by_key(|level| ((*level as u8).abs_diff(wanted as u8), *level))
 }
 
-/// Facts from the config, else from the provider's catalog, else from the id.
+/// Facts from the config, else from the provider's catalog, else from what brood knows.
 pub fn facts(model: &str, id: &str, config: &Config, catalog: Option<&Catalog>) -> ModelFacts {
     let own = config.models.get(model).cloned().unwrap_or_default();
     let listed = catalog.and_then(|catalog| catalog.get(id)).cloned().unwrap_or_default();
-    own.or(listed).or(known::facts(id))
+    let known = known::facts(vendor(model, config), own.base_model.as_deref().unwrap_or(id));
+    own.or(listed).or(known)
+}
+
+/// Whether the config, or the table for this very provider, has the price of `model`.
+pub fn has_own_price(model: &str, id: &str, config: &Config) -> bool {
+    config.models.get(model).is_some_and(|it| it.price.is_some())
+        || vendor(model, config).and_then(|vendor| table::facts(vendor, id)).is_some()
+}
+
+fn vendor(model: &str, config: &Config) -> Option<&'static str> {
+    endpoint::vendor(model.split_once('/')?.0, config)
 }
 
 /// The catalogs that a [`Lookup`] asked for, by provider.

@@ -50,7 +50,7 @@ fn each_error_has_its_fix() {
     for (name, code, fix) in [
         ("both", ErrorCode::AmbiguousModel, "a/both or b/both"),
         ("b/only-a", ErrorCode::UnknownModel, "`providers.b.models`"),
-        ("c/both", ErrorCode::UnknownModel, "use one of a, anthropic, b,"),
+        ("c/both", ErrorCode::UnknownModel, "use one of a, anthropic, azure, b,"),
         ("ollama/", ErrorCode::UnknownModel, "`ollama/ID`"),
         ("flash", ErrorCode::UnknownModel, "`flash = \"PROVIDER/ID\"`"),
         ("openai/gpt-5", ErrorCode::Unauthenticated, "OPENAI_API_KEY"),

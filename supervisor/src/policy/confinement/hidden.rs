@@ -43,6 +43,14 @@ const MOVED: [(&str, &str); 6] = [
     ("XDG_DATA_HOME", "opencode/auth.json"),
 ];
 
+/// Each names a file or a folder with a cloud's credentials.
+#[rustfmt::skip]
+const CLOUD_VARIABLES: &[&str] = &[
+    "AWS_CONFIG_FILE", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", "AWS_SHARED_CREDENTIALS_FILE",
+    "AWS_WEB_IDENTITY_TOKEN_FILE", "AZURE_CONFIG_DIR", "AZURE_FEDERATED_TOKEN_FILE",
+    "CLOUDSDK_CONFIG", "GOOGLE_APPLICATION_CREDENTIALS",
+];
+
 /// Their modes keep out everyone else.
 #[rustfmt::skip]
 const ROOTS_OWN: &[&str] = &[
@@ -53,7 +61,7 @@ const ROOTS_OWN: &[&str] = &[
 /// Sets `hidden` to their real paths, with none inside another, and sets `protected`. A workspace
 /// that is hidden is refused.
 pub fn fill_in(places: &Places, confinement: &mut Confinement) -> Result<(), Error> {
-    let Confinement { workspace, write, hidden, protected, .. } = confinement;
+    let Confinement { workspace, write, hidden, protected, unreadable, .. } = confinement;
     let is_writable = |path: &Path| {
         path.starts_with(&*workspace) || write.iter().any(|root| path.starts_with(root))
     };
@@ -65,6 +73,13 @@ pub fn fill_in(places: &Places, confinement: &mut Confinement) -> Result<(), Err
     let home = places.home.as_deref().map(|home| Directory::list(real(home)));
     let mut paths = vec![real(&places.state), real(&places.sockets)];
     paths.extend(stores(home.as_ref(), is_writable));
+    for store in cloud_stores().filter(|it| it.exists() || is_writable(it)) {
+        // Projects often keep a key file, which must not cost their runs the shell.
+        if store.starts_with(&*workspace) {
+            unreadable.push(store.to_string_lossy().into());
+        }
+        paths.push(store);
+    }
     paths.extend(Directory::list(global.clone()).find(IN_GLOBAL.iter().copied(), is_writable));
 
     // These two may hold other things, such as a project beside a test's config.
@@ -164,6 +179,12 @@ fn stores(home: Option<&Directory>, can_make: impl Fn(&Path) -> bool + Copy) -> 
         stores.extend(ROOTS_OWN.iter().filter_map(|path| fs::canonicalize(path).ok()));
     }
     stores
+}
+
+fn cloud_stores() -> impl Iterator<Item = PathBuf> {
+    let paths = CLOUD_VARIABLES.iter().filter_map(|it| std::path::absolute(env::var_os(it)?).ok());
+    // `/dev/null` is how people say that they have no such file.
+    paths.map(|path| real(&path)).filter(|path| !path.starts_with("/dev"))
 }
 
 /// `path` with the symlinks resolved in as much of it as exists.

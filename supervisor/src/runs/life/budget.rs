@@ -86,7 +86,7 @@ impl Budget {
 
 impl Forecast {
     /// For a prompt of `tokens`, after a request that used `last`.
-    pub fn new(tokens: u64, last: Usage, price: Option<Price>) -> Self {
+    pub fn new(tokens: u64, last: Usage, price: Option<&Price>) -> Self {
         let amount = |cache_read_tokens: u64, output_tokens| {
             let input_tokens = tokens.saturating_sub(cache_read_tokens);
             let usage =

@@ -192,7 +192,11 @@ impl<'a> Sandbox<'a> {
         };
         let first = exposed.peek().copied().map(refusal);
         // A file loses its mask when its owner replaces it, and a writer is granted all around it.
-        if let Some(file) = exposed.find(|(secret, _)| !confinement.read_only && !secret.is_dir()) {
+        // For an `unreadable` one, that risk is accepted.
+        let needs_lasting_mask = |secret: &Path| {
+            !secret.is_dir() && !confinement.unreadable.iter().any(|it| secret == Path::new(it))
+        };
+        if let Some(file) = exposed.find(|it| !confinement.read_only && needs_lasting_mask(it.0)) {
             return Err(io::Error::other(refusal(file)));
         }
         Ok(if !landlock.covers_truncation() {

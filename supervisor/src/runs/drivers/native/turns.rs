@@ -153,7 +153,8 @@ impl Turns {
             return Err(Outcome::limit(StopReason::MaxTurns, "max_turns", max_turns));
         }
         let last = history::last_reply(&self.context.entries).map(|reply| reply.usage);
-        let (tokens, price) = (self.context.request(tools).tokens(), self.run.model().facts.price);
+        let (tokens, model) = (self.context.request(tools).tokens(), self.run.model());
+        let price = model.facts.price.as_ref();
         let funds = self.reserve.renew(Forecast::new(tokens, last.unwrap_or_default(), price));
         // Before its first turn, a run has nothing to report.
         if self.taken == 0 {
