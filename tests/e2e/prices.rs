@@ -67,6 +67,7 @@ fn a_cost_that_the_provider_reports_wins() {
         ("openai-chat", byok(false), 0.1),
         ("openai-responses", json!({"cost": 0.9}), 0.9),
         ("anthropic", json!({"cost": 0.9}), 0.9),
+        ("anthropic", json!({"cost": 0, "input_tokens": 0}), 0.000106),
     ] {
         let (world, server) = (World::new(), model_server([using(api, saying(api, "Hi."), usage)]));
         let price = "[models.'p/m']\nprice = { input = 1, output = 1 }";

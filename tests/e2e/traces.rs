@@ -78,3 +78,31 @@ fn the_log_follows_brood_log_and_stays_off_stdout() {
 fn nothing_is_sent_in_a_protocol_that_was_not_asked_for() {
     assert_eq!(exported(&[("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "grpc")]), [] as [Value; 0]);
 }
+
+#[test]
+fn a_run_goes_below_the_hosts_span_from_the_environment_or_the_api() {
+    let context = |digit: &str| format!("00-{}-{}-01", digit.repeat(32), digit.repeat(16));
+    let spans = exported(&[("TRACEPARENT", &context("a"))]);
+    assert!(spans.iter().all(|span| span["traceId"] == "a".repeat(32)));
+    assert_eq!(spans.iter().filter(|span| span["parentSpanId"] == "a".repeat(16)).count(), 1);
+    assert!(exported(&[("TRACEPARENT", "nonsense")]).iter().any(|it| it["parentSpanId"] == ""));
+    assert_eq!(exported(&[("TRACEPARENT", &context("a").replace("-01", "-00"))]).len(), 0);
+
+    let (mut world, collector) =
+        (World::new(), model_server(vec![Answer::json(200, &json!({})); 9]));
+    world.env.push(("OTEL_EXPORTER_OTLP_ENDPOINT", collector.url.clone()));
+    world.env.push(("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json".into()));
+    world.env.push(("TRACEPARENT", context("a")));
+    let mut host = world.host();
+    let run = host.spawn_with(json!({"prompt": "go", "traceparent": context("b")}));
+    host.wait(&run);
+    host.session_call(
+        "run/resume",
+        json!({"runId": run, "prompt": "go", "traceparent": context("c")}),
+    );
+    host.wait(&run);
+    host.process.finish();
+    let sent = collector.bodies().concat();
+    let has = |digit: &str| sent.contains(&format!(r#""parentSpanId":"{}""#, digit.repeat(16)));
+    assert_eq!(["a", "b", "c"].map(has), [false, true, true]);
+}

@@ -59,7 +59,13 @@ wire! {
     #[serde(tag = "type")]
     pub enum McpTransport {
         Stdio { command: String, args: Vec<String>, env: BTreeMap<String, String> },
-        Http { url: String, headers: BTreeMap<String, String> },
+        Http {
+            url: String,
+            headers: BTreeMap<String, String>,
+            /// Its OAuth client was registered for `http://localhost:PORT/callback`.
+            #[serde(rename = "callbackPort", skip_serializing_if = "Option::is_none")]
+            callback_port: Option<u16>,
+        },
     }
 
     pub struct McpTested {

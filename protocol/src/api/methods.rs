@@ -165,6 +165,9 @@ params! {
         pub base: Option<String>,
         /// A JSON Schema that the result's `output` must fit.
         pub output_schema: Option<Value>,
+        /// The host's span in W3C form, which the run's own goes below. By default, `TRACEPARENT`.
+        pub traceparent: Option<String>,
+        pub tracestate: Option<String>,
         /// A person asked for this run themselves, so it needs no approval.
         #[serde(default)]
         pub approved: bool,
@@ -183,6 +186,9 @@ params! {
         pub attachments: Vec<PathBuf>,
         #[serde(default)]
         pub approved: bool,
+        /// As in `run/spawn`.
+        pub traceparent: Option<String>,
+        pub tracestate: Option<String>,
         /// Ignored, since a run keeps its own.
         pub model: Option<Value>,
         /// Likewise.

@@ -1,6 +1,5 @@
 //! Requests to a server that is ready. Many runs share it, and each hears only of its own.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -8,20 +7,21 @@ use std::time::Duration;
 use brood_protocol::ToolOutput;
 use humantime::format_duration;
 use parking_lot::Mutex;
-use rmcp::model::{self as mcp, ClientRequest, ProgressToken, ServerResult};
+use rmcp::model::{self as mcp, ClientRequest, ElicitResult, ElicitationAction, ServerResult};
 use rmcp::service::{
-    ClientInitializeError, ClientLifecycleMode, ClientServiceExt, NotificationContext,
-    PeerRequestOptions, RequestHandle, RunningService,
+    ClientInitializeError, ClientLifecycleMode, ClientServiceExt, InboundStreamOrigin,
+    NotificationContext, PeerRequestOptions, RequestContext, RequestHandle, RunningService,
 };
 use rmcp::transport::Transport;
 use rmcp::{ClientHandler, Peer, RoleClient, ServiceError};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use tokio::sync::{SetOnce, watch};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use super::backlog::Bounded;
+use super::callers::{Ask, Caller, Callers, End};
 use super::http::Advice;
 use super::{ServerFailure, ToolCatalog, content, explain};
 use crate::resources::Server;
@@ -34,10 +34,16 @@ const MAX_LISTED_BYTES: usize = 32 << 20;
 const MAX_ROUNDS: usize = 100;
 const ROUND_DELAY: Duration = Duration::from_millis(100);
 
+/// A server of 2025-11-25 refuses a call with this until a person has visited its pages.
+const VISIT_REQUIRED: mcp::ErrorCode = mcp::ErrorCode(-32042);
+
+const ELICITATION: &str = "elicitation/create";
+
 /// No server is asked for its list, or for a subscription, more often than this.
 const RELISTING_PACE: Duration = Duration::from_secs(1);
 
 pub type Client = RunningService<RoleClient, ClientEvents>;
+pub type Greeted = Result<Client, ClientInitializeError>;
 pub type Progress = mcp::ProgressNotificationParam;
 
 #[derive(Clone, Copy)]
@@ -82,33 +88,69 @@ pub fn other_revision(failure: &ClientInitializeError) -> ClientLifecycleMode {
     }
 }
 
-/// Hears a server. It offers no roots, sampling or elicitation, so a server can ask for nothing.
+/// Hears a server. It offers no roots or sampling, so a server can ask only a person.
 #[derive(Clone, Default)]
 pub struct ClientEvents {
     changes: Arc<AtomicU64>,
-    callers: Arc<Mutex<HashMap<ProgressToken, watch::Sender<Option<Progress>>>>>,
+    callers: Arc<Callers>,
 }
 
 impl ClientEvents {
     pub async fn greet(
         transport: impl Transport<RoleClient> + 'static,
         mode: ClientLifecycleMode,
-    ) -> Result<Client, ClientInitializeError> {
+    ) -> Greeted {
         Self::default().serve_with_lifecycle(Bounded::new(transport), mode).await
+    }
+
+    async fn ask(&self, question: Value, context: &RequestContext<RoleClient>) -> ElicitResult {
+        let origin = match context.extensions.get() {
+            Some(InboundStreamOrigin::OutboundRequest(id)) => Some(id),
+            Some(InboundStreamOrigin::Unassociated) | None => None,
+        };
+        let answer = context.ct.run_until_cancelled(self.callers.ask(question, origin)).await;
+        answer.unwrap_or(ElicitResult::new(ElicitationAction::Cancel))
     }
 }
 
 impl ClientHandler for ClientEvents {
     fn get_info(&self) -> mcp::ClientConfig {
         let brood = mcp::Implementation::new("brood", env!("CARGO_PKG_VERSION"));
-        mcp::ClientConfig::new(mcp::ClientCapabilities::default(), brood)
+        let mut elicitation = mcp::ElicitationCapability::default();
+        (elicitation.form, elicitation.url) = (Some(Default::default()), Some(Default::default()));
+        let mut capabilities = mcp::ClientCapabilities::default();
+        capabilities.elicitation = Some(elicitation);
+        mcp::ClientConfig::new(capabilities, brood)
             .with_protocol_version(mcp::ProtocolVersion::LATEST_WITH_INITIALIZE)
     }
 
     async fn on_progress(&self, progress: Progress, _: NotificationContext<RoleClient>) {
-        if let Some(caller) = self.callers.lock().get(&progress.progress_token) {
-            caller.send_replace(Some(progress));
+        self.callers.tell(progress);
+    }
+
+    async fn create_elicitation(
+        &self,
+        question: mcp::ElicitRequestParams,
+        context: RequestContext<RoleClient>,
+    ) -> Result<ElicitResult, mcp::ErrorData> {
+        Ok(self.ask(json!(question), &context).await)
+    }
+
+    /// A form that goes beyond the specification's few types comes here.
+    async fn on_custom_request(
+        &self,
+        request: mcp::CustomRequest,
+        context: RequestContext<RoleClient>,
+    ) -> Result<mcp::CustomResult, mcp::ErrorData> {
+        if request.method != ELICITATION {
+            return Err(mcp::ErrorData::new(
+                mcp::ErrorCode::METHOD_NOT_FOUND,
+                request.method,
+                None,
+            ));
         }
+        let answer = self.ask(request.params.unwrap_or_default(), &context).await;
+        Ok(mcp::CustomResult(json!(answer)))
     }
 
     async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
@@ -177,7 +219,7 @@ impl Connection {
                     mcp::ListResourceTemplatesRequest::with_param(page).into(),
                 ),
             };
-            let mut page = match self.send(request, &|_| {}).await? {
+            let mut page = match self.send(request, &|_| {}, None).await? {
                 Err(error) if error.code == mcp::ErrorCode::METHOD_NOT_FOUND => return Ok(items),
                 page => serde_json::to_value(page.map_err(refused)?).unwrap_or_default(),
             };
@@ -211,43 +253,66 @@ impl Connection {
         tool: &str,
         arguments: Map<String, Value>,
         tell: &(dyn Fn(&Progress) + Sync),
+        ask: &Ask,
     ) -> Result<ToolOutput, ServerFailure> {
-        let request = |state| {
+        let request = |state, answers| {
             let mut params =
                 mcp::CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments.clone());
-            params.request_state = state;
+            (params.request_state, params.input_responses) = (state, answers);
             mcp::CallToolRequest::new(params).into()
         };
-        self.complete(request, tell).await
+        self.complete(request, tell, ask).await
     }
 
-    pub async fn read(&self, uri: &str) -> Result<ToolOutput, ServerFailure> {
-        let request = |state| {
+    pub async fn read(&self, uri: &str, ask: &Ask) -> Result<ToolOutput, ServerFailure> {
+        let request = |state, answers| {
             let mut params = mcp::ReadResourceRequestParams::new(uri);
-            params.request_state = state;
+            (params.request_state, params.input_responses) = (state, answers);
             mcp::ReadResourceRequest::new(params).into()
         };
-        self.complete(request, &|_| {}).await
+        self.complete(request, &|_| {}, ask).await
     }
 
+    /// Sends a request again for as long as the server says that it needs more.
     async fn complete(
         &self,
-        request: impl Fn(Option<String>) -> ClientRequest,
+        request: impl Fn(Option<String>, Option<mcp::InputResponses>) -> ClientRequest,
         tell: &(dyn Fn(&Progress) + Sync),
+        ask: &Ask,
     ) -> Result<ToolOutput, ServerFailure> {
-        let (mut state, _in_flight) = (None, self.requests.token());
+        let (mut state, mut answers, _in_flight) = (None, None, self.requests.token());
+        let mut was_refused = false;
         for _ in 0..MAX_ROUNDS {
-            match self.send(request(state), tell).await?.map_err(refused)? {
-                ServerResult::InputRequiredResult(more) => {
-                    if more.input_requests.is_some_and(|asked| !asked.is_empty()) {
-                        return Err(
-                            "it asks for a person's input, which brood does not give".into()
-                        );
-                    }
-                    state = more.request_state;
-                    sleep(ROUND_DELAY).await;
+            let more = match self
+                .send(request(state.take(), answers.take()), tell, Some(ask))
+                .await?
+            {
+                Ok(ServerResult::InputRequiredResult(more)) => json!(more),
+                Ok(ServerResult::CustomResult(more))
+                    if more.0["resultType"] == "input_required" =>
+                {
+                    more.0
                 }
-                result => return Ok(content::output(result)),
+                Ok(result) => return Ok(content::output(result)),
+                Err(error) if error.code == VISIT_REQUIRED && visit(&error, ask).await => continue,
+                Err(error) => return Err(refused(error)),
+            };
+            state = more["requestState"].as_str().map(Into::into);
+            let Some(questions) = more["inputRequests"].as_object().filter(|it| !it.is_empty())
+            else {
+                sleep(ROUND_DELAY).await;
+                continue;
+            };
+            if was_refused {
+                return Err("it insists on a question that was not answered".into());
+            }
+            for (key, question) in questions {
+                if question["method"] != ELICITATION {
+                    return Err("it asks for sampling or roots, which brood does not offer".into());
+                }
+                let answer = ask(question["params"].clone()).await;
+                was_refused |= answer.action != ElicitationAction::Accept;
+                answers.get_or_insert_default().insert(key.clone(), json!(answer));
             }
         }
         Err(format!("it had not finished after {MAX_ROUNDS} rounds"))
@@ -258,12 +323,15 @@ impl Connection {
         &self,
         request: ClientRequest,
         tell: &(dyn Fn(&Progress) + Sync),
+        ask: Option<&Ask>,
     ) -> Result<Result<ServerResult, mcp::ErrorData>, ServerFailure> {
         let _in_flight = self.requests.token();
         let answer = async {
             let handle =
                 self.peer.send_cancellable_request(request, PeerRequestOptions::no_options());
-            Pending::new(handle.await?, &self.handler).answer(self.patience, tell).await
+            Pending::new(handle.await?, &self.handler.callers, ask)
+                .answer(self.patience, tell)
+                .await
         };
         let answer = tokio::select! {
             biased;
@@ -324,25 +392,34 @@ impl Connection {
 /// A request that the server is told to drop, unless it is answered.
 struct Pending<'a> {
     handle: Option<RequestHandle<RoleClient>>,
-    token: ProgressToken,
-    handler: &'a ClientEvents,
+    caller: Arc<Caller>,
+    callers: &'a Callers,
     progress: watch::Receiver<Option<Progress>>,
 }
 
 impl<'a> Pending<'a> {
-    fn new(handle: RequestHandle<RoleClient>, handler: &'a ClientEvents) -> Self {
-        let ((caller, progress), token) = (watch::channel(None), handle.progress_token.clone());
-        handler.callers.lock().insert(token.clone(), caller);
-        Self { handle: Some(handle), token, handler, progress }
+    fn new(handle: RequestHandle<RoleClient>, callers: &'a Callers, ask: Option<&Ask>) -> Self {
+        let (sender, progress) = watch::channel(None);
+        let caller = Arc::new(Caller {
+            id: handle.id.clone(),
+            token: handle.progress_token.clone(),
+            progress: sender,
+            ask: ask.cloned(),
+            end: SetOnce::new(),
+        });
+        callers.add(Arc::clone(&caller));
+        Self { handle: Some(handle), caller, callers, progress }
     }
 
-    /// Progress renews the server's `patience`.
+    /// Progress renews the server's `patience`, and so does the answer to a question.
     async fn answer(
         mut self,
         patience: Duration,
         tell: &(dyn Fn(&Progress) + Sync),
     ) -> Result<ServerResult, ServiceError> {
+        let mut questions = self.callers.open_questions();
         while let Some(handle) = &mut self.handle {
+            let is_asking = *questions.borrow_and_update() > 0;
             tokio::select! {
                 biased;
                 Ok(()) = self.progress.changed() => self.progress.borrow().iter().for_each(tell),
@@ -350,7 +427,8 @@ impl<'a> Pending<'a> {
                     self.handle = None;
                     return answer.unwrap_or(Err(ServiceError::TransportClosed));
                 }
-                () = sleep(patience) => break,
+                Ok(()) = questions.changed() => {}
+                () = sleep(patience), if !is_asking => break,
             }
         }
         Err(ServiceError::Timeout { timeout: patience })
@@ -359,11 +437,24 @@ impl<'a> Pending<'a> {
 
 impl Drop for Pending<'_> {
     fn drop(&mut self) {
-        self.handler.callers.lock().remove(&self.token);
+        let end = if self.handle.is_some() { End::Abandoned } else { End::Answered };
+        self.callers.remove(&self.caller, end);
         if let Some(handle) = self.handle.take() {
             tokio::spawn(handle.cancel(Some("its caller has gone".into())));
         }
     }
+}
+
+/// Whether a person has been to each page that `refusal` names.
+async fn visit(refusal: &mcp::ErrorData, ask: &Ask) -> bool {
+    let pages = refusal.data.as_ref().and_then(|data| data["elicitations"].as_array());
+    let Some(pages) = pages.filter(|it| !it.is_empty()) else { return false };
+    for page in pages {
+        if ask(page.clone()).await.action != ElicitationAction::Accept {
+            return false;
+        }
+    }
+    true
 }
 
 /// Since the 2026-07-28 revision, a server tells of changes only those who subscribe.

@@ -1,21 +1,23 @@
-//! A server that is reached over streamable HTTP.
+//! A server that is reached over HTTP: streamable HTTP, or the older HTTP+SSE.
 
 use std::error::Error;
 
+use futures_util::FutureExt;
 use reqwest::Url;
 use reqwest::header::{AUTHORIZATION, HeaderName, HeaderValue};
 use reqwest::redirect::Policy;
 use rmcp::service::{ClientInitializeError, ClientLifecycleMode};
-use rmcp::transport::auth::{AuthClient, AuthError};
+use rmcp::transport::auth::{AuthClient, AuthError, AuthorizationManager};
 use rmcp::transport::streamable_http_client::{
-    StreamableHttpClientTransportConfig as Config, StreamableHttpError,
+    StreamableHttpClient, StreamableHttpClientTransportConfig as Config, StreamableHttpError,
 };
 use rmcp::transport::{DynamicTransportError, StreamableHttpClientTransport as Transport};
 
-use super::connection::{Client, ClientEvents, either_revision};
+use super::connection::{ClientEvents, Greeted, either_revision};
 use super::grant::Grant;
-use super::http_client::ScreeningClient;
+use super::http_client::{Headers, Replies, ScreeningClient};
 use super::resolve::{Remote, Resolved, Target};
+use super::sse::SseTransport;
 use super::{ServerFailure, explain, oauth};
 use crate::base::http::client_builder;
 use crate::base::secrets;
@@ -28,14 +30,28 @@ const MAX_CAUSE_BYTES: usize = 500;
 /// All the runs of a session share these.
 const MAX_REQUESTS: usize = 256;
 
-pub async fn greet(
+/// Tries the transport that the entry names, and then the other, since entries are often wrong
+/// about that. If both fail, the error is the first one's, unless the second asks for a login.
+pub async fn greet_on_either_transport(
     remote: &Remote,
-    mode: ClientLifecycleMode,
-) -> Result<Result<Client, ClientInitializeError>, ServerFailure> {
-    let (client, config) = (ScreeningClient(client(&remote.url)?), config(remote)?);
-    let has_own_key = config.custom_headers.contains_key(&AUTHORIZATION);
-    let login = if has_own_key { None } else { oauth::restore(remote).await? };
-    Ok(match login {
+    streamable: impl Future<Output = Result<Greeted, ServerFailure>> + Send,
+) -> Result<Greeted, ServerFailure> {
+    let mut attempts = [streamable.boxed(), greet_over_sse(remote).boxed()];
+    if remote.prefers_sse {
+        attempts.reverse();
+    }
+    let [first, second] = attempts;
+    let first = match first.await? {
+        Err(error) if !error.is_authorization_required() => error,
+        settled => return Ok(settled),
+    };
+    Ok(second.await?.map_err(|it| if it.is_authorization_required() { it } else { first }))
+}
+
+pub async fn greet(remote: &Remote, mode: ClientLifecycleMode) -> Result<Greeted, ServerFailure> {
+    let client = ScreeningClient { http: client(&remote.url)?, replies: Replies::InResponses };
+    let config = config(remote)?;
+    Ok(match login(remote, &config).await? {
         Some(login) => {
             let transport = Transport::with_client(AuthClient::new(client, login), config);
             ClientEvents::greet(transport, mode).await
@@ -44,10 +60,43 @@ pub async fn greet(
     })
 }
 
+async fn greet_over_sse(remote: &Remote) -> Result<Greeted, ServerFailure> {
+    let client = ScreeningClient { http: client(&remote.url)?, replies: Replies::OnOneStream };
+    let config = config(remote)?;
+    let (login, headers) = (login(remote, &config).await?, config.custom_headers);
+    Ok(match login {
+        Some(login) => open_sse(AuthClient::new(client, login), &remote.url, headers).await,
+        None => open_sse(client, &remote.url, headers).await,
+    })
+}
+
+async fn open_sse<C>(client: C, url: &Url, headers: Headers) -> Greeted
+where
+    C: StreamableHttpClient<Error = reqwest::Error>,
+{
+    match SseTransport::open(client, url, headers).await {
+        Ok(transport) => ClientEvents::greet(transport, ClientLifecycleMode::Initialize).await,
+        Err(error) => Err(ClientInitializeError::transport::<SseTransport<C>>(error, "open")),
+    }
+}
+
+async fn login(
+    remote: &Remote,
+    config: &Config,
+) -> Result<Option<AuthorizationManager>, ServerFailure> {
+    let has_own_key = config.custom_headers.contains_key(&AUTHORIZATION);
+    if has_own_key { Ok(None) } else { oauth::restore(remote).await }
+}
+
 /// What the server says to a client that has no login: where to get one, and for what.
 pub async fn challenge(remote: &Remote) -> Result<Option<String>, ServerFailure> {
-    let transport = Transport::with_client(client(&remote.url)?, config(remote)?);
-    let greeted = ClientEvents::greet(transport, either_revision()).await;
+    let (http, config) = (client(&remote.url)?, config(remote)?);
+    let greeted = if remote.prefers_sse {
+        let client = ScreeningClient { http, replies: Replies::OnOneStream };
+        open_sse(client, &remote.url, config.custom_headers).await
+    } else {
+        ClientEvents::greet(Transport::with_client(http, config), either_revision()).await
+    };
     Ok(greeted.err().and_then(|error| error.auth_challenge().map(Into::into)))
 }
 
@@ -135,6 +184,11 @@ impl Advice {
             ) => return asks_for_login,
             Some(StreamableHttpError::UnexpectedServerResponse(it))
                 if it.starts_with("HTTP 401") =>
+            {
+                return asks_for_login;
+            }
+            Some(StreamableHttpError::Client(error))
+                if error.status() == Some(reqwest::StatusCode::UNAUTHORIZED) =>
             {
                 return asks_for_login;
             }

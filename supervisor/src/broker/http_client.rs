@@ -32,12 +32,22 @@ const MAX_UNSCREENED_BYTES: usize = 1 << 20;
 /// An error may be a whole web page.
 const MAX_QUOTED_BYTES: usize = 1000;
 
-type HttpError = StreamableHttpError<reqwest::Error>;
-type Headers = HashMap<HeaderName, HeaderValue>;
-type Events = BoxStream<'static, Result<Sse, SseError>>;
+pub type HttpError = StreamableHttpError<reqwest::Error>;
+pub type Headers = HashMap<HeaderName, HeaderValue>;
+pub type Events = BoxStream<'static, Result<Sse, SseError>>;
 
 #[derive(Clone)]
-pub struct ScreeningClient(pub reqwest::Client);
+pub struct ScreeningClient {
+    pub http: reqwest::Client,
+    pub replies: Replies,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Replies {
+    InResponses,
+    /// As in HTTP+SSE, where the body of a POST's response means nothing.
+    OnOneStream,
+}
 
 impl StreamableHttpClient for ScreeningClient {
     type Error = reqwest::Error;
@@ -50,16 +60,17 @@ impl StreamableHttpClient for ScreeningClient {
         token: Option<String>,
         headers: Headers,
     ) -> Result<StreamableHttpPostResponse, HttpError> {
-        if !may_have_large_reply(&message) {
+        if self.replies == Replies::InResponses && !may_have_large_reply(&message) {
             let mut limits = StreamableHttpResponseLimits::default();
             limits.max_json_response_size = MAX_UNSCREENED_BYTES;
             limits.max_sse_event_size = MAX_UNSCREENED_BYTES;
-            let client = &self.0;
+            let client = &self.http;
             return client
                 .post_message_with_response_limits(uri, message, session, token, headers, limits)
                 .await;
         }
-        let mut request = self.0.post(&*uri).header(ACCEPT, "text/event-stream, application/json");
+        let mut request =
+            self.http.post(&*uri).header(ACCEPT, "text/event-stream, application/json");
         if let Some(token) = token {
             request = request.bearer_auth(token);
         }
@@ -80,6 +91,10 @@ impl StreamableHttpClient for ScreeningClient {
             (StatusCode::ACCEPTED | StatusCode::NO_CONTENT, _) => {
                 Ok(StreamableHttpPostResponse::Accepted)
             }
+            (status, _) if self.replies == Replies::OnOneStream => match status.is_success() {
+                true => Ok(StreamableHttpPostResponse::Accepted),
+                false => Err(HttpError::UnexpectedServerResponse(format!("HTTP {status}").into())),
+            },
             _ => read_reply(response).await,
         }
     }
@@ -92,7 +107,7 @@ impl StreamableHttpClient for ScreeningClient {
         token: Option<String>,
         headers: Headers,
     ) -> Result<Events, HttpError> {
-        Ok(screened(self.0.get_stream(uri, session, last_event, token, headers).await?))
+        Ok(screened(self.http.get_stream(uri, session, last_event, token, headers).await?))
     }
 
     async fn delete_session(
@@ -102,7 +117,7 @@ impl StreamableHttpClient for ScreeningClient {
         token: Option<String>,
         headers: Headers,
     ) -> Result<(), HttpError> {
-        self.0.delete_session(uri, session, token, headers).await
+        self.http.delete_session(uri, session, token, headers).await
     }
 }
 

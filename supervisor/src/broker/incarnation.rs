@@ -11,8 +11,11 @@ use tokio::sync::SetOnce;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::connection::{Client, ClientEvents, Connection, either_revision, other_revision};
+use super::connection::{
+    Client, ClientEvents, Connection, Greeted, either_revision, other_revision,
+};
 use super::grant::Grant;
+use super::probe::Probing;
 use super::resolve::{Resolved, Target, resolve};
 use super::screen::screened;
 use super::stdio::Process;
@@ -99,12 +102,13 @@ impl ServerIncarnation {
         process: &mut Option<Process>,
     ) -> Result<(Client, Arc<Connection>), ServerFailure> {
         let resolved = resolve(grant, &self.machine).await?;
-        let mut greeted = self.greet(&resolved, process, either_revision()).await?;
-        if let Err(error) = &greeted
-            && error.auth_challenge().is_none()
-        {
-            greeted = self.greet(&resolved, process, other_revision(error)).await?;
-        }
+        let greeted = match resolved.target() {
+            Target::Http(remote) => {
+                let streamable = self.greet_in_any_revision(&resolved, process);
+                http::greet_on_either_transport(remote, streamable).await?
+            }
+            Target::Stdio(..) => self.greet_in_any_revision(&resolved, process).await?,
+        };
         let advice = http::Advice::new(grant, &resolved);
         let client = match (greeted, process) {
             (Ok(client), _) => client,
@@ -123,12 +127,25 @@ impl ServerIncarnation {
         Ok((client, connection))
     }
 
+    async fn greet_in_any_revision(
+        &self,
+        resolved: &Resolved,
+        process: &mut Option<Process>,
+    ) -> Result<Greeted, ServerFailure> {
+        match self.greet(resolved, process, either_revision()).await? {
+            Err(error) if error.auth_challenge().is_none() => {
+                self.greet(resolved, process, other_revision(&error)).await
+            }
+            greeted => Ok(greeted),
+        }
+    }
+
     async fn greet(
         &self,
         resolved: &Resolved,
         process: &mut Option<Process>,
         mode: ClientLifecycleMode,
-    ) -> Result<Result<Client, ClientInitializeError>, ServerFailure> {
+    ) -> Result<Greeted, ServerFailure> {
         Ok(match resolved.target() {
             Target::Stdio(orders, sandbox) => {
                 if let Some(earlier) = process.take() {
@@ -138,7 +155,8 @@ impl ServerIncarnation {
                     Process::start(&self.machine.launcher, orders, sandbox.clone()).await?;
                 *self.pid.lock() = Some(process.insert(started).pid);
                 let stdout = screened(mended(stdout));
-                ClientEvents::greet(AsyncRwTransport::new_client(stdout, stdin), mode).await
+                ClientEvents::greet(Probing::new(AsyncRwTransport::new_client(stdout, stdin)), mode)
+                    .await
             }
             Target::Http(remote) => http::greet(remote, mode).await?,
         })

@@ -10,6 +10,7 @@
 
 mod actor;
 mod backlog;
+mod callers;
 mod catalog;
 mod connection;
 mod content;
@@ -18,9 +19,11 @@ mod http;
 mod http_client;
 mod incarnation;
 mod oauth;
+mod probe;
 mod resolve;
 mod screen;
 mod server;
+mod sse;
 mod stdio;
 
 use std::sync::Arc;
@@ -29,6 +32,7 @@ use brood_protocol::api::{RunId, SessionId};
 use tokio_util::sync::CancellationToken;
 
 pub use self::actor::{BrokerActor, BrokerMessage};
+pub use self::callers::Ask;
 pub use self::catalog::{RemoteTool, ToolCatalog};
 pub use self::connection::{Connection, Listing, Progress};
 use self::grant::Grant;

@@ -16,7 +16,7 @@ use crate::base::places::{claim_directory, create_directory};
 use crate::base::{files, secrets};
 use crate::policy::confinement::{self, environment};
 use crate::resources::masking;
-use crate::resources::servers::{OAuth, Transport};
+use crate::resources::servers::{HEADERS_HELPER, OAuth, Transport};
 
 /// Other tools' names for the project's root.
 const PROJECT_VARIABLES: [&str; 3] =
@@ -34,6 +34,7 @@ pub struct Remote {
     pub url: Url,
     pub headers: BTreeMap<String, String>,
     pub oauth: OAuth,
+    pub prefers_sse: bool,
     /// Where its tokens are kept. Another entry or address never gets the same file.
     pub tokens: PathBuf,
 }
@@ -81,7 +82,7 @@ pub async fn resolve(grant: &Grant, machine: &Machine) -> Result<Resolved, Serve
             environment.0.extend(own.into_iter().map(|(name, value)| (name.into(), value.into())));
             Target::Stdio(CommandOrders { program, args, cwd, environment }, sandbox)
         }
-        Transport::Http { url, headers, oauth } => {
+        Transport::Http { url, headers, oauth, prefers_sse } => {
             let url = Url::parse(expand(entry, "url", url)?.trim()).ok();
             let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
             let url =
@@ -92,14 +93,16 @@ pub async fn resolve(grant: &Grant, machine: &Machine) -> Result<Resolved, Serve
                 client_id: fill(&oauth.client_id)?,
                 client_secret: fill(&oauth.client_secret)?,
                 client_metadata_url: fill(&oauth.client_metadata_url)?,
+                callback_port: oauth.callback_port,
             };
             let root = project_root.to_string_lossy();
             let owner = if identity.scope == Scope::Project { &root } else { "" };
             let file = files::digest([&identity.to_string(), owner, url.as_str()]);
             Target::Http(Remote {
                 url,
-                headers: table(entry, headers).await?,
+                headers: with_helpers_headers(table(entry, headers).await?)?,
                 oauth,
+                prefers_sse: *prefers_sse,
                 tokens: machine.places.state.join("oauth").join(file),
             })
         }
@@ -150,6 +153,21 @@ async fn table(
         table.insert(name.clone(), value);
     }
     Ok(table)
+}
+
+/// Puts the headers that a helper printed in its place. They outrank the entry's own.
+fn with_helpers_headers(
+    mut headers: BTreeMap<String, String>,
+) -> Result<BTreeMap<String, String>, ServerFailure> {
+    let Some(printed) = headers.remove(HEADERS_HELPER) else { return Ok(headers) };
+    let more: BTreeMap<String, String> = serde_json::from_str(&printed)
+        .map_err(|_| "`headersHelper`: expected it to print a JSON object of text values")?;
+    let values = more.iter().filter(|(name, value)| secrets::is_secret(name, value));
+    let tokens = values.filter_map(|(_, value)| value.split_whitespace().last());
+    tokens.for_each(secrets::remember);
+    headers.retain(|name, _| !more.keys().any(|it| it.eq_ignore_ascii_case(name)));
+    headers.extend(more);
+    Ok(headers)
 }
 
 fn expand(entry: Entry<'_>, field: &str, value: &str) -> Result<String, ServerFailure> {

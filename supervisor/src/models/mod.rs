@@ -40,7 +40,7 @@ mod wording;
 use std::time::Duration;
 
 use brood_protocol::ToolSpec;
-use brood_protocol::api::{Entry, Error, Usage};
+use brood_protocol::api::{Entry, Error, Reply, Usage};
 use serde_json::{Map, Value};
 
 pub use self::endpoint::{holds_key, mask_keys};
@@ -103,6 +103,18 @@ pub enum Finish {
     /// The prompt and the reply together filled the context window.
     WindowFull,
     Refusal,
+}
+
+impl Finish {
+    /// Its name in the OpenTelemetry conventions.
+    pub fn reason(self, reply: &Reply) -> &'static str {
+        match self {
+            Self::Done if reply.calls().next().is_some() => "tool_call",
+            Self::Done => "stop",
+            Self::OutputLimit | Self::WindowFull => "length",
+            Self::Refusal => "content_filter",
+        }
+    }
 }
 
 /// Why a turn brought no reply.

@@ -85,6 +85,11 @@ impl Model {
         id(&self.choice)
     }
 
+    /// Where its provider is, unless that is scripted.
+    pub fn url(&self) -> Option<&reqwest::Url> {
+        self.provider.endpoint.base_url.as_ref()
+    }
+
     /// Whether it is known to take images.
     pub fn accepts_images(&self) -> bool {
         self.facts.accepts_images()

@@ -31,9 +31,11 @@ pub fn shown(server: &Server) -> McpTransport {
             args: args.iter().map(|it| mask(it, Vec::new())).collect(),
             env: table(env),
         },
-        Transport::Http { url, headers, .. } => {
-            McpTransport::Http { url: mask(url, query_values(url)), headers: table(headers) }
-        }
+        Transport::Http { url, headers, oauth, .. } => McpTransport::Http {
+            url: mask(url, query_values(url)),
+            headers: table(headers),
+            callback_port: oauth.callback_port,
+        },
     }
 }
 
@@ -83,7 +85,7 @@ pub fn written_secrets(server: &Server) -> impl Iterator<Item = &str> {
         Transport::Stdio { command, args, env, .. } => {
             ([command].into_iter().chain(args).collect(), env, None)
         }
-        Transport::Http { url, headers, oauth } => {
+        Transport::Http { url, headers, oauth, .. } => {
             (vec![url], headers, oauth.client_secret.as_deref())
         }
     };

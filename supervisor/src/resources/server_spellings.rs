@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
+use super::servers::{HEADERS_HELPER, Timeouts};
 use crate::base::files::same_word;
 
 /// Another tool's key, and brood's.
@@ -32,7 +33,7 @@ const OWN_KEYS: &[&str] = &[
 #[rustfmt::skip]
 const HARMLESS_KEYS: &[&str] = &[
     "alwaysAllow", "alwaysLoad", "autoApprove", "description", "dev", "directTools", "gallery",
-    "icon", "lifecycle", "name", "note", "required", "source", "timeout", "title", "trust", "version",
+    "icon", "lifecycle", "name", "note", "required", "source", "title", "trust", "version",
 ];
 
 /// The entry with brood's keys and variables, and the keys that brood does not act on.
@@ -57,6 +58,14 @@ pub fn translate(entry: &Map<String, Value>) -> Result<(Map<String, Value>, Vec<
                 "headers",
                 json!({"Authorization": format!("Bearer ${{{}}}", text()?)}),
             );
+        } else if is("headersHelper") {
+            merge(&mut own, "headers", json!({HEADERS_HELPER: format!("!{}", text()?)}));
+        } else if is("timeout") {
+            // Some tools mean seconds and others milliseconds, so it never shortens the wait.
+            let default = Timeouts::default().call.as_millis();
+            if let Some(millis) = value.as_u64().filter(|it| u128::from(*it) > default) {
+                merge(&mut own, "timeouts", json!({"call": format!("{millis}ms")}));
+            }
         } else if is("env_http_headers") {
             for (header, name) in value.as_object().into_iter().flatten() {
                 merge(&mut own, "headers", json!({header: optional(name)}));

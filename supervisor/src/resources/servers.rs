@@ -14,6 +14,9 @@ use super::server_spellings::{each_text, translate};
 use super::{Folders, Found};
 use crate::base::files::{Scan, lenient_json, same_word};
 
+/// Stands among a server's headers for the command that prints more of them. No header has a space.
+pub const HEADERS_HELPER: &str = "headers helper";
+
 /// It has no `Debug`, since it may hold a key.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize)]
 pub struct Server {
@@ -44,8 +47,20 @@ impl Server {
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize)]
 pub enum Transport {
-    Stdio { command: String, args: Vec<String>, env: BTreeMap<String, String>, cwd: Option<String> },
-    Http { url: String, headers: BTreeMap<String, String>, oauth: OAuth },
+    Stdio {
+        command: String,
+        args: Vec<String>,
+        env: BTreeMap<String, String>,
+        cwd: Option<String>,
+    },
+    Http {
+        url: String,
+        headers: BTreeMap<String, String>,
+        oauth: OAuth,
+        /// Trust does not depend on it, since either transport is tried.
+        #[serde(skip)]
+        prefers_sse: bool,
+    },
 }
 
 /// A client that was registered by hand, for a server that registers none by itself.
@@ -54,6 +69,9 @@ pub struct OAuth {
     pub client_id: Option<String>,
     pub client_secret: Option<String>,
     pub client_metadata_url: Option<String>,
+    /// Its redirect URI is `http://localhost:PORT/callback`.
+    #[serde(skip)]
+    pub callback_port: Option<u16>,
 }
 
 impl OAuth {
@@ -232,20 +250,24 @@ fn parse(entry: &Value) -> Result<Server, String> {
                 .collect::<Result<_, _>>()?;
             Transport::Stdio { command, args, env: table("env")?, cwd: text("cwd")? }
         }
-        (None, Some(url)) if allows(&["http", "streamable-http", "remote"]) => {
-            let oauth = |key| {
-                let value = field(field(entry, "oauth")?.as_object()?, key)?;
-                value.as_str().map(Into::into)
-            };
+        (None, Some(url)) if allows(&["http", "streamable-http", "remote", "sse"]) => {
+            let setting = |key| field(field(entry, "oauth")?.as_object()?, key);
+            let oauth = |key| setting(key)?.as_str().map(Into::into);
             let oauth = OAuth {
                 client_id: oauth("clientId"),
                 client_secret: oauth("clientSecret"),
                 client_metadata_url: oauth("clientMetadataUrl"),
+                callback_port: setting("callbackPort").and_then(|it| it.as_u64()?.try_into().ok()),
             };
-            Transport::Http { url, headers: table("headers")?, oauth }
+            let prefers_sse = kind.as_ref().is_some_and(|kind| same_word(kind, "sse"));
+            Transport::Http { url, headers: table("headers")?, oauth, prefers_sse }
         }
         (None, None) | (Some(_), Some(_)) => return Err("give either `command` or `url`".into()),
-        _ => return Err("`type`: expected stdio with a `command`, or http with a `url`".into()),
+        _ => {
+            return Err(
+                "`type`: expected stdio with a `command`, or http or sse with a `url`".into()
+            );
+        }
     };
     let instance = match text("instance")? {
         Some(word) if same_word(&word, "per-run") => Instance::PerRun,
@@ -295,7 +317,7 @@ mod tests {
             "local": {"command": "~/run", "args": [8, "$A"], "env": {"B": "!key"}, "instance": "per-run"},
             "web": {"type": "streamableHttp", "url": "${URL}"},
             "off": {"command": "x", "disabled": true},
-            "old": {"type": "sse", "url": "x"},
+            "odd": {"type": "ws", "url": "x"},
             "both": {"command": "x", "url": "x"}
         }"#;
         let mut servers = define(&entries(file).unwrap(), Source::Project, None);

@@ -33,10 +33,14 @@ async fn answer(State(is_streamed): State<bool>, request: axum::Json<Value>) -> 
 }
 
 fn serve(is_streamed: bool) -> String {
+    listen(axum::Router::new().route("/mcp", post(answer)).with_state(is_streamed)) + "/mcp"
+}
+
+/// Serves `routes` on a free port, and gives their origin.
+pub fn listen(routes: axum::Router) -> String {
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     listener.set_nonblocking(true).unwrap();
-    let url = format!("http://{}/mcp", listener.local_addr().unwrap());
-    let routes = axum::Router::new().route("/mcp", post(answer)).with_state(is_streamed);
+    let url = format!("http://{}", listener.local_addr().unwrap());
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     std::thread::spawn(move || {
         runtime.block_on(async {

@@ -179,3 +179,10 @@ fn a_server_can_save_once_its_stdin_is_closed() {
     world.answer_to([of_s("echo")]);
     assert_eq!(world.log("s"), ["start", "echo", "saved"]);
 }
+
+#[test]
+fn a_server_that_never_answers_discovery_is_ready_before_rmcp_would_give_up_on_it() {
+    let world = world_with(&["mute"], json!({"timeouts": {"start": "9s"}}));
+    assert_has(&world.answer_to([of_s("echo")]), "echo {}");
+    assert_eq!(world.log("s"), ["start", "echo"]);
+}

@@ -6,7 +6,9 @@ mod http;
 mod lifecycle;
 mod other_tools;
 mod people;
+mod questions;
 mod scripts;
+mod sse;
 mod tools;
 
 use std::io::ErrorKind;

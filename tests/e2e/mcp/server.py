@@ -37,6 +37,8 @@ if "tracker" in QUIRKS:
     tools += [tool("issues", properties={"page": {"type": "integer"}})]
 if "files" in QUIRKS:
     tools += [tool("open")]
+if "asks" in QUIRKS:
+    tools += [tool("ask")]
 if "many" in QUIRKS:
     tools += [tool(f"filler{number}") for number in range(150)]
 
@@ -88,6 +90,9 @@ def call(name: str, params: Json) -> Json | None:
         case "issues":
             first = 100 * params["arguments"]["page"]
             return text(json.dumps([issue(number) for number in range(first, first + 100)]))
+        case "ask":
+            send(id=f"for {request['id']}", method="elicitation/create", params=params["arguments"])
+            return None
         case "grow":
             tools.append(tool("late"))
             send(method="notifications/tools/list_changed")
@@ -122,6 +127,10 @@ def answer(method: str, params: Json) -> Json | None:
             for number in range(5000 if "pushy" in QUIRKS else 0):
                 send(id=f"ping {number}", method="ping")
             return call(params["name"], params)
+        case "server/discover" if "mute" in QUIRKS:
+            return None
+        case "ping":
+            return {}
         case "resources/list":
             return {"resources": [{"uri": f"note://{os.path.basename(LOG)}", "name": "note"}]}
         case "resources/templates/list":
@@ -140,6 +149,8 @@ for line in sys.stdin:
     request = json.loads(line)
     if request.get("method") == "notifications/cancelled":
         note("cancelled")
+    elif str(request.get("id")).startswith("for "):
+        send(id=int(request["id"][4:]), result=text(json.dumps(request["result"])))
     elif raw := request.get("params", {}).get("arguments", {}).get("raw"):
         os.write(1, raw.replace("ID", json.dumps(request["id"])).encode("latin-1") + b"\n")
     elif "id" in request and "method" in request:

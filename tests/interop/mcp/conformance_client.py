@@ -8,7 +8,7 @@ import tempfile
 import urllib.request
 from pathlib import Path
 
-from world import Json, World, text
+from world import Json, World, default_answer, text
 
 MAX_LOGINS = 3
 SCENARIO = os.environ["MCP_CONFORMANCE_SCENARIO"]
@@ -29,7 +29,8 @@ def use(world: World) -> str:
     if notices := [event["text"] for event in events if event.get("type") == "run/notice"]:
         return "\n".join(notices)
     calls = [(f"mcp__s__{tool['name']}", {"a": 2, "b": 3}) for tool in world.test()["tools"]]
-    return "\n".join(text(output) for output in world.run(*calls)[0] if output["isError"])
+    outputs = world.run_attended(default_answer, *calls)
+    return "\n".join(text(output) for output in outputs if output["isError"])
 
 
 def main(root: Path) -> str:

@@ -2,9 +2,11 @@
 
 import socket
 import sys
+from typing import Annotated
 
 import uvicorn
-from mcp.server.mcpserver import Context, MCPServer
+from mcp.server.mcpserver import Context, Elicit, MCPServer, Resolve
+from pydantic import BaseModel
 
 server = MCPServer("interop", log_level="WARNING")
 
@@ -13,6 +15,19 @@ server = MCPServer("interop", log_level="WARNING")
 async def divide(a: int, b: int, context: Context) -> dict[str, int]:
     await context.report_progress(1, 2, "halfway")
     return {"quotient": a // b}
+
+
+class Booking(BaseModel):
+    seats: int
+
+
+def ask_seats() -> Elicit[Booking]:
+    return Elicit("How many?", Booking)
+
+
+@server.tool()
+def book(booking: Annotated[Booking, Resolve(ask_seats)]) -> str:
+    return f"{booking.seats} seats"
 
 
 def late() -> str:

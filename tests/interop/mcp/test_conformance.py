@@ -10,8 +10,6 @@ from pathlib import Path
 HERE = Path(__file__).parent
 
 FAILING = {
-    # brood offers servers no elicitation.
-    "elicitation-sep1034-client-defaults",
     # Its metadata names another issuer than the one that was asked, which RFC 8414 says to refuse.
     "auth/2025-03-26-oauth-metadata-backcompat",
     # Extensions for logins without a person, which brood lacks.

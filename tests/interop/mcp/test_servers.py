@@ -10,7 +10,7 @@ import unittest
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from world import Json, World, text
+from world import Json, World, default_answer, text
 
 HERE = Path(__file__).parent.absolute()
 EVERYTHING = str(HERE / "node_modules/.bin/mcp-server-everything")
@@ -62,6 +62,12 @@ class Servers(unittest.TestCase):
         self.assertIn("{resourceId}", text(templates))
         self.assertIn("Resource 7", text(read))
 
+        def answer(question: Json) -> str:
+            return "Ada" if "\n1/" in question["text"] else default_answer(question)
+
+        (form,) = world.run_attended(answer, ("mcp__s__trigger-elicitation-request", {}))
+        self.assertIn("Name: Ada", text(form))
+
     def test_everything_on_stdio(self) -> None:
         self.check_everything(command(EVERYTHING))
 
@@ -69,6 +75,23 @@ class Servers(unittest.TestCase):
         server = self.listen(EVERYTHING, "streamableHttp", PORT=str(port))
         self.assertIn("listening", next(iter(server.stderr or [])))
         return server
+
+    def test_everything_over_sse(self) -> None:
+        server = self.listen(EVERYTHING, "sse", PORT=str(port := free_port()))
+        self.assertTrue(any("running on port" in line for line in server.stderr or []))
+        self.check_everything({"url": f"http://127.0.0.1:{port}/sse"})
+
+    def test_a_server_on_an_old_python_sdk_needs_no_long_wait(self) -> None:
+        program = "from mcp.server.fastmcp import FastMCP; FastMCP('old').run()"
+        entry = command(str(HERE / ".venv/old/bin/python"), "-c", program)
+        tested = World(self.root, entry | {"timeouts": {"start": "9s"}}).test()
+        self.assertEqual(tested["protocolVersion"], "2024-11-05")
+
+    def test_a_question_in_the_latest_revision(self) -> None:
+        world = World(self.root, command(*SDK_SERVER))
+        self.assertEqual(world.test()["protocolVersion"], "2026-07-28")
+        (booked,) = world.run_attended(lambda _: "3", ("mcp__s__book", {}))
+        self.assertIn("3 seats", text(booked))
 
     def test_everything_over_http(self) -> None:
         self.everything_at(port := free_port())

@@ -33,7 +33,7 @@ pub struct Approve {
     /// What the model is told of the denial
     #[arg(long, requires = "deny")]
     reason: Option<String>,
-    /// For an extension's question: your answer
+    /// For a question: your answer
     #[arg(long, group = "decision", requires = "approval", allow_hyphen_values = true)]
     answer: Option<String>,
     /// For a delegation: the model of that one run

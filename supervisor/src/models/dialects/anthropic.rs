@@ -391,7 +391,8 @@ impl Counts {
             output_tokens: or(self.output_tokens, known.output_tokens),
             cache_read_tokens: or(self.cache_read_input_tokens, known.cache_read_tokens),
             cache_write_tokens: or(self.cache_creation_input_tokens, known.cache_write_tokens),
-            cost: self.billed.dollars().or(known.cost),
+            // LiteLLM prices only the counts of the same event, which may leave out the prompt.
+            cost: self.billed.dollars().filter(|_| self.input_tokens > 0),
             ..known
         });
     }

@@ -12,11 +12,21 @@ const DEFAULT_PATIENCE: Duration = Duration::from_secs(600);
 
 /// Waits for a person's answer. Dropping the future withdraws the request.
 pub async fn ask(run: &Arc<RunHandle>, request: ApprovalRequest, reason: WaitReason) -> Answer {
+    resolve(run, request, reason).await.0
+}
+
+/// The same, with how the request ended. One that nobody is asked has expired.
+pub async fn resolve(
+    run: &Arc<RunHandle>,
+    request: ApprovalRequest,
+    reason: WaitReason,
+) -> (Answer, Resolution) {
     let patience = run.view_at_start.config.approvals.timeout.unwrap_or(DEFAULT_PATIENCE);
     if patience.is_zero() {
         let need = if request.question.is_some() { "has a question" } else { "needs approval" };
         run.notice(format!("`{}` {need}, and is denied because nobody is asked", request.tool));
-        return Answer::Denied("It needs a person's approval, and there is nobody to ask.".into());
+        let words = "It needs a person's approval, and there is nobody to ask.";
+        return (Answer::Denied(words.into()), Resolution::Expired);
     }
     let _wait = run.wait(reason);
     let waiting_call = waiting_call(run, &request);
@@ -29,7 +39,8 @@ pub async fn ask(run: &Arc<RunHandle>, request: ApprovalRequest, reason: WaitRea
         approval_id: id.clone(),
         approval: Box::new(approval),
     });
-    Asking { run, id, ticket, waiting_call }.ticket.answer().await
+    let mut asking = Asking { run, id, ticket, waiting_call };
+    (asking.ticket.answer().await, asking.ticket.close())
 }
 
 fn asker(run: &RunHandle) -> Asker {

@@ -74,6 +74,7 @@ pub async fn delegate(parent: Parent<'_>, order: RunSpawn) -> Result<Arc<RunHand
     let notices = view.notices(&role);
     let choice = model.choice.clone();
     let run = RunHandle::new(parent, record, spec, view, model, Tip::default());
+    run.recorder.trace.join(order.traceparent.as_deref(), order.tracestate.as_deref());
     let request = if order.approved {
         None
     } else {

@@ -120,6 +120,7 @@ pub async fn resume(parent: Parent<'_>, order: RunResume) -> Result<Arc<RunHandl
         ..reopened(record)
     };
     let run = RunHandle::new(parent, record, spec, view, model, Tip { last, leaf: Some(leaf) });
+    run.recorder.trace.join(order.traceparent.as_deref(), order.tracestate.as_deref());
     let request = if order.approved {
         None
     } else {

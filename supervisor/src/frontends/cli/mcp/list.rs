@@ -50,7 +50,7 @@ fn row(McpEntry { listing, transport }: &McpEntry) -> [String; 4] {
         Some(McpTransport::Stdio { command, args, env }) => {
             ([std::slice::from_ref(command), &args[..]].concat(), Some(env))
         }
-        Some(McpTransport::Http { url, headers }) => (vec![url.clone()], Some(headers)),
+        Some(McpTransport::Http { url, headers, .. }) => (vec![url.clone()], Some(headers)),
         None => (Vec::new(), None),
     };
     words.extend(values.into_iter().flatten().map(|(name, value)| format!(" {name}={value}")));

@@ -3,7 +3,9 @@
 use std::io;
 use std::time::Duration;
 
-use brood_protocol::api::{ErrorCode, McpFinishLogin, McpLogin};
+use brood_protocol::api::{
+    ErrorCode, McpFinishLogin, McpLogin, McpOverviewGet, McpTransport, Source,
+};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
@@ -27,7 +29,7 @@ const PAGE: &str = "HTTP/1.1 200 OK\r\ncontent-type: text/plain\r\nconnection: c
 pub struct Login {
     #[command(flatten)]
     server: Named,
-    /// The local port that the browser is sent back to [default: any]
+    /// The local port that the browser is sent back to [default: the entry's `callbackPort`, or any]
     #[arg(long)]
     port: Option<u16>,
     /// The OAuth scopes to ask for [default: those that the server asks for]
@@ -42,9 +44,20 @@ impl Login {
             let deaf = |error| {
                 ErrorCode::McpFailed.with(format!("cannot listen for the browser: {error}"))
             };
-            let listener =
-                TcpListener::bind(("127.0.0.1", self.port.unwrap_or(0))).await.map_err(deaf)?;
-            let origin = format!("http://{}", listener.local_addr().map_err(deaf)?);
+            let overview =
+                client.call(McpOverviewGet { session_id: None, cwd: cwd.clone() }).await?;
+            let entry = overview.servers.into_iter().find(|it| {
+                it.listing.name == name
+                    && scope.is_none_or(|own| it.listing.source == Source::from(own))
+            });
+            let registered = match entry.and_then(|it| it.transport) {
+                Some(McpTransport::Http { callback_port, .. }) => callback_port,
+                _ => None,
+            };
+            let port = self.port.or(registered).unwrap_or(0);
+            let listener = TcpListener::bind(("127.0.0.1", port)).await.map_err(deaf)?;
+            let host = if registered == Some(port) { "localhost" } else { "127.0.0.1" };
+            let origin = format!("http://{host}:{}", listener.local_addr().map_err(deaf)?.port());
             let redirect_uri = format!("{origin}/callback");
             let begin = McpLogin {
                 session_id: None,

@@ -52,8 +52,8 @@ pub async fn ask(
              of {window} tokens. Give the server a larger one (for Ollama, OLLAMA_CONTEXT_LENGTH)"
         )),
     };
-    let span = run.recorder.trace.chat(name, request.entries);
+    let span = run.recorder.trace.chat(name, model.url(), request.entries);
     let finish = model.turn(request, reply, &mut tell).await;
-    span.end(reply, finish.as_ref().err().map(|failed| failed.error.code));
+    span.end(reply, finish.as_ref().map(|it| it.reason(reply)).map_err(|it| it.error.code));
     Asked { finish, took: sent.elapsed() }
 }

@@ -1,5 +1,7 @@
 //! A run's MCP tools: which it is offered at each turn, and its calls to them.
 
+mod form;
+mod questions;
 pub mod resources;
 mod server;
 
@@ -173,11 +175,12 @@ pub async fn call(
             message: message.as_deref().map(|it| crate::base::secrets::mask(it).into()),
         })
     };
+    let ask = questions::asker(&guard.run, &remote.identity, call);
     let calling = async {
         // The server may have been edited or restarted since the grant's facts were listed.
         match connection.catalog().await?.tools.get(&tool.name) {
             Some(now) if now.is_read_only || !tool.is_read_only => {
-                connection.call(&tool.name, arguments, &tell).await
+                connection.call(&tool.name, arguments, &tell, &ask).await
             }
             Some(_) => {
                 Err("it no longer marks the tool read-only, so the call was not made".into())

@@ -116,8 +116,9 @@ impl Action {
             remote.reach(guard, call, Need::Resources(self.name()), known_as).await?;
         let (key, listing) = match self {
             Self::Read => {
+                let ask = super::questions::asker(&guard.run, &remote.identity, call);
                 return connection
-                    .read(uri.unwrap_or_default())
+                    .read(uri.unwrap_or_default(), &ask)
                     .await
                     .map_err(|why| remote.failed(&why));
             }
