@@ -23,6 +23,7 @@ OPTIONS = {
     "OpenOptions": ("SessionOpen", {"cwd"}),
     "SpawnOptions": ("RunSpawn", {"sessionId", "prompt"}),
     "ResumeOptions": ("RunResume", {"sessionId", "runId", "prompt"}),
+    "WorkflowOptions": ("WorkflowStart", {"sessionId"}),
     "EventOptions": ("EventsSubscribe", {"sessionId"}),
     "DecideOptions": ("ApprovalDecide", {"approvalId", "decision"}),
     "AgentToolsOptions": ("AgentTools", {"sessionId"}),

@@ -48,5 +48,6 @@ mod traces;
 mod trust;
 mod user_files;
 mod windows;
+mod workflows;
 mod workspaces;
 mod worktrees;

@@ -80,7 +80,9 @@ impl Link {
             match frames.next().await {
                 None => return io::Error::from(io::ErrorKind::UnexpectedEof).into(),
                 Some(Err(error)) => return error,
-                Some(Ok(ToChild::Hello { .. } | ToChild::Snapshot(_))) => return unasked(),
+                Some(Ok(ToChild::Hello { .. } | ToChild::Snapshot(_) | ToChild::Script(_))) => {
+                    return unasked();
+                }
                 Some(Ok(ToChild::Turn(calls))) => {
                     let Some(answer) = self.turn.take() else { return unasked() };
                     answer.send(calls).ok();

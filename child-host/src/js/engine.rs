@@ -25,8 +25,7 @@ pub struct Engine(mpsc::Sender<Step>);
 impl Engine {
     pub fn start() -> Result<Self, String> {
         let (sender, steps) = mpsc::channel();
-        let thread = thread::Builder::new().name("brood-js".into()).stack_size(2 * STACK_BYTES);
-        thread
+        new_thread()
             .spawn(|| serve(steps))
             .map_err(|error| format!("cannot start JavaScript: {error}"))?;
         Ok(Self(sender))
@@ -40,10 +39,20 @@ impl Engine {
     }
 }
 
-fn serve(steps: mpsc::Receiver<Step>) -> rquickjs::Result<()> {
+pub(super) fn new_thread() -> thread::Builder {
+    thread::Builder::new().name("brood-js".into()).stack_size(2 * STACK_BYTES)
+}
+
+/// For a thread from [`new_thread`].
+pub(super) fn new_runtime(memory_bytes: usize) -> rquickjs::Result<Runtime> {
     let runtime = Runtime::new()?;
-    runtime.set_memory_limit(MEMORY_BYTES);
+    runtime.set_memory_limit(memory_bytes);
     runtime.set_max_stack_size(STACK_BYTES);
+    Ok(runtime)
+}
+
+fn serve(steps: mpsc::Receiver<Step>) -> rquickjs::Result<()> {
+    let runtime = new_runtime(MEMORY_BYTES)?;
     let waiting = Rc::new(RefCell::new(None::<oneshot::Sender<Posted>>));
     let watched = Rc::clone(&waiting);
     let is_abandoned = move || watched.borrow().as_ref().is_some_and(oneshot::Sender::is_closed);

@@ -1,9 +1,11 @@
-//! Extensions and scripts. Each has a realm of its own, which reaches the world only by messages.
+//! Extensions, scripts and workflows. Each has an engine of its own, and reaches the world only by
+//! messages.
 
 mod engine;
 mod extension;
 mod realm;
 pub mod script;
+pub mod workflow;
 
 use brood_protocol::ToolOutput;
 use brood_protocol::link::{FromChild, MAX_NESTED_CALLS, Verdict};

@@ -35,6 +35,7 @@ pub enum ErrorCode {
     UnknownApproval,
     UnknownRole,
     UnknownServer,
+    UnknownWorkflow,
     UnknownModel,
     AmbiguousModel,
     Unauthenticated,
@@ -62,6 +63,10 @@ pub enum ErrorCode {
     InvalidOutput,
     ChildFailed,
     WorktreeFailed,
+    /// A workflow's script threw, or was stopped.
+    ScriptFailed,
+    /// A workflow ran to its end, and some of its agents gave no answer.
+    AgentsFailed,
     StorageFailed,
     /// An MCP server could not be started, reached or logged in to.
     McpFailed,

@@ -1,8 +1,8 @@
 //! What a session's subscribers are told.
 
 use super::{
-    Approval, ApprovalId, ModelChoice, Resolution, Run, RunId, RunState, SessionId, Timestamp,
-    Usage, wire,
+    AgentStep, Approval, ApprovalId, ModelChoice, Resolution, Run, RunId, RunState, SessionId,
+    Timestamp, Usage, wire,
 };
 use crate::snapshot::Scope;
 
@@ -97,6 +97,13 @@ wire! {
         /// Something that a person should know, such as a setting that refused the run something.
         #[serde(rename = "run/notice")]
         Notice { text: String },
+        /// A workflow's script has called `phase()`.
+        #[serde(rename = "workflow/phase")]
+        WorkflowPhase { title: String },
+        #[serde(rename = "workflow/log")]
+        WorkflowLog { text: String },
+        #[serde(rename = "workflow/step")]
+        WorkflowStep(AgentStep),
         /// A run's last event.
         #[serde(rename = "run/ended")]
         RunEnded { result: Box<Run> },

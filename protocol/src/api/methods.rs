@@ -35,6 +35,8 @@ macro_rules! with_methods {
             "run/diff": RunDiff => Patch,
             "run/apply": RunApply => Applied,
             "run/discard": RunDiscard => Run,
+            "workflow/start": WorkflowStart => RunStarted,
+            "workflow/list": WorkflowList => Workflows,
             "agent/tools": AgentTools => ToolDefinitions,
             "agent/call": AgentCall => AgentCalled,
             "host/register": HostRegister => Done,

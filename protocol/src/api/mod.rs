@@ -20,6 +20,7 @@ mod tools;
 mod transcript;
 mod trust;
 mod wait;
+mod workflow;
 mod worktree;
 
 pub use approval::*;
@@ -41,6 +42,7 @@ pub use tools::*;
 pub use transcript::*;
 pub use trust::*;
 pub use wait::*;
+pub use workflow::*;
 pub use worktree::*;
 
 pub const PROTOCOL_VERSION: u32 = 1;

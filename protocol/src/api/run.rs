@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::{Error, ModelChoice, RunId, SessionId, Timestamp, Usage, Worktree, wire};
+use super::{
+    AgentFailure, Error, ModelChoice, Phase, RunId, SessionId, Timestamp, Usage, Worktree, wire,
+};
 
 wire! {
     #[derive(Copy, Eq, Default)]
@@ -37,6 +39,7 @@ wire! {
         /// The call of its parent that last started or resumed it.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub parent_call_id: Option<String>,
+        /// A workflow takes no level, and has the depth of its parent.
         pub depth: u8,
         pub role: String,
         pub description: String,
@@ -48,9 +51,15 @@ wire! {
         pub stop_reason: Option<StopReason>,
         /// Its answer, or the last that it said if it did not complete.
         pub text: String,
-        /// Its answer as a value that fits its `outputSchema`.
+        /// Its answer as a value that fits its `outputSchema`, or what a workflow's script returned.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub output: Option<Value>,
+        /// Only for a workflow, which has failed if there are any.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub failures: Option<Vec<AgentFailure>>,
+        /// How far a workflow has come.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub phases: Vec<Phase>,
         #[serde(flatten)]
         pub choice: ModelChoice,
         pub usage: RunUsage,
@@ -87,6 +96,10 @@ wire! {
 }
 
 impl Run {
+    pub fn is_workflow(&self) -> bool {
+        self.failures.is_some()
+    }
+
     /// Whether it ended with no answer, and without anyone having asked it to stop.
     pub fn is_cut_short(&self) -> bool {
         matches!(self.status, Some(RunStatus::Failed | RunStatus::Interrupted))

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::{
-    LiveServer, ModelChoice, RunId, RunState, RunUsage, SessionId, SupervisorId, Wait, wire,
+    LiveServer, ModelChoice, Phase, RunId, RunState, RunUsage, SessionId, SupervisorId, Wait, wire,
 };
 
 wire! {
@@ -52,6 +52,9 @@ wire! {
         /// `waits`, in English.
         pub waiting_for: String,
         pub waits: Vec<Wait>,
+        /// How far a workflow has come.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub phases: Vec<Phase>,
     }
 }
 

@@ -3,15 +3,27 @@
 use serde_json::Value;
 
 use super::methods::params;
-use super::{HostCallId, RunId, SessionId, wire};
+use super::{HostCallId, RunId, SessionId, WORKFLOW_TOOL, wire};
 use crate::ToolOutput;
 
 /// The tool that starts or resumes a run.
 pub const AGENT_TOOL: &str = "agent";
 
 /// Every tool that `agent/call` takes.
-pub const DELEGATION_TOOLS: [&str; 6] =
-    [AGENT_TOOL, "agent_result", "agent_steer", "agent_stop", "agent_apply", "role_search"];
+pub const DELEGATION_TOOLS: [&str; 7] = [
+    AGENT_TOOL,
+    WORKFLOW_TOOL,
+    "agent_result",
+    "agent_steer",
+    "agent_stop",
+    "agent_apply",
+    "role_search",
+];
+
+/// Whether a call of this one of them starts or resumes a run.
+pub fn starts_run(tool: &str) -> bool {
+    matches!(tool, AGENT_TOOL | WORKFLOW_TOOL)
+}
 
 /// The method of the notification that carries a [`HostCall`].
 pub const HOST_CALL_METHOD: &str = "host/call";

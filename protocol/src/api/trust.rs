@@ -54,5 +54,6 @@ wire! {
         Skill,
         Extension,
         Server,
+        Workflow,
     }
 }

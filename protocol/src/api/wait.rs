@@ -33,6 +33,8 @@ wire! {
         McpServer { scope: Scope, name: String },
         Child,
         BackgroundChildren,
+        /// The agents of a workflow.
+        Agents,
         /// The end of its processes and children.
         Exit,
         /// The commit of its result.
@@ -75,6 +77,7 @@ impl fmt::Display for WaitReason {
             }
             Self::Child => "a child",
             Self::BackgroundChildren => "its background children",
+            Self::Agents => "its agents",
             Self::Exit => "its processes to end",
             Self::Storage => "its result to be stored",
         })

@@ -9,7 +9,8 @@ use super::Client;
 use crate::ToolOutput;
 use crate::api::{
     AgentCall, AgentTools, Error, ErrorCode, EventsSubscribe, HostCall, HostRegister, Method, Run,
-    RunCancel, RunId, RunResume, RunSpawn, RunWait, SessionId, SessionOpen, ToolDefinition,
+    RunCancel, RunId, RunResume, RunSpawn, RunStarted, RunWait, SessionId, SessionOpen,
+    ToolDefinition, WorkflowStart,
 };
 
 #[derive(Clone)]
@@ -35,15 +36,16 @@ impl Session {
 
     /// Delegates a task, and gives its result.
     pub async fn delegate(&self, task: RunSpawn) -> Result<Run, Error> {
-        let task = RunSpawn { session_id: self.id.clone(), ..task };
-        let (started, cancel) = self.start(task, |started| Some(started.run_id.clone())).await?;
-        cancel.unless_finished(self.client.call(RunWait { run_id: started.run_id })).await
+        self.see_through(RunSpawn { session_id: self.id.clone(), ..task }).await
+    }
+
+    /// Runs a workflow, and gives its result.
+    pub async fn workflow(&self, task: WorkflowStart) -> Result<Run, Error> {
+        self.see_through(WorkflowStart { session_id: self.id.clone(), ..task }).await
     }
 
     pub async fn resume(&self, task: RunResume) -> Result<Run, Error> {
-        let task = RunResume { session_id: self.id.clone(), ..task };
-        let (started, cancel) = self.start(task, |started| Some(started.run_id.clone())).await?;
-        cancel.unless_finished(self.client.call(RunWait { run_id: started.run_id })).await
+        self.see_through(RunResume { session_id: self.id.clone(), ..task }).await
     }
 
     /// The `agent` tool and its companions, for the host's own model.
@@ -87,6 +89,14 @@ impl Session {
             .host
             .handle(self.id.clone(), Arc::new(move |call| carry_out(call).boxed()));
         self.client.call(HostRegister { session_id: self.id.clone(), tools }).await.map(drop)
+    }
+
+    async fn see_through<M>(&self, request: M) -> Result<Run, Error>
+    where
+        M: Method<Result = RunStarted> + Send + 'static,
+    {
+        let (started, cancel) = self.start(request, |started| Some(started.run_id.clone())).await?;
+        cancel.unless_finished(self.client.call(RunWait { run_id: started.run_id })).await
     }
 
     /// In a task of its own, so that a run whose id arrives after the caller has left is cancelled too.

@@ -17,12 +17,17 @@
 //! Extensions and scripts make calls of their own, in the same three frames. These nested calls,
 //! and questions and searches, come between `Confined` and `Ready`, or within a call of the model.
 //!
+//! A workflow's process gets a `Script` frame in place of the snapshot. It answers that, and each
+//! later one, with any number of `Posted` and then `Idle`.
+//!
 //! The supervisor owns the transcript, so history never crosses the link and a child can neither
 //! forge it nor name a model. No descriptor crosses it either.
 
 mod codec;
 
 pub use codec::{Codec, FrameError, MAX_FRAME_BYTES, read_frame, write_frame};
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use crate::refusal::Refusal;
@@ -43,6 +48,9 @@ pub const MAX_WEB_PAGE_BYTES: usize = 5 << 20;
 
 /// How many calls, questions and searches a run's start, or one call of its model, may set off.
 pub const MAX_NESTED_CALLS: usize = 10_000;
+
+/// How long a workflow's script may compute between two answers.
+pub const SCRIPT_COMPUTING_TIME: Duration = Duration::from_secs(10);
 
 /// Names one call on the link. A turn's calls take their position in it, from zero.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -67,6 +75,8 @@ pub enum ToChild {
     /// The calls that the model made. None means that the work is over.
     Turn(Vec<ToolCall>),
     Verdict(CallNumber, Verdict),
+    /// JSON for a workflow's script: first the script itself, and then one answer at a time.
+    Script(String),
 }
 
 /// A run is taken to have no more than this many, since each output is searched for each.
@@ -123,6 +133,10 @@ pub enum FromChild {
         text: String,
         choices: Vec<String>,
     },
+    /// JSON from a workflow's script.
+    Posted(String),
+    /// That script can do no more until it gets an answer.
+    Idle,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -5,6 +5,7 @@ import type { EventOptions } from "./events.js";
 import type { HostTool, HostTools } from "./host-tools.js";
 
 export type SpawnOptions = Omit<api.RunSpawn, "sessionId"> & Abortable;
+export type WorkflowOptions = Omit<api.WorkflowStart, "sessionId"> & Abortable;
 export type ResumeOptions = Omit<api.RunResume, "sessionId"> & Abortable;
 
 /**
@@ -36,6 +37,13 @@ export class Session implements AsyncDisposable {
     return new Run(this.brood, (await this.#started(starting, signal)).runId);
   }
 
+  /** Starts a workflow from a `script`, a saved `name` or a `batch`, and does not wait for it. */
+  async workflow({ signal, ...params }: WorkflowOptions): Promise<Run> {
+    signal?.throwIfAborted();
+    const starting = this.brood.call("workflow/start", { ...params, sessionId: this.id });
+    return new Run(this.brood, (await this.#started(starting, signal)).runId);
+  }
+
   /** Goes on with a run that has ended, and does not wait for it. */
   async resume({ signal, ...params }: ResumeOptions): Promise<Run> {
     signal?.throwIfAborted();
@@ -59,7 +67,7 @@ export class Session implements AsyncDisposable {
       this.brood.call("agent/call", { sessionId: this.id, name, arguments: input });
     const calling = call(name, input);
     // The other tools only name a run, which is not theirs to cancel.
-    const { runId, output } = await (name === "agent"
+    const { runId, output } = await (name === "agent" || name === "workflow"
       ? this.#started(calling, signal)
       : abortable(calling, signal));
     if (output) return output;

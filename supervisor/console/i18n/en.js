@@ -69,6 +69,7 @@ export const en = {
   "wait.slot": "a running slot",
   "wait.answer": "an answer",
   "wait.child": "a child",
+  "wait.agents": "its agents",
   "wait.backgroundChildren": "its background children",
   "wait.model": "its model",
   "wait.provider": "its provider",
@@ -261,5 +262,6 @@ export const en = {
   "trust.role": "Role",
   "trust.skill": "Skill",
   "trust.extension": "Extension",
+  "trust.workflow": "Workflow",
   "trust.server": "MCP server",
 };

@@ -68,6 +68,7 @@ export const zhHans = {
   "wait.slot": "空闲名额",
   "wait.answer": "回答",
   "wait.child": "子运行",
+  "wait.agents": "它的各个代理",
   "wait.backgroundChildren": "后台子运行",
   "wait.model": "模型",
   "wait.provider": "提供商",
@@ -257,5 +258,6 @@ export const zhHans = {
   "trust.role": "角色",
   "trust.skill": "技能",
   "trust.extension": "扩展",
+  "trust.workflow": "工作流",
   "trust.server": "MCP 服务器",
 };

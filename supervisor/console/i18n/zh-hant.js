@@ -68,6 +68,7 @@ export const zhHant = {
   "wait.slot": "空閒名額",
   "wait.answer": "回答",
   "wait.child": "子執行",
+  "wait.agents": "它的各個代理",
   "wait.backgroundChildren": "背景子執行",
   "wait.model": "模型",
   "wait.provider": "供應商",
@@ -258,5 +259,6 @@ export const zhHant = {
   "trust.role": "角色",
   "trust.skill": "技能",
   "trust.extension": "擴充功能",
+  "trust.workflow": "工作流程",
   "trust.server": "MCP 伺服器",
 };

@@ -83,6 +83,7 @@ impl Caller {
         };
         let library = Arc::clone(&self.services.library);
         panics::blocking(move || {
+            project.iter().for_each(|it| library.enter(it));
             let root = project.as_ref().map(|it| it.root.as_path());
             work(&ScopedLibrary { library: &library, root, session: &settings })
         })

@@ -17,6 +17,7 @@ mod socket;
 mod status;
 mod tools;
 mod trust;
+mod workflows;
 
 use std::sync::Arc;
 

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use brood_protocol::ToolOutput;
 use brood_protocol::api::{
     AGENT_TOOL, AgentCall, AgentCalled, AgentTools, Done, Error, HostAnswer, HostRegister,
-    ToolDefinition, ToolDefinitions,
+    ToolDefinition, ToolDefinitions, starts_run,
 };
 
 use super::{Caller, Serve};
 use crate::policy::rules::{self, Tool};
 use crate::runs::Parent;
 use crate::runs::delegation::{self, Reply};
+use crate::runs::workflow;
 
 impl Serve for AgentTools {
     async fn serve(self, caller: &Arc<Caller>) -> Result<ToolDefinitions, Error> {
@@ -20,7 +21,8 @@ impl Serve for AgentTools {
         let is_off = |identity: &str| rules::is_off(&view.config.approvals, Tool::named(identity));
         let specs =
             delegation::specs(&view.roles, self.context_window, session.options().read_only)
-                .into_iter();
+                .into_iter()
+                .chain([workflow::spec(&view, session.project())]);
         let offered = specs.filter(|spec| {
             view.config.limits.max_depth > 0 && !is_off(AGENT_TOOL) && !is_off(&spec.name)
         });
@@ -50,14 +52,14 @@ impl Serve for AgentCall {
             Err(refusal) => (Some(ToolOutput::error(refusal)), None),
             Ok(Reply::Now(output, run_id)) => (Some(output), run_id),
             Ok(Reply::Result(output, run_id)) => (Some(output), Some(run_id)),
-            Ok(Reply::Later(awaited)) if call.name == AGENT_TOOL => {
+            Ok(Reply::Later(awaited)) if starts_run(&call.name) => {
                 (None, Some(awaited.child.id.clone()))
             }
             Ok(Reply::Later(awaited)) => {
                 (Some(awaited.output().await), Some(awaited.child.id.clone()))
             }
         };
-        if call.name == AGENT_TOOL
+        if starts_run(&call.name)
             && let Some(id) = &run_id
             && let Some(started) = caller.services.live_run(id)
         {

@@ -14,7 +14,7 @@ pub const NETWORK_APPROVAL: &str = "network";
 #[rustfmt::skip]
 const OTHER_TOOLS: &[&str] = &[
     "agent_apply", "agent_result", "agent_steer", "agent_stop", "code", "list_mcp_resource_templates",
-    "list_mcp_resources", "read_mcp_resource", "role_search", "tool_search",
+    "list_mcp_resources", "read_mcp_resource", "role_search", "tool_search", "workflow",
 ];
 const PREFIXES: [&str; 3] = ["mcp__", "ext:", "host:"];
 

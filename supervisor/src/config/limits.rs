@@ -8,12 +8,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::os::memory;
 
+/// How many agents a workflow may start, unless `max_runs` is set.
+pub const WORKFLOW_AGENTS: u32 = 1000;
+
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Limits {
     pub max_depth: u8,
     pub max_running: u32,
     pub max_runs: u32,
+    /// `max_runs` if it was set. A workflow has a higher default.
+    #[serde(skip)]
+    pub chosen_max_runs: Option<u32>,
     pub max_turns: u32,
     pub max_tokens: u64,
     #[serde(with = "humantime_serde")]
@@ -32,6 +38,7 @@ impl Default for Limits {
             max_depth: 1,
             max_running: 64,
             max_runs: 256,
+            chosen_max_runs: None,
             max_turns: 200,
             max_tokens: 5_000_000,
             timeout: Duration::from_secs(3600),
@@ -76,6 +83,7 @@ impl Limits {
             max_depth: layer.max_depth.map_or(self.max_depth, |depth| depth.0),
             max_running: layer.max_running.map_or(self.max_running, NonZero::get),
             max_runs: layer.max_runs.map_or(self.max_runs, NonZero::get),
+            chosen_max_runs: layer.max_runs.map(NonZero::get).or(self.chosen_max_runs),
             max_turns: layer.max_turns.map_or(self.max_turns, NonZero::get),
             max_tokens: layer.max_tokens.map_or(self.max_tokens, NonZero::get),
             timeout: layer.timeout.unwrap_or(self.timeout),
@@ -93,6 +101,9 @@ impl Limits {
             max_depth: self.max_depth.min(other.max_depth),
             max_running: self.max_running.min(other.max_running),
             max_runs: self.max_runs.min(other.max_runs),
+            chosen_max_runs: layer.max_runs.map_or(self.chosen_max_runs, |it| {
+                Some(it.get().min(self.chosen_max_runs.unwrap_or(WORKFLOW_AGENTS)))
+            }),
             max_turns: self.max_turns.min(other.max_turns),
             max_tokens: self.max_tokens.min(other.max_tokens),
             timeout: self.timeout.min(other.timeout),

@@ -8,7 +8,9 @@ use brood_protocol::snapshot::Extension;
 
 use crate::base::files::Scan;
 use crate::config::{Restrictions, Settings};
-use crate::resources::{Folders, Found, Server, Skill, extensions, plugins, servers, skills};
+use crate::resources::{
+    Folders, Found, Server, Skill, Workflow, extensions, plugins, servers, skills, workflows,
+};
 use crate::roles::{self, Denials, Role};
 
 #[derive(Clone, Default)]
@@ -17,13 +19,15 @@ pub struct Definitions {
     pub skills: Vec<Found<Skill>>,
     pub extensions: Vec<Found<Extension>>,
     pub servers: Vec<Found<Server>>,
+    pub workflows: Vec<Found<Workflow>>,
     pub denials: Denials,
     pub skipped: Vec<Skipped>,
     pub disabled_plugins: Vec<String>,
 }
 
 impl Definitions {
-    pub fn read(scan: &mut Scan, folders: &Folders) -> Self {
+    /// `nested` are folders of workflows below a project's root.
+    pub fn read(scan: &mut Scan, folders: &Folders, nested: &[PathBuf]) -> Self {
         let denials = Denials::discover(scan, folders);
         let plugins = plugins::discover(scan, folders);
         Self {
@@ -32,6 +36,7 @@ impl Definitions {
             skills: skills::discover(scan, folders, &plugins.enabled),
             extensions: extensions::discover(scan, folders),
             servers: servers::discover(scan, folders, &plugins.enabled),
+            workflows: workflows::discover(scan, folders, &plugins.enabled, nested),
             disabled_plugins: plugins.disabled,
             skipped: std::mem::take(&mut scan.skipped),
         }
@@ -41,12 +46,14 @@ impl Definitions {
         for plugin in &stronger.disabled_plugins {
             disable(&mut self.roles, &format!("{plugin}:"));
             disable(&mut self.skills, &format!("{plugin}:"));
+            disable(&mut self.workflows, &format!("{plugin}:"));
             disable(&mut self.servers, &plugins::server_prefix(plugin));
         }
         self.roles.extend_from_slice(&stronger.roles);
         self.skills.extend_from_slice(&stronger.skills);
         self.extensions.extend_from_slice(&stronger.extensions);
         self.servers.extend_from_slice(&stronger.servers);
+        self.workflows.extend_from_slice(&stronger.workflows);
         self.denials.extend(&stronger.denials);
         self.skipped.extend_from_slice(&stronger.skipped);
     }

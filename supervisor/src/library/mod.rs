@@ -11,6 +11,7 @@ pub mod trust;
 mod view;
 mod wait;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -27,7 +28,7 @@ use crate::base::files::Scan;
 use crate::base::os::Stamps;
 use crate::base::places::{Places, Project};
 use crate::config::{Flags, Settings};
-use crate::resources::Folders;
+use crate::resources::{Folders, workflows};
 
 /// Beyond these, the least recently used is dropped, and made again when it is needed.
 const KEPT_PROJECTS: usize = 64;
@@ -47,6 +48,8 @@ struct Cache {
     views: Vec<Composed>,
     /// What `--trust` granted: each project as it was first seen, and not what a child made of it.
     passing: Vec<(PathBuf, Vec<Claim>)>,
+    /// A project's root, and a folder of workflows below it that some session has been in reach of.
+    nested: BTreeSet<(PathBuf, PathBuf)>,
     nothing: Arc<Layer>,
 }
 
@@ -88,6 +91,17 @@ impl Library {
         ScopedLibrary { library: self, root: Some(&project.root), session }.view()
     }
 
+    /// Makes the workflows between a project's root and its `cwd` a part of it. Searching the whole
+    /// project for them would slow every start.
+    pub fn enter(&self, Project { root, cwd }: &Project) {
+        for folder in workflows::nested_folders(root, cwd) {
+            let mut cache = self.cache.lock();
+            if cache.nested.insert((root.clone(), folder)) {
+                cache.projects.retain(|it| it.root != *root);
+            }
+        }
+    }
+
     /// The global config. After an invalid edit, the last good one stays.
     pub fn global_settings(&self) -> Result<Arc<Settings>, Error> {
         Ok(Arc::clone(&self.global(&mut self.cache.lock())?.settings))
@@ -112,7 +126,7 @@ impl Library {
                 (Arc::clone(&last.settings), Some(error))
             }
         };
-        let definitions = Definitions::read(&mut scan, &folders);
+        let definitions = Definitions::read(&mut scan, &folders, &[]);
         let layer = Arc::new(Layer { definitions, settings, config_problem, ..Layer::default() });
         if let Some((_, stale)) = cache.global.replace((scan.stamps, Arc::clone(&layer))) {
             cache.views.retain(|it| !Arc::ptr_eq(&it.global, &stale));
@@ -129,7 +143,9 @@ impl Library {
         }
         let watched = known.unwrap_or_else(|| {
             let mut scan = Scan::default();
-            let files = ProjectFiles::read(&mut scan, root, &self.places);
+            let nested = cache.nested.iter().filter(|(it, _)| it == root);
+            let nested: Vec<_> = nested.map(|(_, folder)| folder.clone()).collect();
+            let files = ProjectFiles::read(&mut scan, root, &self.places, &nested);
             Watched { root: root.into(), stamps: scan.stamps, files, layer: None }
         });
         if self.flags.trust && !cache.passing.iter().any(|(it, _)| it == root) {

@@ -10,14 +10,14 @@ use super::trust::{Claim, TrustBasis, TrustRecord, named_files, with_remedy};
 use crate::base::files::{Scan, digest};
 use crate::base::places::Places;
 use crate::config::{Restrictions, Settings};
-use crate::resources::masking;
 use crate::resources::servers::ToolFilter;
 use crate::resources::{Folders, Found, Server};
+use crate::resources::{Workflow, masking};
 
 pub struct ProjectFiles {
     root: PathBuf,
     definitions: Definitions,
-    /// One for each entry of the shelf: its roles, skills, extensions and servers, in that order.
+    /// One for each entry of the shelf: its roles, skills, extensions, servers and workflows, in order.
     claims: Vec<Claim>,
     config: Option<ProjectConfig>,
 }
@@ -46,9 +46,9 @@ impl ProjectConfig {
 }
 
 impl ProjectFiles {
-    pub fn read(scan: &mut Scan, root: &Path, places: &Places) -> Self {
+    pub fn read(scan: &mut Scan, root: &Path, places: &Places, nested: &[PathBuf]) -> Self {
         let folders = Folders::project(root, places);
-        let definitions = Definitions::read(scan, &folders);
+        let definitions = Definitions::read(scan, &folders, nested);
         let config = match read_config(scan, &folders) {
             Some((path, text)) => Some(ProjectConfig::read(root, path, text)),
             None => folders.own("config.toml").map(|path| ProjectConfig {
@@ -83,6 +83,9 @@ impl ProjectFiles {
                 |server: &Arc<Server>| TrustBasis::Digest(server_digest(scan, server, root));
             by_name(claim(root, found, digest), found)
         }));
+        let by_source =
+            |it| claim(root, it, |it: &Arc<Workflow>| TrustBasis::Digest(digest([&it.source])));
+        claims.extend(definitions.workflows.iter().map(by_source));
         Self { root: root.into(), definitions, claims, config }
     }
 
@@ -107,6 +110,7 @@ impl ProjectFiles {
         self.block(&mut layer.definitions.skills, &mut claims, trusted);
         self.block(&mut layer.definitions.extensions, &mut claims, trusted);
         self.block(&mut layer.definitions.servers, &mut claims, trusted);
+        self.block(&mut layer.definitions.workflows, &mut claims, trusted);
 
         let Some(ProjectConfig { path, claim, settings, restrictions }) = &self.config else {
             return Ok(layer);
@@ -149,7 +153,7 @@ impl ProjectFiles {
 
     /// What a person is shown before trusting.
     pub fn report(&self, trusted: &TrustRecord) -> ProjectTrust {
-        let (Definitions { roles, skills, extensions, servers, .. }, mut claims) =
+        let (Definitions { roles, skills, extensions, servers, workflows, .. }, mut claims) =
             (&self.definitions, self.claims.iter());
         let config = self.config.iter().filter(|it| it.is_shown(trusted));
         let mut entries =
@@ -178,11 +182,15 @@ impl ProjectFiles {
             format!("{} bytes of JavaScript", it.source.len())
         }));
         entries.extend(shown(TrustKind::Server, servers, &mut claims, trusted, masking::summary));
+        entries.extend(shown(TrustKind::Workflow, workflows, &mut claims, trusted, |it| {
+            format!("{} bytes of JavaScript, which start agents", it.source.len())
+        }));
         let broken =
             roles.iter().filter_map(Found::skipped).chain(skills.iter().filter_map(Found::skipped));
         let broken = broken
             .chain(extensions.iter().filter_map(Found::skipped))
-            .chain(servers.iter().filter_map(Found::skipped));
+            .chain(servers.iter().filter_map(Found::skipped))
+            .chain(workflows.iter().filter_map(Found::skipped));
         let skipped = broken.chain(self.definitions.skipped.iter().cloned()).collect();
         let digest = digest(serde_json::to_vec(&self.claims()));
         ProjectTrust {

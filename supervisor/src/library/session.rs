@@ -18,6 +18,7 @@ pub struct SessionLibrary {
 impl SessionLibrary {
     /// Fails if the user's files and `settings` give no usable config.
     pub fn new(library: Arc<Library>, project: Project, settings: Settings) -> Result<Self, Error> {
+        library.enter(&project);
         let session = Self { library, project, settings: Mutex::new(Arc::new(settings)) };
         session.current().map(|_| session)
     }

@@ -2,16 +2,17 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::num::NonZero;
+use std::path::Path;
 use std::sync::Arc;
 
-use brood_protocol::api::{Availability, Error, ListedRole, Roles, Skipped, Source};
+use brood_protocol::api::{Availability, Error, ErrorCode, ListedRole, Roles, Skipped, Source};
 use brood_protocol::snapshot::{Extension, McpSelection, Scope};
 
 use super::definitions::Layer;
 use crate::config::{Config, Flags, Restrictions, Settings};
 use crate::models;
 use crate::resources::other_tools::{self, Holds};
-use crate::resources::{Found, Server, Skill, servers};
+use crate::resources::{Found, Server, Skill, Workflow, servers, workflows};
 use crate::roles::{Denials, Dialect, Fields, Role, RoleCatalog};
 
 /// It never changes. An edit makes a new one.
@@ -21,6 +22,7 @@ pub struct LibraryView {
     pub skills: Vec<Found<Skill>>,
     pub extensions: Vec<Found<Extension>>,
     pub servers: Vec<Found<Server>>,
+    workflows: Vec<Found<Workflow>>,
     /// Other tools' deny rules, unless the global config switches them off.
     pub denials: Denials,
     /// Role and MCP files that gave nothing.
@@ -91,6 +93,7 @@ impl LibraryView {
             skills: definitions.skills,
             extensions: definitions.extensions,
             servers: definitions.servers,
+            workflows: definitions.workflows,
             denials,
             skipped: definitions.skipped,
             is_project_trusted: project.is_trusted,
@@ -105,6 +108,32 @@ impl LibraryView {
     #[cfg(test)]
     pub fn of_session(settings: Settings) -> Self {
         Self::new(&Layer::default(), &Layer::default(), &Arc::new(settings), &Flags::default())
+    }
+
+    /// The saved workflows of a session in `cwd`, usable or not.
+    pub fn workflows(&self, cwd: Option<&Path>) -> Vec<Found<Workflow>> {
+        workflows::seen_from(cwd, &self.workflows)
+    }
+
+    pub fn workflow(&self, cwd: &Path, name: &str) -> Result<Arc<Workflow>, Error> {
+        let all = self.workflows(Some(cwd));
+        let Some(entry) = all.iter().find(|it| it.listing.name == name.trim()) else {
+            let usable = all.iter().filter(|it| it.usable().is_some());
+            let names: Vec<_> = usable.map(|it| it.listing.name.as_str()).collect();
+            let name = &name[..name.floor_char_boundary(128)];
+            let message =
+                format!("there is no workflow {name:?}; use one of: {}", names.join(", "));
+            return Err(ErrorCode::UnknownWorkflow.with(message));
+        };
+        entry.usable().cloned().ok_or_else(|| {
+            let is_blocked = entry.listing.status == Availability::Blocked;
+            let code = if is_blocked { ErrorCode::Untrusted } else { ErrorCode::UnknownWorkflow };
+            let reason = entry.listing.reason.as_deref().unwrap_or_default();
+            code.with(format!(
+                "the workflow `{name}` ({}) cannot be used: {reason}",
+                entry.origin()
+            ))
+        })
     }
 
     /// The entry that owns an MCP server's identity, usable or not.

@@ -54,7 +54,7 @@ fn scan(places: &Places, root: &Path) -> (Stamps, bool) {
     let mut scan = Scan::default();
     let folders = Folders::global(places);
     read_config(&mut scan, &folders);
-    Definitions::read(&mut scan, &folders);
-    let has_claims = ProjectFiles::read(&mut scan, root, places).has_claims();
+    Definitions::read(&mut scan, &folders, &[]);
+    let has_claims = ProjectFiles::read(&mut scan, root, places, &[]).has_claims();
     (scan.stamps, has_claims)
 }

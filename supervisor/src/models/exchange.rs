@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use super::dialects::Prompt;
 use super::draft::Draft;
-use super::failure::{Failure, Kind};
+use super::failure::{AccountLimit, Failure, Kind};
 use super::history::{self, Audience, Message};
 use super::omissions::{Omissions, Optional};
 use super::retries::{Decision, Retries};
@@ -55,7 +55,7 @@ impl<'a> Exchange<'a> {
         let mut encoded = self.encode(omissions).map_err(|it| model.error(&it))?;
         let mut retries = Retries::new(&provider.endpoint.config);
         let (mut omitted, mut has_renewed_key, mut is_in_outage) = (Vec::new(), false, false);
-        let mut attempt = 0;
+        let (mut attempt, mut successes_seen) = (0, None);
         loop {
             attempt += 1;
             let waiting =
@@ -63,6 +63,16 @@ impl<'a> Exchange<'a> {
             let slot = provider.admit(|| draft.tell(waiting())).await;
             let credentials = provider.authenticate().await.map_err(unauthenticated)?;
             let sent = self.send(&encoded, &credentials, draft).await;
+            let is_limited = matches!(&sent, Err(it) if it.limit == Some(AccountLimit::Rate));
+            if is_limited {
+                // While others get through, this request only has to wait for its turn.
+                let successes = slot.note_rate_limit();
+                if successes_seen.replace(successes).is_some_and(|earlier| earlier != successes) {
+                    retries.forget_outage();
+                }
+            } else if sent.is_ok() {
+                slot.note_success();
+            }
             drop(slot);
             let failure = match sent {
                 Ok(finish) => {
@@ -216,5 +226,5 @@ impl<'a> Exchange<'a> {
 }
 
 fn unauthenticated(error: Error) -> TurnError {
-    TurnError { kind: Kind::Unauthenticated, error }
+    TurnError { kind: Kind::Unauthenticated, is_over_quota: false, error }
 }

@@ -17,6 +17,8 @@ pub struct Failure {
     /// Holds no secret and no control character.
     pub message: String,
     pub retry_after: Option<Duration>,
+    /// Set if the account has reached a limit, which binds every other request too.
+    pub limit: Option<AccountLimit>,
     /// The parts of the request that the provider names, and that a request can do without.
     pub blamed: Vec<Optional>,
 }
@@ -41,13 +43,19 @@ pub enum Kind {
     Fatal,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum AccountLimit {
+    Rate,
+    Credit,
+}
+
 impl Failure {
     pub fn new(kind: Kind, message: impl AsRef<str>) -> Self {
         // Masked first, since half a key would no longer be recognized.
         let masked = secrets::mask(message.as_ref().trim());
         let shown = masked.chars().take(MAX_MESSAGE_CHARS);
         let message = shown.map(|it| if it.is_control() { ' ' } else { it }).collect();
-        Self { kind, message, retry_after: None, blamed: Vec::new() }
+        Self { kind, message, retry_after: None, limit: None, blamed: Vec::new() }
     }
 
     pub fn fatal(message: impl AsRef<str>) -> Self {
@@ -97,7 +105,12 @@ impl Failure {
         if let Some(status) = status {
             message = format!("HTTP {status} {message}");
         }
-        Self { retry_after: wording.delay(), blamed, ..Self::new(kind, message) }
+        let limit = match (kind, status) {
+            _ if status == Some(402) || wording.is_out_of_credit() => Some(AccountLimit::Credit),
+            (Kind::Unavailable, None | Some(200 | 429)) => Some(AccountLimit::Rate),
+            _ => None,
+        };
+        Self { retry_after: wording.delay(), limit, blamed, ..Self::new(kind, message) }
     }
 }
 

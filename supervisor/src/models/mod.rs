@@ -46,6 +46,7 @@ use serde_json::{Map, Value};
 pub use self::endpoint::{holds_key, mask_keys};
 pub use self::failure::Kind as FailureKind;
 pub use self::gateway::{Gateway, GatewayActor};
+pub use self::known::Family;
 pub use self::model::Model;
 use self::omissions::Optional;
 pub use self::resolve::{ModelPreference, ModelPreferences, check};
@@ -121,5 +122,7 @@ impl Finish {
 #[derive(Debug, Clone, PartialEq)]
 pub struct TurnError {
     pub kind: FailureKind,
+    /// The account is out of credit, or was over its rate limit for as long as it was waited for.
+    pub is_over_quota: bool,
     pub error: Error,
 }

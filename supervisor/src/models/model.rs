@@ -216,7 +216,11 @@ impl Model {
                 (ErrorCode::ProviderError, String::new())
             }
         };
-        TurnError { kind: failure.kind, error: code.with(format!("{model}: {failure}{fix}")) }
+        TurnError {
+            kind: failure.kind,
+            is_over_quota: failure.limit.is_some(),
+            error: code.with(format!("{model}: {failure}{fix}")),
+        }
     }
 }
 

@@ -7,14 +7,14 @@ use std::time::Duration;
 use brood_protocol::api::{Error, ErrorCode, Node};
 use parking_lot::Mutex;
 use reqwest::{Client, Method, RequestBuilder, Url};
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::{Notify, Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
 use super::catalog::{self, Catalog};
 use super::endpoint::Endpoint;
 use super::failure::{Failure, Kind};
 use super::http;
-use super::pace::{self, Cooldown};
+use super::pace::{self, Concurrency, Cooldown};
 use super::scripted::Scripts;
 use super::sign_in::{Credentials, SignIn};
 use crate::base::os::{SharedSlot, SharedSlots, Stamps};
@@ -39,6 +39,9 @@ pub struct Provider {
     /// A `max_requests` that the user set binds all their supervisors together.
     shared_slots: Option<SharedSlots>,
     cooldown: Mutex<Cooldown>,
+    concurrency: Mutex<Concurrency>,
+    /// A request has closed.
+    has_room: Notify,
     has_answered: AtomicBool,
     catalog: tokio::sync::Mutex<Option<Fetched>>,
     scripts: Mutex<Option<(Stamps, Arc<Scripts>)>>,
@@ -48,6 +51,26 @@ pub struct Provider {
 pub struct RequestSlot<'a> {
     _own: SemaphorePermit<'a>,
     _shared: Option<SharedSlot>,
+    provider: &'a Provider,
+    cuts: u64,
+}
+
+impl RequestSlot<'_> {
+    /// Gives the number of the provider's requests that have succeeded.
+    pub fn note_rate_limit(&self) -> u64 {
+        self.provider.concurrency.lock().note_rate_limit(self.cuts, Instant::now())
+    }
+
+    pub fn note_success(&self) {
+        self.provider.concurrency.lock().note_success(Instant::now());
+    }
+}
+
+impl Drop for RequestSlot<'_> {
+    fn drop(&mut self) {
+        self.provider.concurrency.lock().leave();
+        self.provider.has_room.notify_waiters();
+    }
 }
 
 struct Fetched {
@@ -71,6 +94,8 @@ impl Provider {
             slots: Semaphore::new(max_requests),
             shared_slots,
             cooldown: Mutex::default(),
+            concurrency: Mutex::default(),
+            has_room: Notify::new(),
             has_answered: AtomicBool::new(false),
             catalog: Default::default(),
             scripts: Mutex::default(),
@@ -146,10 +171,17 @@ impl Provider {
             Some(slots) => Some(slots.acquire(self.max_requests as u32).await),
             None => None,
         };
-        while let Some(wait) = self.cooling() {
-            tokio::time::sleep(pace::scattered(wait)).await;
+        loop {
+            while let Some(wait) = self.cooling() {
+                tokio::time::sleep(pace::scattered(wait)).await;
+            }
+            let room = self.has_room.notified();
+            if let Some(cuts) = self.concurrency.lock().enter() {
+                return RequestSlot { _own: slot, _shared: shared, provider: self, cuts };
+            }
+            waiting();
+            room.await;
         }
-        RequestSlot { _own: slot, _shared: shared }
     }
 
     fn cooling(&self) -> Option<Duration> {
@@ -232,6 +264,11 @@ impl Provider {
     pub fn node(&self) -> Node {
         let open = self.max_requests - self.slots.available_permits();
         let mut detail = format!("{open} of {} requests open", self.max_requests);
+        if let Some(allowed) =
+            self.concurrency.lock().allowed().filter(|it| *it < self.max_requests)
+        {
+            detail += &format!(", held to {allowed} at once by its rate limit");
+        }
         if let Some(wait) = self.cooling() {
             detail += &format!(", cooling down for {:.1}s", wait.as_secs_f64());
         }

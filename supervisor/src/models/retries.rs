@@ -56,6 +56,11 @@ impl Retries {
         failure.retry_after.filter(|asked| *asked <= self.outage_timeout)
     }
 
+    /// Starts the backoff and `outage_timeout` afresh.
+    pub fn forget_outage(&mut self) {
+        (self.failures, self.failing_since) = (0, None);
+    }
+
     /// `has_answered` is whether the provider has ever been reached.
     pub fn decide(&mut self, failure: &Failure, has_answered: bool, now: Instant) -> Decision {
         let (is_outage, timeout) = match failure.kind {

@@ -87,6 +87,7 @@ impl Wording {
             "insufficient_quota",
             "spend_limit",
             "insufficient balance",
+            "credit balance is too low",
             "billing_error",
             "billing cycle",
             "monthly usage limit",

@@ -17,4 +17,4 @@ mod spec;
 mod tests;
 
 pub use self::inherited::{Inherited, SessionOptions};
-pub use self::spec::{NewRun, RunSpec};
+pub use self::spec::{NewRun, RunSpec, WorkflowSpec};

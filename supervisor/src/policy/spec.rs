@@ -1,9 +1,10 @@
 //! What is fixed for a run's life.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
-use brood_protocol::api::{Error, ErrorCode, Isolation, Run, RunId, RunSpawn};
+use brood_protocol::api::{Error, ErrorCode, Isolation, Run, RunId, RunSpawn, Thinking};
 use brood_protocol::hosts::NetworkSetting;
 use brood_protocol::snapshot::{Confinement, Snapshot};
 use serde_json::{Map, Value};
@@ -38,6 +39,27 @@ pub struct RunSpec {
     pub output_schema: Option<Value>,
     /// It has given its output before this resume, and may now answer in plain words.
     pub is_follow_up: bool,
+    /// Set if a script drives it.
+    pub workflow: Option<Arc<WorkflowSpec>>,
+}
+
+/// A workflow's script, and what its caller said.
+#[derive(Debug, Clone, Default)]
+pub struct WorkflowSpec {
+    /// What `[approvals]` and a standing grant know it by.
+    pub identity: String,
+    pub file: String,
+    pub source: String,
+    pub args: Option<Value>,
+    pub is_batch: bool,
+    /// For each agent that names no role.
+    pub role: Option<String>,
+    /// A person's pick for every agent.
+    pub thinking: Option<Thinking>,
+    pub max_running: Option<u32>,
+    pub budget: Option<u64>,
+    /// The workflow that it reuses, the one which that reused, and so on.
+    pub reuses: Vec<RunId>,
 }
 
 /// What a new run is asked to be.
@@ -47,12 +69,13 @@ pub struct NewRun<'a> {
     pub order: &'a RunSpawn,
     /// With their symlinks resolved.
     pub attachments: &'a [PathBuf],
+    pub workflow: Option<Arc<WorkflowSpec>>,
 }
 
 impl RunSpec {
     /// It reads the disk, for the project's instructions and for what must be hidden.
     pub fn new(
-        NewRun { id, role, order, attachments }: NewRun<'_>,
+        NewRun { id, role, order, attachments, workflow }: NewRun<'_>,
         inherited: &Inherited,
         view: &LibraryView,
         places: &Places,
@@ -85,7 +108,9 @@ impl RunSpec {
             snapshot,
             shared_prompt_bytes,
             is_follow_up: false,
-            levels_below,
+            // A workflow takes no level.
+            levels_below: levels_below + u8::from(workflow.is_some()),
+            workflow,
             max_turns: role.max_turns,
             timeout: role.timeout,
             restart: role.restart,
@@ -115,7 +140,8 @@ impl RunSpec {
         }
         let limits = &view.config.limits;
         let by_config = limits.max_depth.saturating_sub(run.depth);
-        self.levels_below = inherited.levels_below(limits, Some(self.levels_below))?.min(by_config);
+        let by_parent = inherited.levels_below(limits, None)? + u8::from(self.workflow.is_some());
+        self.levels_below = self.levels_below.min(by_parent).min(by_config);
 
         let as_role = Role {
             read_only: snapshot.confinement.read_only,

@@ -45,8 +45,13 @@ impl Machine {
     fn spec(&self, mut fields: Value, inherited: &Inherited) -> Result<RunSpec, ErrorCode> {
         fields["description"] = "A role.".into();
         let role = &parse::define("role", fields.as_object().unwrap(), Dialect::Brood).unwrap();
-        let new =
-            NewRun { id: &RunId::random(), role, order: &RunSpawn::default(), attachments: &[] };
+        let new = NewRun {
+            id: &RunId::random(),
+            role,
+            order: &RunSpawn::default(),
+            attachments: &[],
+            workflow: None,
+        };
         RunSpec::new(new, inherited, &self.view, &self.places).map_err(|error| error.code)
     }
 

@@ -1,4 +1,4 @@
-//! What a role can select: skills, extensions and MCP servers.
+//! Skills, extensions and MCP servers, which a role can select, and saved workflows.
 //!
 //! They are found as plain data. Nothing here runs, installs, resolves or connects to anything.
 
@@ -11,6 +11,7 @@ mod selection;
 mod server_spellings;
 pub mod servers;
 pub mod skills;
+pub mod workflows;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -22,6 +23,7 @@ use self::other_tools::{At, Row};
 pub use self::selection::{Chosen, Selection};
 pub use self::servers::Server;
 pub use self::skills::Skill;
+pub use self::workflows::Workflow;
 use crate::base::files::Scan;
 use crate::base::places::Places;
 

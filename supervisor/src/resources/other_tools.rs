@@ -1,7 +1,9 @@
 //! Where other tools keep their files, and what each file holds. Role folders are in `roles/dialect.rs`.
 
 use self::At::{Home, HomeForProject, Project};
-use self::Holds::{Denials, Instructions, Plugins, Roles, Rules, Servers, Skills, Unused};
+use self::Holds::{
+    Denials, Instructions, Plugins, Roles, Rules, Servers, Skills, Unused, Workflows,
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum At {
@@ -18,6 +20,7 @@ pub enum Holds {
     Instructions(Option<&'static str>),
     Rules(RuleFolder),
     Skills,
+    Workflows,
     /// With no key, the file holds nothing else, and any wrapper is optional.
     Servers(&'static str),
     Roles(&'static str),
@@ -58,6 +61,9 @@ pub struct OtherTool {
     pub runs_values: bool,
     pub files: &'static [(&'static [At], &'static str, Holds)],
 }
+
+/// Any directory of a project may have one.
+pub const CLAUDE_WORKFLOWS: &str = ".claude/workflows";
 
 const BOTH: &[At] = &[Project, Home];
 const PROJECT: &[At] = &[Project];
@@ -100,6 +106,7 @@ pub const OTHER_TOOLS: &[OtherTool] = &[
         (BOTH, ".claude/rules", Rules(CLAUDE_RULES)),
         (PROJECT, "CLAUDE.local.md", Instructions(None)),
         (BOTH, ".claude/skills", Skills),
+        (BOTH, CLAUDE_WORKFLOWS, Workflows),
         (&[Home, HomeForProject], ".claude.json", Servers("mcpServers")),
         (&[HomeForProject], ".claude.json", Denials("disabledMcpServers", DenialForm::ServerNames)),
         (BOTH, ".claude/settings.json", Plugins("enabledPlugins")),

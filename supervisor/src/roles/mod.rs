@@ -24,7 +24,7 @@ mod yaml;
 use std::fmt;
 use std::time::Duration;
 
-use brood_protocol::api::{Isolation, Thinking};
+use brood_protocol::api::{Isolation, Thinking, WORKFLOW_TOOL};
 use brood_protocol::hosts::NetworkSetting;
 use brood_protocol::snapshot::{Extension, McpSelection};
 use serde::Serialize;
@@ -173,7 +173,9 @@ impl Role {
 
     /// The built-in tools that a run gets, before its ancestors' restrictions.
     pub fn builtin_tools(&self) -> impl Iterator<Item = &'static str> {
-        BUILTIN_TOOLS.into_iter().filter(|&tool| {
+        // Its description is long, so only a role that lists it pays for that.
+        let workflow = self.tools.is_some().then_some(WORKFLOW_TOOL);
+        BUILTIN_TOOLS.into_iter().chain(workflow).filter(|&tool| {
             self.tools.as_ref().is_none_or(|listed| listed.iter().any(|it| it == tool))
                 && !self.disallowed_tools.iter().any(|pattern| matches(pattern, tool))
                 && !(self.read_only && is_writing_tool(tool))

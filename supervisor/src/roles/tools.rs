@@ -1,5 +1,6 @@
 //! `tools` and `disallowed_tools`.
 
+use brood_protocol::api::WORKFLOW_TOOL;
 use serde_json::Value;
 
 use super::dialect::in_tool_set;
@@ -38,6 +39,8 @@ pub fn select(role: &mut Role, value: &Value, dialect: Dialect) -> Parsed {
                 Some(patterns) => restricted.extend(tools.iter().map(|&it| (it, patterns.clone()))),
                 None => free.extend(tools),
             }
+        } else if entry.eq_ignore_ascii_case(WORKFLOW_TOOL) {
+            free.push(WORKFLOW_TOOL);
         } else if entry == "*" || entry.eq_ignore_ascii_case("all") {
             free.extend(BUILTIN_TOOLS);
         } else if let Some(selector) = after_prefix(&entry, "ext:") {
@@ -51,7 +54,7 @@ pub fn select(role: &mut Role, value: &Value, dialect: Dialect) -> Parsed {
         }
     }
     let mut listed = Vec::new();
-    for tool in BUILTIN_TOOLS {
+    for tool in BUILTIN_TOOLS.into_iter().chain([WORKFLOW_TOOL]) {
         let patterns = restricted.iter().filter(|it| it.0 == tool).flat_map(|it| it.1.clone());
         let (allow, is_free): (Vec<_>, _) = (patterns.collect(), free.contains(&tool));
         if is_free || !allow.is_empty() {

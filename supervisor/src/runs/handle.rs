@@ -3,12 +3,15 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
-use brood_protocol::api::{Ancestor, Error, EventKind, Run, RunId, StopReason, Usage, WaitReason};
+use brood_protocol::api::{
+    Ancestor, Error, ErrorCode, EventKind, Run, RunId, StopReason, Usage, WaitReason,
+};
 use brood_protocol::link::FileSecret;
 use parking_lot::Mutex;
 use ractor::ActorRef;
 use tokio::sync::watch;
 
+use super::drivers::WarmUps;
 use super::life::actor::RunMessage;
 use super::life::budget::Budget;
 use super::life::deadline::Deadline;
@@ -36,6 +39,12 @@ pub struct RunHandle {
     pub recorder: Arc<Recorder>,
     /// Whether it has ever had more processes than its child host.
     pub has_run_commands: AtomicBool,
+    /// Whether it or a descendant has made a call that can have effects.
+    pub(super) has_acted: AtomicBool,
+    /// Whether a request of its own failed for a spent quota.
+    pub(super) is_over_quota: AtomicBool,
+    /// For a workflow: the prompts that its agents have in their provider's cache.
+    pub(super) warm_ups: WarmUps,
     pub(super) session: Arc<Session>,
     pub(super) parent: Option<Arc<RunHandle>>,
     pub(super) spec: Arc<RunSpec>,
@@ -80,6 +89,9 @@ impl RunHandle {
             record,
             recorder,
             has_run_commands: AtomicBool::new(false),
+            has_acted: AtomicBool::new(false),
+            is_over_quota: AtomicBool::new(false),
+            warm_ups: WarmUps::default(),
             session,
             parent: parent.run().cloned(),
             spec: Arc::new(spec),
@@ -111,6 +123,11 @@ impl RunHandle {
 
     /// Queues a message for its next turn, and returns when that is stored.
     pub async fn steer(&self, message: &str) -> Result<(), Error> {
+        if self.spec.workflow.is_some() {
+            let problem =
+                format!("{} is a workflow, and has no model; steer one of its agents", self.id);
+            return Err(ErrorCode::InvalidParams.with(problem));
+        }
         self.inbox.steer(message)?;
         self.recorder.commit().await
     }
@@ -162,6 +179,11 @@ impl RunHandle {
     /// What it uses of the user's checkout, if it works in its own or an ancestor's worktree.
     pub(super) fn loan(&self) -> Option<&Loan> {
         self.lineage().find_map(|run| run.loan.get()).map(Box::as_ref)
+    }
+
+    /// The workflow whose agent this is.
+    pub(super) fn workflow_above(&self) -> Option<&Self> {
+        self.parent.as_deref().filter(|parent| parent.spec.workflow.is_some())
     }
 
     /// This run, its parent, and so on to the top.

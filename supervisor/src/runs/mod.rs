@@ -18,9 +18,9 @@ pub mod worktree;
 
 pub use self::handle::RunHandle;
 pub use self::life::admission::{Admission, AdmissionActor};
-pub use self::plan::{Parent, delegate, resume};
+pub use self::plan::{Parent, delegate, resume, start_workflow};
 pub use self::record::inbox::undelivered;
 pub use self::record::lookup::find;
 pub use self::record::set_model::set_model;
 pub use self::services::Services;
-pub use self::tools::delegation;
+pub use self::tools::{delegation, workflow};

@@ -72,7 +72,9 @@ fn interrupted(db: &Connection, mut run: Run) -> Sql<Run> {
     // A run's row is not rewritten for each request that a descendant makes.
     run.usage.tree = runs::usage_below(db, &run.run_id)?;
     run.usage.tree += run.usage.own;
-    let reason = StopReason::SupervisorStopped;
+    run.phases.iter_mut().for_each(|phase| phase.running = 0);
+    // A workflow's agent has its reason as soon as it has its answer.
+    let reason = run.stop_reason.unwrap_or(StopReason::SupervisorStopped);
     (run.state, run.ended_at) = (RunState::Ended, Some(now()));
     (run.status, run.stop_reason) = (Some(reason.status()), Some(reason));
     Ok(run)

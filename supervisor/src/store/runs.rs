@@ -64,15 +64,15 @@ pub fn usage_below(db: &Connection, id: &RunId) -> Sql<Usage> {
     Ok(total)
 }
 
-/// Stores a run that is resumed, perhaps in another session.
+/// Stores a run that is resumed, perhaps in another session, or by a workflow that reuses its own.
 pub fn reopen(db: &Connection, run: &Run) -> Sql {
     let sql =
         "INSERT OR IGNORE INTO earlier_sessions SELECT session_id, number FROM runs WHERE id = ?";
     db.prepare_cached(sql)?.execute([run.run_id.as_str()])?;
-    let mut update =
-        db.prepare_cached("UPDATE runs SET record = ?, session_id = ? WHERE id = ?")?;
-    update
-        .execute(params![json::<RunRow>(run), run.session_id.as_str(), run.run_id.as_str()])
+    let (session, parent) =
+        (run.session_id.as_str(), run.parent_run_id.as_ref().map(RunId::as_str));
+    db.prepare_cached("UPDATE runs SET record = ?, session_id = ?, parent_id = ? WHERE id = ?")?
+        .execute(params![json::<RunRow>(run), session, parent, run.run_id.as_str()])
         .map(drop)
 }
 
@@ -121,6 +121,11 @@ pub fn load(db: &Connection, id: &RunId) -> Sql<Stored> {
     })
 }
 
+pub fn spec(db: &Connection, id: &RunId) -> Sql<RunSpec> {
+    let sql = "SELECT charter FROM runs JOIN charters ON run_number = number WHERE id = ?";
+    db.prepare_cached(sql)?.query_one([id.as_str()], |row| row.get(0).map(|Json::<SpecRow>(it)| it))
+}
+
 pub fn get(db: &Connection, id: &RunId) -> Sql<Option<Run>> {
     let mut query = db.prepare_cached("SELECT record FROM runs WHERE id = ?")?;
     query.query_one([id.as_str()], |row| row.get(0).map(|Json::<RunRow>(run)| run)).optional()
@@ -151,7 +156,7 @@ pub fn owned_by(db: &Connection, owner: &SupervisorId) -> Sql<Vec<Run>> {
     readable::<RunRow>(query.query([owner.as_str()])?)
 }
 
-pub(super) fn children(db: &Connection, parent: &RunId) -> Sql<Vec<Run>> {
+pub fn children(db: &Connection, parent: &RunId) -> Sql<Vec<Run>> {
     let mut query = db.prepare_cached("SELECT record FROM runs WHERE parent_id = ?")?;
     readable::<RunRow>(query.query([parent.as_str()])?)
 }

@@ -6,15 +6,16 @@ use std::os::unix::net::UnixStream;
 
 use brood_protocol::keeper::{RunOrders, SandboxSpec};
 use brood_protocol::link::{self, FromChild, ToChild, read_frame, write_frame};
-use brood_protocol::snapshot::{Confinement, Snapshot};
+use brood_protocol::snapshot::Confinement;
 use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::{Pid, getppid};
 
 use super::landlock::{Access, Landlock};
 use super::shell::Shell;
-use super::{files, sys};
+use super::{files, processes, sys};
 use crate::agent;
+use crate::js::workflow;
 use crate::tools::Toolbox;
 
 /// File tools run on this many threads at most.
@@ -41,7 +42,18 @@ fn serve(keeper: Pid, orders: &RunOrders, link: &UnixStream, shell: Shell) -> io
         confine(confinement, Landlock::available(*max_landlock_abi))?;
     }
 
-    let mut snapshot = greet(link)?;
+    greet(link)?;
+    let mut snapshot = match read_frame(link).map_err(io::Error::other)? {
+        ToChild::Snapshot(snapshot) => snapshot,
+        ToChild::Script(start) => {
+            if !confinement.unsandboxed {
+                // These rules grant nothing.
+                Landlock::available(*max_landlock_abi).rules_without_network()?.enforce()?;
+            }
+            return workflow::run(link.try_clone()?, start, processes::peak_memory);
+        }
+        _ => return Err(io::Error::other("the link's second frame is not a snapshot")),
+    };
     if snapshot.builtin_tools.iter().any(|tool| tool == "write") {
         files::advance_clock(&confinement.scratch).ok();
     }
@@ -64,7 +76,7 @@ fn serve(keeper: Pid, orders: &RunOrders, link: &UnixStream, shell: Shell) -> io
 }
 
 /// A frame of another version may decode as nonsense, so the versions are compared first.
-fn greet(link: &UnixStream) -> io::Result<Box<Snapshot>> {
+fn greet(link: &UnixStream) -> io::Result<()> {
     let ToChild::Hello { version } = read_frame(link).map_err(io::Error::other)? else {
         return Err(io::Error::other("the link's first frame is not a greeting"));
     };
@@ -73,10 +85,7 @@ fn greet(link: &UnixStream) -> io::Result<Box<Snapshot>> {
         write_frame(link, &mismatch).map_err(io::Error::other)?;
         return Err(io::Error::other("its supervisor is another version"));
     }
-    match read_frame(link).map_err(io::Error::other)? {
-        ToChild::Snapshot(snapshot) => Ok(snapshot),
-        _ => Err(io::Error::other("the link's second frame is not a snapshot")),
-    }
+    Ok(())
 }
 
 /// Has the kernel hold this process to what its file tools check for themselves.

@@ -6,6 +6,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::fs;
 use std::os::unix::fs::DirEntryExt;
 
+use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::{Pid, getpgrp};
 
@@ -102,6 +103,11 @@ impl Table {
             }
         }
     }
+}
+
+/// The most memory that this process has held, in bytes. It needs no file.
+pub fn peak_memory() -> usize {
+    getrusage(UsageWho::RUSAGE_SELF).map_or(0, |usage| usage.max_rss() as usize * 1024)
 }
 
 #[cfg(test)]

@@ -99,6 +99,12 @@ class Session:
         started = await self._start(self._client.call("run/spawn", params))
         return Run(self._client, started["runId"])
 
+    async def workflow(self, **options: Unpack[api.WorkflowOptions]) -> Run:
+        """Starts a workflow from a `script`, a saved `name` or a `batch`, and does not wait."""
+        params: api.WorkflowStart = {**options, "sessionId": self.id}
+        started = await self._start(self._client.call("workflow/start", params))
+        return Run(self._client, started["runId"])
+
     async def resume(
         self, run_id: api.RunId, prompt: str | None = None, **options: Unpack[api.ResumeOptions]
     ) -> Run:
@@ -120,7 +126,7 @@ class Session:
             "agent/call", {"sessionId": self.id, "name": name, "arguments": arguments}
         )
         # The other tools only name a run, which is not theirs to cancel.
-        called = await (self._start(calling) if name == "agent" else calling)
+        called = await (self._start(calling) if name in ("agent", "workflow") else calling)
         if output := called["output"]:
             return output
         run = Run(self._client, cast(api.RunId, called["runId"]))

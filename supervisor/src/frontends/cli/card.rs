@@ -2,7 +2,7 @@
 
 use brood_protocol::api::{
     Approval, ApprovalDecide, Decision, ModelOption, ModelPick, PickerSection, Question,
-    ThinkingChoice,
+    ThinkingChoice, WORKFLOW_TOOL,
 };
 use crossterm::event::KeyCode;
 use serde_json::Value;
@@ -78,6 +78,8 @@ impl Card {
             Mode::Deciding => {
                 let every = if self.approval.tool == "network" {
                     "connection to this host"
+                } else if self.approval.tool == WORKFLOW_TOOL {
+                    "run of this workflow"
                 } else if self.choices().is_empty() {
                     "call of this tool"
                 } else {

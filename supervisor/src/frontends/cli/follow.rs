@@ -38,6 +38,10 @@ pub struct Output {
 }
 
 impl Output {
+    pub fn is_json(self) -> bool {
+        self.json || self.events
+    }
+
     /// Opens a session, and subscribes to it.
     pub async fn open_session(
         self,
@@ -60,7 +64,18 @@ impl Output {
         self,
         local: &mut Local,
         run: &RunId,
+        react: impl AsyncFnMut(&Client, &Event),
+    ) -> Result<Run, Error> {
+        self.follow_beside(local, run, react, async |_, _| pending().await).await
+    }
+
+    /// The same, while `beside` goes on until it fails.
+    pub async fn follow_beside(
+        self,
+        local: &mut Local,
+        run: &RunId,
         mut react: impl AsyncFnMut(&Client, &Event),
+        beside: impl AsyncFnOnce(&Client, &RefCell<Progress>) -> Error,
     ) -> Result<Run, Error> {
         let Local { client, events, .. } = local;
         let screen = Screen {
@@ -90,32 +105,39 @@ impl Output {
             result = listen => result,
             failure = screen.redraw(client) => failure,
             never = screen.put_questions(client) => never,
+            failure = beside(client, &screen.progress) => Err(failure),
         }
     }
 
     /// Prints a result, and gives the exit code for it.
     pub fn conclude(self, result: &Run) -> CommandResult {
-        if self.json || self.events {
+        if self.is_json() {
             text::print_json(result)?;
-        } else if let Some(output) = &result.output {
+        } else if let Some(output) =
+            result.output.as_ref().filter(|it| !(result.is_workflow() && it.is_string()))
+        {
             text::print_json(output)?;
         } else if !result.text.is_empty() {
             text::print_answer(&result.text)?;
         }
-        Ok(match result.status {
-            Some(RunStatus::Completed) => Exit::Success,
-            Some(RunStatus::Interrupted) => Exit::Interrupted,
-            Some(RunStatus::Failed | RunStatus::Cancelled) | None => Exit::Failure,
-        })
+        Ok(exit_for(result))
     }
 
     /// A program that reads JSON is told in JSON why there is no result.
     pub fn or_error<T>(self, outcome: Result<T, Error>) -> Result<T, Error> {
         outcome.inspect_err(|error| {
-            if self.json || self.events {
+            if self.is_json() {
                 text::print_json(&json!({ "error": error })).ok();
             }
         })
+    }
+}
+
+pub fn exit_for(result: &Run) -> Exit {
+    match result.status {
+        Some(RunStatus::Completed) => Exit::Success,
+        Some(RunStatus::Interrupted) => Exit::Interrupted,
+        Some(RunStatus::Failed | RunStatus::Cancelled) | None => Exit::Failure,
     }
 }
 

@@ -1,6 +1,7 @@
 //! The `brood` command. Each subcommand is a client of the socket API, as any host is.
 
 pub(super) mod approve;
+mod batch;
 mod cancel;
 pub(super) mod card;
 mod completions;
@@ -32,6 +33,7 @@ mod tree;
 pub(super) mod trust;
 mod watch;
 mod work;
+mod workflow;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -50,6 +52,8 @@ enum Command {
     Init(init::Init),
     Run(run::Run),
     Resume(resume::Resume),
+    Workflow(workflow::Workflow),
+    Batch(batch::Batch),
     Serve(serve::Serve),
     Status(status::Status),
     Runs(runs::Runs),
@@ -90,6 +94,8 @@ pub fn main() -> ExitCode {
         Command::Init(command) => command.execute(places),
         Command::Run(command) => command.execute(places),
         Command::Resume(command) => command.execute(places),
+        Command::Workflow(command) => command.execute(places),
+        Command::Batch(command) => command.execute(places),
         Command::Steer(command) => command.execute(places),
         Command::SetModel(command) => command.execute(places),
         Command::Approve(command) => command.execute(places),

@@ -1,10 +1,12 @@
 //! A run's progress on stderr: a line for what happens, and on a terminal the live tree below.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
-use brood_protocol::api::{Actor, Event, EventKind, Node, Run, RunId, RunStatus};
+use brood_protocol::api::{
+    Actor, ErrorCode, Event, EventKind, Node, Phase, Run, RunId, RunStatus, Worktree,
+};
 use console::Term;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
@@ -17,6 +19,8 @@ pub struct Progress {
     labels: HashMap<RunId, String>,
     /// While a question is shown, the lines that would push it off the screen.
     held: Option<Vec<String>>,
+    /// The live workflows, each with what has been said of its agents.
+    workflows: HashMap<RunId, HashSet<String>>,
 }
 
 impl Progress {
@@ -32,7 +36,7 @@ impl Progress {
             let target = ProgressDrawTarget::term_like(Box::new(Term::buffered_stderr()));
             ProgressBar::with_draw_target(None, target).with_style(style)
         });
-        Self { live, labels: HashMap::new(), held: None }
+        Self { live, labels: HashMap::new(), held: None, workflows: HashMap::new() }
     }
 
     pub fn is_live(&self) -> bool {
@@ -50,10 +54,29 @@ impl Progress {
     /// An event in words, if it is worth a line.
     pub fn line(&mut self, event: &Event) -> Option<String> {
         let id = event.run_id.as_ref()?;
+        if let Some(said) = event.parent_run_id.as_ref().and_then(|it| self.workflows.get_mut(it)) {
+            // Its workflow tells of an agent's end, and what a thousand agents meet is said once.
+            let is_news = match &event.kind {
+                EventKind::Notice { text } | EventKind::ModelRetry { reason: text, .. } => {
+                    said.insert(text.replace(|it: char| it.is_ascii_digit(), ""))
+                }
+                EventKind::RunEnded { result } => {
+                    result.worktree.as_ref().is_some_and(Worktree::may_have_work)
+                }
+                EventKind::RunCreated { .. } | EventKind::ToolStarted { .. } => false,
+                _ => true,
+            };
+            if !is_news {
+                return None;
+            }
+        }
         let what = match &event.kind {
             EventKind::RunCreated { run, resumed } => {
                 let indent = "  ".repeat(usize::from(run.depth.saturating_sub(1)));
                 self.labels.insert(id.clone(), format!("{indent}{} {id}", text::line(&run.role)));
+                if run.is_workflow() {
+                    self.workflows.insert(id.clone(), HashSet::new());
+                }
                 let verb = if *resumed { "resumes" } else { "starts" };
                 format!(
                     "{verb} on {}: {}",
@@ -81,6 +104,17 @@ impl Progress {
             }
             EventKind::Compacted {} => "has compacted its conversation".into(),
             EventKind::Notice { text } => format!("notice: {text}"),
+            EventKind::WorkflowPhase { title } if !self.is_live() => format!("phase: {title}"),
+            EventKind::WorkflowLog { text } => format!("log: {text}"),
+            EventKind::WorkflowStep(step)
+                if step.error.is_some() || !(self.is_live() || step.reused) =>
+            {
+                let run =
+                    step.agent_run_id.as_ref().map(|id| format!(" ({id})")).unwrap_or_default();
+                let end =
+                    step.error.as_ref().map_or("is done".into(), |it| format!("failed: {it}"));
+                format!("agent \"{}\"{run} {end}", text::brief(&step.label, 60))
+            }
             EventKind::RunEnded { result } => ending(result),
             _ => return None,
         };
@@ -91,15 +125,21 @@ impl Progress {
         );
         if matches!(event.kind, EventKind::RunEnded { .. }) {
             self.labels.remove(id);
+            self.workflows.remove(id);
         }
         Some(line)
     }
 
     /// Writes lines that stay, above those that are redrawn.
     pub fn say(&self, lines: String) {
+        self.aside(|| text::tell(lines));
+    }
+
+    /// Takes the lines that are redrawn away while `write` writes to the terminal.
+    pub fn aside<T>(&self, write: impl FnOnce() -> T) -> T {
         match &self.live {
-            Some(live) => live.suspend(|| text::tell(lines)),
-            None => text::tell(lines),
+            Some(live) => live.suspend(write),
+            None => write(),
         }
     }
 
@@ -110,12 +150,11 @@ impl Progress {
                 .children
                 .iter()
                 .filter(|node| matches!(node.actor, Actor::Session { .. }));
-            self.show_menu(
-                sessions
-                    .flat_map(|it| &it.children)
-                    .flat_map(|run| tree::draw(run, tree::in_brief))
-                    .collect(),
-            );
+            let phases = supervisor.runs().into_iter().flat_map(|run| tree::phases(&run.phases));
+            let runs = sessions
+                .flat_map(|it| &it.children)
+                .flat_map(|run| tree::draw(run, tree::in_brief));
+            self.show_menu(phases.chain(runs).collect());
         }
     }
 
@@ -162,6 +201,9 @@ pub fn ending(result: &Run) -> String {
     );
     let (status, spend) = (text::name(result.status), text::spend(&result.usage.tree));
     let mut summary = format!("{status} in {}, {spend}", text::age(took));
+    if result.is_workflow() {
+        summary = format!("{summary}, agents: {}", Phase::total(&result.phases));
+    }
     if result.status != Some(RunStatus::Completed) {
         summary = format!("{summary}: {}", result.ending());
     }
@@ -169,11 +211,14 @@ pub fn ending(result: &Run) -> String {
         summary = format!("{summary}; undelivered: {:?}", result.undelivered_steers);
     }
     if result.is_cut_short() {
-        summary = format!(
-            "{}. To go on, run `brood resume {}`",
-            summary.trim_end_matches('.'),
-            result.run_id
-        );
+        let id = &result.run_id;
+        let next = match result.error.as_ref().map(|error| error.code) {
+            Some(ErrorCode::ScriptFailed) => {
+                format!("Once it is mended, run it with `--reuse {id}`")
+            }
+            _ => format!("To go on, run `brood resume {id}`"),
+        };
+        summary = format!("{}. {next}", summary.trim_end_matches('.'));
     }
     result.worktree.iter().fold(summary, |summary, worktree| format!("{summary}. {worktree}"))
 }

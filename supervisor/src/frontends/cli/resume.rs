@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use brood_protocol::api::{EntryId, RunGet, RunResume, SessionOpen};
+use brood_protocol::api::{BATCH_ROLE, EntryId, RunGet, RunResume, SessionOpen};
 use serde_json::Value;
 
 use super::embedded::{Local, supervise};
 use super::follow::Output;
 use super::input::read_prompt_and_input;
-use super::{CommandResult, run, trust, working_directory};
+use super::{CommandResult, batch, run, trust, working_directory};
 use crate::base::places::Places;
 use crate::config::Flags;
 use crate::root::Purpose;
@@ -44,8 +44,10 @@ impl Resume {
         let attachments = attach.iter().map(|path| here.join(path)).collect();
         let resume = async move |mut local: Local| {
             let ended = local.client.call(RunGet { run_id: run.into() }).await?;
+            let is_batch = ended.is_workflow() && ended.role == BATCH_ROLE;
             trust::before_run(&local, ended.cwd.clone()).await?;
             let session_id = output.open_session(&local, ended.cwd, SessionOpen::default()).await?;
+
             let resume = RunResume {
                 session_id,
                 run_id: ended.run_id,
@@ -57,6 +59,9 @@ impl Resume {
                 ..RunResume::default()
             };
             let run = local.client.call(resume).await?.run_id;
+            if is_batch && !output.is_json() {
+                return batch::follow(&mut local, &run).await;
+            }
             output.conclude(&output.follow(&mut local, &run, async |_, _| {}).await?)
         };
         output.or_error(supervise(places, Purpose::Serve { socket: None, flags }, resume))

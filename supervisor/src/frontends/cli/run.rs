@@ -23,47 +23,44 @@ use crate::root::Purpose;
 pub struct Run {
     /// The task, or `-` to read it from stdin. Piped input is added to it
     prompt: String,
-    /// The role to delegate to [default: general-purpose]
-    #[arg(long)]
-    role: Option<String>,
-    /// The model, as PROVIDER/ID. It outranks the role's own
-    #[arg(long)]
-    model: Option<String>,
-    /// How hard the model reasons: off, minimal, low, medium, high, xhigh or max
-    #[arg(long, value_name = "LEVEL", value_parser = thinking)]
-    thinking: Option<Thinking>,
-    /// A file or image that the run may read
-    #[arg(long, value_name = "FILE")]
-    attach: Vec<PathBuf>,
-    /// Give the run a git worktree and a branch of its own
-    #[arg(long)]
-    worktree: bool,
-    /// Start it in a worktree of this commit, or of this run's work
-    #[arg(long, value_name = "REF|RUN")]
-    base: Option<String>,
-    /// A JSON Schema that the answer must fit
-    #[arg(long, value_name = "FILE", value_parser = schema)]
-    output_schema: Option<Value>,
+    #[command(flatten)]
+    task: TaskFlags,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
     flags: Flags,
 }
 
+/// How a task is to be done. A workflow and a batch take these too.
+#[derive(clap::Args)]
+pub struct TaskFlags {
+    /// The role to delegate to [default: general-purpose]
+    #[arg(long)]
+    pub role: Option<String>,
+    /// The model, as PROVIDER/ID. It outranks the role's own
+    #[arg(long)]
+    pub model: Option<String>,
+    /// How hard the model reasons: off, minimal, low, medium, high, xhigh or max
+    #[arg(long, value_name = "LEVEL", value_parser = thinking)]
+    pub thinking: Option<Thinking>,
+    /// A file or image that the run may read
+    #[arg(long, value_name = "FILE")]
+    pub attach: Vec<PathBuf>,
+    /// Give the run a git worktree and a branch of its own
+    #[arg(long)]
+    pub worktree: bool,
+    /// Start it in a worktree of this commit, or of this run's work
+    #[arg(long, value_name = "REF|RUN")]
+    pub base: Option<String>,
+    /// A JSON Schema that the answer must fit
+    #[arg(long, value_name = "FILE", value_parser = schema)]
+    pub output_schema: Option<Value>,
+}
+
 impl Run {
     pub fn execute(self, places: Places) -> CommandResult {
-        let Self {
-            prompt,
-            role,
-            model,
-            thinking,
-            attach,
-            worktree,
-            base,
-            output_schema,
-            output,
-            flags,
-        } = self;
+        let Self { prompt, task, output, flags } = self;
+        let TaskFlags { role, model, thinking, attach, worktree, base, output_schema } = task;
         let prompt = output.or_error(read_prompt_and_input(Some(prompt)))?.unwrap_or_default();
         let delegate = async move |mut local: Local| {
             let cwd = working_directory()?;

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use brood_protocol::api::{Actor, LiveRun, LiveServer, ModelChoice, ModelSource, Node, Source};
+use brood_protocol::api::{
+    Actor, LiveRun, LiveServer, ModelChoice, ModelSource, Node, Phase, Source,
+};
 use bytesize::ByteSize;
 
 use super::text;
@@ -66,6 +68,7 @@ pub fn in_full(actor: &Actor) -> String {
                 Some(text::spend(&usage.tree)),
                 memory_bytes.map(|bytes| ByteSize(bytes).to_string()),
                 Some(age(*age_ms)),
+                (!run.phases.is_empty()).then(|| format!("agents: {}", Phase::total(&run.phases))),
                 Some(format!("waiting for {waiting_for}")),
             ];
             facts.into_iter().flatten().collect::<Vec<_>>().join("  ")
@@ -82,6 +85,20 @@ pub fn in_brief(actor: &Actor) -> String {
         "{role}: {description} · waiting for {waiting_for} · {spend} · {}",
         age(*age_ms)
     ))
+}
+
+/// A bar for each phase of a workflow.
+pub fn phases(phases: &[Phase]) -> Vec<String> {
+    const BAR_COLUMNS: u32 = 24;
+    let title =
+        |it: &Phase| text::brief(if it.title.is_empty() { "Agents" } else { &it.title }, 24);
+    let row = |phase: &Phase| {
+        let full =
+            ((phase.done + phase.failed) * BAR_COLUMNS).checked_div(phase.agents).unwrap_or(0);
+        let bar = (0..BAR_COLUMNS).map(|column| if column < full { '█' } else { '░' }).collect();
+        [title(phase), bar, if phase.agents == 0 { String::new() } else { phase.to_string() }]
+    };
+    text::table(&phases.iter().map(row).collect::<Vec<_>>()).lines().map(Into::into).collect()
 }
 
 /// A model, and why it is the one.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use brood_protocol::api::{
-    AGENT_TOOL, ApprovalList, DELEGATION_TOOLS, Error, ErrorCode, ProjectTrust, RunId,
+    AGENT_TOOL, ApprovalList, DELEGATION_TOOLS, Error, ErrorCode, ProjectTrust, RunId, starts_run,
 };
 use brood_protocol::{Content, ToolOutput};
 use rmcp::model::{
@@ -156,7 +156,7 @@ impl Handler {
         }
 
         let mut untrusted =
-            if name == AGENT_TOOL { server.tool_list.untrusted().await? } else { None };
+            if starts_run(name) { server.tool_list.untrusted().await? } else { None };
         if let Some(project) = &untrusted {
             if let Some(question) = self.seek_trust(project, &replies, context).await? {
                 return Ok(question);
@@ -164,10 +164,10 @@ impl Handler {
             untrusted = server.tool_list.untrusted().await?;
             untrusted.iter().try_for_each(trust::require_config)?;
         }
-        let brief = serial_clients::patience(context, &arguments).filter(|_| name == AGENT_TOOL);
+        let brief = serial_clients::patience(context, &arguments).filter(|_| starts_run(name));
         let called = server.call(name, arguments).await?;
         let deadline = brief.map_or(deadline, |it| deadline.min(Instant::now() + it));
-        if let Some(run) = called.run_id.as_ref().filter(|_| name == AGENT_TOOL) {
+        if let Some(run) = called.run_id.as_ref().filter(|_| starts_run(name)) {
             server.activity.tree(run).send_modify(|it| it.is_foreground = called.output.is_none());
         }
         let note = match (called.run_id, &called.output) {

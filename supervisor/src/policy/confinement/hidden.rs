@@ -14,7 +14,8 @@ use crate::resources::other_tools::{self, At, Holds};
 use crate::roles::HOME_FOLDERS;
 
 /// Each may be a symlink to elsewhere, as into a repository of dotfiles.
-const IN_GLOBAL: &[&str] = &["config.toml", "extensions", "mcp.json", "roles", "skills"];
+const IN_GLOBAL: &[&str] =
+    &["config.toml", "extensions", "mcp.json", "roles", "skills", "workflows"];
 
 #[rustfmt::skip]
 const IN_HOME: &[&str] = &[
@@ -108,7 +109,11 @@ fn users_own(home: &Directory, is_writable: impl Fn(&Path) -> bool + Copy) -> Ve
         .chain(in_home(|holds| {
             matches!(
                 holds,
-                Holds::Skills | Holds::Instructions(_) | Holds::Rules(_) | Holds::Plugins(_)
+                Holds::Skills
+                    | Holds::Workflows
+                    | Holds::Instructions(_)
+                    | Holds::Rules(_)
+                    | Holds::Plugins(_)
             )
         }))
         .chain([".gitconfig", ".config/git"]);

@@ -2,7 +2,9 @@
 //!
 //! All else is the same for every run: its lifecycle, slot, budget, approvals, events and storage.
 
+mod link;
 mod native;
+mod workflow;
 
 use std::fmt::Display;
 use std::sync::Arc;
@@ -13,6 +15,8 @@ use brood_protocol::keeper::Orders;
 
 use self::native::NativeDriver;
 pub use self::native::drop_compacted;
+pub use self::workflow::WarmUps;
+use self::workflow::WorkflowDriver;
 use super::RunHandle;
 use super::life::outcome::Outcome;
 use crate::launcher::Stream;
@@ -36,7 +40,10 @@ pub trait Driver: Send {
 
 /// The driver of a run whose transcript so far is `entries`.
 pub fn for_run(run: &Arc<RunHandle>, entries: Vec<Entry>) -> Box<dyn Driver> {
-    Box::new(NativeDriver::new(Arc::clone(run), entries))
+    match &run.spec.workflow {
+        Some(workflow) => Box::new(WorkflowDriver::new(Arc::clone(run), Arc::clone(workflow))),
+        None => Box::new(NativeDriver::new(Arc::clone(run), entries)),
+    }
 }
 
 pub enum Ending {

@@ -266,7 +266,7 @@ impl RunActorState {
         if waits.is_empty() {
             waits.push(WaitReason::Process.into());
         }
-        self.run.record.read(|Run { run_id, role, description, choice, usage, .. }| {
+        self.run.record.read(|Run { run_id, role, description, choice, usage, phases, .. }| {
             Described::Run(Box::new(LiveRun {
                 run_id: run_id.clone(),
                 role: role.clone(),
@@ -277,6 +277,7 @@ impl RunActorState {
                 usage: *usage,
                 memory_bytes: None,
                 age_ms: self.began.elapsed().as_millis() as u64,
+                phases: phases.clone(),
                 waiting_for: Wait::in_words(&waits),
                 waits,
             }))

@@ -21,6 +21,8 @@ pub struct Budget {
 #[derive(Default)]
 struct Spent {
     runs: u32,
+    /// In place of the default of `max_runs`, once the tree has a workflow.
+    most_runs: Option<u32>,
     tokens: u64,
     dollars: f64,
     /// What the reports of the live runs would take.
@@ -53,7 +55,8 @@ impl Budget {
 
     /// Counts one more run, if there is room for it.
     pub fn enrol(&self) -> Result<(), Error> {
-        let (mut spent, most) = (self.spent.lock(), self.limits.max_runs);
+        let mut spent = self.spent.lock();
+        let most = spent.most_runs.unwrap_or(self.limits.max_runs);
         if spent.runs >= most {
             let message =
                 format!("this tree has reached max_runs = {most}; finish without delegating");
@@ -61,6 +64,12 @@ impl Budget {
         }
         spent.runs += 1;
         Ok(())
+    }
+
+    /// Leaves room for a workflow of so many `agents`, unless `max_runs` is set.
+    pub fn make_room(&self, agents: u32) {
+        let mut spent = self.spent.lock();
+        spent.most_runs = self.limits.chosen_max_runs.or(Some(spent.runs.saturating_add(agents)));
     }
 
     pub fn charge(&self, usage: &Usage) {

@@ -35,8 +35,9 @@ impl Outcome {
     pub fn conclude(self, run: &mut Run) {
         run.state = RunState::Ended;
         run.ended_at = Some(now());
-        run.status = Some(self.reason.status());
-        run.stop_reason = Some(self.reason);
+        // A workflow's agent has its reason as soon as it has its answer, and no stop takes that away.
+        let reason = run.stop_reason.filter(|_| self.error.is_none()).unwrap_or(self.reason);
+        (run.status, run.stop_reason) = (Some(reason.status()), Some(reason));
         run.error = self.error.map(|error| error.code.with(secrets::mask(&error.message)));
     }
 }

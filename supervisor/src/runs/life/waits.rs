@@ -51,10 +51,8 @@ impl WaitGuard {
         if frees_the_slot(&reason) {
             slot::release(&run);
         }
-        if stops_the_clock(&reason) {
-            for run in run.lineage() {
-                adjust_clock(run, |state| state.excused += 1);
-            }
+        for run in run.lineage().take(clocks_stopped(&reason)) {
+            adjust_clock(run, |state| state.excused += 1);
         }
         Self { run, reason }
     }
@@ -71,10 +69,8 @@ impl Drop for WaitGuard {
                 }
             }
         }
-        if stops_the_clock(&self.reason) {
-            for run in self.run.lineage() {
-                adjust_clock(run, |state| state.excused -= 1);
-            }
+        for run in self.run.lineage().take(clocks_stopped(&self.reason)) {
+            adjust_clock(run, |state| state.excused -= 1);
         }
     }
 }
@@ -89,8 +85,14 @@ fn frees_the_slot(reason: &WaitReason) -> bool {
     matches!(reason, Approval { .. } | Answer | Child | BackgroundChildren)
 }
 
-fn stops_the_clock(reason: &WaitReason) -> bool {
-    matches!(reason, WaitReason::Approval { .. } | WaitReason::Answer | WaitReason::Worktree)
+/// How many clocks stand still, from the run's own upwards.
+fn clocks_stopped(reason: &WaitReason) -> usize {
+    match reason {
+        WaitReason::Approval { .. } | WaitReason::Answer | WaitReason::Worktree => usize::MAX,
+        // Each of them has a timeout of its own.
+        WaitReason::Agents => 1,
+        _ => 0,
+    }
 }
 
 fn adjust_clock(run: &RunHandle, change: impl FnOnce(&mut State)) {

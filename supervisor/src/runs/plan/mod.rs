@@ -5,15 +5,17 @@ mod initial_transcript;
 mod new;
 mod parent;
 mod resume;
+mod workflow;
 
 use std::sync::Arc;
 
 use brood_protocol::api::{Entry, EntryKind};
 
 pub use self::initial_transcript::InitialTranscript;
-pub use self::new::delegate;
+pub use self::new::{delegate, delegate_to};
 pub use self::parent::Parent;
 pub use self::resume::resume;
+pub use self::workflow::{read_script, start_workflow};
 use super::RunHandle;
 use super::record::lease::Lease;
 use crate::approvals::ApprovalRequest;

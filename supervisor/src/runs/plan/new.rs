@@ -11,7 +11,7 @@ use super::{Parent, Plan};
 use crate::base::{now, secrets};
 use crate::library::LibraryView;
 use crate::models::{Model, ModelPreference, ModelPreferences};
-use crate::policy::{NewRun, RunSpec};
+use crate::policy::{NewRun, RunSpec, WorkflowSpec};
 use crate::roles::{DEFAULT_ROLE, Role};
 use crate::runs::record::recorder::Tip;
 use crate::runs::{RunHandle, output_schema, worktree};
@@ -20,17 +20,29 @@ const MAX_DESCRIPTION_BYTES: usize = 200;
 
 /// Starts a new run.
 pub async fn delegate(parent: Parent<'_>, order: RunSpawn) -> Result<Arc<RunHandle>, Error> {
+    let view = parent.session().library.current()?;
+    let role = role(&view, &order)?;
+    delegate_to(parent, view, role, order, None).await
+}
+
+/// The same for a role that has been found. With a `workflow`, its script drives the run.
+pub async fn delegate_to(
+    parent: Parent<'_>,
+    view: Arc<LibraryView>,
+    role: Arc<Role>,
+    order: RunSpawn,
+    workflow: Option<Arc<WorkflowSpec>>,
+) -> Result<Arc<RunHandle>, Error> {
     if order.prompt.trim().is_empty() {
         return Err(ErrorCode::InvalidParams.with("the prompt is empty; say what the run is to do"));
     }
     let session = parent.session();
-    let view = session.library.current()?;
     let id = RunId::random();
-    let role = role(&view, &order)?;
     let inherited = parent.inherited(&view);
     // Before a model is bound, which may run a command or ask a server.
     inherited.levels_below(&view.config.limits, role.max_depth)?;
-    let depth = inherited.depth + 1;
+    let is_workflow = workflow.is_some();
+    let depth = inherited.depth + u8::from(!is_workflow);
     let shape = order.output_schema.as_ref().map(output_schema::instructions).transpose()?;
     let (model, thinking) = bind(parent, &view, &role, &order).await?;
 
@@ -42,8 +54,13 @@ pub async fn delegate(parent: Parent<'_>, order: RunSpawn) -> Result<Arc<RunHand
         move |places: &_| {
             let attachments =
                 Attachments::gather(&order.attachments, attacher, &inherited, &view, places)?;
-            let new =
-                NewRun { id: &id, role: &role, order: &order, attachments: &attachments.paths };
+            let new = NewRun {
+                id: &id,
+                role: &role,
+                order: &order,
+                attachments: &attachments.paths,
+                workflow,
+            };
             Ok((RunSpec::new(new, &inherited, &view, places)?, attachments))
         }
     };
@@ -67,6 +84,7 @@ pub async fn delegate(parent: Parent<'_>, order: RunSpawn) -> Result<Arc<RunHand
         cwd: session.project().cwd.clone(),
         choice: model.choice.clone(),
         worktree,
+        failures: is_workflow.then(Vec::new),
         host_data: order.host_data.clone(),
         created_at: now(),
         ..Run::default()
@@ -81,7 +99,7 @@ pub async fn delegate(parent: Parent<'_>, order: RunSpawn) -> Result<Arc<RunHand
         parent.request_for(&run, thinking, || as_arguments(&order, &role, &prompt)).await?
     };
     let mut content = attachments.with_prompt(prompt);
-    content.extend(shape.map(Content::Text));
+    content.extend(shape.filter(|_| !is_workflow).map(Content::Text));
     let additions = vec![EntryKind::Model(choice), EntryKind::User { content }];
     parent.adopt(Plan { run, request, past: None, additions, notices }).await
 }

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 
 use brood_protocol::ToolCall;
-use brood_protocol::api::{AGENT_TOOL, Error, ErrorCode, Run, RunState, Thinking};
-use serde_json::Value;
+use brood_protocol::api::{AGENT_TOOL, Error, ErrorCode, Run, RunState, Thinking, WORKFLOW_TOOL};
+use serde_json::{Value, json};
 
 use super::Plan;
 use super::attachments::Attacher;
 use crate::approvals::{ApprovalRequest, Case, Delegation, Review};
 use crate::base::service::ask;
 use crate::library::LibraryView;
-use crate::policy::Inherited;
 use crate::policy::rules::Tool;
+use crate::policy::{Inherited, WorkflowSpec};
 use crate::runs::RunHandle;
 use crate::runs::life::actor::RunMessage;
 use crate::runs::life::budget::Budget;
@@ -24,7 +24,7 @@ pub enum Parent<'a> {
     Session(&'a Arc<Session>),
     /// The model of a session's host, by this call.
     Host(&'a Arc<Session>, &'a ToolCall),
-    /// By this call of its `agent` tool.
+    /// By this call of its `agent` tool, or by this step of its script.
     Run(&'a Arc<RunHandle>, &'a ToolCall),
 }
 
@@ -52,7 +52,10 @@ impl<'a> Parent<'a> {
                 let is_free = run.state == RunState::Ended && run.cwd == session.project().cwd;
                 run.parent_run_id.is_none() && (run.session_id == session.id || is_free)
             }
-            Self::Run(parent, _) => run.parent_run_id.as_ref() == Some(&parent.id),
+            Self::Run(parent, _) => {
+                let reused = parent.spec.workflow.iter().flat_map(|it| &it.reuses);
+                reused.chain([&parent.id]).any(|id| run.parent_run_id.as_ref() == Some(id))
+            }
         }
     }
 
@@ -99,24 +102,32 @@ impl<'a> Parent<'a> {
         thinking: Option<Thinking>,
         arguments: impl FnOnce() -> Value,
     ) -> Result<Option<ApprovalRequest>, Error> {
-        let role = child.record.read(|it| it.role.clone());
+        let workflow = child.spec.workflow.as_deref();
+        let (tool, role) = match workflow {
+            Some(workflow) => (WORKFLOW_TOOL, workflow.identity.clone()),
+            None => (AGENT_TOOL, child.record.read(|it| it.role.clone())),
+        };
         let session = self.session();
         let case = Case {
             project: &session.project().root,
             session: &session.id,
             modes: &child.view_at_start.config.approvals,
             rules: self.run().map_or(&[], |run| &run.spec.tool_rules),
-            tool: Tool::named(AGENT_TOOL),
+            tool: Tool::named(tool),
             must_ask: matches!(self, Self::Run(run, call) if run.record.awaits_approval(&call.id)),
         };
         let request = || {
-            let request = match self {
-                Self::Session(_) => ApprovalRequest::about(AGENT_TOOL, arguments()),
+            let mut request = match self {
+                Self::Session(_) => ApprovalRequest::about(tool, arguments()),
                 Self::Host(_, call) => {
-                    ApprovalRequest { call_id: None, ..ApprovalRequest::of(call, AGENT_TOOL) }
+                    ApprovalRequest { call_id: None, ..ApprovalRequest::of(call, tool) }
                 }
-                Self::Run(_, call) => ApprovalRequest::of(call, AGENT_TOOL),
+                Self::Run(_, call) => ApprovalRequest::of(call, tool),
             };
+            // However it was named, a person is shown what would run.
+            if let Some(WorkflowSpec { file, source, args, .. }) = workflow {
+                request.arguments = json!({ "file": file, "script": source, "args": args });
+            }
             ApprovalRequest {
                 delegation: Some(Delegation { role: role.clone(), thinking }),
                 ..request
@@ -134,7 +145,10 @@ impl<'a> Parent<'a> {
     pub async fn adopt(self, plan: Plan) -> Result<Arc<RunHandle>, Error> {
         let child = Arc::clone(&plan.run);
         let plan = Box::new(plan);
-        child.budget.enrol()?;
+        match &child.spec.workflow {
+            Some(workflow) => child.budget.make_room(super::workflow::agents_allowed(workflow)),
+            None => child.budget.enrol()?,
+        }
         let adopted = match self {
             Self::Session(session) | Self::Host(session, _) => {
                 ask(session.actor(), |reply| SessionMessage::Adopt(Adoption { plan, reply })).await

@@ -23,7 +23,11 @@ use crate::store;
 pub async fn resume(parent: Parent<'_>, order: RunResume) -> Result<Arc<RunHandle>, Error> {
     let (session, id) = (parent.session(), order.run_id.clone());
     let services = &session.services;
-    check_standing(parent, &find(services, &id).await?)?;
+    let found = find(services, &id).await?;
+    check_standing(parent, &found)?;
+    if found.is_workflow() {
+        check_plain(&order)?;
+    }
     let lease = Lease::take(services, &id).await?;
     let stored = services.store.read(move |db| store::runs::load(db, &id)).await?;
     let store::runs::Stored { record, mut spec, entries, last_entry: last, children } = stored;
@@ -78,8 +82,9 @@ pub async fn resume(parent: Parent<'_>, order: RunResume) -> Result<Arc<RunHandl
         output: history::interrupted(),
     }));
     additions.extend(
-        unreported(&entries, &children, &awaiting)
-            .filter(|_| !is_branch)
+        (!is_branch && !record.is_workflow())
+            .then(|| unreported(&entries, &children, &awaiting))
+            .flatten()
             .map(|text| EntryKind::User { content: vec![Content::Text(text)] }),
     );
     let prompt =
@@ -116,7 +121,8 @@ pub async fn resume(parent: Parent<'_>, order: RunResume) -> Result<Arc<RunHandl
         session_id: session.id.clone(),
         choice: model.choice.clone(),
         calls_awaiting_approval: awaiting,
-        parent_call_id: parent.call_id(),
+        parent_run_id: parent.run().map(|it| it.id.clone()).or(record.parent_run_id.clone()),
+        parent_call_id: parent.call_id().or(record.parent_call_id.clone()),
         ..reopened(record)
     };
     let run = RunHandle::new(parent, record, spec, view, model, Tip { last, leaf: Some(leaf) });
@@ -136,7 +142,7 @@ fn missing_entry(branch: &[Entry], leaf: EntryId) -> Option<EntryId> {
     branch.first().map_or(Some(leaf).filter(|leaf| *leaf > 0), |first| first.parent_id)
 }
 
-fn check_standing(parent: Parent<'_>, run: &Run) -> Result<(), Error> {
+pub(super) fn check_standing(parent: Parent<'_>, run: &Run) -> Result<(), Error> {
     let id = &run.run_id;
     if !parent.started(run) {
         return Err(ErrorCode::NotOwner.with(format!("{id} is not a subagent of yours")));
@@ -146,6 +152,19 @@ fn check_standing(parent: Parent<'_>, run: &Run) -> Result<(), Error> {
         let message =
             format!("{id} belongs to {}; resume it in a session there", project.root.display());
         return Err(ErrorCode::InvalidParams.with(message));
+    }
+    Ok(())
+}
+
+/// A workflow has no conversation to add to.
+fn check_plain(order: &RunResume) -> Result<(), Error> {
+    let RunResume { run_id, prompt, output_schema, entry_id, attachments, .. } = order;
+    let has_prompt = prompt.as_ref().is_some_and(|it| !it.trim().is_empty());
+    if has_prompt || output_schema.is_some() || entry_id.is_some() || !attachments.is_empty() {
+        return Err(ErrorCode::InvalidParams.with(format!(
+            "{run_id} is a workflow, so its resume takes no prompt, piped input, attachment, schema \
+             or entry. To change it, run the edited script with `--reuse {run_id}`"
+        )));
     }
     Ok(())
 }
@@ -197,6 +216,8 @@ fn reopened(ended: Run) -> Run {
         stop_reason: None,
         resumed_at: Some(now()),
         output: None,
+        failures: ended.is_workflow().then(Vec::new),
+        phases: Vec::new(),
         error: None,
         undelivered_steers: Vec::new(),
         ended_at: None,

@@ -106,6 +106,10 @@ impl Recorder {
         self.journal.record(Some(&self.sequence), &self.origin, event, change, is_stored);
     }
 
+    pub fn tip(&self) -> Tip {
+        *self.tip.lock()
+    }
+
     /// Adds an entry to the active branch.
     pub fn append(&self, kind: EntryKind) -> Entry {
         self.push(kind, None, false)

@@ -4,7 +4,10 @@ use std::mem;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use brood_protocol::api::{EntryKind, EventKind, ModelChoice, Run, RunState, Usage, Worktree};
+use brood_protocol::api::{
+    AgentFailure, EntryKind, EventKind, ModelChoice, Phase, Run, RunState, StopReason, Usage,
+    Worktree,
+};
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::SetOnce;
@@ -79,6 +82,22 @@ impl RunRecord {
         let mut run = self.run.lock();
         run.text = text;
         run.output = output;
+    }
+
+    /// Stores its answer as final, so that it has completed even if its end is never seen.
+    pub fn keep_answer(&self) {
+        self.run.lock().stop_reason = Some(StopReason::EndTurn);
+        self.save();
+    }
+
+    /// Changes how far a workflow has come. Not stored.
+    pub fn update_phases<T>(&self, change: impl FnOnce(&mut Vec<Phase>) -> T) -> T {
+        change(&mut self.run.lock().phases)
+    }
+
+    /// Not stored.
+    pub fn set_failures(&self, failures: Vec<AgentFailure>) {
+        self.run.lock().failures = Some(failures);
     }
 
     /// Counts one of its own requests.

@@ -4,14 +4,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use brood_protocol::api::{
-    AGENT_TOOL, ApplyOutcome, DELEGATION_TOOLS, Run, RunId, RunResume, RunSpawn, RunState,
-    StopReason, Wait,
+    AGENT_TOOL, ApplyOutcome, DELEGATION_TOOLS, Phase, Run, RunId, RunResume, RunSpawn, RunState,
+    StopReason, WORKFLOW_TOOL, Wait,
 };
 use brood_protocol::{ToolCall, ToolOutput, ToolSpec};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Denial, parse, report};
+use super::{Denial, parse, report, workflow};
 use crate::base::json::coercion;
 use crate::roles::{DEFAULT_ROLE, RoleCatalog};
 use crate::runs::plan::resume;
@@ -140,7 +140,9 @@ pub fn specs(roles: &RoleCatalog, context_window: Option<u32>, read_only: bool) 
 
 fn schema(tool: &str) -> Option<&'static str> {
     let mut all =
-        [(AGENT_TOOL, "", AGENT_SCHEMA), APPLY, ROLE_SEARCH].into_iter().chain(COMPANIONS);
+        [(AGENT_TOOL, "", AGENT_SCHEMA), (WORKFLOW_TOOL, "", workflow::SCHEMA), APPLY, ROLE_SEARCH]
+            .into_iter()
+            .chain(COMPANIONS);
     all.find(|(name, ..)| *name == tool).map(|(.., schema)| schema)
 }
 
@@ -154,6 +156,13 @@ pub async fn call(parent: Parent<'_>, call: &ToolCall) -> Result<Reply, Denial> 
     let say = |text: String| Reply::Now(ToolOutput::text(text), None);
     match call.name.as_str() {
         AGENT_TOOL => start(parent, parse(&call.arguments)?).await,
+        WORKFLOW_TOOL => {
+            let arguments: workflow::Arguments = parse(&call.arguments)?;
+            let is_background = arguments.background;
+            let started = Box::pin(workflow::start(parent, arguments)).await;
+            let child = started.map_err(|error| format!("No workflow was started: {error}."))?;
+            Ok(reply_for(parent, child, is_background))
+        }
         "role_search" => {
             let view = parent.session().library.current().map_err(|error| error.message)?;
             Ok(say(view
@@ -200,18 +209,22 @@ async fn start(parent: Parent<'_>, task: Task) -> Result<Reply, Denial> {
         }
     };
     let child = started.map_err(|error| format!("No subagent was started: {error}."))?;
-    if !task.background {
-        return Ok(Reply::Later(Awaited { child, was_stopped: false }));
+    Ok(reply_for(parent, child, task.background))
+}
+
+fn reply_for(parent: Parent<'_>, child: Arc<RunHandle>, is_background: bool) -> Reply {
+    if !is_background {
+        return Reply::Later(Awaited { child, was_stopped: false });
     }
     let then = if parent.run().is_some() {
         "Its result will come as a message"
     } else {
         "`agent_result` gives its result"
     };
-    Ok(Reply::Now(
+    Reply::Now(
         ToolOutput::text(format!("Started {} in the background. {then}.", child.id)),
         Some(child.id.clone()),
-    ))
+    )
 }
 
 async fn call_companion(
@@ -275,8 +288,10 @@ fn progress(child: &RunHandle, record: &Run) -> ToolOutput {
         _ if waits.is_empty() => "its start".into(),
         _ => Wait::in_words(&waits),
     };
-    ToolOutput::text(format!(
-        "It has not ended. It has taken {} turns, and waits for {waiting_for}.",
-        record.usage.own.requests
-    ))
+    let so_far = if record.is_workflow() {
+        format!("Of its agents it has {}", Phase::total(&record.phases))
+    } else {
+        format!("It has taken {} turns", record.usage.own.requests)
+    };
+    ToolOutput::text(format!("It has not ended. {so_far}, and waits for {waiting_for}."))
 }

@@ -2,7 +2,7 @@
 
 pub mod changes;
 pub mod code;
-mod consent;
+pub mod consent;
 mod cut_reads;
 pub mod delegation;
 pub mod extension;
@@ -13,11 +13,12 @@ pub mod report;
 mod table;
 mod tool_search;
 mod web_fetch;
+pub mod workflow;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use brood_protocol::api::{AGENT_TOOL, RunId, WaitReason};
+use brood_protocol::api::{AGENT_TOOL, RunId, WORKFLOW_TOOL, WaitReason, starts_run};
 use brood_protocol::link::{Verdict, WEB_FETCH, WebPage};
 use brood_protocol::{ToolCall, ToolOutput, ToolSpec};
 use parking_lot::Mutex;
@@ -39,7 +40,7 @@ use crate::policy::{denied_reads, instructions, snapshot};
 use crate::roles::is_writing_tool;
 
 /// The built-in tools that change nothing, and so need not be on disk before they run.
-const LOOKING_TOOLS: [&str; 4] = ["read", "grep", "find", "ls"];
+pub const LOOKING_TOOLS: [&str; 4] = ["read", "grep", "find", "ls"];
 
 pub struct Guard {
     run: Arc<RunHandle>,
@@ -113,9 +114,16 @@ impl Guard {
                 guard.register(spec, ToolOwner::Delegation);
             }
         }
+        if guard.selects(WORKFLOW_TOOL)
+            && guard.run.spec.levels_below > 0
+            && guard.is_offered(AGENT_TOOL)
+        {
+            let spec = workflow::spec(&guard.run.view_at_start, guard.run.session.project());
+            guard.register(spec, ToolOwner::Delegation);
+        }
         for spec in declared {
             match spec.name.as_str() {
-                name if !guard.selects(name) || name == AGENT_TOOL => {}
+                name if !guard.selects(name) || starts_run(name) => {}
                 WEB_FETCH if !guard.run.spec.snapshot.confinement.may_be_online() => {}
                 WEB_FETCH => guard.register(spec, ToolOwner::WebFetch),
                 _ => guard.register(spec, ToolOwner::Builtin),
@@ -186,7 +194,7 @@ impl Guard {
 
     async fn delegate(&self, call: &ToolCall, tool: Tool<'_>) -> Result<Ruling, Denial> {
         // A delegation's own approval belongs to the new run, whose model a person may pick.
-        if call.name != AGENT_TOOL {
+        if !starts_run(&call.name) {
             consent::for_call(&self.run, call, tool, || None).await?;
         }
         match delegation::call(Parent::Run(&self.run, call), call).await? {
@@ -214,6 +222,7 @@ impl Guard {
         let _slot = Some(slot::acquire_for_call(&self.run).await);
         self.run.has_run_commands.fetch_or(call.name == "bash", Ordering::Relaxed);
         if has_effects {
+            self.run.lineage().for_each(|run| run.has_acted.store(true, Ordering::Relaxed));
             self.run.recorder.commit().await.map_err(|error| error.message)?;
         }
         Ok(Permit {
@@ -250,7 +259,7 @@ impl Guard {
         let is_read_only = self.run.spec.snapshot.confinement.read_only;
         let why = match tool {
             _ if !self.is_offered(tool) => " It is turned off.",
-            AGENT_TOOL if self.selects(tool) => {
+            AGENT_TOOL | WORKFLOW_TOOL if self.selects(tool) => {
                 " No depth of delegation remains, so do the work yourself."
             }
             WEB_FETCH if self.selects(tool) => {

@@ -71,10 +71,12 @@ macro_rules! row_enum {
 mod entry;
 mod run;
 mod spec;
+mod step;
 mod trust;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use brood_protocol::api::{RunId, SessionId};
@@ -87,6 +89,7 @@ use serde_json::{Map, Value};
 pub use self::entry::EntryRow;
 pub use self::run::RunRow;
 pub use self::spec::{SessionOptionsRow, SpecRow};
+pub use self::step::{AgentRow, StepRow};
 #[cfg(any(test, fuzzing))]
 pub use self::trust::RoleRow;
 pub use self::trust::TrustRow;
@@ -152,6 +155,18 @@ impl<R: Row> Row for Option<R> {
 
     fn into_value(self) -> Self::Value {
         self.map(R::into_value)
+    }
+}
+
+impl<R: Row> Row for Box<R> {
+    type Value = Arc<R::Value>;
+
+    fn of(value: &Self::Value) -> Self {
+        Self::new(R::of(value))
+    }
+
+    fn into_value(self) -> Self::Value {
+        Arc::new(R::into_value(*self))
     }
 }
 

@@ -3,14 +3,15 @@
 use std::path::PathBuf;
 
 use brood_protocol::api::{
-    Error, ErrorCode, ModelChoice, ModelSource, Run, RunId, RunState, RunStatus, RunUsage,
-    SessionId, StopReason, Thinking, Usage, Worktree,
+    AgentFailure, Error, ErrorCode, ModelChoice, ModelSource, Phase, Run, RunId, RunState,
+    RunStatus, RunUsage, SessionId, StopReason, Thinking, Usage, Worktree,
 };
 use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Row;
+use crate::base::json::present;
 
 row! {
     #[serde(rename_all = "camelCase")]
@@ -29,6 +30,10 @@ row! {
         text: String,
         #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
         output: Option<Value>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        failures: Option<Vec<AgentFailureRow>>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        phases: Vec<PhaseRow>,
         #[serde(flatten)]
         choice: ChoiceRow,
         usage: RunUsageRow,
@@ -53,6 +58,22 @@ row! {
         model: String,
         model_source: ModelSourceRow,
         thinking: Option<ThinkingRow>,
+    }
+
+    #[serde(rename_all = "camelCase")]
+    struct AgentFailureRow for AgentFailure {
+        label: String,
+        run_id: Option<RunId>,
+        error: ErrorRow,
+    }
+
+    struct PhaseRow for Phase {
+        title: String,
+        agents: u32,
+        running: u32,
+        done: u32,
+        reused: u32,
+        failed: u32,
     }
 
     struct RunUsageRow for RunUsage {
@@ -127,9 +148,4 @@ impl Row for ErrorCodeRow {
     fn into_value(self) -> ErrorCode {
         ErrorCode::deserialize(self.0.into_deserializer()).unwrap_or(ErrorCode::Internal)
     }
-}
-
-/// A schema may allow null as the output, which differs from having none.
-fn present<'de, D: serde::Deserializer<'de>>(value: D) -> Result<Option<Value>, D::Error> {
-    Value::deserialize(value).map(Some)
 }

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use brood_protocol::api::RunId;
 use brood_protocol::hosts::{HostPattern, NetworkSetting};
 use brood_protocol::snapshot::{
     Borrowed, Confinement, Extension, GitDirectories, Hosts, McpSelection, Network, Scope, Skill,
@@ -11,7 +12,7 @@ use brood_protocol::snapshot::{
 use serde_json::{Map, Value};
 
 use super::run::ThinkingRow;
-use crate::policy::{RunSpec, SessionOptions};
+use crate::policy::{RunSpec, SessionOptions, WorkflowSpec};
 use crate::roles::{Permission, ToolRule};
 
 row! {
@@ -38,8 +39,23 @@ row! {
         host_tools: Vec<String>,
         metadata: Option<Map<String, Value>>,
         output_schema: Option<Value>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        workflow: Option<Box<WorkflowRow>>,
+    } unstored { is_follow_up }
+
+    #[serde(rename_all = "camelCase")]
+    struct WorkflowRow for WorkflowSpec {
+        identity: String,
+        file: String,
+        source: String,
+        args: Option<Value>,
+        is_batch: bool,
+        role: Option<String>,
+        thinking: Option<ThinkingRow>,
+        max_running: Option<u32>,
+        budget: Option<u64>,
+        reuses: Vec<RunId>,
     }
-    unstored { is_follow_up }
 
     #[serde(rename_all = "camelCase")]
     struct SnapshotRow for Snapshot {

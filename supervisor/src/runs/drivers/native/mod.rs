@@ -20,36 +20,21 @@ use std::time::SystemTime;
 use async_trait::async_trait;
 use brood_protocol::api::{Entry, ErrorCode, Question, StopReason};
 use brood_protocol::keeper::Orders;
-use brood_protocol::link::{Codec, FrameError, FromChild, MAX_FRAME_BYTES, ToChild, VERSION};
-use futures_util::{SinkExt, StreamExt};
-use tokio_util::codec::Framed;
+use brood_protocol::link::{FrameError, FromChild, MAX_FRAME_BYTES, ToChild, VERSION};
+use futures_util::SinkExt;
 
 use self::calls::Calls;
 pub use self::compaction::drop_compacted;
 use self::extensions::Additions;
 use self::turns::Turns;
+use super::link::{self, Link, receive};
 use super::{Driver, Ending};
 use crate::base::service::ask;
 use crate::launcher::Stream;
 use crate::policy::confinement;
 use crate::runs::RunHandle;
 use crate::runs::life::actor::RunMessage;
-use crate::runs::life::outcome::Outcome;
 use crate::runs::tools::{self, Guard};
-
-/// Most frames are small, and a thousand runs pay for this a thousand times.
-const BUFFER_BYTES: usize = 1024;
-
-type Link<'a> = Framed<&'a mut dyn Stream, Codec<FromChild>>;
-
-impl From<FrameError> for Ending {
-    fn from(error: FrameError) -> Self {
-        match error {
-            FrameError::Io(_) => Self::LinkClosed,
-            FrameError::TooLarge(_) | FrameError::Malformed(_) => Self::breach(error),
-        }
-    }
-}
 
 pub struct NativeDriver {
     run: Arc<RunHandle>,
@@ -75,7 +60,7 @@ impl Driver for NativeDriver {
     }
 
     async fn drive(&mut self, stream: &mut dyn Stream) -> Ending {
-        let mut link = Framed::with_capacity(stream, Codec::default(), BUFFER_BYTES);
+        let mut link = link::over(stream);
         let talk = async {
             let guard = self.greet(&mut link).await?;
             self.answer(&mut link, &guard).await
@@ -186,6 +171,8 @@ impl NativeDriver {
                 | FromChild::Confined(_)
                 | FromChild::Ready
                 | FromChild::Skill(_)
+                | FromChild::Posted(_)
+                | FromChild::Idle
                 | FromChild::OtherVersion { .. }
                 | FromChild::Failed(_) => {
                     return Err(Ending::breach("it spoke out of turn"));
@@ -200,22 +187,5 @@ fn needs_servers(frame: &FromChild, guard: &Guard) -> bool {
     match frame {
         FromChild::Call(call) => guard.table().callable().all(|spec| spec.name != call.tool),
         frame => matches!(frame, FromChild::Search { .. }),
-    }
-}
-
-async fn receive(link: &mut Link<'_>) -> Result<FromChild, Ending> {
-    match link.next().await.ok_or(Ending::LinkClosed)?? {
-        FromChild::Failed(reason) => {
-            Err(Outcome::from(ErrorCode::ChildFailed.with(format!("its process failed: {reason}")))
-                .into())
-        }
-        FromChild::OtherVersion { version } => {
-            let problem = format!(
-                "its process speaks version {version} of the link, and this brood {VERSION}; \
-                 install the same brood in both places"
-            );
-            Err(Outcome::from(ErrorCode::UnsupportedVersion.with(problem)).into())
-        }
-        frame => Ok(frame),
     }
 }

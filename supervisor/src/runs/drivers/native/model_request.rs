@@ -1,6 +1,7 @@
 //! One request to a run's model, with its progress told to the run's subscribers.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use brood_protocol::api::{EventKind, Reply, WaitReason};
@@ -23,9 +24,13 @@ pub async fn ask(
 ) -> Asked {
     let model = run.model();
     let name = &model.choice.model;
+    let mut warm_up = match run.workflow_above() {
+        Some(workflow) => workflow.warm_ups.join(run, request).await,
+        None => None,
+    };
     let (mut _wait, mut sent) = (None, Instant::now());
     let notice = |text| run.notice(text);
-    let mut tell = |progress: Progress<'_>| match progress {
+    let mut show = |progress: Progress<'_>| match progress {
         Progress::Queued => _wait = Some(run.wait(WaitReason::Provider)),
         Progress::Cooling => _wait = Some(run.wait(WaitReason::Outage)),
         Progress::Sent => (_wait, sent) = (Some(run.wait(WaitReason::Model)), Instant::now()),
@@ -52,8 +57,15 @@ pub async fn ask(
              of {window} tokens. Give the server a larger one (for Ollama, OLLAMA_CONTEXT_LENGTH)"
         )),
     };
+    let mut tell = |progress: Progress<'_>| {
+        warm_up.take_if(|_| matches!(progress, Progress::Text(_) | Progress::Thinking(_)));
+        show(progress);
+    };
     let span = run.recorder.trace.chat(name, model.url(), request.entries);
     let finish = model.turn(request, reply, &mut tell).await;
     span.end(reply, finish.as_ref().map(|it| it.reason(reply)).map_err(|it| it.error.code));
+    if finish.as_ref().is_err_and(|failed| failed.is_over_quota) {
+        run.is_over_quota.store(true, Ordering::Relaxed);
+    }
     Asked { finish, took: sent.elapsed() }
 }

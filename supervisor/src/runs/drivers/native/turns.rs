@@ -105,7 +105,10 @@ impl Turns {
                 self.context.deliver(mail);
             }
             if let Err(limit) = self.check_limits(tools) {
-                self.get_report(tools).await;
+                // A script is given null, so nobody would read a report.
+                if self.run.workflow_above().is_none() {
+                    self.get_report(tools).await;
+                }
                 return Err(limit);
             }
             calls = self.take_turn(tools).await?;
@@ -299,6 +302,9 @@ impl Turns {
     fn accept(&mut self, answer: String, output: Option<Value>) {
         self.run.inbox.close();
         self.run.record.set_answer(answer, output);
+        if self.run.workflow_above().is_some() {
+            self.run.record.keep_answer();
+        }
         self.is_answered = true;
     }
 
