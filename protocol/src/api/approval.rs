@@ -74,8 +74,7 @@ wire! {
         /// Only for a delegation. The first is what would run with no pick.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub model_choices: Option<Vec<ModelOption>>,
-        /// Only for a question. `tool` is then `ext:NAME`, `mcp__SERVER` or `workflow`, and `arguments` is
-        /// null.
+        /// Only for a question, whose `tool` is `ext:NAME`, `mcp__SERVER` or `workflow`. It has no `arguments`.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub question: Option<Question>,
         pub created_at: Timestamp,

@@ -78,6 +78,7 @@ wire! {
         pub workflows: Vec<ListedWorkflow>,
     }
 
+    /// One saved workflow.
     pub struct ListedWorkflow {
         #[serde(flatten)]
         pub listing: Listing,

@@ -87,13 +87,13 @@ fn a_step_is_reused_after_a_rerun_reader_and_never_after_a_rerun_writer() {
             return pipeline(['{write}', 'other'], (it) => agent(it), (_, __, i) => agent(`check ${{i}}`))"
         )
     };
-    let mut last = world.workflow(&body("read", "write"), &[]);
+    let mut last = world.workflow(&body("look", "mend"), &[]);
     model.asked();
     for (read, write, rerun) in [
-        ("read 2", "write", vec!["read 2"]),
-        ("read 2", "write 2", vec!["check 0", "write 2"]),
-        // The files are as `write 2` left them.
-        ("read 2", "write", vec!["check 0", "write"]),
+        ("look 2", "mend", vec!["look 2"]),
+        ("look 2", "mend 2", vec!["check 0", "mend 2"]),
+        // The files are as `mend 2` left them.
+        ("look 2", "mend", vec!["check 0", "mend"]),
     ] {
         last = world.workflow(&body(read, write), &["--reuse", text(&last["runId"])]);
         assert_eq!(model.asked(), rerun);

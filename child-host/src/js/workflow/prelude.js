@@ -94,7 +94,7 @@ function fail(thrown) {
  */
 function send(request) {
   if (awaited.size >= MAX_OPEN_REQUESTS) {
-    throw new RangeError(`over ${MAX_OPEN_REQUESTS} calls wait at once; is a loop endless?`);
+    throw new RangeError(`over ${MAX_OPEN_REQUESTS} calls wait at once, as in an endless loop`);
   }
   // Made now, while the stack still shows the caller.
   const error = new Error();

@@ -201,7 +201,7 @@ pub fn ending(result: &Run) -> String {
     );
     let (status, spend) = (text::name(result.status), text::spend(&result.usage.tree));
     let mut summary = format!("{status} in {}, {spend}", text::age(took));
-    if result.is_workflow() {
+    if !result.phases.is_empty() {
         summary = format!("{summary}, agents: {}", Phase::total(&result.phases));
     }
     if result.status != Some(RunStatus::Completed) {

@@ -136,8 +136,8 @@ impl<'a> Steps<'a> {
         if self.taken > MAX_STEPS || self.waiting_bytes > MAX_WAITING_BYTES {
             let limit = MAX_WAITING_BYTES >> 20;
             let message = format!(
-                "its script asked for over {MAX_STEPS} steps, or for {limit} MiB of prompts at once; \
-                 is a loop endless?"
+                "its script asked for over {MAX_STEPS} steps, or for {limit} MiB of prompts at once, \
+                 as in an endless loop"
             );
             return Err(ErrorCode::ScriptFailed.with(message).into());
         }
