@@ -43,6 +43,9 @@ declare function agent(
 ): Promise<string | null>;
 declare function agent(prompt: string, options: AgentOptions): Promise<Untyped>;
 
+/** Why the last agent with this label gave no answer, or null if it gave one. */
+declare function agentError(label: string): string | null;
+
 /** Runs them all at once, and gives their results in order. One that throws leaves null. */
 declare function parallel<T>(tasks: (() => T)[]): Promise<(Awaited<T> | null)[]>;
 

@@ -2,8 +2,8 @@
 
 use brood_protocol::ToolOutput;
 use brood_protocol::api::{
-    ApprovalDecide, Decision, ErrorCode, EventKind, RunResume, RunSpawn, RunStatus, SessionOpen,
-    ToolDefinition,
+    ApprovalDecide, Batch, Decision, ErrorCode, EventKind, RunResume, RunSpawn, RunStatus,
+    SessionOpen, ToolDefinition, WorkflowStart,
 };
 use brood_protocol::client::{Client, Events, Session, Sidecar};
 use nix::sys::signal::Signal;
@@ -120,5 +120,17 @@ async fn pending_calls_fail_clearly_when_the_sidecar_dies() {
         tokio::join!(session.delegate(task("explore")), kill).0.unwrap_err().code,
         ErrorCode::Disconnected
     );
+    sidecar.stop().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_host_runs_a_batch_as_a_workflow() {
+    let world = World::new();
+    let (sidecar, _client, _events, session) = launch(&world).await;
+    let batch =
+        Some(Batch { template: "Count {}".into(), items: vec!["figs".into(), "pears".into()] });
+    let result =
+        session.workflow(WorkflowStart { batch, ..WorkflowStart::default() }).await.unwrap();
+    assert_eq!(result.output, Some(json!({"items": 2, "answered": 2})));
     sidecar.stop().await.unwrap();
 }

@@ -33,6 +33,13 @@ class Runs(World):
         commit = "git -c user.name=T -c user.email=t@example.com commit -qm one --allow-empty"
         subprocess.check_call(["sh", "-c", f"git init -q && {commit}"], cwd=self.cwd, env=self.env)
 
+    async def test_a_workflow_runs_its_agents(self) -> None:
+        _, session = await self.host({"text": "{{prompt}}"})
+        script = """export const meta = { name: "each", description: "Each" }
+            return pipeline(args, (fruit) => agent(fruit))"""
+        result = await (await session.workflow(script=script, args=["fig", "pear"])).wait()
+        self.assertEqual((result["output"], result["failures"]), (["fig", "pear"], []))
+
     async def test_a_worktrees_work_comes_back(self) -> None:
         self.make_repository()
         _, session = await self.host(call("write", path="new", content="work\n"), ECHO)

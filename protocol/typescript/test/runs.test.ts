@@ -28,6 +28,16 @@ test("runs go side by side, and text comes back whole", async (t) => {
   );
 });
 
+test("a workflow runs its agents, for the host and for its model", async (t) => {
+  const { session } = await world(t).host([{ text: "{{prompt}}" }]);
+  const script = `export const meta = { name: "each", description: "Each" }
+    return pipeline(args, (fruit) => agent(fruit))`;
+  const run = await session.workflow({ script, args: ["fig", "pear"] });
+  const { output, failures } = await run.wait();
+  assert.deepEqual([output, failures], [["fig", "pear"], []]);
+  assert.match(await session.callAgentToolAsText("workflow", { script, args: ["plum"] }), /plum/);
+});
+
 test("a bad call is refused with a code, and the client goes on", async (t) => {
   const { brood, session } = await world(t).host([{ text: "Plums." }]);
   await assert.rejects(session.run({ prompt: "go", role: "nobody" }), {

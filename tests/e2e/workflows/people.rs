@@ -31,9 +31,10 @@ fn a_question_stops_the_workflow_until_it_is_answered_and_is_then_remembered() {
 #[test]
 fn approvals_hold_for_each_agent_and_a_denied_one_gives_null() {
     let (world, model) = Echo::new("[approvals]\nagent = { allowlist = ['explore'] }");
-    let body = "return [await agent('a', { agentType: 'explore' }), await agent('b')]";
+    let body = "return [await agent('a', { agentType: 'explore' }), await agent('b', { label: 'b' }), agentError('b')]";
     let result = world.workflow(body, &["--on-ask", "deny"]);
-    assert_eq!((&result["output"], model.asked().len()), (&json!(["<a>", null]), 1));
+    let why = &result["failures"][0]["error"]["message"];
+    assert_eq!((&result["output"], model.asked().len()), (&json!(["<a>", null, text(why)]), 1));
     assert_eq!(result["failures"][0]["error"]["code"], "denied");
 }
 

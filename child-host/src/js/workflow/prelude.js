@@ -8,7 +8,7 @@
  * @typedef {(args: unknown, workflow: unknown) => Promise<unknown>} Body
  * @typedef {{ file: string, body: string }} Script
  * @typedef {{ script: Script, args?: unknown, budget: number | null }} Start
- * @typedef {{ number: number, value: unknown, error?: string, spent: number }} Answer
+ * @typedef {{ number: number, value: unknown, error?: string, failure?: string, spent: number }} Answer
  */
 
 const MAX_OPEN_REQUESTS = 100_000;
@@ -21,6 +21,8 @@ let host;
 const awaited = new Map();
 /** The request that each of the supervisor's errors is about. @type {WeakMap<object, number>} */
 const refused = new WeakMap();
+/** Why the last agent with each label gave null. @type {Map<unknown, string | undefined>} */
+const failures = new Map();
 /** @type {Map<number, () => void>} */
 const timers = new Map();
 /** @type {number | null} */
@@ -44,7 +46,7 @@ export function install(given) {
     remaining: () => (total === null ? Infinity : Math.max(0, total - spent)),
   });
   Object.assign(globalThis, { agent, parallel, pipeline, phase, log, budget, console });
-  Object.assign(globalThis, { ask, diff, apply, setTimeout, clearTimeout });
+  Object.assign(globalThis, { agentError, ask, diff, apply, setTimeout, clearTimeout });
   forbidChance();
   return receive;
 }
@@ -90,9 +92,10 @@ function fail(thrown) {
 
 /**
  * @param {object} request
+ * @param {string} [label] An agent's.
  * @returns {Promise<unknown>}
  */
-function send(request) {
+function send(request, label) {
   if (awaited.size >= MAX_OPEN_REQUESTS) {
     throw new RangeError(`over ${MAX_OPEN_REQUESTS} calls wait at once, as in an endless loop`);
   }
@@ -103,6 +106,7 @@ function send(request) {
   requests += 1;
   return new Promise((resolve, reject) =>
     awaited.set(number, (answer) => {
+      if (label) failures.set(label, answer.failure ?? answer.error);
       if (answer.error === undefined) return resolve(answer.value);
       refused.set(error, number);
       reject(Object.assign(error, { message: answer.error }));
@@ -146,7 +150,12 @@ function agent(prompt, options) {
     resume: optionalText(resume),
   };
   const shown = { label: optionalText(label), phase: optionalText(phase) ?? currentPhase };
-  return send({ agent: { task, ...shown } });
+  return send({ agent: { task, ...shown } }, shown.label);
+}
+
+/** @param {unknown} label */
+function agentError(label) {
+  return failures.get(String(label)) ?? null;
 }
 
 /**

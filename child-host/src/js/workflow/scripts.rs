@@ -66,7 +66,7 @@ fn place(thrown: &Value<'_>) -> Option<(String, usize)> {
 fn loop_after(source: &str, line: usize) -> Option<usize> {
     let mut lines = (1..).zip(source.lines()).skip(line.checked_sub(1)?);
     let indent = |text: &str| text.len() - text.trim_start().len();
-    let is_loop = |text| matches!(first_word(text), "for" | "while" | "do");
+    let is_loop = |text: &str| matches!(first_word(text), "for" | "while" | "do");
     let (_, named) = lines.next().filter(|(_, text)| !is_loop(text))?;
     // The rest of that expression, comments, and variables that are only given a literal.
     let is_passed_over = |text: &str| match first_word(text) {

@@ -2,9 +2,10 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
+use std::io::{self, IsTerminal};
 
 use brood_protocol::api::{
-    self, AgentStep, Error, Event, EventKind, RunGet, RunId, RunStatus, WorkflowStart,
+    self, AgentStep, Error, ErrorCode, Event, EventKind, RunGet, RunId, RunStatus, WorkflowStart,
 };
 use brood_protocol::client::Client;
 use serde_json::{Value, json};
@@ -37,7 +38,7 @@ pub struct Batch {
 impl Batch {
     pub fn execute(self, places: Places) -> CommandResult {
         let Self { template, agents, flags } = self;
-        if std::io::IsTerminal::is_terminal(&std::io::stdin()) {
+        if io::stdin().is_terminal() {
             text::tell("brood: type one item on each line, and then Ctrl-D");
         }
         let input = read_prompt("-".into())?;
@@ -97,7 +98,11 @@ impl Lines {
     ) -> Result<(), Error> {
         let Some(step) = self.unprinted.borrow().values().next().cloned() else { return Ok(()) };
         let mut line = match step.agent_run_id {
-            Some(run_id) => json!(client.call(RunGet { run_id }).await?),
+            Some(run_id) => match client.call(RunGet { run_id }).await {
+                // It was reused from a batch that has since been pruned.
+                Err(error) if error.code == ErrorCode::UnknownRun => json!({ "error": error }),
+                result => json!(result?),
+            },
             None => json!({ "status": RunStatus::Failed, "error": step.error }),
         };
         if let Some(fields) = line.as_object_mut() {

@@ -13,7 +13,7 @@ use super::{CommandResult, Exit, text, working_directory};
 use crate::base::places::Places;
 use crate::root::Purpose;
 
-/// Let a project's config, roles, skills, extensions and MCP servers take effect
+/// Let a project's config, roles, skills, extensions, workflows and MCP servers take effect
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  brood trust --show")]
 pub struct Trust {

@@ -11,10 +11,10 @@ pub struct StepRow {
     pub value: Value,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent: Option<AgentRow>,
-    /// It ran anew and may have written. No step that follows it can then reuse an entry up to this
-    /// one, or anything of an earlier workflow.
+    /// Set if it ran anew and may have written. The earlier entries of these steps then no longer
+    /// hold, nor does anything of an earlier workflow.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub outdates: Option<EntryId>,
+    pub outdates: Option<Vec<String>>,
 }
 
 /// The run that gave the answer, as it was then.

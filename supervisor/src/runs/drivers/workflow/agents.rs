@@ -15,7 +15,7 @@ use super::steps::StepEnd;
 use crate::base::files::digest;
 use crate::library::LibraryView;
 use crate::models::Family;
-use crate::policy::WorkflowSpec;
+use crate::policy::{RunSpec, WorkflowSpec};
 use crate::roles::{DEFAULT_ROLE, Dialect, Fields, Role, parse};
 use crate::runs::life::outcome::Outcome;
 use crate::runs::plan::delegate_to;
@@ -51,7 +51,7 @@ impl AgentCall {
         }
         // After an edit, any agent that can write outdates what follows it. A resume retries as
         // little as it can, so there it must also have tried to.
-        let has_written = can_write(&child)
+        let has_written = can_write(&child.spec)
             && (!workflow.reuses.is_empty()
                 || child.has_acted.load(Ordering::Relaxed)
                 || !result.changed_files.is_empty());
@@ -228,12 +228,12 @@ fn is_worth_resuming(agent: &&Run) -> bool {
     !(agent.status == Some(RunStatus::Failed) && (is_stuck || is_blank))
 }
 
-fn can_write(agent: &RunHandle) -> bool {
-    let snapshot = &agent.spec.snapshot;
+pub fn can_write(agent: &RunSpec) -> bool {
+    let snapshot = &agent.snapshot;
     let only_looks = snapshot.builtin_tools.iter().all(|tool| LOOKING_TOOLS.contains(&&**tool))
         && !snapshot.load_mcp
         && snapshot.extensions.is_empty()
-        && agent.spec.host_tools.is_empty();
+        && agent.host_tools.is_empty();
     !snapshot.confinement.read_only && !only_looks
 }
 

@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 
 use brood_protocol::ToolOutput;
-use brood_protocol::api::{Entry, EntryId, EntryKind, Error, Run, RunId, RunStatus};
+use brood_protocol::api::{Entry, EntryKind, Error, Run, RunId, RunStatus};
 use rusqlite::Connection;
 
 use super::agents;
@@ -23,12 +23,23 @@ const DIGEST_CHARACTERS: usize = 24;
 pub struct Place {
     /// 0 for this workflow, 1 for the one that it reuses, and so on.
     pub generation: usize,
-    pub entry: EntryId,
+    pub position: usize,
 }
 
 pub struct Recorded {
     pub place: Place,
     pub row: StepRow,
+    pub origin: Origin,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Origin {
+    Entry,
+    FailedEntry,
+    /// An agent that finished just as its workflow was stopped, and so has no entry.
+    Agent {
+        has_written: bool,
+    },
 }
 
 #[derive(Default)]
@@ -39,67 +50,42 @@ pub struct Journal {
     unfinished: HashMap<String, Run>,
     /// How often each thing has been asked for.
     counts: HashMap<String, u32>,
-    /// The transcript's end before this start or resume.
-    boundary: EntryId,
-    /// Set once the script has been told of a step that `outdates` this much.
-    outdated: Option<EntryId>,
 }
 
-/// One workflow's part of the database.
-struct Stored {
-    steps: Vec<(String, EntryId, Result<StepRow, StepRow>)>,
-    /// Agents that finished just as their workflow was stopped, and so have no entry.
-    unrecorded: Vec<(String, StepRow)>,
-    unfinished: HashMap<String, Run>,
-}
+/// One workflow's steps, oldest first.
+type History = Vec<(String, StepRow, Origin)>;
 
 impl Journal {
     pub async fn load(run: &RunHandle, workflow: &WorkflowSpec) -> Result<Self, Error> {
-        let read = async |id: &RunId| {
-            let id = id.clone();
-            run.services().store.read(move |db| Stored::read(db, &id)).await
-        };
         let mut journal = Self::default();
-        let mut has_written = false;
-        if run.record.read(|it| it.resumed_at.is_some()) {
-            let mut own = read(&run.id).await?;
-            for (id, row) in own.unrecorded.drain(..) {
-                let entry = write(run, &id, &row, false);
-                own.steps.push((id, entry, Ok(row)));
+        let is_new = run.record.read(|it| it.resumed_at.is_none());
+        let lineage = [&run.id].into_iter().chain(&workflow.reuses).cloned();
+        for (generation, id) in lineage.enumerate().skip(is_new.into()) {
+            let (history, unfinished) = run.services().store.read(move |db| read(db, &id)).await?;
+            if generation == 0 {
+                journal.unfinished = unfinished;
             }
-            journal.unfinished = own.unfinished;
-            has_written = journal.add(0, own.steps);
-        }
-        for (generation, id) in (1..).zip(&workflow.reuses) {
-            // After a write, what is older may tell of files that are no longer so.
-            if has_written {
+            if journal.add(generation, history) {
                 break;
             }
-            let Stored { mut steps, unrecorded, .. } = read(id).await?;
-            let later = steps.last().map_or(0, |(_, entry, _)| entry + 1)..;
-            steps
-                .extend(unrecorded.into_iter().zip(later).map(|((id, row), at)| (id, at, Ok(row))));
-            has_written = journal.add(generation, steps);
         }
-        journal.boundary = run.recorder.tip().last;
         Ok(journal)
     }
 
-    /// Adds what is older than all that it has. Says whether any of it outdates what is older still.
-    fn add(
-        &mut self,
-        generation: usize,
-        steps: Vec<(String, EntryId, Result<StepRow, StepRow>)>,
-    ) -> bool {
-        let mut has_written = false;
-        for (id, entry, row) in steps.into_iter().rev() {
-            has_written |= row.as_ref().unwrap_or_else(|failed| failed).outdates.is_some();
-            if let Ok(row) = row {
-                let place = Place { generation, entry };
-                self.recorded.entry(id).or_insert(Recorded { place, row });
+    /// Adds what is older than all that it has. Says whether that outdates all that is older still.
+    fn add(&mut self, generation: usize, history: History) -> bool {
+        let mut outdated: Option<HashSet<String>> = None;
+        for (position, (id, mut row, origin)) in history.into_iter().enumerate().rev() {
+            let holds = outdated.as_ref().is_none_or(|ids| !ids.contains(&id));
+            if let Some(ids) = row.outdates.take() {
+                outdated.get_or_insert_default().extend(ids);
+            }
+            if holds && origin != Origin::FailedEntry {
+                let place = Place { generation, position };
+                self.recorded.entry(id).or_insert(Recorded { place, row, origin });
             }
         }
-        has_written
+        outdated.is_some()
     }
 
     /// The id of the next step of this `kind` that asks for `parts`.
@@ -110,83 +96,75 @@ impl Journal {
         format!("{key}-{count}")
     }
 
-    /// The step's record, if it `fits` and no write has outdated it. Else the step must run.
+    /// The step's record, if it `fits`. Otherwise the step must run.
     pub fn take(&mut self, id: &str, fits: impl FnOnce(&Recorded) -> bool) -> Option<Recorded> {
-        let found = self.recorded.get(id)?;
-        let Place { generation, entry } = found.place;
-        let holds = self.outdated.is_none_or(|outdated| generation == 0 && entry > outdated);
-        if holds && fits(found) { self.recorded.remove(id) } else { None }
+        if fits(self.recorded.get(id)?) { self.recorded.remove(id) } else { None }
     }
 
     pub fn take_unfinished(&mut self, id: &str) -> Option<Run> {
         self.unfinished.remove(id)
     }
 
-    /// What a step outdates that has run anew and may have written.
-    pub fn at_stake(&self) -> Option<EntryId> {
-        (!self.recorded.is_empty()).then_some(self.boundary)
-    }
-
-    /// The script is told of this step of its own workflow, so all that it asks for now comes after it.
-    pub fn note_told(&mut self, row: &StepRow) {
-        self.outdated = self.outdated.max(row.outdates);
+    /// The script is about to be told of a step that ran anew and may have written. Whatever it has
+    /// yet to ask for comes after that, and so is forgotten. Gives what the step then `outdates`.
+    pub fn outdate(&mut self) -> Option<Vec<String>> {
+        (!self.recorded.is_empty()).then(|| {
+            let own = self.recorded.drain().filter(|(_, it)| it.place.generation == 0);
+            own.map(|(id, _)| id).collect()
+        })
     }
 }
 
 /// Adds a step to the workflow's transcript.
-pub fn write(run: &RunHandle, id: &str, row: &StepRow, is_error: bool) -> EntryId {
+pub fn write(run: &RunHandle, id: &str, row: &StepRow, is_error: bool) {
     let text = serde_json::to_string(row).expect("a step serializes");
     let result = EntryKind::ToolResult {
         call_id: id.into(),
         tool: id.split('-').next().unwrap_or_default().into(),
         output: ToolOutput { is_error, ..ToolOutput::text(text) },
     };
-    run.recorder.append_report(result, row.agent.as_ref().map(|it| it.run_id.clone())).id
+    run.recorder.append_report(result, row.agent.as_ref().map(|it| it.run_id.clone()));
 }
 
-impl Stored {
-    /// One that was pruned has nothing.
-    fn read(db: &Connection, workflow: &RunId) -> Sql<Self> {
-        let step = |entry: Entry| {
-            let EntryKind::ToolResult { call_id, output, .. } = entry.kind else { return None };
-            let row: StepRow = serde_json::from_str(&output.to_text()).ok()?;
-            Some((call_id, entry.id, if output.is_error { Err(row) } else { Ok(row) }))
-        };
-        let steps: Vec<_> =
-            store::entries::all(db, workflow)?.into_iter().filter_map(step).collect();
-        let recorded: HashSet<_> = steps
-            .iter()
-            .filter_map(|(id, _, row)| Some((id, &row.as_ref().ok()?.agent.as_ref()?.run_id)))
-            .collect();
+/// A workflow's steps, and its unfinished agents. One that was pruned has neither.
+fn read(db: &Connection, workflow: &RunId) -> Sql<(History, HashMap<String, Run>)> {
+    let step = |entry: Entry| {
+        let EntryKind::ToolResult { call_id, output, .. } = entry.kind else { return None };
+        let origin = if output.is_error { Origin::FailedEntry } else { Origin::Entry };
+        Some((call_id, serde_json::from_str(&output.to_text()).ok()?, origin))
+    };
+    let mut history: History =
+        store::entries::all(db, workflow)?.into_iter().filter_map(step).collect();
+    let succeeded = history.iter().filter(|(.., origin)| *origin == Origin::Entry);
+    let recorded: HashSet<_> = succeeded
+        .filter_map(|(id, row, _)| Some((id.clone(), row.agent.as_ref()?.run_id.clone())))
+        .collect();
 
-        let (mut unrecorded, mut unfinished) = (Vec::new(), HashMap::new());
-        let mut agents = store::runs::children(db, workflow)?;
-        agents.sort_by_key(|agent| agent.ended_at);
-        for agent in agents {
-            let Some(id) = agent.parent_call_id.clone() else { continue };
-            // An earlier try is over once a later one has been made.
-            unfinished.remove(&id);
-            if recorded.contains(&(&id, &agent.run_id)) {
-                continue;
-            }
-            if agent.status == Some(RunStatus::Completed) {
-                let leaf = store::entries::last_id(db, &agent.run_id)?;
-                unrecorded.push((id, agents::row_of(&agent, leaf, None)));
-            } else {
-                unfinished.insert(id, agent);
-            }
+    let mut unfinished = HashMap::new();
+    let mut agents = store::runs::children(db, workflow)?;
+    agents.sort_by_key(|agent| agent.ended_at);
+    for agent in agents {
+        let Some(id) = agent.parent_call_id.clone() else { continue };
+        // An earlier try is over once a later one has been made.
+        unfinished.remove(&id);
+        if recorded.contains(&(id.clone(), agent.run_id.clone())) {
+            continue;
         }
-        Ok(Self { steps, unrecorded, unfinished })
+        if agent.status == Some(RunStatus::Completed) {
+            let row = agents::row_of(&agent, store::entries::last_id(db, &agent.run_id)?, None);
+            let has_written = (agent.usage.own.requests > 1 || !agent.changed_files.is_empty())
+                && agents::can_write(&store::runs::spec(db, &agent.run_id)?);
+            history.push((id, row, Origin::Agent { has_written }));
+        } else {
+            unfinished.insert(id, agent);
+        }
     }
+    Ok((history, unfinished))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn row(outdates: Option<EntryId>) -> StepRow {
-        StepRow { outdates, ..StepRow::default() }
-    }
 
     #[test]
     fn the_same_request_has_a_new_id_each_time_and_the_same_ids_on_a_resume() {
@@ -199,15 +177,21 @@ mod tests {
     }
 
     #[test]
-    fn a_write_outdates_what_was_recorded_before_its_resume_and_nothing_later() {
-        let mut journal = Journal::default();
-        let own = [("early", 3), ("stale", 4), ("fresh", 6)];
-        journal.add(0, own.map(|(id, entry)| (id.into(), entry, Ok(row(None)))).into());
-        journal.add(1, vec![("reused".into(), 9, Ok(row(None)))]);
+    fn a_write_outdates_for_good_what_had_yet_to_be_asked_for() {
+        let step = |id: &str, outdates| {
+            (id.into(), StepRow { outdates, ..StepRow::default() }, Origin::Entry)
+        };
+        let mut history = vec![step("before", None), step("after", None), step("redone", None)];
+        let mut resumed = Journal::default();
+        assert!(!resumed.add(0, history.clone()));
+        resumed.take("before", |_| true).expect("it is on record");
+        history.extend([step("write", resumed.outdate()), step("redone", None)]);
+        assert!(resumed.take("after", |_| true).is_none());
 
-        assert!(journal.take("early", |_| true).is_some());
-        journal.note_told(&row(Some(4)));
-        let held = ["stale", "reused", "fresh"].map(|id| journal.take(id, |_| true).is_some());
-        assert_eq!(held, [false, false, true]);
+        let mut later = Journal::default();
+        assert!(later.add(1, history));
+        let held =
+            ["before", "write", "after", "redone"].map(|id| later.take(id, |_| true).is_some());
+        assert_eq!(held, [true, true, false, true]);
     }
 }

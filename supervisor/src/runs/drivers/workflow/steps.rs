@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
 use super::agents::{self, AgentCall};
-use super::journal::{self, Journal, Place, Recorded};
+use super::journal::{self, Journal, Origin, Place, Recorded};
 use super::messages::{Request, Task};
 use super::tally::{self, Tally};
 use super::{actions, schema};
@@ -78,7 +78,7 @@ pub struct Steps<'a> {
     /// Answers that took no step, which go first.
     ready: VecDeque<Value>,
     /// These go next, so that the script finds them in the order that it first did.
-    replays: BTreeMap<Place, (Step, StepRow)>,
+    replays: BTreeMap<Place, (Step, Recorded)>,
     waiting: VecDeque<(Step, AgentCall)>,
     waiting_bytes: usize,
     running: JoinSet<(Step, StepEnd)>,
@@ -193,7 +193,7 @@ impl<'a> Steps<'a> {
     ) {
         let step = Step { number, id, agent: None };
         match self.journal.take(&step.id, fits) {
-            Some(Recorded { place, row }) => drop(self.replays.insert(place, (step, row))),
+            Some(recorded) => drop(self.replays.insert(recorded.place, (step, recorded))),
             None => drop(self.running.spawn(async move { (step, action.await) })),
         }
     }
@@ -214,12 +214,12 @@ impl<'a> Steps<'a> {
             }
         };
         step.id = self.journal.next_id("agent", &[&json!(task).to_string(), &builds_on]);
-        let fits = |Recorded { place, row }: &Recorded| {
+        let fits = |Recorded { place, row, .. }: &Recorded| {
             place.generation == 0
                 || row.agent.iter().all(|it| agents::is_alike(it, self.run, &task))
         };
-        if let Some(Recorded { place, row }) = self.journal.take(&step.id, fits) {
-            self.replays.insert(place, (step, row));
+        if let Some(recorded) = self.journal.take(&step.id, fits) {
+            self.replays.insert(recorded.place, (step, recorded));
             return;
         }
         self.waiting_bytes += task.prompt.len();
@@ -279,9 +279,11 @@ impl<'a> Steps<'a> {
         if let Some(answer) = self.ready.pop_front() {
             return Ok(answer);
         }
-        if let Some((place, (step, mut row))) = self.replays.pop_first() {
-            if place.generation > 0 {
-                row.outdates = None;
+        if let Some((place, (step, Recorded { mut row, origin, .. }))) = self.replays.pop_first() {
+            if place.generation == 0 && origin == (Origin::Agent { has_written: true }) {
+                row.outdates = self.journal.outdate();
+            }
+            if place.generation > 0 || origin != Origin::Entry {
                 journal::write(self.run, &step.id, &row, false);
             }
             return Ok(self.tell(step, row, None, true));
@@ -355,7 +357,7 @@ impl<'a> Steps<'a> {
         }
         match end {
             StepEnd::Ran { mut row, error, has_written } => {
-                row.outdates = self.journal.at_stake().filter(|_| has_written);
+                row.outdates = has_written.then(|| self.journal.outdate()).flatten();
                 if let Some(error) = &error {
                     row.value = secrets::mask(&error.message).into();
                 }
@@ -372,7 +374,6 @@ impl<'a> Steps<'a> {
 
     /// Takes note of a step that is on record, and gives its answer.
     fn tell(&mut self, step: Step, row: StepRow, error: Option<Error>, is_reused: bool) -> Value {
-        self.journal.note_told(&row);
         let Step { number, id, agent: Some(shown) } = step else {
             return self.answer(step.number, Ok(row.value));
         };
@@ -398,12 +399,17 @@ impl<'a> Steps<'a> {
             self.tally.fail(phase, &told, error);
         }
         self.tally.end(phase, told);
-        let answer = match error {
-            None => Ok(row.value),
-            Some(error) if error.code == ErrorCode::InvalidOutput => Err(error),
-            Some(_) => Ok(Value::Null),
-        };
-        self.answer(number, answer)
+        match error {
+            None => self.answer(number, Ok(row.value)),
+            Some(error) if error.code == ErrorCode::InvalidOutput => {
+                self.answer(number, Err(error))
+            }
+            Some(error) => {
+                let mut null = self.answer(number, Ok(Value::Null));
+                null["failure"] = error.message.into();
+                null
+            }
+        }
     }
 
     fn refuse(&mut self, step: Step, error: Error) -> Value {
