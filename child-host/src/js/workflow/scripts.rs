@@ -66,15 +66,20 @@ fn place(thrown: &Value<'_>) -> Option<(String, usize)> {
 fn loop_after(source: &str, line: usize) -> Option<usize> {
     let mut lines = (1..).zip(source.lines()).skip(line.checked_sub(1)?);
     let indent = |text: &str| text.len() - text.trim_start().len();
-    let is_loop = |text: &str| matches!(first_word(text), "for" | "while" | "do");
+    let is_loop = |text: &str| {
+        text.split([';', '{']).any(|it| matches!(first_word(it), "for" | "while" | "do"))
+    };
     let (_, named) = lines.next().filter(|(_, text)| !is_loop(text))?;
     // The rest of that expression, comments, and variables that are only given a literal.
     let is_passed_over = |text: &str| match first_word(text) {
         "const" | "let" | "var" => !text.contains('('),
         "" => text.trim() != "}",
-        _ => indent(text) > indent(named) && !is_loop(text),
+        _ => indent(text) > indent(named),
     };
-    lines.find(|(_, text)| !is_passed_over(text)).filter(|(_, text)| is_loop(text)).map(|it| it.0)
+    lines
+        .find(|(_, text)| is_loop(text) || !is_passed_over(text))
+        .filter(|(_, text)| is_loop(text))
+        .map(|it| it.0)
 }
 
 fn first_word(text: &str) -> &str {

@@ -24,7 +24,7 @@ use crate::root::Purpose;
 /// Run one agent for each line of stdin, and print each result as a line of JSON, in order
 #[derive(clap::Args)]
 #[command(
-    after_help = "Example:\n  git ls-files '*.rs' | brood batch --role explore -j 8 'Summarize {}'"
+    after_help = "Example:\n  brood batch 'Translate into French: {}' < lines.txt\n  git ls-files '*.rs' | brood batch --role explore -j 8 'Summarize {}'"
 )]
 pub struct Batch {
     /// The prompt. A line replaces each `{}`, or follows it if there is none

@@ -30,7 +30,7 @@ impl Row for BasisRow {
     fn of(basis: &TrustBasis) -> Self {
         match basis {
             TrustBasis::Digest(digest) => Self::Digest(digest.clone()),
-            TrustBasis::Role(role) => Self::Role(Box::new(Row::of(&**role))),
+            TrustBasis::Role(role) => Self::Role(Row::of(role)),
             TrustBasis::Config(text) => Self::Config(text.clone()),
             TrustBasis::Broken | TrustBasis::Removed => Self::Broken,
         }
@@ -39,7 +39,7 @@ impl Row for BasisRow {
     fn into_value(self) -> TrustBasis {
         match self {
             Self::Digest(digest) => TrustBasis::Digest(digest),
-            Self::Role(role) => TrustBasis::Role(role.into_value().into()),
+            Self::Role(role) => TrustBasis::Role(role.into_value()),
             Self::Config(text) => TrustBasis::Config(text),
             Self::Broken => TrustBasis::Broken,
         }
