@@ -12,6 +12,8 @@ mod script;
 pub use self::approvals::{Approval, Approvals, NETWORK_APPROVAL};
 pub use self::flags::Flags;
 pub use self::layer::{Config, Restrictions, Sandbox, ServerSandbox, Settings};
-pub use self::limits::{Depth, Dollars, Limits, LimitsLayer, WORKFLOW_AGENTS, default_total_memory};
+pub use self::limits::{
+    Depth, Dollars, Limits, LimitsLayer, WORKFLOW_AGENTS, default_total_memory,
+};
 pub use self::providers::{Api, Cloud, ModelFacts, Price, ProviderConfig, Tier};
 pub use self::script::{Script, ScriptedTurn};
