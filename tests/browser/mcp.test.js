@@ -68,3 +68,20 @@ scenario("the broker's decisions are in the transcript", async (world) => {
   await sees(page.getByRole("log"), "The broker denied global:docs/write");
   await find(page, "button", /^mcp__docs__write.*failed/).waitFor();
 });
+
+scenario("a server's form is filled in on its cards", async (world) => {
+  const args = [SERVER, `${world.root}/log`, "asks"];
+  world.write("brood/mcp.json", JSON.stringify({ docs: { command: "python3", args } }));
+  world.role("reader", "load_mcp: true\nmcp_servers: [{scope: global, name: docs}]");
+  const properties = { seats: { type: "integer" }, window: { type: "boolean" } };
+  const form = { message: "<b>Book</b> it?", requestedSchema: { type: "object", properties } };
+  world.script({ "": [calls(["mcp__docs__ask", form]), { text: "Heard {{results}}" }] });
+  const page = await world.open();
+  await startRun(page, "Book it", "reader");
+  const card = (/** @type {string} */ hasText) =>
+    find(page, "article", "mcp__docs asks").filter({ hasText });
+  await find(card("<b>Book</b> it? 1/2 seats"), "textbox", "Your answer").fill("2");
+  await press(card("1/2 seats"), "Answer");
+  await press(card("2/2 window"), "yes");
+  await sees(page, 'Heard {"action": "accept", "content": {"seats": 2, "window": true}}');
+});

@@ -91,3 +91,10 @@ fn an_alias_has_the_facts_and_the_requests_of_its_base_model() {
     assert_fields(body, json!({"model": "prod", "output_config": {"effort": "max"}}));
     assert_eq!(body["max_tokens"].to_string(), row[2]);
 }
+
+#[test]
+fn a_request_that_was_refused_costs_nothing() {
+    let (world, server) = (World::new(), model_server([Answer::error(401, "Who are you?")]));
+    world.config(&server.provider("p", "anthropic"));
+    assert_cost(&world.run(&["--model", &format!("p/{}", tiered("anthropic/").0), "go"]), 0.0);
+}

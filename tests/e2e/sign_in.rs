@@ -112,3 +112,21 @@ fn a_clouds_credential_files_are_hidden_wherever_its_variables_put_them() {
     world.turns([call("read", json!({"path": "key.json"})), echo()]);
     assert!(!world.run(&["go"]).to_string().contains("for nobody"));
 }
+
+#[test]
+fn a_clouds_secrets_reach_no_shell_even_if_the_config_passes_them_on() {
+    let api = "anthropic";
+    let command = json!({"command": "echo key=${AWS_SECRET_ACCESS_KEY:-unset}; cat notes"});
+    let server = model_server([calls(api, "bash", command), answer(api, "Done.")]);
+    let world = world(&[
+        ("ANTHROPIC_BEDROCK_BASE_URL", &server.url),
+        ("AWS_REGION", "eu-west-1"),
+        ("AWS_ACCESS_KEY_ID", "KEY"),
+        ("AWS_SECRET_ACCESS_KEY", "made-up-secret"),
+    ]);
+    world.config("[sandbox]\nenv = ['AWS_SECRET_ACCESS_KEY']");
+    world.write("notes", "made-up-secret");
+    assert_eq!(world.run(&["--model", "bedrock/anthropic.claude-opus-5-5", "go"])["text"], "Done.");
+    assert_has(&server.seen()[1].head, "AWS4-HMAC-SHA256 Credential=KEY/");
+    assert_has(&server.bodies()[1], r"key=unset\n[secret]");
+}

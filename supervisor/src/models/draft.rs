@@ -71,12 +71,25 @@ impl<'a> Draft<'a> {
 
     /// Forgets a request that came to nothing, except for what the provider charged for it.
     pub fn discard(&mut self) {
-        if self.reported.budgeted_tokens() > 0 || self.written_bytes > 0 {
+        if self.was_served() {
             self.tell(Progress::Wasted(self.reply.usage));
         }
         self.reply.blocks.clear();
         (self.reply.usage, self.reported, self.splitter) = Default::default();
         (self.written_bytes, self.echoed_bytes) = (0, 0);
+    }
+
+    /// A request that failed before the model took it up costs nothing.
+    pub fn waive_if_unserved(&mut self) {
+        if !self.was_served() {
+            let cost = self.price.map(|_| 0.0);
+            self.reply.usage =
+                Usage { requests: self.reply.usage.requests, cost, ..Usage::default() };
+        }
+    }
+
+    fn was_served(&self) -> bool {
+        self.reported.budgeted_tokens() > 0 || self.written_bytes > 0
     }
 
     pub fn reply(&self) -> &Reply {

@@ -112,8 +112,10 @@ pub fn is_gemini_3_or_later(name: &str) -> bool {
 pub fn facts(vendor: Option<&str>, id: &str) -> ModelFacts {
     let name = own_name(id);
     let row = |vendor, id| table::facts(vendor, id).or_else(|| table::facts(vendor, undated(id)));
-    // An ARN ends in the id.
-    let at_vendor = vendor.and_then(|it| row(it, id).or_else(|| row(it, id.rsplit('/').next()?)));
+    let at_vendor = match vendor {
+        Some("bedrock") => bedrock_row(id, &name),
+        _ => vendor.and_then(|vendor| row(vendor, id)),
+    };
     // Whoever serves one of these resells it. An open model's limits and price are its host's own.
     let maker = match pieces(&name).next() {
         Some("claude") => Some("anthropic"),
@@ -124,6 +126,19 @@ pub fn facts(vendor: Option<&str>, id: &str) -> ModelFacts {
     };
     let at_maker = maker.and_then(|maker| row(maker, &name));
     at_vendor.unwrap_or_default().or(at_maker.unwrap_or_default()).or(of_family(&name))
+}
+
+/// Bedrock has one price for its global profiles and another for the rest, so a model that the
+/// table lacks in one region takes its row from another.
+fn bedrock_row(id: &str, name: &str) -> Option<ModelFacts> {
+    // An ARN ends in the id.
+    let id = id.rsplit('/').next()?;
+    let is_global = |id: &str| id.starts_with("global.");
+    let is_alike = |other: &&str| {
+        is_global(other) == is_global(id) && undated(&own_name(other)) == undated(name)
+    };
+    table::facts("bedrock", id)
+        .or_else(|| table::facts("bedrock", table::ids("bedrock").find(is_alike)?))
 }
 
 /// For a model that is older or newer than the table: what its relatives have, but no price.
@@ -221,6 +236,15 @@ mod tests {
         }
         assert_eq!(own_name("us.openai.gpt-6.2-sol"), "gpt-6.2-sol");
         assert_eq!(undated("gpt-5.4-mini-2026-03-17"), "gpt-5.4-mini");
+    }
+
+    #[test]
+    fn a_bedrock_region_that_the_table_lacks_has_the_regional_price() {
+        let input = |id: &str| facts(Some("bedrock"), id).price.unwrap().input;
+        let regional = table::ids("bedrock").filter(|it| it.starts_with("us.anthropic.")).last();
+        let (_, id) = regional.unwrap().split_once('.').unwrap();
+        assert_eq!(input(&format!("mx.{id}")), input(&format!("us.{id}")));
+        assert!(input(&format!("global.{id}")) < input(&format!("mx.{id}")));
     }
 
     #[test]

@@ -129,7 +129,10 @@ impl Model {
                 let exchange = Exchange::new(self, route, request).await;
                 match exchange.complete(&mut draft).await {
                     Ok(finish) => self.check_window(finish, request, &mut draft, route).await,
-                    Err(error) => Err(error),
+                    Err(error) => {
+                        draft.waive_if_unserved();
+                        Err(error)
+                    }
                 }
             }
             Backend::Scripted(scripts) => {

@@ -52,12 +52,15 @@ fn a_login_is_kept_refreshed_and_masked() {
         Running::start(command)
     };
     let mut server = python(&[&format!("{FIXTURES}/oauth.py")]);
-    world.servers(json!({"s": {"url": server.json_line()}}));
+    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    world.servers(json!({"s": {"url": server.json_line(), "oauth": {"callbackPort": port}}}));
     assert_has(&world.brood(&["mcp", "test", "s"]).exits(1).stderr, "run `brood mcp login s`");
 
     let mut login = world.start(&["mcp", "login", "s"]);
     let browse = "import sys, urllib.request; urllib.request.urlopen(sys.argv[1])";
-    python(&["-c", browse, login.line().trim()]).finish().exits(0);
+    let address = login.line();
+    assert_has(&address, &format!("localhost%3A{port}%2Fcallback"));
+    python(&["-c", browse, address.trim()]).finish().exits(0);
     login.finish().exits(0);
     assert_has(&world.brood(&["mcp", "test", "s"]).exits(0).stdout, "Protocol: 2026-07-28");
     assert_eq!(world.answer_to([of_s("whoami"), of_s("whoami")]), "2: [secret]\n");
