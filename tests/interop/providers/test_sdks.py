@@ -17,7 +17,7 @@ from botocore.tokens import SSOTokenProvider
 from google import genai
 from openai.providers import bedrock
 from replies import Json
-from vendors import FAR_OFF, MOCK, Reply, Request, as_json, aws_secret, aws_session
+from vendors import FAR_OFF, MOCK, ROLE_KEY, Reply, Request, as_json, aws_secret, aws_session
 
 from world import World
 
@@ -175,7 +175,7 @@ class Bedrock(Compared):
         cached = {"accessToken": "made-up-sso", "expiresAt": FAR_OFF}
         self.write(f".aws/sso/cache/{hashlib.sha1(b'acme').hexdigest()}.json", cached)
         self.claude()
-        self.assertEqual(MOCK.turns[-1].signer, "ROLE eu-west-1 bedrock")
+        self.assertEqual(MOCK.turns[-1].signer, f"{ROLE_KEY} eu-west-1 bedrock")
 
     def test_credential_process(self) -> None:
         helper = self.program("helper", {"Version": 1, **aws_session("PROCESS")})

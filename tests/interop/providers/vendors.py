@@ -44,6 +44,7 @@ HOSTS = [
 ]
 SET_INTERFACE_FLAGS, UP = 0x8914, 1
 FAR_OFF = "2099-01-01T00:00:00Z"
+ROLE_KEY = "ASIAMADEUPFORTHEROLE"
 
 
 @dataclass
@@ -179,7 +180,7 @@ class Mock:
             expiry = {"expires_in": self.token_lifetime, "token_type": "Bearer"}
             return as_json({"access_token": token, **expiry})
         if form.get("Action") == "AssumeRole" and request.signer:
-            fields = "".join(f"<{key}>{it}</{key}>" for key, it in aws_session("ROLE").items())
+            fields = "".join(f"<{key}>{it}</{key}>" for key, it in aws_session(ROLE_KEY).items())
             result = f"<AssumeRoleResult><Credentials>{fields}</Credentials></AssumeRoleResult>"
             return Reply(f"<AssumeRoleResponse>{result}</AssumeRoleResponse>".encode())
         if request.headers.get("x-amz-sso_bearer_token") == "made-up-sso":
