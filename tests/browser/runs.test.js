@@ -69,6 +69,23 @@ scenario(
   },
 );
 
+scenario("a workflow shows as a run with its agents below it", async (world) => {
+  world.script({ Slow: [{ hang: true }], "": [{ text: "Done." }] });
+  world.write(
+    "brood/workflows/audit.js",
+    `export const meta = { name: "audit", description: "Audits" }
+    phase("Look"); log("begun"); await agent("Quick part"); return agent("Slow part")`,
+  );
+  const page = await world.open();
+  world.start("workflow", "run", "audit");
+  await find(page, "treeitem", /Quick part.*Completed/).waitFor();
+  await find(page, "treeitem", /audit.*waiting for its agents/).click();
+  assert.equal(await find(page, "treeitem", /Slow part/).getAttribute("aria-level"), "2");
+  await sees(page.getByRole("log"), "export const meta");
+  await press(page, "Cancel run");
+  await find(page, "treeitem", /audit.*Cancelled/).waitFor();
+});
+
 scenario(
   "a killed supervisor's run shows as interrupted, and a suspended one holds up nothing",
   async (world) => {

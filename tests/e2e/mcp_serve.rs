@@ -160,6 +160,19 @@ fn each_revision_delegates_on_the_models_that_the_flags_name() {
 }
 
 #[test]
+fn a_workflow_is_started_and_puts_its_question_in_a_form() {
+    let world = World::new();
+    world.turns([say("{{prompt}}")]);
+    let mut client = Client::new(&world, OLD, forms(), &[]);
+    let script = "export const meta = { name: 'a', description: 'b' }
+        return agent(`${args.verb} ${await ask('Which fruit?', ['figs', 'pears'])}`)";
+    let arguments = json!({"script": script, "args": {"verb": "count"}});
+    let call = client.send("tools/call", json!({"name": "workflow", "arguments": arguments}));
+    assert_has(&client.fill(accept(json!({"answer": "pears"}))), "Which fruit?");
+    assert_has(&said(&client.answer(call)), "count pears");
+}
+
+#[test]
 fn descendants_give_progress_and_stop_with_the_call_or_the_client() {
     let world = World::new();
     let gate = world.gate("gate");

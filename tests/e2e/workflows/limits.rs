@@ -110,3 +110,17 @@ fn a_workflow_takes_no_slot_or_level_and_a_cancel_stops_its_agents() {
     );
     assert_eq!(host.wait(&second)["stopReason"], "parent_stopped");
 }
+
+#[test]
+fn slow_agents_fill_a_max_running_above_the_default() {
+    let world = World::new();
+    world.config("[limits]\nmax_running = 70");
+    world.turns([hang("Working")]);
+    let mut host = world.host();
+    let body = "return pipeline(Array.from({ length: 80 }, String), () => agent('wait'))";
+    let run =
+        host.session_call("workflow/start", json!({ "script": script(body) }))["runId"].take();
+    host.events_of(1 + 70, "run/created");
+    assert_fields(&host.live_runs()[0]["phases"][0], json!({"agents": 80, "running": 70}));
+    host.cancel(&run);
+}

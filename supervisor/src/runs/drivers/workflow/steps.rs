@@ -20,10 +20,10 @@ use crate::runs::life::outcome::Outcome;
 use crate::runs::life::waits::WaitGuard;
 use crate::store::formats::{AgentRow, StepRow};
 
-/// So many agents start at once. Where more may run, one is added whenever none has ended for
-/// [`WIDENING_INTERVAL`], since more would only take memory while they end that quickly.
+/// So many agents start at once. Where more may run, as many again are added whenever none has ended
+/// for [`WIDENING_INTERVAL`]. While they end more quickly, more would only take memory.
 const FIRST_WINDOW: usize = 64;
-const WIDENING_INTERVAL: Duration = Duration::from_millis(10);
+const WIDENING_INTERVAL: Duration = Duration::from_millis(250);
 
 /// Of every kind. A loop that ignores what it is told ends here.
 const MAX_STEPS: u32 = 200_000;
@@ -298,7 +298,7 @@ impl<'a> Steps<'a> {
                 biased;
                 ended = self.running.join_next() => ended,
                 () = tokio::time::sleep(WIDENING_INTERVAL), if may_widen => {
-                    self.window += 1;
+                    self.window += FIRST_WINDOW;
                     continue;
                 }
             };
