@@ -97,6 +97,17 @@ fn each_of_its_runs_resumes() {
 }
 
 #[test]
+fn it_takes_a_workflow_and_its_steps() {
+    let (world, _) = restore();
+    world.turns([say("Again.")]);
+    world
+        .write("one.js", "export const meta = { name: 'a', description: 'b' }\nreturn agent('go')");
+    let first = world.brood(&["workflow", "run", "one.js", "--json"]).exits(0).json();
+    let resumed = world.brood(&["resume", text(&first["runId"]), "--json"]).exits(0).json();
+    assert_fields(&resumed, json!({"output": "Again.", "usage": {"tree": {"requests": 1}}}));
+}
+
+#[test]
 fn its_mcp_login_still_works() {
     let (world, shown) = restore();
     let mut server = world.program("python3");

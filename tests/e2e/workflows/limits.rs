@@ -124,3 +124,18 @@ fn slow_agents_fill_a_max_running_above_the_default() {
     assert_fields(&host.live_runs()[0]["phases"][0], json!({"agents": 80, "running": 70}));
     host.cancel(&run);
 }
+
+#[test]
+fn after_a_spent_quota_another_model_goes_on_with_the_unfinished_agents() {
+    let (world, model) = Echo::new("");
+    model.rule(|prompt, request| match text(&request.body["model"]) {
+        "spare" => Some(wire::answer(API, &format!("spare {}", has_called(request)))),
+        _ if prompt == "quick" => None,
+        _ if has_called(request) => Some(Answer::error(402, "Pay")),
+        _ => Some(calls(API, "ls", json!({}))),
+    });
+    let stopped = world
+        .workflow("return [await agent('quick'), await agent('long'), await agent('new')]", &[]);
+    world.brood(&["set-model", text(&stopped["runId"]), "real/spare"]).exits(0);
+    assert_eq!(world.resumed(&stopped)["output"], json!(["<quick>", "spare true", "spare false"]));
+}

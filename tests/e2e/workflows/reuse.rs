@@ -151,3 +151,20 @@ fn an_agent_is_continued_from_its_answer_even_one_that_was_reused() {
     assert_eq!((&edited["output"], model.asked().len()), (&json!("draft+lengthen"), 1));
     assert_eq!((&world.resumed(&edited)["output"], model.asked().len()), (&edited["output"], 0));
 }
+
+#[test]
+fn a_workflow_with_a_worktree_is_reused_from_the_files_that_it_left() {
+    let (world, model) = Echo::new("");
+    world.write("file", "0\n");
+    commit_all(&world);
+    model.rule(|prompt, request| {
+        (!has_called(request))
+            .then(|| calls(API, "bash", json!({"command": format!("echo {prompt} >> file")})))
+    });
+    let first = world.workflow("await agent('a')", &["--worktree"]);
+    let longer =
+        world.workflow("await agent('a'); await agent('b')", &["--reuse", text(&first["runId"])]);
+    assert_eq!((model.asked().len(), world.read("file").unwrap()), (4, "0\n".into()));
+    world.brood(&["apply", text(&longer["runId"])]).exits(0);
+    assert_eq!(world.read("file").unwrap(), "0\na\nb\n");
+}

@@ -62,7 +62,7 @@ where
                     Some(excess) => scripts.explain_interrupt(&thrown, excess),
                     None => explain(thrown),
                 };
-                posted.replace(vec![json!({ "failed": cause }).to_string()]);
+                posted.borrow_mut().push(json!({ "failed": cause }).to_string());
             }
             for frame in posted.take().into_iter().map(FromChild::Posted).chain([FromChild::Idle]) {
                 write_frame(&mut writer, &frame).map_err(io::Error::other)?;

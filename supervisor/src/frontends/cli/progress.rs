@@ -201,7 +201,9 @@ pub fn ending(result: &Run) -> String {
     );
     let (status, spend) = (text::name(result.status), text::spend(&result.usage.tree));
     let mut summary = format!("{status} in {}, {spend}", text::age(took));
-    if !result.phases.is_empty() {
+    let code = result.error.as_ref().map(|error| error.code);
+    // That error has the count already.
+    if !result.phases.is_empty() && code != Some(ErrorCode::AgentsFailed) {
         summary = format!("{summary}, agents: {}", Phase::total(&result.phases));
     }
     if result.status != Some(RunStatus::Completed) {
@@ -212,7 +214,7 @@ pub fn ending(result: &Run) -> String {
     }
     if result.is_cut_short() {
         let id = &result.run_id;
-        let next = match result.error.as_ref().map(|error| error.code) {
+        let next = match code {
             Some(ErrorCode::ScriptFailed) => {
                 format!("Once it is mended, run it with `--reuse {id}`")
             }
