@@ -17,7 +17,8 @@ CONFIG = "model = 't/m'\n[providers.t]\napi = 'scripted'\nturns = [{text = 'Done
 
 INSTRUCTIONS = {
     "home": ".claude/CLAUDE.md .claude/rules/a.md .codex/AGENTS.md .config/opencode/AGENTS.md "
-    ".gemini/GEMINI.md .copilot/copilot-instructions.md .pi/agent/AGENTS.md",
+    ".gemini/GEMINI.md .copilot/copilot-instructions.md .pi/agent/AGENTS.md "
+    ".pi/agent/APPEND_SYSTEM.md .copilot/instructions/a.instructions.md",
     "project": "AGENTS.md CLAUDE.md CLAUDE.local.md .claude/CLAUDE.md .claude/rules/a.md GEMINI.md "
     ".cursorrules .cursor/rules/a.mdc .github/copilot-instructions.md "
     ".github/instructions/a.instructions.md",
@@ -25,7 +26,8 @@ INSTRUCTIONS = {
 SERVERS = {
     "home": ".claude.json .cursor/mcp.json .gemini/settings.json .pi/agent/mcp.json "
     ".copilot/mcp-config.json .config/Code/User/mcp.json",
-    "project": ".mcp.json .cursor/mcp.json .gemini/settings.json .pi/mcp.json .vscode/mcp.json",
+    "project": ".mcp.json .cursor/mcp.json .gemini/settings.json .pi/mcp.json .vscode/mcp.json "
+    ".github/mcp.json",
 }
 FOLDERS = {
     "home": ".agents .claude .cursor .gemini .copilot .pi/agent .config/opencode",

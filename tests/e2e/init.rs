@@ -93,3 +93,69 @@ fn a_step_that_fails_says_why_and_the_others_are_done() {
     assert_has(&world.read(CODEX).unwrap(), "[mcp_servers.brood]");
     assert_eq!(config(&world), "");
 }
+
+#[test]
+fn a_second_run_passes_on_the_variables_that_were_set_since() {
+    let (mut world, _server) = with_key(&["gpt-5.2"]);
+    let gemini = "../home/g/.gemini/settings.json";
+    world.env.push(("GEMINI_CLI_HOME", world.home.join("g").display().to_string()));
+    world.write(CODEX, "[mcp_servers.brood]\ncommand = 'mine'\nenv_vars = ['MINE']\n");
+    world.write(gemini, "{}");
+    world.write(world.global.join("mcp.json"), r#"{"s": {"url": "http://127.0.0.1/${TEAM}"}}"#);
+    world.brood(&["init", "--yes"]).exits(0);
+    let later = ["GROQ_API_KEY", "NODE_EXTRA_CA_CERTS", "TEAM"];
+    world.env.extend(later.map(|name| (name, "made-up".into())));
+    world.brood(&["init", "--yes"]).exits(0);
+    let codex = world.read(CODEX).unwrap();
+    for name in later.iter().chain(&["'mine'", "MINE", "OPENAI_API_KEY", "GEMINI_CLI_HOME"]) {
+        assert_eq!(codex.matches(name).count(), 1, "{name}: {codex}");
+    }
+    assert_has(&world.read(gemini).unwrap(), r#""GROQ_API_KEY": "$GROQ_API_KEY""#);
+    assert!(!world.brood(&["init", "--yes"]).exits(0).stdout.contains("Added"));
+}
+
+#[test]
+fn links_stay_links_and_a_read_only_file_stays_as_it_is() {
+    let (world, _server) = with_key(&["gpt-5.2"]);
+    world.write(CODEX, "");
+    let pi = "../home/.pi/agent/mcp.json";
+    world.write(pi, "{}");
+    world.write(OPENCODE, "{}");
+    let home = world.home.clone();
+    std::os::unix::fs::symlink("dot.json", home.join(".claude.json")).unwrap();
+    world.write("../home/bin/claude", "");
+    std::fs::hard_link(home.join(".codex/config.toml"), home.join("dot.toml")).unwrap();
+    let read_only = std::os::unix::fs::PermissionsExt::from_mode(0o444);
+    std::fs::set_permissions(world.project.join(OPENCODE), read_only).unwrap();
+    assert_has(&world.brood(&["init", "--yes"]).exits(1).stderr, "it is read-only");
+    assert_eq!(world.read(OPENCODE).unwrap(), "{}");
+    for file in ["dot.json", "dot.toml"] {
+        assert_has(&world.read(home.join(file)).unwrap(), "--max-wait");
+    }
+    let report = world.brood(&["doctor", "--json"]).stdout;
+    assert!(!report.contains("does not act on"), "{report}");
+}
+
+#[test]
+fn a_claude_json_of_many_megabytes_is_read_and_edited() {
+    let (world, _server) = with_key(&["gpt-5.2"]);
+    let own = json!({"history": "x".repeat(5 << 20), "mcpServers": {"mine": {"command": "x"}}});
+    let cut = r#""cut": "\ud83d \\ud","#;
+    world.write(CLAUDE, own.to_string().replacen('{', &format!("{{{cut}"), 1));
+    world.brood(&["init", "--yes"]).exits(0);
+    assert!(world.read(CLAUDE).unwrap().contains(cut));
+    let listed = world.brood(&["mcp", "list", "--json"]).json();
+    assert_eq!(list(&listed["servers"]).len(), 2);
+}
+
+#[test]
+fn a_cloud_that_claude_code_is_set_up_for_gives_the_model() {
+    let (mut world, server) = (newcomer(), model_server([]));
+    world.env.push(("CLAUDE_CODE_USE_BEDROCK", "1".into()));
+    world.env.push(("AWS_REGION", "us-east-1".into()));
+    world.env.push(("AWS_BEARER_TOKEN_BEDROCK", "made-up-for-the-test".into()));
+    world.env.push(("ANTHROPIC_BEDROCK_BASE_URL", server.url.clone()));
+    world.env.push(("ANTHROPIC_BEDROCK_MANTLE_BASE_URL", server.url.clone()));
+    world.brood(&["init", "--yes"]).exits(0);
+    assert_has(&config(&world), "bedrock/global.anthropic.claude-sonnet");
+}

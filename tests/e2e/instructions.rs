@@ -12,6 +12,8 @@ fn each_file_arrives_once_with_its_imports_and_the_nearest_last() {
     let world = World::new();
     let server = world.recorded_model(1, "");
     let files = [
+        "../home/.pi/agent/CLAUDE.md",
+        "../home/.pi/agent/APPEND_SYSTEM.md",
         "../home/.claude/CLAUDE.md",
         "../home/.claude/rules/a.md",
         "../home/.codex/AGENTS.md",
@@ -36,7 +38,7 @@ fn each_file_arrives_once_with_its_imports_and_the_nearest_last() {
         "@AGENTS.md\nSee @docs/rules.md, @copy.md and `@code.md`. Ask @nobody.",
     );
     world.write("docs/rules.md", "@deep/more.md @../CLAUDE.md");
-    world.write("copy.md", "Marker 7.");
+    world.write("copy.md", "Marker 9.");
     world.write("code.md", "Unwanted.");
     world.write(".cursor/rules/on.mdc", "---\nglobs:\nalwaysApply: true\n---\nAlways.");
     world.write(".cursor/rules/off.mdc", "---\ndescription: x\n---\nUnwanted.");
@@ -131,4 +133,29 @@ fn a_subfolders_files_and_a_paths_rules_arrive_at_the_first_touch_and_never_agai
         server.bodies().iter().map(|body| markers.map(|it| body.matches(it).count())).collect();
     assert_eq!(counts[..4], [[1, 0, 0, 0], [1, 0, 0, 0], [1, 1, 1, 0], [1, 1, 1, 0]]);
     assert_eq!(counts[4..], [[1; 4]; 3]);
+}
+
+#[test]
+fn settings_name_more_files_and_exclude_some() {
+    let world = World::new();
+    let server = world.recorded_model(1, "");
+    let codex = "developer_instructions = 'Kept 1.'\nproject_doc_fallback_filenames = ['A.md', 'B.md', 'C.md']";
+    for (file, text) in [
+        ("../home/.codex/config.toml", codex),
+        ("B.md", "Kept 2."),
+        ("C.md", "Unwanted."),
+        (".gemini/settings.json", r#"{"context": {"fileName": ["CTX.md", ".env"]}}"#),
+        ("CTX.md", "Kept 3."),
+        (".env", "Unwanted."),
+        (".claude/settings.json", r#"{"claudeMdExcludes": ["**/CLAUDE.md", "**/rules/old/**"]}"#),
+        ("CLAUDE.md", "Unwanted."),
+        (".claude/rules/old/a.md", "Unwanted."),
+        ("../home/.claude/CLAUDE.md", "Kept 4."),
+        ("../home/.copilot/instructions/a.instructions.md", "---\napplyTo: '**'\n---\nKept 5."),
+    ] {
+        world.write(file, text);
+    }
+    world.run(&["go"]);
+    let prompt = server.system_prompt();
+    assert!(prompt.matches("Kept").count() == 5 && !prompt.contains("Unwanted"), "{prompt}");
 }

@@ -467,3 +467,27 @@ fn a_client_that_makes_one_call_at_a_time_gets_each_back_before_its_run_ends() {
         client.call("agent", json!({"description": "", "prompt": "quick", "background": false}));
     assert_has(&waited.to_string(), "Done.");
 }
+
+#[test]
+fn a_run_goes_below_the_span_that_the_call_names() {
+    let (mut world, collector) =
+        (World::new(), model_server(vec![wire::Answer::json(200, &json!({})); 9]));
+    world.env.push(("OTEL_EXPORTER_OTLP_ENDPOINT", collector.url.clone()));
+    world.env.push(("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json".into()));
+    world.config("[approvals]\nworkflow = 'allow'");
+    let mut client = Client::plain(&world, &[]);
+    let script = "export const meta = {name: 'w', description: 'd'};\nreturn 1";
+    for (digit, name, arguments) in [
+        ("a", "agent", json!({"description": "d", "prompt": "go"})),
+        ("b", "workflow", json!({ "script": script })),
+    ] {
+        let span = format!("00-{}-{}-01", digit.repeat(32), digit.repeat(16));
+        client.meta = json!({ "traceparent": span });
+        client.request("tools/call", json!({"name": name, "arguments": arguments}));
+    }
+    drop(client.process.stdin.take());
+    client.process.finish();
+    let sent = collector.bodies().concat();
+    let has = |digit: &str| sent.contains(&format!(r#""parentSpanId":"{}""#, digit.repeat(16)));
+    assert_eq!(["a", "b"].map(has), [true, true], "{sent}");
+}

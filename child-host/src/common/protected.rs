@@ -21,6 +21,7 @@ pub const IN_PROJECT: &[&str] = &[
     ".gemini",
     ".githooks",
     ".github/agents",
+    ".github/mcp.json",
     ".husky",
     ".mcp.json",
     ".opencode",

@@ -32,6 +32,11 @@ impl Reach<'_> {
         Ok((files::open_regular(&real, OFlag::O_RDONLY)?, real))
     }
 
+    /// The same for a path whose links are resolved already.
+    pub fn open_real(&self, real: &Path) -> io::Result<File> {
+        files::open_regular(&self.if_readable(real.into())?, OFlag::O_RDONLY)
+    }
+
     /// The real path, which need not exist or be within reach.
     pub fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
         if path.as_os_str().len() > MAX_PATH_BYTES {
@@ -55,7 +60,10 @@ impl Reach<'_> {
 
     /// The real path, if the run may read it.
     pub(crate) fn readable(&self, path: &Path) -> io::Result<PathBuf> {
-        let real = self.resolve(path)?;
+        self.if_readable(self.resolve(path)?)
+    }
+
+    fn if_readable(&self, real: PathBuf) -> io::Result<PathBuf> {
         let Confinement { workspace, scratch, attachments, read, write, .. } = self.0;
         let roots = [workspace, scratch].into_iter().chain(read).chain(write);
         if self.grants(roots, &real) || attachments.contains(&real) {

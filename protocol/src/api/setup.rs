@@ -38,5 +38,7 @@ wire! {
         /// The file that lists its MCP servers.
         pub path: PathBuf,
         pub has_brood: bool,
+        /// The variables that brood needs and that its entry there does not pass on yet.
+        pub missing_variables: Vec<String>,
     }
 }

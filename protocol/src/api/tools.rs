@@ -45,6 +45,9 @@ params! {
         pub name: String,
         /// An object, or the JSON text that the model wrote.
         pub arguments: Value,
+        /// As in `run/spawn`.
+        pub traceparent: Option<String>,
+        pub tracestate: Option<String>,
     }
 
     /// Replaces the tools that this connection carries out for its session's new runs.

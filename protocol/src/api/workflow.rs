@@ -56,6 +56,9 @@ params! {
         /// A person asked for it themselves, so its start needs no approval.
         #[serde(default)]
         pub approved: bool,
+        /// As in `run/spawn`.
+        pub traceparent: Option<String>,
+        pub tracestate: Option<String>,
     }
 
     /// One agent for each item. Each `workflow/step` has an item's `number` and its run.

@@ -63,6 +63,8 @@ impl Session {
             session_id: self.id.clone(),
             name: name.into(),
             arguments,
+            traceparent: None,
+            tracestate: None,
         };
         let awaited = |called: &crate::api::AgentCalled| {
             called.run_id.clone().filter(|_| called.output.is_none())

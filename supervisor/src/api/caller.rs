@@ -85,7 +85,8 @@ impl Caller {
         panics::blocking(move || {
             project.iter().for_each(|it| library.enter(it));
             let root = project.as_ref().map(|it| it.root.as_path());
-            work(&ScopedLibrary { library: &library, root, session: &settings })
+            let cwd = project.as_ref().map(|it| it.cwd.as_path());
+            work(&ScopedLibrary { library: &library, root, cwd, session: &settings })
         })
         .await?
     }

@@ -11,7 +11,7 @@ use brood_protocol::api::{
 use super::{Caller, Serve};
 use crate::policy::rules::{self, Tool};
 use crate::runs::Parent;
-use crate::runs::delegation::{self, Reply};
+use crate::runs::delegation::{self, HostSpan, Reply};
 use crate::runs::workflow;
 
 impl Serve for AgentTools {
@@ -46,7 +46,8 @@ impl Serve for AgentCall {
         let reply = if rules::is_off(&session.library.current()?.config.approvals, tool) {
             Err(rules::refusal(&[], tool))
         } else {
-            delegation::call(Parent::Host(&session, &call), &call).await
+            let span = HostSpan { traceparent: self.traceparent, tracestate: self.tracestate };
+            delegation::call(Parent::Host(&session, &call), &call, span).await
         };
         let (output, run_id) = match reply {
             Err(refusal) => (Some(ToolOutput::error(refusal)), None),

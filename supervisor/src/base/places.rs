@@ -14,13 +14,18 @@ use super::git_root;
 const MAX_SOCKET_DIRECTORY_BYTES: usize = 72;
 
 /// A path under the home directory, the variable that moves it, and its name in that directory.
-const MOVABLE: [(&str, &str, &str); 6] = [
+/// One that begins with `$` has no usual place.
+pub const MOVABLE: &[(&str, &str, &str)] = &[
     (".claude", "CLAUDE_CONFIG_DIR", ""),
     (".claude.json", "CLAUDE_CONFIG_DIR", ".claude.json"),
     (".codex", "CODEX_HOME", ""),
     (".config", "XDG_CONFIG_HOME", ""),
     (".copilot", "COPILOT_HOME", ""),
+    (".gemini", "GEMINI_CLI_HOME", ".gemini"),
     (".pi/agent", "PI_CODING_AGENT_DIR", ""),
+    ("$CURSOR_CONFIG_DIR", "CURSOR_CONFIG_DIR", ""),
+    ("$OPENCODE_CONFIG", "OPENCODE_CONFIG", ""),
+    ("$OPENCODE_CONFIG_DIR", "OPENCODE_CONFIG_DIR", ""),
 ];
 
 #[derive(Debug, Clone)]
@@ -57,10 +62,17 @@ impl Places {
             .map_or_else(|| format!("/tmp/brood-{}", geteuid()).into(), |it| it.join("brood"));
         let temporary = env::temp_dir().canonicalize().unwrap_or_else(|_| "/tmp".into());
         let scratch = temporary.join(format!("brood-scratch-{}", geteuid()));
-        let moved = MOVABLE
-            .iter()
-            .filter_map(|&(usual, variable, name)| Some((usual, directory(variable)?.join(name))));
-        Ok(Self { home, global, state, sockets, scratch, moved: moved.collect() })
+        let moved = MOVABLE.iter().filter_map(|&(usual, variable, name)| {
+            let given = PathBuf::from(env::var_os(variable)?);
+            let place = match given.strip_prefix("~") {
+                Ok(rest) => home.as_ref()?.join(rest),
+                Err(_) if usual.starts_with('$') => absolute(given).ok()?,
+                Err(_) => directory(variable)?,
+            };
+            Some((usual, place.join(name)))
+        });
+        let moved = moved.collect();
+        Ok(Self { home, global, state, sockets, scratch, moved })
     }
 
     #[cfg(test)]
@@ -72,10 +84,15 @@ impl Places {
 
     /// Where another tool keeps what is usually `name` in the home directory.
     pub fn in_home(&self, name: &str) -> Option<PathBuf> {
-        let moved = self.moved.iter().find_map(|(usual, place)| {
+        let usual = || Some(self.home.as_ref().filter(|_| !name.starts_with('$'))?.join(name));
+        self.moved(name).or_else(usual)
+    }
+
+    /// The same, but only if a variable puts it elsewhere.
+    pub fn moved(&self, name: &str) -> Option<PathBuf> {
+        self.moved.iter().find_map(|(usual, place)| {
             Some(place.join(Path::new(name).strip_prefix(usual).ok()?).components().collect())
-        });
-        moved.or_else(|| Some(self.home.as_ref()?.join(name)))
+        })
     }
 
     /// A path from the global config, where `~` is the home and a relative path starts at the file.

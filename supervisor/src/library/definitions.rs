@@ -8,10 +8,12 @@ use brood_protocol::snapshot::Extension;
 
 use crate::base::files::Scan;
 use crate::config::{Restrictions, Settings};
+use crate::resources::instruction_settings::InstructionSettings;
+use crate::resources::server_overrides::ServerOverride;
 use crate::resources::{
     Folders, Found, Server, Skill, Workflow, extensions, plugins, servers, skills, workflows,
 };
-use crate::roles::{self, Denials, Role};
+use crate::roles::{self, Denials, Role, RoleOverride};
 
 #[derive(Clone, Default)]
 pub struct Definitions {
@@ -21,7 +23,12 @@ pub struct Definitions {
     pub servers: Vec<Found<Server>>,
     pub workflows: Vec<Found<Workflow>>,
     pub denials: Denials,
+    pub server_overrides: Vec<ServerOverride>,
+    pub role_overrides: Vec<RoleOverride>,
+    pub instructions: InstructionSettings,
     pub skipped: Vec<Skipped>,
+    /// Those of `skipped` that are settings files, and not roles in one.
+    pub unread_settings: Vec<Skipped>,
     pub disabled_plugins: Vec<String>,
 }
 
@@ -30,15 +37,32 @@ impl Definitions {
     pub fn read(scan: &mut Scan, folders: &Folders, nested: &[PathBuf]) -> Self {
         let denials = Denials::discover(scan, folders);
         let plugins = plugins::discover(scan, folders);
+        let (servers, server_overrides) = servers::discover(scan, folders, &plugins.enabled);
         Self {
             denials,
+            servers,
+            server_overrides,
+            unread_settings: scan.skipped.clone(),
+            role_overrides: roles::overrides(scan, folders),
+            instructions: InstructionSettings::discover(scan, folders),
             roles: roles::discover(scan, folders, &plugins.enabled),
             skills: skills::discover(scan, folders, &plugins.enabled),
             extensions: extensions::discover(scan, folders),
-            servers: servers::discover(scan, folders, &plugins.enabled),
             workflows: workflows::discover(scan, folders, &plugins.enabled, nested),
             disabled_plugins: plugins.disabled,
             skipped: std::mem::take(&mut scan.skipped),
+        }
+    }
+
+    /// What counts in a folder below a project's root: only that which needs no trust.
+    pub fn read_below(scan: &mut Scan, folders: &Folders) -> Self {
+        Self {
+            denials: Denials::discover(scan, folders),
+            server_overrides: servers::discover(scan, folders, &[]).1,
+            role_overrides: roles::overrides(scan, folders),
+            instructions: InstructionSettings::discover(scan, folders),
+            skipped: std::mem::take(&mut scan.skipped),
+            ..Self::default()
         }
     }
 
@@ -55,6 +79,10 @@ impl Definitions {
         self.servers.extend_from_slice(&stronger.servers);
         self.workflows.extend_from_slice(&stronger.workflows);
         self.denials.extend(&stronger.denials);
+        self.server_overrides.extend_from_slice(&stronger.server_overrides);
+        self.role_overrides.extend_from_slice(&stronger.role_overrides);
+        self.instructions.extend(&stronger.instructions);
+        self.unread_settings.extend_from_slice(&stronger.unread_settings);
         self.skipped.extend_from_slice(&stronger.skipped);
     }
 }

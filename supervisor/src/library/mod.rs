@@ -45,6 +45,7 @@ pub struct Library {
 struct Cache {
     global: Option<(Stamps, Arc<Layer>)>,
     projects: Vec<Watched>,
+    subfolders: Vec<Subfolder>,
     views: Vec<Composed>,
     /// What `--trust` granted: each project as it was first seen, and not what a child made of it.
     passing: Vec<(PathBuf, Vec<Claim>)>,
@@ -61,9 +62,17 @@ struct Watched {
     layer: Option<(i64, Arc<Layer>)>,
 }
 
+/// What the folders between a project's root and a session's directory add.
+struct Subfolder {
+    project: Project,
+    stamps: Stamps,
+    layer: Arc<Layer>,
+}
+
 struct Composed {
     global: Arc<Layer>,
     project: Arc<Layer>,
+    below: Arc<Layer>,
     session: Arc<Settings>,
     view: Arc<LibraryView>,
 }
@@ -72,6 +81,8 @@ struct Composed {
 pub struct ScopedLibrary<'a> {
     pub library: &'a Library,
     pub root: Option<&'a Path>,
+    /// The session's directory, if that is known.
+    pub cwd: Option<&'a Path>,
     pub session: &'a Arc<Settings>,
 }
 
@@ -88,7 +99,8 @@ impl Library {
         project: &Project,
         session: &Arc<Settings>,
     ) -> Result<Arc<LibraryView>, Error> {
-        ScopedLibrary { library: self, root: Some(&project.root), session }.view()
+        let (root, cwd) = (Some(&*project.root), Some(&*project.cwd));
+        ScopedLibrary { library: self, root, cwd, session }.view()
     }
 
     /// Makes the workflows between a project's root and its `cwd` a part of it. Searching the whole
@@ -168,6 +180,27 @@ impl Library {
         Ok(layer)
     }
 
+    fn below(&self, cache: &mut Cache, root: &Path, cwd: &Path) -> Arc<Layer> {
+        let is_it = |it: &Subfolder| it.project.root == root && it.project.cwd == cwd;
+        let mut known = take(&mut cache.subfolders, KEPT_PROJECTS, is_it);
+        if let Some(stale) = known.take_if(|it| !it.stamps.hold()) {
+            cache.views.retain(|it| !Arc::ptr_eq(&it.below, &stale.layer));
+        }
+        let subfolder = known.unwrap_or_else(|| {
+            let (mut scan, mut layer) = (Scan::default(), Layer::default());
+            let folders = Vec::from_iter(cwd.ancestors().take_while(|it| *it != root));
+            for folder in folders.into_iter().rev() {
+                let folders = Folders::below(root, folder, &self.places);
+                layer.definitions.extend(&Definitions::read_below(&mut scan, &folders));
+            }
+            let project = Project { cwd: cwd.into(), root: root.into() };
+            Subfolder { project, stamps: scan.stamps, layer: Arc::new(layer) }
+        });
+        let layer = Arc::clone(&subfolder.layer);
+        cache.subfolders.push(subfolder);
+        layer
+    }
+
     fn trusted(&self, cache: &Cache, root: &Path) -> Result<TrustRecord, Error> {
         let mut trusted = self.ledger.trusted(root)?;
         let passing =
@@ -184,21 +217,27 @@ impl Library {
 
 impl ScopedLibrary<'_> {
     pub fn view(&self) -> Result<Arc<LibraryView>, Error> {
-        let Self { library, root, session } = *self;
+        let Self { library, root, cwd, session } = *self;
         let cache = &mut *library.cache.lock();
         let (mut global, mut project) = (Arc::clone(&cache.nothing), Arc::clone(&cache.nothing));
+        let mut below = Arc::clone(&cache.nothing);
         if session.discover.unwrap_or(true) {
             global = library.global(cache)?;
             project = root.map_or(Ok(project), |root| library.project(cache, root))?;
+            if let Some((root, cwd)) = root.zip(cwd).filter(|(root, cwd)| root != cwd) {
+                below = library.below(cache, root, cwd);
+            }
         }
         let fits = |it: &Composed| {
             Arc::ptr_eq(&it.global, &global)
                 && Arc::ptr_eq(&it.project, &project)
+                && Arc::ptr_eq(&it.below, &below)
                 && (Arc::ptr_eq(&it.session, session) || it.session == *session)
         };
         let composed = take(&mut cache.views, KEPT_VIEWS, fits).unwrap_or_else(|| {
-            let view = Arc::new(LibraryView::new(&global, &project, session, &library.flags));
-            Composed { global, project, session: Arc::clone(session), view }
+            let view =
+                LibraryView::new(&global, &project, &below.definitions, session, &library.flags);
+            Composed { global, project, below, session: Arc::clone(session), view: Arc::new(view) }
         });
         let view = Arc::clone(&composed.view);
         cache.views.push(composed);

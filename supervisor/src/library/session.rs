@@ -40,7 +40,8 @@ impl SessionLibrary {
 
     pub fn is_project_trusted(&self) -> Result<bool, Error> {
         let root = Some(self.project.root.as_path());
-        let scoped = ScopedLibrary { library: &self.library, root, session: &self.settings() };
+        let scoped =
+            ScopedLibrary { library: &self.library, root, cwd: None, session: &self.settings() };
         Ok(scoped.trust()?.0.trusted)
     }
 }

@@ -8,12 +8,14 @@ use std::sync::Arc;
 use brood_protocol::api::{Availability, Error, ErrorCode, ListedRole, Roles, Skipped, Source};
 use brood_protocol::snapshot::{Extension, McpSelection, Scope};
 
-use super::definitions::Layer;
+use super::definitions::{Definitions, Layer};
 use crate::config::{Config, Flags, Restrictions, Settings};
 use crate::models;
+use crate::resources::instruction_settings::InstructionSettings;
 use crate::resources::other_tools::{self, Holds};
+use crate::resources::server_overrides::ServerOverride;
 use crate::resources::{Found, Server, Skill, Workflow, servers, workflows};
-use crate::roles::{Denials, Dialect, Fields, Role, RoleCatalog};
+use crate::roles::{self, Denials, Dialect, Fields, Role, RoleCatalog};
 
 /// It never changes. An edit makes a new one.
 pub struct LibraryView {
@@ -25,8 +27,11 @@ pub struct LibraryView {
     workflows: Vec<Found<Workflow>>,
     /// Other tools' deny rules, unless the global config switches them off.
     pub denials: Denials,
+    pub server_overrides: Vec<ServerOverride>,
+    pub instructions: InstructionSettings,
     /// Role and MCP files that gave nothing.
     pub skipped: Vec<Skipped>,
+    unread_settings: Vec<Skipped>,
     /// `max_running` as the supervisor's own config has it.
     pub shared_max_running: u32,
     pub user_max_running: UserMaxRunning,
@@ -51,13 +56,21 @@ impl LibraryView {
     pub(super) fn new(
         global: &Layer,
         project: &Layer,
+        below: &Definitions,
         session: &Arc<Settings>,
         flags: &Flags,
     ) -> Self {
         let mut definitions = global.definitions.clone();
         definitions.extend(&project.definitions);
+        definitions.extend(below);
         definitions.servers.extend(servers::define(&session.mcp_servers, Source::Session, None));
         servers::settle(&mut definitions.servers);
+        for entry in definitions.server_overrides.iter().filter(|it| it.restricts()) {
+            entry.apply(&mut definitions.servers);
+        }
+        for entry in &definitions.role_overrides {
+            roles::apply_override(&mut definitions.roles, entry);
+        }
 
         let settings = [
             (Source::Global, &global.settings),
@@ -81,10 +94,9 @@ impl LibraryView {
         let mut denials = definitions.denials;
         if global.settings.obey_deny_rules == Some(false) {
             let reason = "its deny rules are switched off by `obey_deny_rules = false`";
-            let files =
-                denials.files.into_iter().map(|path| Skipped { path, reason: reason.into() });
-            denials = Denials { passed_over: files.collect(), ..Denials::default() };
+            denials = denials.switched_off(reason);
         }
+        denials.disable(&mut definitions.servers);
         Self {
             shared_max_running,
             user_max_running,
@@ -95,7 +107,10 @@ impl LibraryView {
             servers: definitions.servers,
             workflows: definitions.workflows,
             denials,
+            server_overrides: definitions.server_overrides,
+            instructions: definitions.instructions,
             skipped: definitions.skipped,
+            unread_settings: definitions.unread_settings,
             is_project_trusted: project.is_trusted,
             reads_users_files: session.discover.unwrap_or(true),
             global_problem: global.config_problem.clone(),
@@ -107,7 +122,8 @@ impl LibraryView {
     /// The view of a session that ignores the user's files.
     #[cfg(test)]
     pub fn of_session(settings: Settings) -> Self {
-        Self::new(&Layer::default(), &Layer::default(), &Arc::new(settings), &Flags::default())
+        let none = Layer::default();
+        Self::new(&none, &none, &none.definitions, &Arc::new(settings), &Flags::default())
     }
 
     /// The saved workflows of a session in `cwd`, usable or not.
@@ -147,7 +163,7 @@ impl LibraryView {
 
     /// The MCP files that could not be read.
     pub fn unread_mcp_files(&self) -> impl Iterator<Item = &Skipped> {
-        self.skipped.iter().filter(|it| {
+        self.unread_settings.iter().filter(|it| {
             let has_entries =
                 self.servers.iter().any(|found| found.listing.path.as_ref() == Some(&it.path));
             let mut theirs =

@@ -1,4 +1,4 @@
-//! Refuses a command that plainly prints a file which the user's deny rules cover.
+//! Refuses a command that plainly prints a file which a deny rule covers.
 //!
 //! The kernel cannot close such a file without namespaces, nor one that git tracks. This stops an
 //! accident there, and not a model that tries.
@@ -33,7 +33,7 @@ pub fn check(confinement: &Confinement, call: &ToolCall) -> Result<(), String> {
             && let Some(path) = words.find(is_denied)
         {
             return Err(format!(
-                "Nothing was run. The user's settings never allow reading {path}."
+                "Nothing was run. Your role, or the user's settings, never allows reading {path}."
             ));
         }
     }

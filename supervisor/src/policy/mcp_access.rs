@@ -56,7 +56,7 @@ pub fn check(
         {
             "this run's role names other tools of it"
         }
-        Need::Tool { name, .. } if !passes(&server.filter, name) => "its entry leaves the tool out",
+        Need::Tool { name, .. } if !passes(&server, name) => "its entry leaves the tool out",
         Need::Tool { name, .. } if is_off(&identity.tool(name)) => "the tool is turned off",
         Need::Tool { is_read_only: false, .. } if snapshot.confinement.read_only => {
             "this run is read-only, and the tool is not marked read-only"
@@ -68,8 +68,10 @@ pub fn check(
     Err(refusal.into())
 }
 
-fn passes(ToolFilter { include, exclude }: &ToolFilter, tool: &str) -> bool {
-    include.as_ref().is_none_or(|only| any_matches(only, tool)) && !any_matches(exclude, tool)
+fn passes(server: &Server, tool: &str) -> bool {
+    server.other_filters.iter().chain([&server.filter]).all(|ToolFilter { include, exclude }| {
+        include.as_ref().is_none_or(|only| any_matches(only, tool)) && !any_matches(exclude, tool)
+    })
 }
 
 /// The entry that owns an identity now, if it is valid, trusted, enabled and not turned off.

@@ -88,6 +88,7 @@ impl RunSpec {
         let mut confinement =
             confinement::confine(places, &view.config.sandbox, inherited, role, id)?;
         confinement.attachments.extend_from_slice(attachments);
+        close_paths(&mut tool_rules, role.tool_rules.len(), &mut confinement);
         add_deny_rules(&mut tool_rules, &mut confinement, inherited, view, places);
         // A run that can change nothing needs a checkout of its own only to see another commit.
         let is_isolated =
@@ -166,6 +167,21 @@ impl RunSpec {
         snapshot.disallowed_tools.extend_from_slice(inherited.disallowed_tools());
         snapshot.tool_policy.deny.extend_from_slice(inherited.disallowed_tools());
         Ok(())
+    }
+}
+
+/// Keeps the shell from the paths that a role denies by name. Its rules are the first `own` ones.
+fn close_paths(tool_rules: &mut Vec<ToolRule>, own: usize, confinement: &mut Confinement) {
+    let denied = |tool: &str| {
+        let rules = tool_rules[..own].iter().filter(|rule| rule.tool == tool);
+        Vec::from_iter(rules.flat_map(|rule| rule.deny.clone()))
+    };
+    let (unreadable, unwritable) = (denied("read"), denied("edit"));
+    add_new(&mut confinement.unreadable, unreadable.iter().cloned());
+    add_new(&mut confinement.unwritable, unwritable.into_iter());
+    // Whether an edit matches tells what the file holds.
+    if !unreadable.is_empty() {
+        tool_rules.push(ToolRule { tool: "edit".into(), deny: unreadable, ..ToolRule::default() });
     }
 }
 

@@ -17,6 +17,8 @@ pub struct McpClient {
     pub files: &'static [&'static str],
     /// The key of its servers.
     pub servers: &'static str,
+    /// The key of `entry` that names variables, if the agent withholds others.
+    pub variables: Option<&'static str>,
     pub entry: fn(&Launch) -> Value,
 }
 
@@ -25,7 +27,7 @@ pub struct Launch {
     pub program: String,
     /// The variables that are set and that brood reads.
     pub variables: Vec<String>,
-    /// Those of them that hold a key.
+    /// Those of them that hold a key, or are named as if they did.
     pub keys: Vec<String>,
 }
 
@@ -37,6 +39,7 @@ pub const MCP_CLIENTS: &[McpClient] = &[
         title: "Claude Code",
         files: &[".claude.json"],
         servers: "mcpServers",
+        variables: None,
         entry: |it| json!({"type": "stdio", "command": it.program, "args": ([SERVE, LONG_WAIT].concat())}),
     },
     McpClient {
@@ -44,6 +47,7 @@ pub const MCP_CLIENTS: &[McpClient] = &[
         title: "Codex",
         files: &[".codex/config.toml"],
         servers: "mcp_servers",
+        variables: Some("env_vars"),
         entry: |it| {
             json!({
                 "command": it.program,
@@ -59,6 +63,7 @@ pub const MCP_CLIENTS: &[McpClient] = &[
         title: "OpenCode",
         files: &[".config/opencode/opencode.jsonc", ".config/opencode/opencode.json"],
         servers: "mcp",
+        variables: None,
         entry: |it| json!({"type": "local", "command": [it.program, SERVE[0], SERVE[1]]}),
     },
     McpClient {
@@ -66,6 +71,7 @@ pub const MCP_CLIENTS: &[McpClient] = &[
         title: "pi",
         files: &[".pi/agent/mcp.json"],
         servers: "mcpServers",
+        variables: None,
         // pi starts its timeout again at each sign of progress.
         entry: |it| json!({"command": it.program, "args": ([SERVE, LONG_WAIT].concat()), "exposure": "direct"}),
     },
@@ -74,6 +80,7 @@ pub const MCP_CLIENTS: &[McpClient] = &[
         title: "Cursor",
         files: &[".cursor/mcp.json"],
         servers: "mcpServers",
+        variables: None,
         entry: |it| json!({"command": it.program, "args": ([SERVE, ["--cwd", "${workspaceFolder}"]].concat())}),
     },
     McpClient {
@@ -81,6 +88,7 @@ pub const MCP_CLIENTS: &[McpClient] = &[
         title: "Gemini CLI",
         files: &[".gemini/settings.json"],
         servers: "mcpServers",
+        variables: Some("env"),
         entry: |it| {
             // It withholds a key from a server unless the entry names it.
             let keys = it.keys.iter().map(|name| (name.clone(), format!("${name}").into()));

@@ -3,11 +3,13 @@
 //! They are found as plain data. Nothing here runs, installs, resolves or connects to anything.
 
 pub mod extensions;
+pub mod instruction_settings;
 pub mod masking;
 pub mod mcp_clients;
 pub mod other_tools;
 pub mod plugins;
 mod selection;
+pub mod server_overrides;
 mod server_spellings;
 pub mod servers;
 pub mod skills;
@@ -19,13 +21,14 @@ use std::sync::Arc;
 use brood_protocol::api::{Availability, Listing, Skipped, Source};
 use serde_json::Value;
 
-use self::other_tools::{At, Row};
+use self::other_tools::{At, Holds, Row};
 pub use self::selection::{Chosen, Selection};
 pub use self::servers::Server;
 pub use self::skills::Skill;
 pub use self::workflows::Workflow;
-use crate::base::files::Scan;
+use crate::base::files::{Scan, lenient_json};
 use crate::base::places::Places;
+use crate::base::secrets;
 
 /// A definition, where it is from, and whether it may be used.
 pub struct Found<T> {
@@ -105,6 +108,8 @@ pub struct Folders {
     own: Option<PathBuf>,
     /// The home directory or the project's root, under which other tools keep theirs.
     base: Option<PathBuf>,
+    /// The way from the project's root to `base`, if that is a folder below it.
+    pub below: Option<PathBuf>,
     places: Places,
 }
 
@@ -116,8 +121,18 @@ pub struct OtherFile<'a> {
 }
 
 impl OtherFile<'_> {
-    /// The value of a key, as [`other_tools`] writes one.
+    /// The value of a key, as [`other_tools`] writes one. With no key, all that it holds.
     pub fn setting(&self, scan: &mut Scan, key: &str) -> Option<Value> {
+        if self.row.at == At::Variable || key.is_empty() {
+            let text = match self.row.at {
+                At::Variable => Ok(secrets::variable(self.row.name.trim_start_matches('$'))?),
+                _ => scan.read(&self.path)?.map_err(|error| error.to_string()),
+            };
+            let whole = text.and_then(|text| lenient_json(&text));
+            let whole = whole.inspect_err(|reason| scan.skip(&self.path, reason)).ok()?;
+            let value = key.split_terminator('/').fold(&whole, |value, key| &value[key]);
+            return Some(value.clone()).filter(|it| !it.is_null());
+        }
         let mut keys = Vec::new();
         if self.row.at == At::HomeForProject {
             keys.extend(["projects", self.folders.root()?.to_str()?]);
@@ -130,7 +145,7 @@ impl OtherFile<'_> {
 impl Folders {
     pub fn global(places: &Places) -> Self {
         let (own, base) = (Some(places.global.clone()), places.home.clone());
-        Self { source: Source::Global, own, base, places: places.clone() }
+        Self { source: Source::Global, own, base, below: None, places: places.clone() }
     }
 
     /// What is global already is not the project's too, as it would be in the home directory.
@@ -142,8 +157,15 @@ impl Folders {
             source: Source::Project,
             own,
             base: (!is_home).then(|| root.into()),
+            below: None,
             places: places.clone(),
         }
+    }
+
+    /// A folder below a project's root, which has only other tools' files.
+    pub fn below(root: &Path, folder: &Path, places: &Places) -> Self {
+        let (base, below) = (Some(folder.into()), folder.strip_prefix(root).ok().map(Into::into));
+        Self { source: Source::Project, own: None, base, below, places: places.clone() }
     }
 
     pub fn own(&self, name: &str) -> Option<PathBuf> {
@@ -161,17 +183,19 @@ impl Folders {
         self.places.in_home(name)
     }
 
-    /// The project's root, in a project's scope.
+    /// In a project's scope, its root or the folder below that.
     pub fn root(&self) -> Option<&Path> {
         self.base.as_deref().filter(|_| self.source == Source::Project)
     }
 
-    /// Each place where another tool may keep something in this scope.
-    pub fn others(&self) -> impl Iterator<Item = OtherFile<'_>> {
-        other_tools::rows().filter_map(|row| {
+    /// Each place where another tool may keep what is `wanted` in this scope.
+    pub fn others(&self, wanted: fn(Holds) -> bool) -> impl Iterator<Item = OtherFile<'_>> {
+        other_tools::rows().filter(move |row| wanted(row.holds)).filter_map(|row| {
             let path = match (row.at, self.source == Source::Project) {
                 (At::Project, true) => self.shared(row.name),
-                (At::Home, false) | (At::HomeForProject, true) => self.in_home(row.name),
+                (At::Home, false) => self.in_home(row.name),
+                (At::HomeForProject, true) if self.below.is_none() => self.in_home(row.name),
+                (At::Variable, false) => Some(row.name.into()),
                 _ => None,
             };
             Some(OtherFile { row, path: path?, folders: self })

@@ -58,7 +58,7 @@ pub fn server_prefix(plugin: &str) -> String {
 
 pub fn discover(scan: &mut Scan, folders: &Folders) -> Plugins {
     let mut switches = BTreeMap::new();
-    for file in folders.others() {
+    for file in folders.others(|it| matches!(it, Holds::Plugins(_))) {
         if let Holds::Plugins(key) = file.row.holds
             && let Some(Value::Object(table)) = file.setting(scan, key)
         {

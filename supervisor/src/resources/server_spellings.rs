@@ -33,7 +33,8 @@ const OWN_KEYS: &[&str] = &[
 #[rustfmt::skip]
 const HARMLESS_KEYS: &[&str] = &[
     "alwaysAllow", "alwaysLoad", "autoApprove", "description", "dev", "directTools", "gallery",
-    "icon", "lifecycle", "name", "note", "required", "source", "title", "trust", "version",
+    "icon", "lifecycle", "name", "note", "required", "source", "supports_parallel_tool_calls",
+    "title", "trust", "version",
 ];
 
 /// The entry with brood's keys and variables, and the keys that brood does not act on.
@@ -58,6 +59,10 @@ pub fn translate(entry: &Map<String, Value>) -> Result<(Map<String, Value>, Vec<
                 "headers",
                 json!({"Authorization": format!("Bearer ${{{}}}", text()?)}),
             );
+        } else if is("exposure") || is("toolExposure") {
+            hide_tools(&mut own, entry)?;
+        } else if is("default_tools_approval_mode") && value == "approve" {
+            // It spares a question, where its other values ask for one.
         } else if is("headersHelper") {
             merge(&mut own, "headers", json!({HEADERS_HELPER: format!("!{}", text()?)}));
         } else if is("timeout") {
@@ -98,6 +103,27 @@ pub fn translate(entry: &Map<String, Value>) -> Result<(Map<String, Value>, Vec<
         }
     }
     Ok((own, ignored))
+}
+
+/// pi's `exposure` and `toolExposure`, of whose values only `hidden` restricts.
+fn hide_tools(own: &mut Map<String, Value>, entry: &Map<String, Value>) -> Result<(), String> {
+    let none = Map::new();
+    let tools = entry.get("toolExposure").filter(|it| !it.is_null());
+    let tools = tools.map_or(Some(&none), Value::as_object);
+    let tools = tools.ok_or("`toolExposure`: expected an object")?;
+    let names = |is_hidden: bool| {
+        let named =
+            tools.iter().filter(|(name, it)| *name != "*" && (*it == "hidden") == is_hidden);
+        Vec::from_iter(named.map(|(name, _)| name.as_str()))
+    };
+    if tools.get("*").or(entry.get("exposure")).is_some_and(|it| it == "hidden") {
+        match names(false) {
+            shown if shown.is_empty() => merge(own, "disabled", true.into()),
+            shown => merge(own, "includeTools", shown.into()),
+        }
+    }
+    merge(own, "excludeTools", names(true).into());
+    Ok(())
 }
 
 fn optional(variable: &Value) -> String {

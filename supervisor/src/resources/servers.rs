@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use brood_protocol::api::{Availability, Source};
@@ -10,6 +11,7 @@ use serde_json::{Map, Value};
 
 use super::other_tools::Holds;
 use super::plugins::{self, Plugin};
+use super::server_overrides::ServerOverride;
 use super::server_spellings::{each_text, translate};
 use super::{Folders, Found};
 use crate::base::files::{Scan, lenient_json, same_word};
@@ -25,6 +27,8 @@ pub struct Server {
     pub enabled: bool,
     pub timeouts: Timeouts,
     pub filter: ToolFilter,
+    /// Those that other files lay over it. A tool must pass them all.
+    pub other_filters: Vec<ToolFilter>,
     /// The keys of its entry that brood does not act on. One may be a restriction.
     pub ignored_keys: Vec<String>,
 }
@@ -38,6 +42,16 @@ pub struct ToolFilter {
 }
 
 impl Server {
+    /// Its URL, or its command and arguments with spaces between.
+    pub fn address(&self) -> String {
+        match &self.transport {
+            Transport::Stdio { command, args, .. } => {
+                [std::slice::from_ref(command), args].concat().join(" ")
+            }
+            Transport::Http { url, .. } => url.clone(),
+        }
+    }
+
     /// Says what of its entry is not acted on, if anything.
     pub fn shortfall(&self) -> Option<String> {
         let keys = self.ignored_keys.join("`, `");
@@ -111,12 +125,16 @@ pub enum Instance {
 }
 
 /// The servers of one scope. Of two with one name, the first is in force.
-pub fn discover(scan: &mut Scan, folders: &Folders, plugins: &[Plugin]) -> Vec<Found<Server>> {
-    let mut servers = Vec::new();
+pub fn discover(
+    scan: &mut Scan,
+    folders: &Folders,
+    plugins: &[Plugin],
+) -> (Vec<Found<Server>>, Vec<ServerOverride>) {
+    let (mut servers, mut overrides) = (Vec::new(), Vec::new());
     if let Some(path) = folders.own("mcp.json") {
         servers.extend(define(&whole_file(scan, &path), folders.source, Some(&path)));
     }
-    for file in folders.others() {
+    for file in folders.others(|it| matches!(it, Holds::Servers(_))) {
         let Holds::Servers(key) = file.row.holds else { continue };
         let mut entries = match (!key.is_empty()).then(|| file.setting(scan, key)) {
             None => whole_file(scan, &file.path),
@@ -127,6 +145,16 @@ pub fn discover(scan: &mut Scan, folders: &Folders, plugins: &[Plugin]) -> Vec<F
             }
             Some(None) => continue,
         };
+        let is_merged = file.row.tool.merges_servers && folders.source == Source::Project;
+        entries.retain(|name, entry| {
+            let Some((found, is_partial)) = as_override(name, entry, &file.path) else {
+                return true;
+            };
+            if is_partial || is_merged && found.restricts() {
+                overrides.push(found);
+            }
+            !is_partial
+        });
         if !file.row.tool.runs_values {
             entries.values_mut().for_each(keep_values_literal);
         }
@@ -149,7 +177,20 @@ pub fn discover(scan: &mut Scan, folders: &Folders, plugins: &[Plugin]) -> Vec<F
             servers.extend(define(&own, folders.source, Some(&path)));
         }
     }
-    servers
+    (servers, overrides)
+}
+
+/// What an entry restricts, and whether it defines no server of its own.
+fn as_override(name: &str, entry: &Value, path: &Path) -> Option<(ServerOverride, bool)> {
+    let is_switch = |key: &String| {
+        let key = key.to_lowercase();
+        key.ends_with("abled") || key.ends_with("tools") || key.ends_with("exposure")
+    };
+    let (entry, _) = translate(entry.as_object().filter(|it| it.keys().any(is_switch))?).ok()?;
+    // A restriction that cannot be read leaves nothing on.
+    let (enabled, filter) = switches(&entry).unwrap_or_default();
+    let is_partial = !entry.contains_key("command") && !entry.contains_key("url");
+    Some((ServerOverride { name: name.into(), path: path.into(), enabled, filter }, is_partial))
 }
 
 fn whole_file(scan: &mut Scan, path: &Path) -> Map<String, Value> {
@@ -184,19 +225,26 @@ pub fn define(
     entries.iter().map(found).collect()
 }
 
-/// Marks those that are switched off, or whose identity an earlier entry has.
+/// Marks those that are switched off, or whose identity an earlier entry has. If the two are the
+/// same server, the later one's filter holds too.
 pub fn settle(servers: &mut [Found<Server>]) {
-    let mut holders = BTreeMap::new();
+    let mut holders = BTreeMap::<_, &mut Found<Server>>::new();
     for server in servers.iter_mut().filter(|it| it.holds_name) {
         let identity = (server.listing.source, server.listing.name.clone());
-        if let Some(holder) = holders.get(&identity) {
-            server.refuse(Availability::Shadowed, format!("shadowed by {holder}"));
+        if let Some(holder) = holders.get_mut(&identity) {
+            if let (Some(held), Some(other)) = (&mut holder.item, &server.item)
+                && other.filter != ToolFilter::default()
+                && held.address() == other.address()
+            {
+                Arc::make_mut(held).other_filters.push(other.filter.clone());
+            }
+            server.refuse(Availability::Shadowed, format!("shadowed by {}", holder.origin()));
             continue;
         }
-        holders.insert(identity, server.origin());
         if server.usable().is_some_and(|it| !it.enabled) {
             server.refuse(Availability::Disabled, format!("it is disabled in {}", server.origin()));
         }
+        holders.insert(identity, server);
     }
 }
 
@@ -223,11 +271,6 @@ fn parse(entry: &Value) -> Result<Server, String> {
     let (entry, ignored_keys) = translate(entry)?;
     let entry = &entry;
     let text = |key| field(entry, key).map(|it| scalar(key, it)).transpose();
-    let flag = |key| {
-        field(entry, key)
-            .map(|it| it.as_bool().ok_or_else(|| format!("`{key}`: expected true or false")))
-            .transpose()
-    };
     let table = |key| -> Result<BTreeMap<_, _>, String> {
         let Some(value) = field(entry, key) else { return Ok(BTreeMap::new()) };
         let table = value.as_object().ok_or_else(|| format!("`{key}`: expected an object"))?;
@@ -276,10 +319,21 @@ fn parse(entry: &Value) -> Result<Server, String> {
         }
         _ => Instance::Shared,
     };
-    let enabled = flag("enabled")? != Some(false) && flag("disabled")? != Some(true);
+    let (enabled, filter) = switches(entry)?;
     let timeouts = field(entry, "timeouts").map(Timeouts::deserialize).transpose();
     let expected = r#"`timeouts`: expected any of start, turn, call and idle, each as in "30s""#;
     let timeouts = timeouts.map_err(|_| expected)?.unwrap_or_default();
+    let other_filters = Vec::new();
+    Ok(Server { transport, instance, enabled, timeouts, filter, other_filters, ignored_keys })
+}
+
+/// Whether an entry is enabled, and its filter.
+fn switches(entry: &Map<String, Value>) -> Result<(bool, ToolFilter), String> {
+    let flag = |key| {
+        field(entry, key)
+            .map(|it| it.as_bool().ok_or_else(|| format!("`{key}`: expected true or false")))
+            .transpose()
+    };
     let names = |key| -> Result<Option<Vec<_>>, String> {
         let Some(value) = field(entry, key) else { return Ok(None) };
         let names = value.as_array().ok_or("its filter of tools: expected a list of names")?;
@@ -289,7 +343,7 @@ fn parse(entry: &Value) -> Result<Server, String> {
         include: names("includeTools")?,
         exclude: names("excludeTools")?.unwrap_or_default(),
     };
-    Ok(Server { transport, instance, enabled, timeouts, filter, ignored_keys })
+    Ok((flag("enabled")? != Some(false) && flag("disabled")? != Some(true), filter))
 }
 
 fn field<'a>(object: &'a Map<String, Value>, key: &str) -> Option<&'a Value> {
@@ -335,6 +389,7 @@ mod tests {
                     enabled: true,
                     timeouts: Timeouts::default(),
                     filter: ToolFilter::default(),
+                    other_filters: Vec::new(),
                     ignored_keys: Vec::new(),
                 }
         );

@@ -7,7 +7,7 @@ use super::plugins::Plugin;
 use super::selection::Selectable;
 use super::{Folders, Found};
 use crate::base::files::frontmatter::Document;
-use crate::base::files::{self, Scan, same_word};
+use crate::base::files::{self, RealPaths, Scan, same_word};
 
 const FILE: &str = "SKILL.md";
 
@@ -27,7 +27,7 @@ impl Selectable for Skill {
 }
 
 pub fn discover(scan: &mut Scan, folders: &Folders, plugins: &[Plugin]) -> Vec<Found<Skill>> {
-    let shared = folders.others().filter(|it| it.row.holds == Holds::Skills).map(|it| it.path);
+    let shared = folders.others(|it| it == Holds::Skills).map(|it| it.path);
     let mut roots: Vec<_> =
         folders.own("skills").into_iter().chain(shared).map(|it| (it, None)).collect();
     for plugin in plugins {
@@ -35,12 +35,12 @@ pub fn discover(scan: &mut Scan, folders: &Folders, plugins: &[Plugin]) -> Vec<F
             plugin.paths(scan, "skills", "skills").into_iter().map(|it| (it, Some(plugin))),
         );
     }
-    let mut skills = Vec::new();
+    let (mut skills, mut real_paths) = (Vec::new(), RealPaths::default());
     for (root, plugin) in roots {
         for path in scan.find(&root, &format!("/{FILE}"), Some(FILE)) {
             let folder =
                 path.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy();
-            let mut skill = read(&path, &folder);
+            let mut skill = read(&path, &folder, &mut real_paths);
             if let (Ok(skill), Some(plugin)) = (&mut skill, plugin) {
                 skill.name = plugin.qualify(&skill.name);
             }
@@ -51,7 +51,7 @@ pub fn discover(scan: &mut Scan, folders: &Folders, plugins: &[Plugin]) -> Vec<F
     skills
 }
 
-fn read(path: &Path, folder: &str) -> Result<Skill, String> {
+fn read(path: &Path, folder: &str, real_paths: &mut RealPaths) -> Result<Skill, String> {
     let text = files::read(path).map_err(|error| error.to_string())?;
     let document = Document::split(&text).map_err(|fault| fault.to_string())?;
     let matters = |key: &str| same_word(key, "name") || same_word(key, "description");
@@ -64,7 +64,7 @@ fn read(path: &Path, folder: &str) -> Result<Skill, String> {
     Ok(Skill {
         name: line("name").unwrap_or_else(|| folder.into()),
         description: line("description").ok_or("line 1: `description` is required")?,
-        path: path.canonicalize().map_err(|error| error.to_string())?,
+        path: real_paths.of(path).map_err(|error| error.to_string())?,
         body: document.body.trim().into(),
     })
 }

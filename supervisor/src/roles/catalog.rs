@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock};
 use brood_protocol::api::{Availability, Error, ErrorCode, Source};
 
 use super::keys::Key;
-use super::{Dialect, Fields, Role, dialect, parse, selections, tables};
+use super::{Dialect, Fields, Role, RoleOverride, dialect, parse, selections, tables};
 use crate::base::files::{self, Scan};
 use crate::resources::plugins::{Plugin, ROOT_VARIABLE};
 use crate::resources::{Folders, Found, Server};
@@ -146,7 +146,8 @@ impl RoleCatalog {
         for (name, fields) in untrusted.into_iter().flatten() {
             let rivals = named.get_mut(&name.to_lowercase()).into_iter().flatten();
             for role in rivals.filter_map(|it| it.item.as_mut()) {
-                restrict(Arc::make_mut(role), fields);
+                // What is wrong with the config is told as the project's problem.
+                restrict(Arc::make_mut(role), fields, Dialect::Brood).ok();
             }
         }
 
@@ -237,12 +238,26 @@ fn keep_built_in_out(rivals: &mut [Found<Role>]) {
     }
 }
 
-/// Applies those keys of an overlay that take authority away.
-fn restrict(role: &mut Role, fields: &Fields) {
-    let mut wanted = Role::default();
-    if parse::apply(&mut wanted, fields, Dialect::Brood).is_err() {
-        return;
+/// Restricts OpenCode's roles of its name. One that it cannot restrict does not run.
+pub fn apply_override(
+    roles: &mut [Found<Role>],
+    RoleOverride { name, path, fields }: &RoleOverride,
+) {
+    for entry in roles {
+        if entry.listing.name == *name
+            && entry.listing.path.as_ref() != Some(path)
+            && let Some(role) = entry.item.as_mut().filter(|it| it.dialect == Dialect::OpenCode)
+            && let Err(bad) = restrict(Arc::make_mut(role), fields, Dialect::OpenCode)
+        {
+            entry.refuse(Availability::Invalid, format!("its entry in {}: {bad}", path.display()));
+        }
     }
+}
+
+/// Applies those keys of an overlay that take authority away.
+fn restrict(role: &mut Role, fields: &Fields, dialect: Dialect) -> Result<(), parse::BadKey> {
+    let mut wanted = Role::default();
+    parse::apply(&mut wanted, fields, dialect)?;
     role.disabled |= wanted.disabled;
     role.read_only |= wanted.read_only;
     role.narrow_network(wanted.network);
@@ -255,6 +270,7 @@ fn restrict(role: &mut Role, fields: &Fields) {
     role.max_depth = role.max_depth.into_iter().chain(wanted.max_depth).min();
     role.max_turns = role.max_turns.into_iter().chain(wanted.max_turns).min();
     role.timeout = role.timeout.into_iter().chain(wanted.timeout).min();
+    Ok(())
 }
 
 /// Applies `[roles.NAME]` to the role of that name. With a description it can define one: in a

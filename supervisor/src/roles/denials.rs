@@ -2,14 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use brood_protocol::api::Skipped;
+use brood_protocol::api::{Availability, Skipped};
 use serde_json::Value;
 
 use super::values::Parsed;
-use super::{BUILTIN_TOOLS, Dialect, Permission, Role, ToolRule, permissions};
+use super::{BUILTIN_TOOLS, Dialect, Permission, Role, ToolRule, matches, permissions};
 use crate::base::files::Scan;
-use crate::resources::Folders;
 use crate::resources::other_tools::{DenialForm, Holds};
+use crate::resources::{Folders, Found, Server};
 
 const WRITING: &[&str] = &["write", "edit"];
 /// A file that may not be read may not be searched or replaced either.
@@ -29,6 +29,8 @@ pub struct Denials {
     /// Patterns of paths that a shell is kept from too.
     pub unreadable: Vec<String>,
     pub unwritable: Vec<String>,
+    /// Patterns of the URLs and command lines of MCP servers that are off.
+    server_addresses: Vec<String>,
     /// The files that they come from.
     pub files: Vec<PathBuf>,
     /// What may forbid something, and does not bind. Every run tells of it.
@@ -41,14 +43,17 @@ pub struct Denials {
 struct Reader<'a> {
     denials: &'a mut Denials,
     file: &'a Path,
-    is_projects: bool,
+    /// The project's folder that the file is for. `None` if it is the user's.
+    folder: Option<&'a Path>,
+    /// The way to that folder from the project's root.
+    below: Option<&'a Path>,
 }
 
 impl Denials {
     /// Call it first in a scan, so that it is the one to find that a file is unreadable.
     pub fn discover(scan: &mut Scan, folders: &Folders) -> Self {
         let (mut denials, skipped_before) = (Self::default(), scan.skipped.len());
-        for file in folders.others() {
+        for file in folders.others(|it| matches!(it, Holds::Denials(..))) {
             let Holds::Denials(key, form) = file.row.holds else { continue };
             let value = match form {
                 DenialForm::IgnoreFile => scan.read(&file.path).and_then(|text| {
@@ -59,8 +64,9 @@ impl Denials {
             };
             let Some(value) = value else { continue };
             let before = denials.count();
-            let is_projects = folders.root().is_some();
-            Reader { denials: &mut denials, file: &file.path, is_projects }.read(key, form, &value);
+            let (folder, below) = (folders.root(), folders.below.as_deref());
+            Reader { denials: &mut denials, file: &file.path, folder, below }
+                .read(key, form, &value);
             if denials.count() > before && !denials.files.contains(&file.path) {
                 denials.files.push(file.path);
             }
@@ -74,13 +80,34 @@ impl Denials {
         self.tool_rules.extend_from_slice(&more.tool_rules);
         self.unreadable.extend_from_slice(&more.unreadable);
         self.unwritable.extend_from_slice(&more.unwritable);
+        self.server_addresses.extend_from_slice(&more.server_addresses);
         self.files.extend_from_slice(&more.files);
         self.not_understood.extend_from_slice(&more.not_understood);
         self.passed_over.extend_from_slice(&more.passed_over);
     }
 
+    /// None of them, with `reason` given for each file.
+    pub fn switched_off(self, reason: &str) -> Self {
+        let files = self.files.into_iter().map(|path| Skipped { path, reason: reason.into() });
+        Self { passed_over: files.collect(), ..Self::default() }
+    }
+
+    /// Marks the servers that are denied as a whole.
+    pub fn disable(&self, servers: &mut [Found<Server>]) {
+        let any = |patterns: &[String], text: &str| patterns.iter().any(|it| matches(it, text));
+        for found in servers {
+            let Some(server) = found.usable() else { continue };
+            if any(&self.disallowed_tools, &format!("mcp__{}", found.listing.name))
+                || any(&self.server_addresses, &server.address())
+            {
+                found.refuse(Availability::Disabled, "another tool's settings deny it".into());
+            }
+        }
+    }
+
     fn count(&self) -> usize {
         self.disallowed_tools.len()
+            + self.server_addresses.len()
             + self.tool_rules.iter().map(|it| 1 + it.deny.len()).sum::<usize>()
     }
 }
@@ -94,12 +121,15 @@ impl Reader<'_> {
         for entry in entries {
             let read = match (form, entry.as_str().map(str::trim)) {
                 (DenialForm::Actions, _) => self.actions(entry),
+                (DenialForm::ServerMatches, None) => self.server_match(entry),
+                (DenialForm::ServerSwitches, _) => self.server_switches(entry),
                 (_, None) => Err("expected a list of texts".into()),
                 (_, Some("")) => Ok(()),
                 (_, Some(text)) => self.entry(form, text).map_err(|why| format!("`{text}`: {why}")),
             };
             if let Err(why) = read {
-                let reason = format!("`{}`: {why}", key.replace('/', "."));
+                let key = key.replace('/', ".");
+                let reason = if key.is_empty() { why } else { format!("`{key}`: {why}") };
                 self.denials.not_understood.push(Skipped { path: self.file.into(), reason });
             }
         }
@@ -112,7 +142,9 @@ impl Reader<'_> {
             }
             DenialForm::UnreadablePaths => self.deny_path("read", text),
             DenialForm::UnwritablePaths => self.deny_path("write", text),
-            DenialForm::ServerNames => self.disallow(format!("mcp__{}", text.replace(':', "_"))),
+            DenialForm::ServerNames | DenialForm::ServerMatches | DenialForm::ServerSwitches => {
+                self.deny_server(text)
+            }
             DenialForm::IgnoreFile if text.starts_with('#') => {}
             // The first is an exception, and the others make sense only with exceptions.
             DenialForm::IgnoreFile
@@ -127,6 +159,38 @@ impl Reader<'_> {
             }
         }
         Ok(())
+    }
+
+    fn server_match(&mut self, entry: &Value) -> Parsed {
+        let words = entry["serverCommand"].as_array();
+        let command = words.map(|it| Vec::from_iter(it.iter().filter_map(Value::as_str)).join(" "));
+        let address = entry["serverUrl"].as_str().map(String::from).or(command);
+        match (entry["serverName"].as_str(), address) {
+            (Some(name), _) => self.deny_server(name),
+            (None, Some(address)) => self.denials.server_addresses.push(address),
+            (None, None) => {
+                return Err("expected `serverName`, `serverUrl` or `serverCommand`".into());
+            }
+        }
+        Ok(())
+    }
+
+    fn server_switches(&mut self, value: &Value) -> Parsed {
+        for (name, state) in value.as_object().ok_or("expected a table of servers")? {
+            if state["enabled"] == false {
+                self.deny_server(name);
+            }
+        }
+        Ok(())
+    }
+
+    fn deny_server(&mut self, name: &str) {
+        self.disallow(format!("mcp__{}", name.replace(':', "_")));
+    }
+
+    /// `SERVER_TOOL`, in which any `_` may be the one between the two.
+    fn deny_server_tool(&mut self, name: &str) {
+        self.disallow(format!("mcp__{}", name.replace('_', "_*")));
     }
 
     /// `Tool` or `Tool(pattern)`.
@@ -147,6 +211,9 @@ impl Reader<'_> {
                 self.disallow(name.into());
                 if is_prefix {
                     self.disallow(format!("mcp__*__{name}"));
+                    // Gemini CLI's `mcp_SERVER_TOOL`, and its older `SERVER__TOOL`.
+                    let rest = name.strip_prefix("mcp_").or(name.contains("__").then_some(name));
+                    rest.into_iter().for_each(|it| self.deny_server_tool(it));
                 }
             }
             (None, _) if ABSENT_TOOLS.contains(&name.to_lowercase().as_str()) => {}
@@ -220,9 +287,7 @@ impl Reader<'_> {
                 "external_directory" => {}
                 "patch" => WRITING.iter().for_each(|&tool| self.disallow(tool.into())),
                 // There, an MCP tool's name is `SERVER_TOOL`.
-                _ if name.contains(['_', '*']) => {
-                    self.disallow(format!("mcp__{}", name.replace('_', "_*")))
-                }
+                _ if name.contains(['_', '*']) => self.deny_server_tool(name),
                 _ => unknown.push(name.as_str()),
             }
         }
@@ -248,11 +313,21 @@ impl Reader<'_> {
 
     /// In a project's file, `/docs` and `./docs/**` are not about `src/docs`. Such a pattern begins with `//`.
     fn rooted(&self, pattern: &str) -> String {
-        let from_root = pattern.strip_prefix("./").filter(|it| it.contains('/'));
-        match from_root.or_else(|| pattern.strip_prefix('/')).filter(|_| self.is_projects) {
-            Some(rest) => format!("//{}", rest.trim_start_matches('/')),
-            None => pattern.into(),
+        let Some(mut folder) = self.folder.filter(|_| !pattern.starts_with("//")) else {
+            return pattern.into();
+        };
+        let mut rest = pattern;
+        while let Some(after) = rest.strip_prefix("../") {
+            (folder, rest) = (folder.parent().unwrap_or(folder), after);
         }
+        let from_root = pattern.strip_prefix("./").filter(|it| it.contains('/'));
+        let (start, rest) = match from_root.or_else(|| pattern.strip_prefix('/')) {
+            Some(rest) => (self.below.unwrap_or(Path::new("")), rest),
+            None if rest != pattern => (folder, rest),
+            None => return pattern.into(),
+        };
+        let start = globset::escape(&start.to_string_lossy());
+        format!("//{}", format!("{start}/{rest}").trim_start_matches('/'))
     }
 
     fn deny(&mut self, tool: &str, pattern: &str) {
@@ -286,8 +361,8 @@ mod tests {
 
     fn read(form: DenialForm, value: &Value) -> Denials {
         let mut denials = Denials::default();
-        Reader { denials: &mut denials, file: Path::new("f"), is_projects: true }
-            .read("k", form, value);
+        let (file, folder) = (Path::new("f"), Some(Path::new("/p")));
+        Reader { denials: &mut denials, file, folder, below: None }.read("k", form, value);
         denials
     }
 

@@ -39,6 +39,10 @@ pub const HOME_FOLDERS: &[(Dialect, &str)] = &[
     (Gemini, ".gemini/agents"),
     (OpenCode, ".config/opencode/agent"),
     (OpenCode, ".config/opencode/agents"),
+    (OpenCode, ".opencode/agent"),
+    (OpenCode, ".opencode/agents"),
+    (OpenCode, "$OPENCODE_CONFIG_DIR/agent"),
+    (OpenCode, "$OPENCODE_CONFIG_DIR/agents"),
     (Codex, ".codex/agents"),
     (Claude, ".claude/agents"),
     (Pi, ".pi/agent/agents"),
@@ -97,6 +101,22 @@ const TOOLS: &[(Dialect, &str, &[&str])] = &[
     (Copilot, "terminalCommand", &["bash"]),
     (Copilot, "custom-agent", &["agent"]),
     (Copilot, "runSubagent", &["agent"]),
+];
+
+/// The tools of VS Code's window, and what does their job here. Their names are common words, so
+/// they count only in Copilot's files. Those with nothing show output, which `bash` gives at once.
+const EDITOR_TOOLS: &[(&[&str], &[&str])] = &[
+    (
+        &["runTests", "runTask", "runTasks", "createAndRunTask", "runNotebooks", "runCell"],
+        &["bash"],
+    ),
+    (&["runNotebookCell", "powershell", "terminal"], &["bash"]),
+    (&["create", "createDirectory", "createJupyterNotebook", "new", "newWorkspace"], &["write"]),
+    (&["editNotebook"], &["edit"]),
+    (&["changes", "problems", "getNotebookSummary", "readNotebookCellOutput"], &["read"]),
+    (&["searchResults"], &["grep"]),
+    (&["terminalLastCommand", "terminalSelection", "getTerminalOutput", "getTaskOutput"], &[]),
+    (&["awaitTerminal", "killTerminal", "testFailure"], &[]),
 ];
 
 /// VS Code writes its own tools as `SET/TOOL`, as it does those of an MCP server.
@@ -169,7 +189,11 @@ impl Dialect {
     pub fn tools(self, name: &str) -> Option<&'static [&'static str]> {
         let name = in_tool_set(name).unwrap_or(name);
         let named = || TOOLS.iter().filter(|(_, theirs, _)| same_word(theirs, name));
-        named().find(|(dialect, ..)| *dialect == self).or_else(|| named().next()).map(|it| it.2)
+        let known = named().find(|(dialect, ..)| *dialect == self).or_else(|| named().next());
+        known.map(|it| it.2).or_else(|| {
+            let mut all = EDITOR_TOOLS.iter().filter(|_| self == Copilot);
+            Some(all.find(|(theirs, _)| theirs.iter().any(|it| same_word(it, name)))?.1)
+        })
     }
 
     /// How this dialect writes the built-in `tool`, so that its own tool still reads an edited file.

@@ -29,10 +29,11 @@ use brood_protocol::hosts::NetworkSetting;
 use brood_protocol::snapshot::{Extension, McpSelection};
 use serde::Serialize;
 
-pub use self::catalog::{RoleCatalog, built_in_text, discover};
+pub use self::catalog::{RoleCatalog, apply_override, built_in_text, discover};
 pub use self::denials::Denials;
 pub use self::dialect::{Dialect, HOME_FOLDERS};
 pub use self::hosted::Hosted;
+pub use self::tables::{RoleOverride, overrides};
 pub use self::tools::{fits, matches};
 use crate::resources::{Chosen, Found, Selection};
 

@@ -80,6 +80,10 @@ pub fn define(name: &str, fields: &Fields, dialect: Dialect) -> Result<Role, Bad
     }
     let mut role = Role { name: name.into(), dialect, ..Role::default() };
     apply(&mut role, fields, dialect)?;
+    // VS Code does without a description, and shows the name.
+    if role.description.is_empty() && dialect == Dialect::Copilot {
+        role.description = get(fields, Key::Name).and_then(|it| text(it).ok()).unwrap_or_default();
+    }
     if role.description.is_empty() {
         return bad(Key::Description, "it is required, since a parent chooses by it");
     }

@@ -25,6 +25,12 @@ pub fn fits(pattern: &str, name: &str) -> bool {
     })
 }
 
+/// In a list of Copilot's, a name may have spaces, as `Microsoft Docs` does.
+fn entries(value: &Value, dialect: Dialect) -> Parsed<Vec<String>> {
+    let keeps_spaces = dialect == Dialect::Copilot && value.is_array();
+    values::names(value, if keeps_spaces { &[','] } else { SEPARATORS })
+}
+
 pub fn select(role: &mut Role, value: &Value, dialect: Dialect) -> Parsed {
     (role.extension_tools, role.host_tools, role.server_tools) = Default::default();
     if let Value::Object(switches) = value {
@@ -32,7 +38,7 @@ pub fn select(role: &mut Role, value: &Value, dialect: Dialect) -> Parsed {
         return permissions::switch(role, switches);
     }
     let (mut free, mut restricted, mut unavailable) = (Vec::new(), Vec::new(), Vec::new());
-    for entry in values::names(value, SEPARATORS)? {
+    for entry in entries(value, dialect)? {
         let (name, patterns) = with_patterns(&entry);
         if let Some(tools) = dialect.tools(name) {
             match patterns {
@@ -82,7 +88,7 @@ pub fn report_unavailable(role: &mut Role, names: &[String]) {
 }
 
 pub fn disallow(role: &mut Role, value: &Value, dialect: Dialect) -> Parsed {
-    for entry in values::names(value, SEPARATORS)? {
+    for entry in entries(value, dialect)? {
         let (name, patterns) = with_patterns(&entry);
         match (dialect.tools(name), patterns, server_tool(&entry, dialect)) {
             (Some(tools), Some(deny), _) => {
@@ -130,10 +136,11 @@ fn with_patterns(entry: &str) -> (&str, Option<Vec<String>>) {
     (name, (inside.trim() != "*").then(|| patterns.collect()))
 }
 
-/// Reads `mcp__server`, `mcp__server__tool`, and Copilot's `server/tool`.
+/// Reads `mcp__server`, `mcp__server__tool`, Gemini CLI's `mcp_server_tool`, and Copilot's `server/tool`.
 fn server_tool(entry: &str, dialect: Dialect) -> Option<ServerTool> {
     let (server, tool) = match after_prefix(entry, "mcp__") {
         Some(rest) => rest.split_once("__").unwrap_or((rest, "*")),
+        None if dialect == Dialect::Gemini => after_prefix(entry, "mcp_")?.split_once('_')?,
         None => entry
             .split_once('/')
             .filter(|_| dialect == Dialect::Copilot && in_tool_set(entry).is_none())?,

@@ -154,7 +154,72 @@ fn a_denied_file_that_git_tracks_does_not_stop_a_commit() {
         assert_eq!(machine.prepare("git show --format=%s --name-only"), "next\n\nfile\n");
         assert_has(
             &machine.shell(&[], "ls && head -n1 './app.yml'"),
-            "never allow reading ./app.yml",
+            "never allows reading ./app.yml",
         );
+    });
+}
+
+#[test]
+fn those_between_the_root_and_the_sessions_folder_bind_only_a_session_there() {
+    let world = World::new();
+    assert!(world.program("git").args(["init", "-q"]).status().unwrap().success());
+    let rules = json!({"permissions": {"deny": ["Read(./key)", "Read(/in/a)", "Read(../up)"]}});
+    world.write("[id]/.claude/settings.json", rules.to_string());
+    world.write("[id]/deep/opencode.json", r#"{"permission": {"read": {"*.pem": "deny"}}}"#);
+    let files = ["[id]/key", "[id]/in/a", "up", "[id]/deep/a.pem", "in/a"];
+    let reads = files.map(|file| read(world.write(file, SECRET).to_str().unwrap()));
+    world.turns([together(reads), echo()]);
+    for (folder, open) in [("[id]/deep", 1), ("[id]", 2), (".", 5)] {
+        let mut command = world.command(&["run", "go"]);
+        command.current_dir(world.project.join(folder));
+        let answer = Running::start(command).finish().exits(0).stdout;
+        assert_eq!(answer.matches(SECRET).count(), open, "{folder}: {answer}");
+    }
+}
+
+#[test]
+fn each_place_that_a_tool_reads_binds() {
+    let opencode = r#"{"permission": {"read": {"key": "deny"}}}"#;
+    let gemini = r#"{"tools": {"exclude": ["read_file(key)"]}}"#;
+    for (file, settings, variable) in [
+        (".opencode/opencode.json", opencode, None),
+        ("../home/.opencode/opencode.jsonc", opencode, None),
+        ("../home/.config/opencode/config.json", opencode, None),
+        ("../home/o.json", opencode, Some(("OPENCODE_CONFIG", "~/o.json"))),
+        ("../home/o/opencode.json", opencode, Some(("OPENCODE_CONFIG_DIR", "../home/o"))),
+        ("unread", "", Some(("OPENCODE_CONFIG_CONTENT", opencode))),
+        ("unread", "", Some(("OPENCODE_PERMISSION", r#"{"read": {"key": "deny"}}"#))),
+        ("../home/g/.gemini/settings.json", gemini, Some(("GEMINI_CLI_HOME", "~/g"))),
+    ] {
+        let mut world = World::new();
+        world.env.extend(variable.map(|(name, value)| (name, value.into())));
+        world.write(file, settings);
+        world.write("key", SECRET);
+        world.turns([read("key"), echo()]);
+        let answer = world.brood(&["run", "go"]).exits(0).stdout;
+        assert!(answer.contains("never allows"), "{file} {variable:?}: {answer}");
+    }
+}
+
+#[test]
+fn a_roles_own_denials_and_its_entry_in_the_settings_bind_the_shell() {
+    on(Kernel::Native, |machine| {
+        let role = "---\npermission:\n  read: {'*.pem': deny}\n---\nGo.";
+        machine.write(machine.home.join(".config/opencode/agents/r.md"), role);
+        let entry = |fields: Value| json!({"agent": {"r": fields}}).to_string();
+        let own = machine.home.join(".config/opencode/opencode.json");
+        machine.write(own, entry(json!({"description": "Reads."})));
+        machine.write("opencode.json", entry(json!({"permission": {"read": {"b": "deny"}}})));
+        machine.write("a.pem", SECRET);
+        machine.write("b", SECRET);
+        let answer = |command: &str| {
+            machine.turns([bash(command), echo()]);
+            machine.brood(&["run", "--role", "r", "go"]).exits(0).stdout
+        };
+        assert_has(&answer("cat a.pem"), "never allows reading a.pem");
+        assert_has(&answer("cat b"), "never allows reading b");
+        assert_eq!(answer("cat a.pe?").contains(SECRET), !machine.has_namespaces());
+        let report = machine.brood(&["doctor", "--json"]).json();
+        assert!(list(&report["checks"]).iter().all(|it| it["area"] != "mcp"), "{report:#}");
     });
 }

@@ -185,3 +185,68 @@ fn copilots_tool_sets_and_other_tools_model_names_map() {
     );
     assert_has(&world.run(&["--role", "vs", "go"]).to_string(), "menu/claude-sonnet-4-6");
 }
+
+#[test]
+fn another_file_switches_off_or_narrows_a_server_with_no_trust() {
+    let exposure = |tools: Value| json!({"s": {"exposure": "hidden", "toolExposure": tools}});
+    let denied = |entry: Value| json!({"deniedMcpServers": [entry]}).to_string();
+    let (off, narrowed) = ((false, false), (false, true));
+    for (file, settings, expected) in [
+        (".codex/config.toml", "[mcp_servers.s]\nenabled = true".into(), (true, true)),
+        (".codex/config.toml", "[mcp_servers.s]\nenabled = false".into(), off),
+        (".codex/config.toml", "[mcp_servers.s]\ncommand = 'x'\nenabled = false".into(), off),
+        (".codex/config.toml", "[mcp_servers.s]\ndisabled_tools = ['echo']".into(), narrowed),
+        (".codex/config.toml", "[mcp_servers.s]\nenabled_tools = ['echo']".into(), (true, false)),
+        ("opencode.json", json!({"mcp": {"s": {"enabled": false}}}).to_string(), off),
+        ("opencode.json", json!({"mcp": {"s": {"enabled": "no"}}}).to_string(), off),
+        (".pi/mcp.json", exposure(json!({})).to_string(), off),
+        (".pi/mcp.json", exposure(json!({"echo": "direct"})).to_string(), (true, false)),
+        (".pi/mcp.json", json!({"s": {"toolExposure": {"ec*": "hidden"}}}).to_string(), narrowed),
+        (".gemini/settings.json", json!({"excludeTools": ["mcp_s_echo"]}).to_string(), narrowed),
+        ("../home/.gemini/mcp-server-enablement.json", r#"{"s": {"enabled": false}}"#.into(), off),
+        (".claude/settings.json", denied(json!({"serverName": "s"})), off),
+        (".claude/settings.json", denied(json!({"serverCommand": ["python3", "*"]})), off),
+    ] {
+        let world = World::new();
+        world.servers(json!({"s": world.server("log", &[])}));
+        world.select(&["s"], "");
+        world.write(file, &settings);
+        let model = world.recorded_model(1, "");
+        world.brood(&["run", "--role", "user", "go"]).exits(0);
+        let mut tools = model.tool_names();
+        tools.retain(|it| it.starts_with("mcp__s__"));
+        let has = |is_echo| tools.iter().any(|it| (it == "mcp__s__echo") == is_echo);
+        assert_eq!((has(true), has(false)), expected, "{settings}");
+        assert!(!statuses(&world).contains(&"s invalid".into()), "{settings}");
+    }
+}
+
+#[test]
+fn a_role_names_tools_as_gemini_and_vs_code_do() {
+    let world = World::new();
+    world.write("../home/.copilot/mcp-config.json", r#"{"s": {"command": "x"}}"#);
+    let role = |name, tools| format!("---\nname: {name}\ndescription: d\ntools: {tools}\n---\nGo.");
+    world.write("../home/.gemini/agents/g.md", role("g", "[mcp_s_get_x]"));
+    let tools = "[execute/runTests, edit/createDirectory, problems, Microsoft Docs]";
+    world.write("../home/.copilot/agents/c.agent.md", role("c", tools));
+    let listed = world.brood(&["roles", "list", "--json"]).json();
+    let named = |name: &str| named(&listed["roles"], name);
+    assert_eq!(named("g")["mcpServers"][0]["tools"], json!(["get_x"]));
+    assert_eq!(named("c")["tools"], json!(["read", "write", "bash"]));
+    assert_eq!(named("c")["problems"], json!(["brood has no counterpart to Microsoft Docs"]));
+}
+
+#[test]
+fn a_shadowed_entry_for_the_same_server_keeps_its_filter() {
+    let world = World::new();
+    let mut entry = world.server("log", &[]);
+    world.write("../home/.claude.json", json!({"mcpServers": {"s": entry}}).to_string());
+    entry["includeTools"] = json!(["echo"]);
+    world.write("../home/.gemini/settings.json", json!({"mcpServers": {"s": entry}}).to_string());
+    world.select(&["s"], "");
+    let model = world.recorded_model(1, "");
+    world.run(&["--role", "user", "go"]);
+    let mut tools = model.tool_names();
+    tools.retain(|it| it.starts_with("mcp__s__"));
+    assert_eq!(tools, ["mcp__s__echo"]);
+}

@@ -94,3 +94,20 @@ fn a_question_outlasts_the_calls_timeout_and_ends_with_its_run() {
     host.cancel(&run);
     assert_eq!(host.events_of(2, "approval/resolved")[1]["resolution"], "withdrawn");
 }
+
+#[test]
+fn a_form_is_filled_on_the_terminal_of_brood_run() {
+    let world = world_with(&["asks"], json!({}));
+    let choices = json!([{"const": "s", "title": "Small"}, {"const": "l", "title": "Large"}]);
+    let properties =
+        json!({"name": {"type": "string"}, "size": {"type": "string", "oneOf": choices}});
+    let form = json!({"type": "object", "properties": properties, "required": ["name", "size"]});
+    world.turns([ask(json!({"message": "Order?", "requestedSchema": form})), echo()]);
+    let mut terminal = world.terminal(&["run", "--role", "user", "go"]);
+    terminal.shows("Answer");
+    terminal.press("Ada\r");
+    terminal.shows("> Small");
+    terminal.press("\x1b[B\r");
+    terminal.shows(r#""size": "l""#);
+    terminal.exits(0);
+}

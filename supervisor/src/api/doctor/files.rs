@@ -33,6 +33,11 @@ pub fn check(places: &Places, project: &Project, view: &LibraryView) -> Vec<Chec
         let fix = "if that is a restriction, say it with `excludeTools`, `[approvals]` or `[sandbox.mcp]`";
         checks.extend(shortfall.map(|it| MCP.warning(&listing.name, it, fix)));
     }
+    for entry in &view.server_overrides {
+        let does = if entry.restricts() { "restricts" } else { "can only restrict, so it leaves" };
+        let detail = format!("it {does} the server `{}`", entry.name);
+        checks.push(MCP.ok(&entry.path.display().to_string(), detail));
+    }
     checks.extend(entries(SKILLS, &view.skills, |file| file.ancestors().nth(2).unwrap_or(file)));
     // What is wrong with a role has its own check.
     let is_unchecked = |it: &&Found<_>| {
@@ -50,6 +55,9 @@ pub fn check(places: &Places, project: &Project, view: &LibraryView) -> Vec<Chec
     checks.extend(view.skipped.iter().filter(|it| !is_told(it)).map(passed_over));
     checks.extend(unused(&Folders::global(places)));
     checks.extend(unused(&Folders::project(&project.root, places)));
+    for folder in project.cwd.ancestors().take_while(|it| *it != project.root) {
+        checks.extend(unused(&Folders::below(&project.root, folder, places)));
+    }
     checks
 }
 
@@ -72,6 +80,9 @@ fn instructions(places: &Places, project: &Project, view: &LibraryView) -> Vec<C
             (Err(why), _) => INSTRUCTIONS.warning(&name, "it is not sent", why),
             (Ok(_), Applies::OnRequest) => {
                 INSTRUCTIONS.ok(&name, "not sent: it names no paths, and does not always apply")
+            }
+            (Ok(_), Applies::Never) => {
+                INSTRUCTIONS.ok(&name, "not sent: that tool's settings exclude it")
             }
             (Ok(_), Applies::To(paths)) => {
                 INSTRUCTIONS.ok(&name, format!("sent when a run touches {}", paths.join(", ")))
@@ -145,7 +156,7 @@ fn unused(folders: &Folders) -> Vec<Check> {
     let is_set = |value: Value| {
         value != Value::Array(Vec::new()) && value != Value::Object(Default::default())
     };
-    for file in folders.others() {
+    for file in folders.others(|it| matches!(it, Holds::Unused(..))) {
         let Holds::Unused(key, why) = file.row.holds else { continue };
         let (name, tool) = (file.path.display().to_string(), file.row.tool.name);
         if key.is_empty() && file.path.exists() {

@@ -3,6 +3,7 @@
 mod edit;
 pub mod frontmatter;
 pub mod json_patch;
+mod real_paths;
 mod scan;
 mod settings;
 pub mod toml_patch;
@@ -20,10 +21,13 @@ use nix::fcntl::OFlag;
 use ring::digest::{Context, SHA256};
 
 pub use self::edit::{Edit, stale};
+pub use self::real_paths::RealPaths;
 pub use self::scan::Scan;
 pub use self::settings::lenient_json;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
+/// Claude Code keeps its history beside its settings, so that file grows without end.
+const MAX_CLAUDE_JSON_BYTES: u64 = 256 << 20;
 
 /// Fewer are read sooner than a thread pays for itself.
 const FILES_PER_THREAD: usize = 32;
@@ -46,7 +50,7 @@ impl Fault {
 
 /// A file's text, with no byte order mark and with Unix line ends.
 pub fn read(path: &Path) -> io::Result<String> {
-    decode(&read_bytes(path)?)
+    decode(&read_bytes(path, max_bytes(path))?)
 }
 
 /// Reads each of `paths`, on several cores if there are many.
@@ -71,16 +75,17 @@ pub fn read_each<T: Send>(
     paths.into_iter().zip(results)
 }
 
-fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
+fn max_bytes(path: &Path) -> u64 {
+    if path.ends_with(".claude.json") { MAX_CLAUDE_JSON_BYTES } else { MAX_FILE_BYTES }
+}
+
+fn read_bytes(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     let (file, size) = open(path)?;
-    if size > MAX_FILE_BYTES {
-        return Err(io::Error::other(format!(
-            "it is over the limit of {} MiB",
-            MAX_FILE_BYTES >> 20
-        )));
+    if size > limit {
+        return Err(io::Error::other(format!("it is over the limit of {} MiB", limit >> 20)));
     }
     let mut bytes = Vec::with_capacity(size as usize + 1);
-    file.take(MAX_FILE_BYTES).read_to_end(&mut bytes)?;
+    file.take(limit).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 

@@ -13,7 +13,8 @@ use crate::base::places::Places;
 use crate::root::Purpose;
 
 const NO_KEY: &str = "no provider has a key. Set one such as ANTHROPIC_API_KEY, OPENAI_API_KEY or \
-    GEMINI_API_KEY, and run this again. brood cannot use another agent's login";
+    GEMINI_API_KEY, and run this again. For a cloud, pass --model, as in \
+    bedrock/ID. brood cannot use another agent's login";
 
 /// Find your keys and agents, pick a model, and add brood to each agent
 #[derive(clap::Args)]
@@ -111,12 +112,14 @@ impl Init {
 
     async fn add_to(&self, client: &Client, agent: &UsersAgent) -> Result<(), Error> {
         let (title, path) = (&agent.title, text::line(&agent.path.display().to_string()));
-        if agent.has_brood {
-            return text::print(format!("{title} has brood already."));
-        }
-        if self.yes || confirm(&format!("Add brood to {title}, in {path}?"), true).await {
+        let what = match &agent.missing_variables[..] {
+            _ if !agent.has_brood => "brood".into(),
+            [] => return text::print(format!("{title} has brood already.")),
+            names => text::line(&format!("the variable names {}", names.join(", "))),
+        };
+        if self.yes || confirm(&format!("Add {what} to {title}, in {path}?"), true).await {
             client.call(SetupAddTo { agent: agent.name.clone() }).await?;
-            text::print(format!("Added brood to {title}, in {path}. Restart it to use brood."))?;
+            text::print(format!("Added {what} to {title}, in {path}. Restart it to use brood."))?;
         }
         Ok(())
     }

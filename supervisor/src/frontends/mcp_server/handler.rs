@@ -165,7 +165,7 @@ impl Handler {
             untrusted.iter().try_for_each(trust::require_config)?;
         }
         let brief = serial_clients::patience(context, &arguments).filter(|_| starts_run(name));
-        let called = server.call(name, arguments).await?;
+        let called = server.call(name, arguments, Some(&context.meta)).await?;
         let deadline = brief.map_or(deadline, |it| deadline.min(Instant::now() + it));
         if let Some(run) = called.run_id.as_ref().filter(|_| starts_run(name)) {
             server.activity.tree(run).send_modify(|it| it.is_foreground = called.output.is_none());

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use brood_protocol::ToolOutput;
 use brood_protocol::api::{AgentCall, AgentCalled, Approval, Error, RunCancel, RunId};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tokio::time::{sleep, timeout};
 
 use super::Server;
@@ -43,7 +43,8 @@ impl Wait {
         cancelled: impl Future<Output = ()>,
         mut tell: impl FnMut(String) -> Told,
     ) -> Result<Waited, Error> {
-        let mut result = pin!(self.server.call("agent_result", json!({ "run_id": self.run })));
+        let mut result =
+            pin!(self.server.call("agent_result", json!({ "run_id": self.run }), None));
         let (mut too_long, mut cancelled) = (pin!(sleep(patience)), pin!(cancelled));
         let (mut activity, mut told) = (self.tree.subscribe(), String::new());
         activity.mark_changed();
@@ -132,9 +133,16 @@ pub fn requests_note(tree: &Tree) -> Option<String> {
 }
 
 impl Server {
-    pub(super) async fn call(&self, name: &str, arguments: Value) -> Result<AgentCalled, Error> {
-        self.client
-            .call(AgentCall { session_id: self.session.clone(), name: name.into(), arguments })
-            .await
+    /// `meta` is that of the client's request, which may name the span that made it.
+    pub(super) async fn call(
+        &self,
+        name: &str,
+        arguments: Value,
+        meta: Option<&Map<String, Value>>,
+    ) -> Result<AgentCalled, Error> {
+        let given = |key| Some(meta?.get(key)?.as_str()?.to_owned());
+        let (traceparent, tracestate) = (given("traceparent"), given("tracestate"));
+        let (session_id, name) = (self.session.clone(), name.into());
+        self.client.call(AgentCall { session_id, name, arguments, traceparent, tracestate }).await
     }
 }

@@ -105,7 +105,12 @@ impl ScopedLibrary<'_> {
         let others = other_roots.iter().map(PathBuf::as_path).filter(|it| Some(*it) != self.root);
         let mut renamed = Renamed { changed: Vec::new(), left: Vec::new() };
         for root in self.root.into_iter().chain(others).map(Some).chain([None]) {
-            let desk = ScopedLibrary { library: self.library, root, session: &Default::default() };
+            let desk = ScopedLibrary {
+                library: self.library,
+                root,
+                cwd: None,
+                session: &Default::default(),
+            };
             own_edits.extend(desk.rename_here(&rename, &mut renamed)?);
         }
         Ok(renamed)

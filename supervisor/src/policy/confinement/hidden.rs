@@ -9,6 +9,7 @@ use brood_protocol::api::{Error, ErrorCode};
 use brood_protocol::snapshot::Confinement;
 use nix::unistd::geteuid;
 
+use crate::base::files::RealPaths;
 use crate::base::places::{Places, create_directory};
 use crate::resources::other_tools::{self, At, Holds};
 use crate::roles::HOME_FOLDERS;
@@ -74,6 +75,12 @@ pub fn fill_in(places: &Places, confinement: &mut Confinement) -> Result<(), Err
     let home = places.home.as_deref().map(|home| Directory::list(real(home)));
     let mut paths = vec![real(&places.state), real(&places.sockets)];
     paths.extend(stores(home.as_ref(), is_writable));
+    // A project's own folder may stand for a tool's home, and must not cost its runs the shell.
+    let (moved_inside, moved): (Vec<_>, Vec<_>) = secret_names()
+        .into_iter()
+        .filter_map(|name| places.moved(name)?.canonicalize().ok())
+        .partition(|it| is_writable(it));
+    paths.extend(moved);
     for store in cloud_stores().filter(|it| it.exists() || is_writable(it)) {
         // Projects often keep a key file, which must not cost their runs the shell.
         if store.starts_with(&*workspace) {
@@ -98,6 +105,7 @@ pub fn fill_in(places: &Places, confinement: &mut Confinement) -> Result<(), Err
     paths.dedup_by(|inner, outer| inner.starts_with(&outer) && !workspace.starts_with(outer));
     *hidden = paths;
     *protected = home.map(|home| users_own(&home, is_writable)).unwrap_or_default();
+    protected.extend(moved_inside.into_iter().filter(|it| !hidden.contains(it)));
     Ok(())
 }
 
@@ -153,16 +161,21 @@ impl Directory {
             }
             Err(error) => error.kind() != io::ErrorKind::NotFound,
         };
+        let mut real_paths = RealPaths::default();
         let find = |name| {
             let path = self.path.join(name);
-            if may_exist(name) && path.exists() {
-                path.canonicalize().ok()
-            } else {
-                can_make(&path).then_some(path)
-            }
+            let real = may_exist(name).then(|| real_paths.of(&path).ok()).flatten();
+            real.or_else(|| can_make(&path).then_some(path))
         };
-        names.into_iter().filter_map(find).collect()
+        names.into_iter().filter(|name| !name.starts_with('$')).filter_map(find).collect()
     }
+}
+
+/// Under the home directory. An MCP entry may hold a key.
+fn secret_names() -> BTreeSet<&'static str> {
+    let mut names = in_home(|holds| matches!(holds, Holds::Servers(_)));
+    names.extend(IN_HOME);
+    names
 }
 
 fn stores(home: Option<&Directory>, can_make: impl Fn(&Path) -> bool + Copy) -> Vec<PathBuf> {
@@ -172,9 +185,7 @@ fn stores(home: Option<&Directory>, can_make: impl Fn(&Path) -> bool + Copy) -> 
     let mut stores: Vec<_> = configs
         .flat_map(|config| Directory::list(config).find(IN_CONFIG.iter().copied(), can_make))
         .collect();
-    // An MCP entry may hold a key.
-    let mut names = in_home(|holds| matches!(holds, Holds::Servers(_)));
-    names.extend(IN_HOME);
+    let names = secret_names();
     stores.extend(home.iter().flat_map(|home| home.find(names.iter().copied(), can_make)));
     let moved = MOVED.iter().filter_map(|(name, file)| Some(variable(name)?.join(file)));
     stores.extend(

@@ -70,7 +70,7 @@ impl Arrivals {
             match &file.applies {
                 Applies::Always => due.push(file),
                 Applies::To(patterns) => self.waiting.push((PathPatterns::exactly(patterns), file)),
-                Applies::OnRequest => {}
+                Applies::OnRequest | Applies::Never => {}
             }
         }
         let is_touched = |(patterns, file): &mut (PathPatterns, InstructionFile)| {

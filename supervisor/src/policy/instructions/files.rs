@@ -8,18 +8,20 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use brood_child_host::common::{PathPatterns, Reach};
+use brood_protocol::api::Source;
 use brood_protocol::snapshot::Confinement;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use nix::unistd::geteuid;
 
 use super::markdown::{self, Applies};
-use crate::base::files::{self, Scan};
+use crate::base::files::{self, RealPaths, Scan};
 use crate::base::places::Places;
 use crate::base::secrets;
 use crate::library::LibraryView;
-use crate::resources::other_tools::{self, At, Holds, RuleFolder};
+use crate::resources::other_tools::{self, At, Holds, InstructionForm, Row, RuleFolder};
 
 const OWN_FILE: &str = "AGENTS.md";
+const ABOVE_PROJECT: [&str; 3] = [OWN_FILE, "CLAUDE.md", "CLAUDE.local.md"];
 const MAX_FILE_BYTES: u64 = 64 << 10;
 const MAX_TOTAL_BYTES: usize = 512 << 10;
 /// What a file counts for at least, so that any number of small ones come to an end.
@@ -52,6 +54,7 @@ pub struct Reader<'a> {
     view: &'a LibraryView,
     /// The real path of each file that always applies and has been read.
     seen: HashSet<PathBuf>,
+    real_paths: RealPaths,
     bytes: usize,
     /// The model has been told that no more is read.
     is_full: bool,
@@ -66,6 +69,7 @@ impl<'a> Reader<'a> {
             places,
             view,
             seen: HashSet::new(),
+            real_paths: RealPaths::default(),
             bytes: 0,
             is_full: false,
             files: Vec::new(),
@@ -82,16 +86,25 @@ impl<'a> Reader<'a> {
                 other_tools::rows().filter(|it| it.at == At::Home && is_instructions(it.holds))
             {
                 if let Some(path) = places.in_home(row.name) {
-                    self.read_row(&path, row.holds, workspace, Author::User);
+                    self.read_row(&path, row, workspace, Author::User);
                 }
             }
+            let names = self.view.instructions.of(InstructionForm::Names);
+            for name in names.filter(|it| it.source == Source::Global) {
+                self.read(&name.path.with_file_name(&name.value), None, workspace, Author::User, 1);
+            }
+            self.add_texts(Source::Global, Author::User);
             self.read(&places.global.join(OWN_FILE), None, workspace, Author::User, 0);
             let above: Vec<_> = project.ancestors().skip(1).collect();
+            let rows_above: Vec<_> =
+                other_tools::rows().filter(|it| ABOVE_PROJECT.contains(&it.name)).collect();
             for folder in above.into_iter().rev() {
-                for name in ["AGENTS.md", "CLAUDE.md", "CLAUDE.local.md"] {
+                for row in &rows_above {
                     // Anyone can leave a file in a shared folder such as /tmp.
-                    let path = folder.join(name);
-                    if path.symlink_metadata().is_ok_and(|it| it.uid() == geteuid().as_raw()) {
+                    let path = folder.join(row.name);
+                    if path.symlink_metadata().is_ok_and(|it| it.uid() == geteuid().as_raw())
+                        && !self.leaves_out(&path, *row, Author::Above)
+                    {
                         self.read(&path, None, workspace, Author::Above, 0);
                     }
                 }
@@ -101,6 +114,33 @@ impl<'a> Reader<'a> {
         for folder in folders.into_iter().rev() {
             self.read_folder(folder);
         }
+        self.add_texts(Source::Project, Author::Project);
+    }
+
+    /// The instructions that settings files hold themselves.
+    fn add_texts(&mut self, source: Source, author: Author) {
+        for it in self.view.instructions.of(InstructionForm::Text).filter(|it| it.source == source)
+        {
+            let text = match it.value.len() as u64 {
+                ..=MAX_FILE_BYTES => Ok(secrets::mask(&it.value).into_owned()),
+                _ => Err("its instructions are over 64 KiB".into()),
+            };
+            self.add(&it.path, text, Applies::Always, &self.confinement.workspace, author);
+        }
+    }
+
+    /// Notes a file that its own tool's settings exclude. Only a trusted project can exclude the user's.
+    fn leaves_out(&mut self, path: &Path, row: Row, author: Author) -> bool {
+        let is_open = author != Author::User || self.view.is_project_trusted;
+        let excludes = self.view.instructions.of(InstructionForm::Excludes);
+        let own = excludes
+            .filter(|it| it.tool == row.tool.name && (is_open || it.source == Source::Global));
+        let patterns = Vec::from_iter(own.map(|it| it.value.clone()));
+        let is_excluded = is_denied(&patterns, path) && path.exists();
+        if is_excluded {
+            self.add(path, Ok(String::new()), Applies::Never, path, author);
+        }
+        is_excluded
     }
 
     /// The files of one folder of the project. One listing rules most names out.
@@ -112,16 +152,25 @@ impl<'a> Reader<'a> {
         for row in
             other_tools::rows().filter(|it| it.at == At::Project && is_instructions(it.holds))
         {
-            let is_replaced =
-                matches!(row.holds, Holds::Instructions(Some(other)) if is_listed(other));
+            let is_replaced = matches!(row.holds, Holds::Instructions(others) if others.iter().any(|it| is_listed(it)));
             if is_replaced || is_listed(row.name) {
-                self.read_row(&folder.join(row.name), row.holds, folder, Author::Project);
+                self.read_row(&folder.join(row.name), row, folder, Author::Project);
             }
+        }
+        let listed = |form| {
+            let names = self.view.instructions.of(form).map(|it| it.value.as_str());
+            names.filter(|name| is_listed(name))
+        };
+        let has_own = is_listed(OWN_FILE) || is_listed("AGENTS.override.md");
+        let fallback = listed(InstructionForm::FallbackNames).next().filter(|_| !has_own);
+        // A project may name any file so, which is why each counts as an import.
+        for name in Vec::from_iter(fallback.into_iter().chain(listed(InstructionForm::Names))) {
+            self.read(&folder.join(name), None, folder, Author::Project, 1);
         }
     }
 
-    fn read_row(&mut self, path: &Path, holds: Holds, base: &Path, author: Author) {
-        if let Holds::Rules(folder) = holds {
+    fn read_row(&mut self, path: &Path, row: Row, base: &Path, author: Author) {
+        if let Holds::Rules(folder) = row.holds {
             // Not even the names in a linked folder are the project's to list.
             let is_free = author != Author::Project || self.view.is_project_trusted;
             let found = Scan::default().find(path, folder.suffix, None).into_iter();
@@ -131,11 +180,15 @@ impl<'a> Reader<'a> {
                 self.add(path, Err(UNTRUSTED.into()), Applies::Always, base, author);
             }
             for file in readable {
-                self.read(&file, Some(folder), base, author, 0);
+                if !self.leaves_out(&file, row, author) {
+                    self.read(&file, Some(folder), base, author, 0);
+                }
             }
-        } else if let Holds::Instructions(replacement) = holds {
-            let replacement = replacement.map(|name| path.with_file_name(name));
-            let replacement = replacement.filter(|it| it.metadata().is_ok_and(|it| it.len() > 0));
+        } else if let Holds::Instructions(replacements) = row.holds
+            && !self.leaves_out(path, row, author)
+        {
+            let mut replacements = replacements.iter().map(|name| path.with_file_name(name));
+            let replacement = replacements.find(|it| it.metadata().is_ok_and(|it| it.len() > 0));
             self.read(replacement.as_deref().unwrap_or(path), None, base, author, 0);
         }
     }
@@ -165,7 +218,7 @@ impl<'a> Reader<'a> {
         if !path.metadata().is_ok_and(|it| !it.is_dir()) {
             return;
         }
-        let Ok(real) = path.canonicalize() else { return };
+        let Ok(real) = self.real_paths.of(path) else { return };
         if self.seen.contains(&real) || self.is_full {
             return;
         }
@@ -216,7 +269,7 @@ impl<'a> Reader<'a> {
         {
             refused("such a file may hold secrets, so it is never imported")
         } else if inside.is_some() && !is_own {
-            Reach(self.confinement).open(real).map(|(file, _)| file)
+            Reach(self.confinement).open_real(real)
         } else if !is_own && hidden.iter().any(|it| real.starts_with(it)) {
             refused("credentials and brood's own files are outside this run's reach")
         } else if author == Author::Project && !self.view.is_project_trusted {
@@ -229,8 +282,8 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn is_inside(&self, path: &Path) -> bool {
-        path.canonicalize().is_ok_and(|it| it.starts_with(&self.confinement.workspace))
+    fn is_inside(&mut self, path: &Path) -> bool {
+        self.real_paths.of(path).is_ok_and(|it| it.starts_with(&self.confinement.workspace))
     }
 
     fn add(

@@ -12,6 +12,8 @@ pub enum Applies {
     To(Vec<String>),
     /// Only when a person or a model asks for it.
     OnRequest,
+    /// Its tool's settings exclude it.
+    Never,
 }
 
 /// The path after each `@` that begins a word outside code and comments.

@@ -52,7 +52,7 @@ pub fn discover(
             found.push(entry.fixed());
         }
     }
-    let shared = folders.others().filter(|it| it.row.holds == Holds::Workflows).map(|it| it.path);
+    let shared = folders.others(|it| it == Holds::Workflows).map(|it| it.path);
     for folder in shared.chain(nested.iter().cloned()).chain(folders.own("workflows")) {
         found.extend(read_folder(scan, &folder, folders.source));
     }

@@ -81,6 +81,8 @@ pub async fn start_workflow(
         base: order.base,
         output_schema: order.output_schema,
         approved: order.approved,
+        traceparent: order.traceparent,
+        tracestate: order.tracestate,
         ..RunSpawn::default()
     };
     delegate_to(parent, view, Arc::new(role), spawn, Some(Arc::new(workflow))).await

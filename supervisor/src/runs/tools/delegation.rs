@@ -96,6 +96,13 @@ struct Search {
     query: String,
 }
 
+/// The host's span, below which the run that a call starts goes.
+#[derive(Default)]
+pub struct HostSpan {
+    pub traceparent: Option<String>,
+    pub tracestate: Option<String>,
+}
+
 pub enum Reply {
     /// With the run that it is about, if there is one.
     Now(ToolOutput, Option<RunId>),
@@ -152,14 +159,14 @@ pub fn host_call(name: String, arguments: String) -> ToolCall {
     ToolCall { id: String::new(), name, arguments: coerced.unwrap_or(arguments) }
 }
 
-pub async fn call(parent: Parent<'_>, call: &ToolCall) -> Result<Reply, Denial> {
+pub async fn call(parent: Parent<'_>, call: &ToolCall, span: HostSpan) -> Result<Reply, Denial> {
     let say = |text: String| Reply::Now(ToolOutput::text(text), None);
     match call.name.as_str() {
-        AGENT_TOOL => start(parent, parse(&call.arguments)?).await,
+        AGENT_TOOL => start(parent, parse(&call.arguments)?, span).await,
         WORKFLOW_TOOL => {
             let arguments: workflow::Arguments = parse(&call.arguments)?;
             let is_background = arguments.background;
-            let started = Box::pin(workflow::start(parent, arguments)).await;
+            let started = Box::pin(workflow::start(parent, arguments, span)).await;
             let child = started.map_err(|error| format!("No workflow was started: {error}."))?;
             Ok(reply_for(parent, child, is_background))
         }
@@ -178,7 +185,8 @@ pub async fn call(parent: Parent<'_>, call: &ToolCall) -> Result<Reply, Denial> 
 }
 
 /// A child is stored after the call that starts it, so it can do nothing before both are on disk.
-async fn start(parent: Parent<'_>, task: Task) -> Result<Reply, Denial> {
+async fn start(parent: Parent<'_>, task: Task, span: HostSpan) -> Result<Reply, Denial> {
+    let HostSpan { traceparent, tracestate } = span;
     let named = |name: Option<String>| name.filter(|it| !it.trim().is_empty());
     let started = match named(task.resume) {
         Some(id) => {
@@ -186,6 +194,8 @@ async fn start(parent: Parent<'_>, task: Task) -> Result<Reply, Denial> {
                 run_id: id.into(),
                 prompt: task.prompt,
                 attachments: task.attachments,
+                traceparent,
+                tracestate,
                 ..RunResume::default()
             };
             resume(parent, order).await
@@ -203,6 +213,8 @@ async fn start(parent: Parent<'_>, task: Task) -> Result<Reply, Denial> {
                 isolation: task.isolation,
                 base: named(task.base),
                 metadata: parent.run().and_then(|run| run.spec.metadata.clone()),
+                traceparent,
+                tracestate,
                 ..RunSpawn::default()
             };
             delegate(parent, order).await

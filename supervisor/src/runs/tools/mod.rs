@@ -24,7 +24,7 @@ use brood_protocol::{ToolCall, ToolOutput, ToolSpec};
 use parking_lot::Mutex;
 
 pub use self::cut_reads::CutReads;
-use self::delegation::Reply;
+use self::delegation::{HostSpan, Reply};
 use self::extension::ExtensionTool;
 pub use self::extension::Rejection;
 use self::table::Table;
@@ -197,7 +197,7 @@ impl Guard {
         if !starts_run(&call.name) {
             consent::for_call(&self.run, call, tool, || None).await?;
         }
-        match delegation::call(Parent::Run(&self.run, call), call).await? {
+        match delegation::call(Parent::Run(&self.run, call), call, HostSpan::default()).await? {
             Reply::Now(output, _) => Ok(Ruling::Settled(output)),
             Reply::Result(output, child) => Ok(Ruling::Reported(output, child)),
             Reply::Later(awaited) => {

@@ -8,6 +8,7 @@ use brood_protocol::api::{Error, ErrorCode, RunResume, WORKFLOW_TOOL, WorkflowSt
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::delegation::HostSpan;
 use crate::base::places::Project;
 use crate::library::LibraryView;
 use crate::runs::{Parent, RunHandle, resume, start_workflow};
@@ -71,14 +72,23 @@ pub fn spec(view: &LibraryView, project: &Project) -> ToolSpec {
     }
 }
 
-pub async fn start(parent: Parent<'_>, arguments: Arguments) -> Result<Arc<RunHandle>, Error> {
+pub async fn start(
+    parent: Parent<'_>,
+    arguments: Arguments,
+    span: HostSpan,
+) -> Result<Arc<RunHandle>, Error> {
+    let HostSpan { traceparent, tracestate } = span;
     let given = |text: Option<String>| text.filter(|it| !it.trim().is_empty());
     if let Some(id) = given(arguments.resume) {
         if given(arguments.script).is_some() {
             let problem = "`resume` keeps the script that it had; give `reuse` with an edited one";
             return Err(ErrorCode::InvalidParams.with(problem));
         }
-        return resume(parent, RunResume { run_id: id.into(), ..RunResume::default() }).await;
+        return resume(
+            parent,
+            RunResume { run_id: id.into(), traceparent, tracestate, ..RunResume::default() },
+        )
+        .await;
     }
     let order = WorkflowStart {
         script: given(arguments.script),
@@ -86,6 +96,8 @@ pub async fn start(parent: Parent<'_>, arguments: Arguments) -> Result<Arc<RunHa
         args: arguments.args,
         reuse: given(arguments.reuse).map(Into::into),
         metadata: parent.run().and_then(|run| run.spec.metadata.clone()),
+        traceparent,
+        tracestate,
         ..WorkflowStart::default()
     };
     start_workflow(parent, order).await

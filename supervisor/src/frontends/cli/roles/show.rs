@@ -19,7 +19,7 @@ pub fn roles(Roles { roles, skipped }: &Roles) -> String {
         };
         let model = text::brief(role.model.as_deref().unwrap_or_default(), 32);
         [
-            text::brief(&role.listing.name, 40),
+            text::line(&role.listing.name),
             source(role),
             note,
             model,
