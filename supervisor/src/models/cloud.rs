@@ -88,6 +88,15 @@ impl Platform {
         url
     }
 
+    /// Whether it may have `vendor`'s models, given that it has the model `id`.
+    pub fn may_have(&self, vendor: &str, id: &str) -> bool {
+        match self.cloud {
+            Cloud::Azure => vendor == "anthropic" && id.contains("claude"),
+            Cloud::Bedrock | Cloud::BedrockMantle => vendor == "anthropic",
+            Cloud::Vertex => true,
+        }
+    }
+
     /// What has to be true for it to serve the model `id`.
     pub fn must_have(&self, id: &str) -> String {
         match self.cloud {

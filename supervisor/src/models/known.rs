@@ -35,15 +35,18 @@ impl Family {
 
     /// The member with the highest version, and of those a stable one, and then the latest dated.
     pub fn newest<'a>(&self, ids: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-        let is_member = |id: &&str| {
-            let words = pieces(id).filter(|piece| !is_number(piece));
+        let is_member = |(name, _): &(String, &str)| {
+            let words = pieces(name).filter(|piece| !is_number(piece));
             words
                 .filter(|word| !matches!(*word, "preview" | "latest"))
                 .eq(self.words.iter().copied())
         };
-        ids.into_iter()
-            .filter(is_member)
-            .max_by_key(|id| (version(id), !id.contains("preview"), *id))
+        let members = ids.into_iter().map(|id| (own_name(id), id)).filter(is_member);
+        // Bedrock has each model under many ids, of which the global one works in any region.
+        let rank = |(name, id): &(String, &'a str)| {
+            (version(name), !name.contains("preview"), name.clone(), id.starts_with("global."), *id)
+        };
+        members.max_by_key(rank).map(|(_, id)| id)
     }
 }
 

@@ -33,6 +33,8 @@ impl Route {
     /// For the model `id`, which its maker calls `name`. A scripted provider has no route.
     pub fn of(endpoint: &Endpoint, id: &str, name: &str) -> Option<Self> {
         let mut url = endpoint.base_url.clone()?;
+        // Some tools once needed the `/` of an ARN escaped, and people's settings still have that.
+        let id = &if id.starts_with("arn:") { id.replace("%2F", "/") } else { id.into() };
         let api = match &endpoint.platform {
             Some(platform) => endpoint.config.api.unwrap_or(api_at(platform.cloud, id, name)),
             None => endpoint.api,
@@ -103,12 +105,13 @@ fn merged(old: Value, patch: &Value) -> Value {
 
 fn api_at(cloud: Cloud, id: &str, name: &str) -> Api {
     let is_openais = ["gpt-", "o1", "o3", "o4", "codex"].iter().any(|it| name.starts_with(it));
+    let last = id.rsplit('/').next().unwrap_or(id);
+    let is_opaque_arn = id.starts_with("arn:") && !last.contains('.');
+    let has_base_model = !name.ends_with(last);
     match cloud {
         _ if name.starts_with("claude") => Api::Anthropic,
-        // An application profile hides its model, which is most often Claude.
-        Cloud::Bedrock if id.contains(":application-inference-profile/") && id.ends_with(name) => {
-            Api::Anthropic
-        }
+        // Such an ARN hides its model, which is most often Claude.
+        Cloud::Bedrock if is_opaque_arn && !has_base_model => Api::Anthropic,
         Cloud::Vertex if !id.contains('/') => Api::Gemini,
         Cloud::Vertex => Api::OpenaiChat,
         _ if is_openais && !name.starts_with("gpt-oss") => Api::OpenaiResponses,
@@ -143,4 +146,23 @@ fn enter(platform: &Platform, api: Api, id: &str, url: &mut Url) -> Option<Value
         (_, _) => extend_path(url, ["openai", "v1"]),
     }
     None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Config;
+    use crate::models::known::own_name;
+
+    #[test]
+    fn an_arn_that_hides_its_model_is_taken_for_claude_however_its_slash_is_written() {
+        let variables = |name: &str| (name == "AWS_REGION").then(|| "eu-west-1".into());
+        let bedrock = Endpoint::of("bedrock", &Config::default(), variables).unwrap();
+        for rest in ["application-inference-profile%2Fa1", "provisioned-model/a1"] {
+            let id = format!("arn:aws:bedrock:eu-west-1:1:{rest}");
+            let route = Route::of(&bedrock, &id, &own_name(&id)).unwrap();
+            assert!(route.url.path().ends_with("%2Fa1/invoke-with-response-stream"), "{id}");
+            assert!(Route::of(&bedrock, &id, "gpt-6").unwrap().api == Api::OpenaiResponses);
+        }
+    }
 }

@@ -20,12 +20,26 @@ const GENERAL: [Family; 3] = [
 /// From a longer list, a model that is not of those families would be a blind pick.
 const SHORT_LIST: usize = 20;
 
-/// Those that are configured or have a key, and Ollama if it is installed.
+/// A cloud needs no key. These variables say that the user calls models there.
+const CLOUD_SIGNS: [(&str, &[&str]); 4] = [
+    ("azure", &["AZURE_OPENAI_ENDPOINT"]),
+    ("bedrock", &["CLAUDE_CODE_USE_BEDROCK", "ANTHROPIC_BEDROCK_BASE_URL"]),
+    ("foundry", &["ANTHROPIC_FOUNDRY_RESOURCE", "ANTHROPIC_FOUNDRY_BASE_URL"]),
+    (
+        "vertex",
+        &["CLAUDE_CODE_USE_VERTEX", "ANTHROPIC_VERTEX_PROJECT_ID", "GOOGLE_GENAI_USE_VERTEXAI"],
+    ),
+];
+
+/// Those that are configured or have a key, the clouds in use, and Ollama if it is installed.
 pub fn providers_at_hand(config: &Config) -> Vec<String> {
     let mut names = endpoint::named(config, None);
     for name in endpoint::with_keys(secrets::variable) {
         names.insert(name);
     }
+    let is_on = |name: &&str| secrets::variable(name).is_some_and(|it| it != "0" && it != "false");
+    let clouds = CLOUD_SIGNS.iter().filter(|(_, signs)| signs.iter().any(is_on));
+    names.extend(clouds.map(|(name, _)| name));
     if secrets::variable("OLLAMA_HOST").is_some() || find_program("ollama").is_some() {
         names.insert("ollama");
     }
@@ -45,11 +59,9 @@ pub fn suggest(models: &[ListedModel]) -> Vec<String> {
 
 /// With the rank of its family.
 fn pick<'a>(models: &[&'a ListedModel]) -> Option<(usize, &'a ListedModel)> {
-    // A gateway puts the vendor's name before an id.
-    let bare = |model: &&'a ListedModel| model.model_id.rsplit('/').next().unwrap_or_default();
     let of_family = GENERAL.iter().enumerate().find_map(|(rank, family)| {
-        let newest = family.newest(models.iter().map(bare))?;
-        Some((rank, *models.iter().find(|it| bare(it) == newest)?))
+        let newest = family.newest(models.iter().map(|it| it.model_id.as_str()))?;
+        Some((rank, *models.iter().find(|it| it.model_id == newest)?))
     });
     of_family
         .or_else(|| Some((GENERAL.len(), *models.first().filter(|_| models.len() <= SHORT_LIST)?)))

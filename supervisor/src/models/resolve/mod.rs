@@ -116,9 +116,25 @@ pub type Catalogs<'a> = BTreeMap<&'a str, Result<Arc<Catalog>, Error>>;
 /// How to get from a name to a provider and an id.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Lookup<'a> {
-    Exact { provider: &'a str, id: &'a str },
-    Newest { family: &'static Family, provider: &'a str },
-    Unique { id: &'a str, providers: BTreeSet<&'a str> },
+    Exact {
+        provider: &'a str,
+        id: &'a str,
+    },
+    Newest {
+        family: &'static Family,
+        provider: &'a str,
+    },
+    /// The same at the cloud that is in use, unless Claude Code's variable has `pinned` an id.
+    NewestAtCloud {
+        family: &'static Family,
+        provider: &'a str,
+        like: &'a str,
+        pinned: Option<String>,
+    },
+    Unique {
+        id: &'a str,
+        providers: BTreeSet<&'a str>,
+    },
 }
 
 impl<'a> Lookup<'a> {
@@ -139,10 +155,26 @@ impl<'a> Lookup<'a> {
         let providers = endpoint::named(config, parent);
         if let Some(family) = Family::named(name)
             && !providers.iter().any(|provider| configured(provider, config).any(|id| id == name))
-            && let provider = endpoint::of_vendor(family.vendor, config)
-            && Endpoint::of(provider, config, variables).is_ok()
         {
-            return Self::Newest { family, provider };
+            // Someone who works through a cloud does not want a role to go round it.
+            let in_use =
+                parent.or(config.model.as_deref()).and_then(|it| follow(it, config).ok()?);
+            if let Some((provider, like)) = in_use.and_then(|it| it.split_once('/'))
+                && Endpoint::of(provider, config, variables)
+                    .is_ok_and(|it| it.platform.is_some_and(|it| it.may_have(family.vendor, like)))
+            {
+                let variable = format!("ANTHROPIC_DEFAULT_{}_MODEL", family.name.to_uppercase());
+                return Self::NewestAtCloud {
+                    family,
+                    provider,
+                    like,
+                    pinned: variables(&variable),
+                };
+            }
+            let provider = endpoint::of_vendor(family.vendor, config);
+            if Endpoint::of(provider, config, variables).is_ok() {
+                return Self::Newest { family, provider };
+            }
         }
         Self::Unique { id: name, providers }
     }
@@ -150,8 +182,8 @@ impl<'a> Lookup<'a> {
     /// The providers whose live catalogs it takes.
     pub fn needs(&self, config: &Config) -> Vec<&'a str> {
         let mut providers = match self {
-            Self::Exact { .. } => Vec::new(),
-            Self::Newest { provider, .. } => vec![*provider],
+            Self::Exact { .. } | Self::NewestAtCloud { pinned: Some(_), .. } => Vec::new(),
+            Self::Newest { provider, .. } | Self::NewestAtCloud { provider, .. } => vec![*provider],
             Self::Unique { providers, .. } => providers.iter().copied().collect(),
         };
         providers.retain(|provider| closed_list(provider, config).is_none());
@@ -195,6 +227,21 @@ impl<'a> Lookup<'a> {
                     alias_fix(family.name)
                 )),
             },
+            Self::NewestAtCloud { provider, pinned: Some(ref id), .. } => {
+                Ok((provider, id.trim().trim_end_matches("[1m]").into()))
+            }
+            Self::NewestAtCloud { family, provider, like, pinned: None } => {
+                // What comes before the maker in a Bedrock id says where the data may go.
+                let region = |id: &str| id.split_once("anthropic.").map(|it| it.0.to_owned());
+                match family.newest(ids(provider).filter(|id| region(id) == region(like))) {
+                    Some(id) if catalogs.values().all(Result::is_ok) => Ok((provider, id.into())),
+                    _ => unknown(format!(
+                        "found no `{}` model beside {provider}/{like}; {}",
+                        family.name,
+                        alias_fix(family.name)
+                    )),
+                }
+            }
             Self::Unique { id, ref providers } => {
                 let serves = |provider: &&'a str| ids(*provider).any(|it| it == id);
                 let alike = providers.iter().flat_map(|&provider| {

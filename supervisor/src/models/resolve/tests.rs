@@ -30,6 +30,21 @@ const TWO_PROVIDERS: &str = r#"
 "#;
 
 #[test]
+fn a_family_stays_at_the_cloud_and_in_the_region_that_is_in_use() {
+    let at = |model| config(&format!("model = '{model}'\nproviders.bedrock.region = 'eu-west-1'"));
+    let live = ["eu", "us", "global"].map(|it| format!("{it}.anthropic.claude-opus-4-6-v1"));
+    let live = [&*live[0], &live[1], &live[2], "us.anthropic.claude-opus-5"];
+    let europe = at("bedrock/eu.anthropic.claude-sonnet-4-6");
+    assert_eq!(resolved("opus", &europe, &live).unwrap(), format!("bedrock {}", live[0]));
+    let unplaced = resolved("opus", &at("bedrock/arn:aws:bedrock:eu-west-1:1:profile/x"), &live);
+    assert!(unplaced.unwrap_err().message.contains("[aliases]"));
+
+    let pinning = |name: &str| (name == "ANTHROPIC_DEFAULT_OPUS_MODEL").then(|| "arn:x".into());
+    let pinned = Lookup::of("opus", None, &europe, pinning).finish(&europe, &Catalogs::new());
+    assert_eq!(pinned.unwrap(), ("bedrock", "arn:x".into()));
+}
+
+#[test]
 fn resolves_each_way_of_naming_a_model() {
     let config = config(TWO_PROVIDERS);
     for (name, expected) in [
