@@ -6,6 +6,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fmt;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
@@ -27,6 +28,8 @@ impl Environment {
 pub enum Orders {
     /// A child host. It comes with one descriptor: the link.
     Run(Box<RunOrders>),
+    /// Another vendor's agent. It comes with one descriptor, for its stdin and stdout.
+    Agent(Box<AgentOrders>),
     /// A program. It comes with three descriptors: stdin, stdout and stderr.
     Command { command: CommandOrders, sandbox: Option<Box<SandboxSpec>> },
     /// Nothing but a trial of this sandbox.
@@ -37,6 +40,7 @@ impl Orders {
     pub fn sandbox(&self) -> Option<&SandboxSpec> {
         match self {
             Self::Run(run) => Some(&run.sandbox),
+            Self::Agent(agent) => Some(&agent.sandbox),
             Self::Command { sandbox, .. } => sandbox.as_deref(),
             Self::Probe(sandbox) => Some(sandbox),
         }
@@ -58,6 +62,8 @@ pub struct SandboxSpec {
     pub is_guarded: bool,
     /// The orders come with one more descriptor, the last: the socket to the supervisor's proxy.
     pub has_proxy: bool,
+    /// An address on the machine's loopback that the proxy lets through: the run's own gateway.
+    pub gateway: Option<SocketAddr>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -66,6 +72,24 @@ pub struct RunOrders {
     /// The run has `bash`, and so is not to start where a shell cannot be confined.
     pub has_shell: bool,
     pub files: FileHistory,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct AgentOrders {
+    pub command: CommandOrders,
+    pub sandbox: SandboxSpec,
+    /// Its settings, each with its path in the agent's home.
+    pub files: Vec<(PathBuf, String)>,
+    pub logins: Vec<LoginFile>,
+    /// Gets its stderr.
+    pub log: PathBuf,
+}
+
+/// A file of the user's that holds an agent's login, and the copy that the agent uses.
+#[derive(Serialize, Deserialize)]
+pub struct LoginFile {
+    pub users: PathBuf,
+    pub copy: PathBuf,
 }
 
 /// What a run knew of its files before this process. `write` refuses a file that changed later.

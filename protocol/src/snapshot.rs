@@ -121,6 +121,10 @@ pub struct Confinement {
     pub git: Option<GitDirectories>,
     /// Private to the run, always writable, and removed when the run's processes are gone.
     pub scratch: PathBuf,
+    /// A runner's private home, which is always writable and lasts through resumes.
+    #[serde(default)]
+    #[schemars(skip)]
+    pub home: Option<PathBuf>,
     /// Package downloads, shared by the runs of one project.
     pub cache: PathBuf,
     /// Single files that a person or host gave this run or an ancestor to read.

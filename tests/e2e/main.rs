@@ -36,6 +36,7 @@ mod resume;
 mod retries;
 mod role_edits;
 mod roles;
+mod runners;
 mod rust_client;
 mod secrets;
 mod shared_limits;

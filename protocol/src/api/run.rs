@@ -42,6 +42,12 @@ wire! {
         /// A workflow takes no level, and has the depth of its parent.
         pub depth: u8,
         pub role: String,
+        /// The other vendor's agent that does its work.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub runner: Option<String>,
+        /// What is weaker because that agent uses its own login.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub login_warning: Option<String>,
         pub description: String,
         /// The directory of the session that started it.
         pub cwd: PathBuf,

@@ -37,6 +37,8 @@ params! {
         pub budget: Option<NonZero<u64>>,
         /// For each agent that names no role.
         pub role: Option<String>,
+        /// For each agent whose role names no runner.
+        pub runner: Option<String>,
         /// A person's pick for every agent, which outranks everything.
         pub model_override: Option<ModelPick>,
         pub thinking_level: Option<Thinking>,

@@ -9,6 +9,8 @@ use brood_protocol::api::{
 };
 
 use super::{Caller, Serve};
+use crate::base::panics;
+use crate::policy::runners;
 use crate::runs::{self, Parent, RunHandle, worktree};
 use crate::store;
 
@@ -124,7 +126,12 @@ impl Serve for RunPrune {
                 return Err(ErrorCode::InvalidParams.with("give `runId` or `endedBefore`"));
             }
         }
-        caller.services.store.prune(self).await
+        let (pruned, with_runner) = caller.services.store.prune(self).await?;
+        let places = &caller.services.places;
+        let homes = Vec::from_iter(with_runner.iter().map(|id| runners::directory(places, id)));
+        panics::blocking(|| homes.into_iter().for_each(|it| drop(std::fs::remove_dir_all(it))))
+            .await?;
+        Ok(pruned)
     }
 }
 

@@ -5,6 +5,7 @@ pub mod files;
 pub mod git_root;
 pub mod http;
 pub mod json;
+pub mod mcp;
 pub mod os;
 pub mod panics;
 pub mod places;

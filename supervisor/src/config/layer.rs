@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::{Approvals, Limits, LimitsLayer, ModelFacts, ProviderConfig};
+use super::{Approvals, Limits, LimitsLayer, ModelFacts, ProviderConfig, RunnerConfig};
 use crate::base::files::Fault;
 use crate::roles::{Fields, parse};
 
@@ -31,6 +31,8 @@ pub struct Settings {
     pub approvals: Approvals,
     pub limits: LimitsLayer,
     pub sandbox: Option<Sandbox>,
+    /// Only the global config may give these.
+    pub runners: BTreeMap<String, RunnerConfig>,
     /// False frees runs from other tools' deny rules. Only the global config may say so.
     pub obey_deny_rules: Option<bool>,
     /// False ignores the user's files. Only a session may say so.
@@ -161,6 +163,10 @@ impl Settings {
                     "a project cannot define `providers`; move them to the global config",
                 ),
                 (
+                    !settings.runners.is_empty(),
+                    "a project cannot define `runners`; move them to the global config",
+                ),
+                (
                     settings.obey_deny_rules.is_some(),
                     "a project cannot set `obey_deny_rules`; move it to the global config",
                 ),
@@ -184,6 +190,9 @@ impl Settings {
         }
         if settings.obey_deny_rules.is_some() {
             return Err(invalid("obey_deny_rules: only the global config can set this".into()));
+        }
+        if !settings.runners.is_empty() {
+            return Err(invalid("runners: only the global config can set this".into()));
         }
         Ok(settings.anchored(cwd))
     }
@@ -236,6 +245,7 @@ pub struct Config {
     pub approvals: Approvals,
     pub limits: Limits,
     pub sandbox: Sandbox,
+    pub runners: BTreeMap<String, RunnerConfig>,
 }
 
 impl Config {
@@ -247,6 +257,7 @@ impl Config {
         self.providers.extend(settings.providers);
         self.models.extend(settings.models);
         self.aliases.extend(settings.aliases);
+        self.runners.extend(settings.runners);
         self.approvals = self.approvals.with(settings.approvals);
         self.limits = self.limits.with(&settings.limits);
         self.sandbox = settings.sandbox.unwrap_or(self.sandbox);

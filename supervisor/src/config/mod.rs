@@ -7,6 +7,7 @@ mod layer;
 mod limits;
 mod providers;
 pub mod rename;
+mod runners;
 mod script;
 
 pub use self::approvals::{Approval, Approvals, NETWORK_APPROVAL};
@@ -16,4 +17,5 @@ pub use self::limits::{
     Depth, Dollars, Limits, LimitsLayer, WORKFLOW_AGENTS, default_total_memory,
 };
 pub use self::providers::{Api, Cloud, ModelFacts, Price, ProviderConfig, Tier};
+pub use self::runners::RunnerConfig;
 pub use self::script::{Script, ScriptedTurn};

@@ -137,6 +137,11 @@ impl Hash for Endpoint {
 }
 
 impl Endpoint {
+    pub fn without_server(name: String, config: ProviderConfig) -> Self {
+        let (base_url, platform, inherited_headers) = Default::default();
+        Self { name, api: Api::Scripted, base_url, platform, inherited_headers, config }
+    }
+
     /// The provider `name`, if it could be used. This runs and contacts nothing.
     pub fn of(name: &str, config: &Config, variables: Variables) -> Result<Self, Error> {
         let mut config = match config.providers.get(name) {
@@ -156,14 +161,7 @@ impl Endpoint {
         })?;
         let (name, mut inherited_headers) = (name.to_owned(), Vec::new());
         if api == Api::Scripted {
-            return Ok(Self {
-                name,
-                api,
-                base_url: None,
-                platform: None,
-                inherited_headers,
-                config,
-            });
+            return Ok(Self::without_server(name, config));
         }
         let platform = cloud.map(|cloud| Platform::of(cloud, &config, variables)).transpose();
         let platform = platform.map_err(|(key, problem)| invalid(key, &problem))?;

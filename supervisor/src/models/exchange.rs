@@ -21,8 +21,6 @@ use super::sign_in::Credentials;
 use super::window::IMAGE_AS_TEXT_BYTES;
 use super::{Finish, Model, Progress, TurnError, TurnRequest, http};
 
-const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
-const MAX_IDLE_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 /// The output limit is not lowered below this to make room for the prompt.
 const MIN_OUTPUT_ROOM: u32 = 1024;
 
@@ -139,10 +137,8 @@ impl<'a> Exchange<'a> {
         draft
             .begin(images.fold(body.len(), |sum, it| sum.saturating_sub(it) + IMAGE_AS_TEXT_BYTES));
 
-        let idle_timeout = provider.endpoint.config.idle_timeout.unwrap_or(DEFAULT_IDLE_TIMEOUT);
-        let mut reader = self.route.dialect.reader(&prompt);
-        let sent =
-            http::stream(post, &mut *reader, draft, idle_timeout.min(MAX_IDLE_TIMEOUT)).await;
+        let mut reader = self.route.dialect.reader(prompt.output_limit);
+        let sent = http::stream(post, &mut *reader, draft, provider.idle_timeout()).await;
         if !matches!(sent, Err(Failure { kind: Kind::Unreachable, .. })) {
             provider.note_answer();
         }
@@ -166,10 +162,7 @@ impl<'a> Exchange<'a> {
         if let Some((name, value)) = route.dialect.header(prompt) {
             post = post.header(name, value);
         }
-        let (client, post) = post.body(body.clone()).build_split();
-        let mut post = post.map_err(|error| Failure::fatal(error.without_url().to_string()))?;
-        credentials.sign(&mut post).await?;
-        Ok(RequestBuilder::from_parts(client, post))
+        credentials.signed(post.body(body.clone())).await
     }
 
     /// The request without the first part that `failure` blames and that it does hold.

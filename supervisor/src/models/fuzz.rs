@@ -87,7 +87,7 @@ pub fn stream(data: &[u8]) {
         }
     };
     let mut draft = Draft::new(&mut reply, &mut listen, &[], None);
-    let mut reader = with_prompt(&[], |prompt| dialect.reader(prompt));
+    let mut reader = dialect.reader(None);
     for event in String::from_utf8_lossy(events).lines() {
         match reader.read(event, &mut draft) {
             Ok(Flow::Ended(_)) => break,

@@ -15,7 +15,7 @@ use super::resolve::{self, Catalogs, Lookup, ModelPreferences};
 use crate::base::places::Places;
 use crate::base::secrets;
 use crate::base::service::{Describe, Service, describe};
-use crate::config::Config;
+use crate::config::{Config, ProviderConfig};
 use crate::launcher::Launcher;
 
 /// How long a provider that no run uses is kept, as edits and hosts' keys come and go.
@@ -71,6 +71,14 @@ impl Gateway {
             self.bind(config, &ModelPreferences { pick, ..ModelPreferences::default() }).await?;
         model.choice.model_source = choice.model_source;
         Ok(model)
+    }
+
+    /// A model that no provider of brood's serves.
+    pub async fn stand_in(&self, choice: ModelChoice) -> Result<Model, Error> {
+        let name = choice.model.split('/').next().unwrap_or_default().into();
+        let endpoint = Box::new(Endpoint::without_server(name, ProviderConfig::default()));
+        let provider = self.0.call(|reply| GatewayMessage::Provider(endpoint, reply)).await?;
+        Ok(Model::stand_in(choice, provider))
     }
 
     /// The live catalogs of `providers`, fetched side by side.

@@ -26,7 +26,7 @@ const PING_INTERVAL: Duration = Duration::from_secs(60);
 const TRAILER_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A model that hides its reasoning sends nothing while it thinks.
-const UNSEEN_REASONING_FACTOR: u32 = 6;
+pub const UNSEEN_REASONING_FACTOR: u32 = 6;
 
 /// For requests to `url` on behalf of a provider.
 pub fn client_builder(
@@ -46,7 +46,13 @@ pub fn client(url: &Url, endpoint: &Endpoint) -> Result<Client, Failure> {
 
 /// Sends a request, and gives its response if that is a success.
 pub async fn send(request: RequestBuilder) -> Result<Response, Failure> {
-    let response = request.send().await.map_err(|error| {
+    let response = open(request).await?;
+    if response.status().is_success() { Ok(response) } else { Err(refusal(response).await.0) }
+}
+
+/// The same, whatever its status.
+pub async fn open(request: RequestBuilder) -> Result<Response, Failure> {
+    request.send().await.map_err(|error| {
         let origin = error.url().map(|url| url.origin().ascii_serialization()).unwrap_or_default();
         let kind = if error.is_connect() { Kind::Unreachable } else { Kind::Interrupted };
         let cause = root_cause(&error.without_url());
@@ -56,18 +62,17 @@ pub async fn send(request: RequestBuilder) -> Result<Response, Failure> {
             ));
         }
         Failure::new(kind, format!("no answer from {origin}: {cause}"))
-    })?;
-    if response.status().is_success() { Ok(response) } else { Err(refusal(response).await) }
+    })
 }
 
-async fn refusal(mut response: Response) -> Failure {
+/// What went wrong, and the body that says so.
+pub async fn refusal(mut response: Response) -> (Failure, String) {
     let status = response.status();
     if let Some(target) = header(response.headers(), LOCATION.as_str())
         && status.is_redirection()
     {
-        return Failure::fatal(format!(
-            "it redirects to {target}; if that is right, set `base_url` to it"
-        ));
+        let problem = format!("it redirects to {target}; if that is right, set `base_url` to it");
+        return (Failure::fatal(problem), String::new());
     }
     let body = text(&mut response, MAX_ERROR_BYTES).await.unwrap_or_default();
     let mut failure = Failure::of_response(status.as_u16(), &body);
@@ -76,7 +81,8 @@ async fn refusal(mut response: Response) -> Failure {
     {
         failure.kind = Kind::Fatal;
     }
-    Failure { retry_after: retry_after(response.headers()).or(failure.retry_after), ..failure }
+    failure.retry_after = retry_after(response.headers()).or(failure.retry_after);
+    (failure, body)
 }
 
 fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
@@ -119,7 +125,7 @@ pub async fn stream(
         let response = send(request).await?;
         let media_type = header(response.headers(), CONTENT_TYPE.as_str()).unwrap_or_default();
         if media_type.starts_with("application/json") || media_type.starts_with("text/html") {
-            let failure = refusal(response).await;
+            let (failure, _) = refusal(response).await;
             let message = format!("its reply is not an event stream: {}", failure.message);
             return Err(Failure { message, ..failure });
         }
@@ -208,7 +214,7 @@ async fn read_events(
     Ok(finish)
 }
 
-fn stalled(idle_timeout: Duration) -> Failure {
+pub fn stalled(idle_timeout: Duration) -> Failure {
     let limit = humantime::format_duration(idle_timeout);
     Failure::interrupted(format!(
         "timed out after {limit} with nothing from the model; if it is only slow, raise the \

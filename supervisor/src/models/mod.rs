@@ -23,6 +23,7 @@ mod model;
 mod omissions;
 mod pace;
 mod provider;
+mod relay;
 mod resolve;
 mod retries;
 mod route;
@@ -47,8 +48,9 @@ pub use self::endpoint::{holds_key, mask_keys};
 pub use self::failure::Kind as FailureKind;
 pub use self::gateway::{Gateway, GatewayActor};
 pub use self::known::Family;
-pub use self::model::Model;
+pub use self::model::{ANY_MODEL, Model};
 use self::omissions::Optional;
+pub use self::relay::{Part, Relayed};
 pub use self::resolve::{ModelPreference, ModelPreferences, check};
 pub use self::suggestions::{providers_at_hand, suggest};
 

@@ -20,6 +20,9 @@ use crate::config::{Api, Config, ModelFacts};
 /// A run does not wait longer than this to learn its window.
 const WINDOW_LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// The id of a stand-in, where the agent picks for itself.
+pub const ANY_MODEL: &str = "default";
+
 pub struct Model {
     pub choice: ModelChoice,
     pub facts: ModelFacts,
@@ -39,6 +42,8 @@ pub struct Model {
 enum Backend {
     Server(Route),
     Scripted(Arc<Scripts>),
+    /// An agent calls it with its own login, and brood never does.
+    StandIn,
 }
 
 impl Model {
@@ -67,21 +72,33 @@ impl Model {
         };
         let own_facts = config.models.get(&choice.model);
         let output_limit = own_facts.and_then(|facts| facts.max_output_tokens).map(Into::into);
-        Ok(Self {
+        Ok(Self { facts, name, output_limit, backend, ..Self::stand_in(choice, provider) })
+    }
+
+    pub(super) fn stand_in(choice: ModelChoice, provider: Arc<Provider>) -> Self {
+        Self {
             choice,
-            facts,
-            name,
-            output_limit,
+            facts: ModelFacts::default(),
+            name: String::new(),
+            output_limit: None,
             provider,
             omissions: Mutex::default(),
-            backend,
+            backend: Backend::StandIn,
             listed_window: OnceCell::new(),
             enforced_window: Mutex::default(),
-        })
+        }
+    }
+
+    pub fn is_stand_in(&self) -> bool {
+        matches!(self.backend, Backend::StandIn)
+    }
+
+    pub(super) fn route(&self) -> Option<&Route> {
+        if let Backend::Server(route) = &self.backend { Some(route) } else { None }
     }
 
     /// Its id at its provider.
-    pub(super) fn id(&self) -> &str {
+    pub fn id(&self) -> &str {
         id(&self.choice)
     }
 
@@ -139,6 +156,7 @@ impl Model {
                 let _slot = self.provider.admit(|| draft.tell(Progress::Queued)).await;
                 scripts.play(request, &mut draft).await.map_err(|failure| self.error(&failure))
             }
+            Backend::StandIn => Err(self.error(&Failure::fatal("only its own agent can call it"))),
         };
         draft.close(finish == Ok(Finish::Done));
         if let Err(TurnError { kind: Kind::Overflow { window: Some(window) }, .. }) = finish {

@@ -23,6 +23,8 @@ use crate::config::Api;
 use crate::launcher::Launcher;
 
 const DEFAULT_MAX_REQUESTS: usize = 64;
+const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
+const MAX_IDLE_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 const CATALOG_TIMEOUT: Duration = Duration::from_secs(15);
 const CATALOG_LIFETIME: Duration = Duration::from_secs(3600);
 /// Long enough that a fan-out asks a broken server once.
@@ -114,6 +116,11 @@ impl Provider {
         let scripts = Arc::new(Scripts::load(&self.endpoint)?);
         *loaded = Some((stamps, Arc::clone(&scripts)));
         Ok(scripts)
+    }
+
+    /// How long a reply may get no further.
+    pub fn idle_timeout(&self) -> Duration {
+        self.endpoint.config.idle_timeout.unwrap_or(DEFAULT_IDLE_TIMEOUT).min(MAX_IDLE_TIMEOUT)
     }
 
     pub async fn authenticate(&self) -> Result<Arc<Credentials>, Error> {

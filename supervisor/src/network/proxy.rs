@@ -2,6 +2,7 @@
 
 use std::future::poll_fn;
 use std::io;
+use std::net::SocketAddr;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::task::Poll;
@@ -35,11 +36,16 @@ impl Proxy {
         // tokio has no type for a packet socket, and this one only polls it.
         let ours = UnixStream::from_std(ours.into())?;
         sandbox.has_proxy = true;
-        Ok((Self { _task: AbortOnDropHandle::new(tokio::spawn(serve(ours, gate))) }, theirs))
+        Ok((
+            Self {
+                _task: AbortOnDropHandle::new(tokio::spawn(serve(ours, gate, sandbox.gateway))),
+            },
+            theirs,
+        ))
     }
 }
 
-async fn serve(socket: UnixStream, gate: Arc<dyn Gate>) {
+async fn serve(socket: UnixStream, gate: Arc<dyn Gate>, gateway: Option<SocketAddr>) {
     let (mut listeners, mut connections) = (Vec::new(), JoinSet::new());
     loop {
         let has_room = connections.len() < MAX_CONNECTIONS;
@@ -51,6 +57,11 @@ async fn serve(socket: UnixStream, gate: Arc<dyn Gate>) {
                 }
                 Ok(Some((stream, Target::Forward(to)))) => {
                     connections.spawn(tunnel::forward(stream, to, Arc::clone(&gate)));
+                }
+                Ok(Some((stream, Target::Gateway))) => {
+                    if let Some(gateway) = gateway {
+                        connections.spawn(tunnel::to_gateway(stream, gateway));
+                    }
                 }
                 Ok(None) => return,
                 Err(error) => {

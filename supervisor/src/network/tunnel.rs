@@ -1,6 +1,7 @@
 //! Passes bytes between a sandbox's connection and a server's, without looking at them.
 
 use std::io;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use brood_protocol::hosts::Destination;
@@ -24,6 +25,14 @@ pub async fn forward(client: TcpStream, to: Destination, gate: Arc<dyn Gate>) {
         Ok(server) => drop(join(client, server).await),
         Err(Failure::Refused(..)) => {}
         Err(failure @ Failure::Unreachable(..)) => gate.explain(failure.to_string()),
+    }
+}
+
+/// Serves a connection that was made to the run's own gateway, which needs no leave.
+pub async fn to_gateway(client: TcpStream, gateway: SocketAddr) {
+    if let Ok(server) = TcpStream::connect(gateway).await {
+        client.set_nodelay(true).and(server.set_nodelay(true)).ok();
+        join(client, server).await.ok();
     }
 }
 

@@ -20,18 +20,18 @@ pub enum Listing {
 }
 
 pub fn listing(network: Network, hosts: &Hosts, to: &Destination) -> Listing {
-    let in_list = |list: &[HostPattern]| {
-        let kind =
-            |it: &HostPattern| if it.is_wildcard() { Listing::Covered } else { Listing::Named };
-        list.iter().filter(|it| it.matches(to)).map(kind).max().unwrap_or(Listing::Unlisted)
-    };
     let own = match network {
         Network::Forbidden => return Listing::Forbidden,
-        Network::Off => in_list(&hosts.own),
+        Network::Off => in_list(&hosts.own, to),
         Network::On => Listing::Covered,
     };
-    let limited = hosts.limits.iter().map(|limit| in_list(limit)).fold(own, Listing::min);
-    limited.max(in_list(&hosts.added))
+    let limited = hosts.limits.iter().map(|limit| in_list(limit, to)).fold(own, Listing::min);
+    limited.max(in_list(&hosts.added, to))
+}
+
+pub fn in_list(list: &[HostPattern], to: &Destination) -> Listing {
+    let kind = |it: &HostPattern| if it.is_wildcard() { Listing::Covered } else { Listing::Named };
+    list.iter().filter(|it| it.matches(to)).map(kind).max().unwrap_or(Listing::Unlisted)
 }
 
 /// What a run gets, given what its role says and what binds its parent. With `takes_default`, a

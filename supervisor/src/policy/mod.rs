@@ -11,6 +11,7 @@ mod inherited;
 pub mod instructions;
 pub mod mcp_access;
 pub mod rules;
+pub mod runners;
 pub mod snapshot;
 mod spec;
 #[cfg(test)]

@@ -9,6 +9,7 @@ use brood_protocol::hosts::NetworkSetting;
 use brood_protocol::snapshot::{Confinement, Snapshot};
 use serde_json::{Map, Value};
 
+use super::runners::RunnerSpec;
 use super::{Inherited, confinement, hosts, instructions, rules, snapshot};
 use crate::base::places::Places;
 use crate::library::LibraryView;
@@ -41,6 +42,8 @@ pub struct RunSpec {
     pub is_follow_up: bool,
     /// Set if a script drives it.
     pub workflow: Option<Arc<WorkflowSpec>>,
+    /// Set if another vendor's agent drives it.
+    pub runner: Option<RunnerSpec>,
 }
 
 /// A workflow's script, and what its caller said.
@@ -54,6 +57,8 @@ pub struct WorkflowSpec {
     pub is_batch: bool,
     /// For each agent that names no role.
     pub role: Option<String>,
+    /// For each agent whose role names none.
+    pub runner: Option<String>,
     /// A person's pick for every agent.
     pub thinking: Option<Thinking>,
     pub max_running: Option<u32>,
@@ -112,6 +117,7 @@ impl RunSpec {
             // A workflow takes no level.
             levels_below: levels_below + u8::from(workflow.is_some()),
             workflow,
+            runner: None,
             max_turns: role.max_turns,
             timeout: role.timeout,
             restart: role.restart,

@@ -26,6 +26,7 @@ impl Role {
             ("tools", new.server_tools.iter().all(|it| old.has_server_tool(it))),
             // The model decides where the project's code is sent, and at what price.
             ("model", new.model == old.model),
+            ("runner", new.runner == old.runner),
             (
                 "allow_parent_model_override",
                 new.allow_parent_model_override <= old.allow_parent_model_override,
@@ -103,6 +104,7 @@ impl Role {
         parts.extend(servers.map(|name| format!("MCP server {name}")));
         parts.dedup();
         parts.extend(self.model.iter().map(|model| format!("model {model}")));
+        parts.extend(self.runner.iter().map(|runner| format!("runner {runner}")));
         let hosts = self.network.iter().filter_map(NetworkSetting::hosts).flatten();
         parts.extend(hosts.map(|host| format!("host {host}")));
         let switches = [

@@ -76,6 +76,9 @@ pub struct Role {
     #[serde(skip)]
     pub thinking: Option<Thinking>,
 
+    /// Another vendor's agent that does its work.
+    pub runner: Option<String>,
+
     /// The built-ins that it lists. `None` means all. See [`Role::builtin_tools`].
     pub tools: Option<Vec<String>>,
     /// `ext:NAME/TOOL` selectors. Without any, it gets every tool of its extensions.

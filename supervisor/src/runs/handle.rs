@@ -1,14 +1,17 @@
 //! What a live run's actor, worker, relatives and clients share.
 
+use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use brood_protocol::api::{
     Ancestor, Error, ErrorCode, EventKind, Run, RunId, StopReason, Usage, WaitReason,
 };
+use brood_protocol::keeper::SandboxSpec;
 use brood_protocol::link::FileSecret;
 use parking_lot::Mutex;
 use ractor::ActorRef;
+use serde_json::Value;
 use tokio::sync::watch;
 
 use super::drivers::WarmUps;
@@ -31,7 +34,6 @@ use super::{Parent, Services};
 use crate::library::LibraryView;
 use crate::models::Model;
 use crate::policy::RunSpec;
-use std::path::Path;
 
 pub struct RunHandle {
     pub id: RunId,
@@ -179,6 +181,28 @@ impl RunHandle {
     /// What it uses of the user's checkout, if it works in its own or an ancestor's worktree.
     pub(super) fn loan(&self) -> Option<&Loan> {
         self.lineage().find_map(|run| run.loan.get()).map(Box::as_ref)
+    }
+
+    /// Opens that loan to a sandbox of this run.
+    pub(super) fn lend_to(&self, sandbox: &mut SandboxSpec) {
+        if let Some(loan) = self.loan() {
+            loan.extend_confinement(&mut sandbox.confinement);
+            loan.retarget(&mut sandbox.environment);
+        }
+    }
+
+    pub(super) fn max_turns(&self) -> u32 {
+        let configured = self.view_at_start.config.limits.max_turns;
+        self.spec.max_turns.map_or(configured, |own| own.min(configured))
+    }
+
+    /// Takes its final answer, after which it reads no more mail.
+    pub(super) fn accept(&self, answer: String, output: Option<Value>) {
+        self.inbox.close();
+        self.record.set_answer(answer, output);
+        if self.workflow_above().is_some() {
+            self.record.keep_answer();
+        }
     }
 
     /// The workflow whose agent this is.

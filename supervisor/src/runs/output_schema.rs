@@ -9,7 +9,7 @@ use crate::base::json::{coercion, schemas};
 use crate::policy::RunSpec;
 
 /// How often the model is asked to mend its answer.
-pub const MAX_REPAIRS: u32 = 2;
+const MAX_REPAIRS: u32 = 2;
 
 /// The tool through which a model gives such an answer.
 pub const SUBMIT: &str = "submit";
@@ -72,6 +72,28 @@ pub fn submitted(schema: &Value, arguments: &str) -> Result<Value, String> {
         value = value.get_mut(WRAPPER).ok_or_else(|| format!("`{WRAPPER}` is missing"))?.take();
     }
     schemas::check(&schemas::compile(schema)?, &value).map(|()| value)
+}
+
+/// The output of a run's last message, if it needs one, or else the advice for a repair.
+pub fn judge(
+    spec: &RunSpec,
+    answer: &str,
+    repairs: &mut u32,
+) -> Result<Result<Option<Value>, String>, Error> {
+    let is_plain_follow_up = spec.is_follow_up && !is_json(answer);
+    let schema = spec.output_schema.as_ref().filter(|_| !is_plain_follow_up);
+    match schema.map(|schema| parse(schema, answer)).transpose() {
+        Ok(output) => Ok(Ok(output)),
+        Err(problem) if *repairs < MAX_REPAIRS => {
+            *repairs += 1;
+            Ok(Err(format!(
+                "That does not fit the schema: {problem}. Reply with the corrected JSON alone."
+            )))
+        }
+        Err(problem) => Err(ErrorCode::InvalidOutput.with(format!(
+            "its answer does not fit outputSchema after {repairs} repairs: {problem}"
+        ))),
+    }
 }
 
 /// The value in `answer`, or what is wrong with it.

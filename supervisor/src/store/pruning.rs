@@ -15,25 +15,27 @@ const PAGES_PER_COMMIT: usize = 4096;
 
 impl Store {
     /// A tree goes whole or not at all, and stays while any of it is live or has a worktree on disk.
-    pub async fn prune(&self, order: RunPrune) -> Result<Pruned, Error> {
+    /// Also gives the removed runs that had a runner, whose files are then to go too.
+    pub async fn prune(&self, order: RunPrune) -> Result<(Pruned, Vec<RunId>), Error> {
         let ended_before = order.ended_before;
         let tops = match order.run_id {
             Some(id) => vec![id],
             None => self.read(move |db| old_tops(db, ended_before)).await?,
         };
         let mut pruned = Pruned::default();
-        let mut sessions = BTreeSet::new();
+        let (mut sessions, mut with_runner) = (BTreeSet::new(), Vec::new());
         for tops in tops.chunks(TREES_PER_COMMIT).map(<[_]>::to_vec) {
             let removal = self.commit(move |db| remove_trees(db, &tops, ended_before)).await?;
             pruned.removed += removal.pruned.removed;
             pruned.kept.extend(removal.pruned.kept);
             sessions.extend(removal.sessions);
+            with_runner.extend(removal.with_runner);
         }
         for sessions in Vec::from_iter(sessions).chunks(TREES_PER_COMMIT).map(<[_]>::to_vec) {
             self.commit(move |db| sessions.iter().try_for_each(|id| tidy_session(db, id))).await?;
         }
         while self.commit(give_space_back).await? == PAGES_PER_COMMIT {}
-        Ok(pruned)
+        Ok((pruned, with_runner))
     }
 }
 
@@ -42,6 +44,7 @@ struct Removal {
     pruned: Pruned,
     /// Those that the removed runs were ever in.
     sessions: Vec<SessionId>,
+    with_runner: Vec<RunId>,
 }
 
 fn old_tops(db: &Connection, ended_before: Option<Timestamp>) -> Sql<Vec<RunId>> {
@@ -69,6 +72,7 @@ fn remove_trees(db: &Connection, tops: &[RunId], ended_before: Option<Timestamp>
         for run in tree {
             removal.sessions.extend(remove(db, &run.run_id)?);
             removal.sessions.push(run.session_id);
+            removal.with_runner.extend(run.runner.map(|_| run.run_id));
             removal.pruned.removed += 1;
         }
     }

@@ -1,4 +1,4 @@
-"""A scripted model on loopback, which speaks chat completions, Responses and Anthropic's API."""
+"""A scripted model on loopback, which speaks chat completions, Responses, Anthropic and Gemini."""
 
 import json
 import threading
@@ -103,7 +103,21 @@ def anthropic(reply: Reply) -> list[Json]:
     return [*events, stop, {"type": "message_stop"}]
 
 
-APIS = {"/v1/chat/completions": chat, "/v1/responses": responses, "/v1/messages": anthropic}
+def gemini(reply: Reply) -> list[Json]:
+    parts: list[Json] = [{"text": reply}]
+    if not isinstance(reply, str):
+        parts = [{"functionCall": {"name": call.name, "args": call.arguments}} for call in reply]
+    candidate = {"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}
+    usage = {"promptTokenCount": 10, "candidatesTokenCount": 1, "totalTokenCount": 11}
+    return [{"candidates": [candidate], "usageMetadata": usage}]
+
+
+APIS = {
+    "/v1/chat/completions": chat,
+    "/v1/responses": responses,
+    "/v1/messages": anthropic,
+    "/v1beta/models/mock:streamGenerateContent": gemini,
+}
 
 
 class Model(ThreadingHTTPServer):

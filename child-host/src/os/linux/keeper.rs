@@ -6,14 +6,17 @@
 //! 2. After a grace period, SIGKILL to what is left, until it has no children.
 //! 3. It reviews and reports changes to protected files, removes the run's scratch directory, and exits.
 
+use std::fs::File;
 use std::io;
 use std::net::Shutdown;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::process::{self, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use brood_protocol::keeper::{CommandOrders, Exit, Orders, Report, RunOrders, SandboxSpec};
+use brood_protocol::keeper::{
+    AgentOrders, CommandOrders, Exit, Orders, Report, RunOrders, SandboxSpec,
+};
 use brood_protocol::link::{read_frame, write_frame};
 use nix::errno::Errno;
 use nix::sys::prctl;
@@ -21,6 +24,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::waitpid;
 use nix::unistd::{Pid, getpid, setsid};
 
+use super::agent_home::{AgentHome, SYNC_INTERVAL};
 use super::reaper::Reaper;
 use super::sandbox::{self, Measured, Sandbox};
 use super::scratch::Scratch;
@@ -37,13 +41,14 @@ pub fn keep(mut descriptors: Vec<OwnedFd>) -> i32 {
     let kept = Keeper::new(&control).and_then(|keeper| {
         match read_frame(&control).map_err(io::Error::other)? {
             Orders::Run(orders) => keeper.keep_run(&orders, descriptors),
+            Orders::Agent(orders) => keeper.keep_agent(&orders, descriptors),
             Orders::Probe(spec) => {
                 report(&control, Report::Probed(sandbox::probe(&spec)?));
                 Ok(())
             }
             Orders::Command { command, sandbox: None } => keeper.keep_command(command, descriptors),
             Orders::Command { command, sandbox: Some(spec) } => {
-                keeper.keep_confined(command, &spec, descriptors)
+                keeper.keep_confined(command, &spec, descriptors, None)
             }
         }
     });
@@ -185,11 +190,21 @@ impl<'a> Keeper<'a> {
         Ok(())
     }
 
+    /// The home outlives the agent's processes, so a login that they refresh last is kept.
+    fn keep_agent(&self, orders: &AgentOrders, mut descriptors: Vec<OwnedFd>) -> io::Result<()> {
+        let mut home = AgentHome::furnish(orders)?;
+        let stdout = descriptors.first().ok_or(Errno::EBADF)?.try_clone()?;
+        descriptors.splice(1..1, [stdout, File::create(&orders.log)?.into()]);
+        let home = Some(&mut home).filter(|it| it.has_login());
+        self.keep_confined(orders.command.clone(), &orders.sandbox, descriptors, home)
+    }
+
     fn keep_confined(
         &self,
         orders: CommandOrders,
         spec: &SandboxSpec,
         mut stdio: Vec<OwnedFd>,
+        home: Option<&mut AgentHome>,
     ) -> io::Result<()> {
         let proxy = stdio.pop_if(|_| spec.has_proxy);
         let [stdin, stdout, stderr] = stdio.try_into().map_err(|_| Errno::EBADF)?;
@@ -199,7 +214,7 @@ impl<'a> Keeper<'a> {
             // If this fails, the answer says why.
             write_frame(&socket, &Launch::Program(orders)).ok();
             report(self.control, Report::Started { pid: process::id() });
-            if let Some(last) = self.watch_confined(&socket, alarms, sandbox) {
+            if let Some(last) = self.watch_confined(&socket, alarms, sandbox, home) {
                 report(self.control, last);
             }
             Ok(())
@@ -212,10 +227,15 @@ impl<'a> Keeper<'a> {
         socket: &UnixStream,
         alarms: &UnixStream,
         sandbox: &mut Sandbox,
+        mut home: Option<&mut AgentHome>,
     ) -> Option<Report> {
         loop {
             let sources = [self.control.as_fd(), socket.as_fd(), alarms.as_fd()];
-            let [stop, ended, alarmed] = self.reaper.wait(sources, None)?;
+            let next_sync = home.is_some().then(|| Instant::now() + SYNC_INTERVAL);
+            let [stop, ended, alarmed] = self.reaper.wait(sources, next_sync)?;
+            if let Some(home) = &mut home {
+                home.sync();
+            }
             if stop {
                 return None;
             }

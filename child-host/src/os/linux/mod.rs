@@ -10,6 +10,7 @@
 //!             └─ watcher ─ command
 //! ```
 
+mod agent_home;
 mod child;
 pub(crate) mod files;
 pub mod fork_server;

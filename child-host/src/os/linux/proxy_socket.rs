@@ -10,8 +10,8 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4, TcpListener
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use brood_protocol::hosts::{Destination, HostName};
+use brood_protocol::keeper::SandboxSpec;
 use brood_protocol::link::{read_frame, write_frame};
-use brood_protocol::snapshot::Hosts;
 use nix::errno::Errno;
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, getsockopt, socketpair, sockopt};
 
@@ -35,6 +35,8 @@ pub enum Target {
     Proxy,
     /// They are passed on as they are, to this server of the machine's.
     Forward(Destination),
+    /// The same, to the run's own gateway.
+    Gateway,
 }
 
 /// Neither end blocks, so a busy proxy never holds up a warden.
@@ -56,9 +58,10 @@ pub fn receive(socket: BorrowedFd<'_>) -> io::Result<Option<(Handed, Target)>> {
 }
 
 /// The addresses that lead out of a sandbox, the proxy's first.
-pub(super) fn exits(hosts: &Hosts) -> Vec<(SocketAddr, Target)> {
+pub(super) fn exits(spec: &SandboxSpec) -> Vec<(SocketAddr, Target)> {
     let mut exits = vec![(ADDRESS, Target::Proxy)];
-    let on_loopback = hosts.listed().filter(|host| host.name().is_loopback());
+    exits.extend(spec.gateway.map(|address| (address, Target::Gateway)));
+    let on_loopback = spec.confinement.hosts.listed().filter(|host| host.name().is_loopback());
     for to in on_loopback.flat_map(|host| host.destinations()) {
         let addresses: &[IpAddr] = match &to.name {
             HostName::Address(address) => &[*address],
@@ -72,11 +75,11 @@ pub(super) fn exits(hosts: &Hosts) -> Vec<(SocketAddr, Target)> {
 }
 
 /// For a process in a network namespace of its own.
-pub(super) fn hand_over_listeners(socket: &OwnedFd, hosts: &Hosts) -> io::Result<()> {
-    for (address, target) in exits(hosts) {
+pub(super) fn hand_over_listeners(socket: &OwnedFd, spec: &SandboxSpec) -> io::Result<()> {
+    for (address, target) in exits(spec) {
         match (TcpListener::bind(address), &target) {
             (Ok(listener), _) => hand_over(socket, listener.into(), &target)?,
-            (Err(error), Target::Proxy) => return Err(error),
+            (Err(error), Target::Proxy | Target::Gateway) => return Err(error),
             // It is listed twice, or the machine has no IPv6.
             (Err(_), Target::Forward(_)) => {}
         }

@@ -1,6 +1,7 @@
 //! `doctor`.
 
 mod files;
+mod runners;
 mod sandbox;
 mod setup;
 
@@ -26,6 +27,7 @@ impl Serve for Doctor {
         checks.extend(setup::config(&services.places, &view));
         checks.extend(view.iter().flat_map(|view| setup::roles(view)));
         checks.extend(view.iter().flat_map(|view| files::check(&services.places, &project, view)));
+        checks.extend(view.iter().flat_map(|view| runners::check(&services.places, view)));
         checks.extend(setup::state(services).await);
         checks.extend(setup::providers(services.gateway.list(&config, None, &[], true).await));
         Ok(Diagnosis { ok: checks.iter().all(|it| it.status != CheckStatus::Problem), checks })

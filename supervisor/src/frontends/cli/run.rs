@@ -37,6 +37,9 @@ pub struct TaskFlags {
     /// The role to delegate to [default: general-purpose]
     #[arg(long)]
     pub role: Option<String>,
+    /// Have another vendor's agent do the work: claude, codex, gemini, opencode or one of your own
+    #[arg(long, value_name = "NAME")]
+    pub runner: Option<String>,
     /// The model, as PROVIDER/ID. It outranks the role's own
     #[arg(long)]
     pub model: Option<String>,
@@ -60,7 +63,8 @@ pub struct TaskFlags {
 impl Run {
     pub fn execute(self, places: Places) -> CommandResult {
         let Self { prompt, task, output, flags } = self;
-        let TaskFlags { role, model, thinking, attach, worktree, base, output_schema } = task;
+        let TaskFlags { role, runner, model, thinking, attach, worktree, base, output_schema } =
+            task;
         let prompt = output.or_error(read_prompt_and_input(Some(prompt)))?.unwrap_or_default();
         let delegate = async move |mut local: Local| {
             let cwd = working_directory()?;
@@ -70,6 +74,7 @@ impl Run {
                 session_id,
                 prompt,
                 role,
+                runner,
                 model_override: model.map(ModelPick::Name),
                 thinking_level: thinking,
                 attachments: attach,

@@ -88,7 +88,8 @@ impl AgentFlags {
         output: Output,
         order: WorkflowStart,
     ) -> Result<RunId, Error> {
-        let TaskFlags { role, model, thinking, attach, worktree, base, output_schema } = self.task;
+        let TaskFlags { role, runner, model, thinking, attach, worktree, base, output_schema } =
+            self.task;
         let cwd = working_directory()?;
         trust::before_run(local, cwd.clone()).await?;
         let start = WorkflowStart {
@@ -96,6 +97,7 @@ impl AgentFlags {
             reuse: self.reuse.map(Into::into),
             max_running: self.jobs,
             role,
+            runner,
             model_override: model.map(ModelPick::Name),
             thinking_level: thinking,
             attachments: attach,

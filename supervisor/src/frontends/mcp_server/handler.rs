@@ -9,11 +9,10 @@ use brood_protocol::api::{
 };
 use brood_protocol::{Content, ToolOutput};
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, CancelTaskParams, ContentBlock,
-    CreateTaskResult, ElicitRequest, GetTaskParams, GetTaskResult, Implementation, InputRequest,
-    InputRequiredResult, InputResponses, ListToolsResult, PaginatedRequestParams,
-    ProgressNotificationParam, ServerCapabilities, ServerConfig, SubscriptionFilter,
-    UpdateTaskParams,
+    CallToolRequestParams, CallToolResponse, CallToolResult, CancelTaskParams, CreateTaskResult,
+    ElicitRequest, GetTaskParams, GetTaskResult, Implementation, InputRequest, InputRequiredResult,
+    InputResponses, ListToolsResult, PaginatedRequestParams, ProgressNotificationParam,
+    ServerCapabilities, ServerConfig, SubscriptionFilter, UpdateTaskParams,
 };
 use rmcp::service::{RequestContext, SubscriptionContext};
 use rmcp::task_manager::{TaskContext, TaskExit, TaskOptions};
@@ -25,6 +24,7 @@ use tokio::time::timeout;
 use super::person::Person;
 use super::wait::{Wait, Waited, requests_note};
 use super::{Server, forms, serial_clients, tool_list};
+use crate::base::mcp::tool_result;
 use crate::frontends::cli::trust;
 
 /// A run that ends sooner is spared the client's polling.
@@ -88,7 +88,7 @@ impl ServerHandler for Handler {
             ));
         }
         let response = self.carry_out(call, &context).await;
-        Ok(response.unwrap_or_else(|error| result(ToolOutput::error(error.message)).into()))
+        Ok(response.unwrap_or_else(|error| tool_result(ToolOutput::error(error.message)).into()))
     }
 
     fn accepted_subscription_filter(&self, _: &SubscriptionFilter) -> Option<SubscriptionFilter> {
@@ -180,7 +180,7 @@ impl Handler {
         };
         let mut output = called.output.unwrap_or_default();
         output.content.extend(note.map(Content::Text));
-        Ok(result(output).into())
+        Ok(tool_result(output).into())
     }
 
     /// Asks once about each state of the project. Gives a response if the client is to call again.
@@ -211,7 +211,7 @@ impl Handler {
                 if is_withdrawn {
                     asked_about.clear();
                     let text = "The user has not said whether to trust this project. Call again.";
-                    return Ok(Some(result(ToolOutput::error(text)).into()));
+                    return Ok(Some(tool_result(ToolOutput::error(text)).into()));
                 }
                 reply
             }
@@ -252,7 +252,7 @@ async fn attend(
         }
     };
     Ok(match wait.until(patience, context.ct.cancelled(), tell).await? {
-        Waited::Output(output) => result(output).into(),
+        Waited::Output(output) => tool_result(output).into(),
         Waited::Cancelled => cancelled().into(),
         Waited::Questions(approvals) if round < MAX_ROUNDS => {
             approvals.iter().for_each(|it| wait.clone().cancel_if_abandoned(it));
@@ -268,9 +268,9 @@ async fn attend(
         }
         Waited::Questions(_) => {
             let next = format!("Call agent_result with run_id {} to go on waiting.", wait.run);
-            result(ToolOutput::text(format!("It has not ended. {next}"))).into()
+            tool_result(ToolOutput::text(format!("It has not ended. {next}"))).into()
         }
-        Waited::TooLong => result(wait.unfinished()).into(),
+        Waited::TooLong => tool_result(wait.unfinished()).into(),
     })
 }
 
@@ -281,10 +281,10 @@ async fn attend_in(task: TaskContext, wait: Wait) -> Result<CallToolResult, Task
         ready(())
     };
     match wait.until(Duration::MAX, task.cancelled(), tell).await {
-        Ok(Waited::Output(output)) => Ok(result(output)),
-        Ok(Waited::TooLong | Waited::Questions(_)) => Ok(result(wait.unfinished())),
+        Ok(Waited::Output(output)) => Ok(tool_result(output)),
+        Ok(Waited::TooLong | Waited::Questions(_)) => Ok(tool_result(wait.unfinished())),
         Ok(Waited::Cancelled) => Err(TaskExit::Cancelled),
-        Err(error) => Ok(result(ToolOutput::error(error.message))),
+        Err(error) => Ok(tool_result(ToolOutput::error(error.message))),
     }
 }
 
@@ -297,17 +297,5 @@ fn questions(
 }
 
 fn cancelled() -> CallToolResult {
-    result(ToolOutput::error("The call was cancelled."))
-}
-
-fn result(ToolOutput { content, is_error }: ToolOutput) -> CallToolResult {
-    let blocks = content.into_iter().map(|part| match part {
-        Content::Text(text) => ContentBlock::text(text),
-        Content::Image { media_type, data } => ContentBlock::image(data, media_type),
-    });
-    if is_error {
-        CallToolResult::error(blocks.collect())
-    } else {
-        CallToolResult::success(blocks.collect())
-    }
+    tool_result(ToolOutput::error("The call was cancelled."))
 }

@@ -92,7 +92,7 @@ impl WireFormat for Anthropic {
             .then(|| ("anthropic-beta", "thinking-binding-controls-2026-08-01".into()))
     }
 
-    fn reader(&self, _: &Prompt<'_>) -> Box<dyn Reader> {
+    fn reader(&self, _: Option<u32>) -> Box<dyn Reader> {
         Box::new(Stream::default())
     }
 }

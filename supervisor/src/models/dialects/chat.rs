@@ -85,7 +85,7 @@ impl WireFormat for Chat {
         (prompt.host == "api.x.ai").then(|| ("x-grok-conv-id", prompt.cache_key()))
     }
 
-    fn reader(&self, _: &Prompt<'_>) -> Box<dyn Reader> {
+    fn reader(&self, _: Option<u32>) -> Box<dyn Reader> {
         Box::new(Stream::default())
     }
 }

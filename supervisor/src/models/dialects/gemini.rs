@@ -73,7 +73,7 @@ impl WireFormat for Gemini {
         })
     }
 
-    fn reader(&self, _: &Prompt<'_>) -> Box<dyn Reader> {
+    fn reader(&self, _: Option<u32>) -> Box<dyn Reader> {
         Box::new(Stream::default())
     }
 }

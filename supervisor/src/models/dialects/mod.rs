@@ -54,7 +54,7 @@ pub trait WireFormat: Send + Sync {
         None
     }
 
-    fn reader(&self, prompt: &Prompt<'_>) -> Box<dyn Reader>;
+    fn reader(&self, output_limit: Option<u32>) -> Box<dyn Reader>;
 }
 
 /// Folds the events of one stream into a reply.

@@ -71,11 +71,11 @@ impl WireFormat for Responses {
         })
     }
 
-    fn reader(&self, prompt: &Prompt<'_>) -> Box<dyn Reader> {
+    fn reader(&self, output_limit: Option<u32>) -> Box<dyn Reader> {
         Box::new(Stream {
             items: Vec::new(),
             refused: false,
-            output_limit: prompt.output_limit.map(u64::from),
+            output_limit: output_limit.map(u64::from),
         })
     }
 }

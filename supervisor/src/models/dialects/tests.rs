@@ -4,11 +4,11 @@ use proptest::prelude::*;
 use serde_json::json;
 
 use super::*;
-use crate::models::fuzz::{DIALECTS, MODEL, body, makes_a_valid_request, with_prompt};
+use crate::models::fuzz::{DIALECTS, MODEL, body, makes_a_valid_request};
 
 fn fold(dialect: &dyn WireFormat, events: impl IntoIterator<Item = Value>) -> Reply {
     let mut reply = Reply { model: MODEL.into(), ..Reply::default() };
-    let mut reader = with_prompt(&[], |prompt| dialect.reader(prompt));
+    let mut reader = dialect.reader(None);
     let mut unheard = |_: crate::models::Progress<'_>| {};
     let mut draft = Draft::new(&mut reply, &mut unheard, &[], None);
     for event in events {

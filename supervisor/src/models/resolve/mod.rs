@@ -34,7 +34,7 @@ pub struct ModelPreferences<'a> {
 
 impl<'a> ModelPreferences<'a> {
     /// The name of the model that wins, with aliases followed. A loser is not looked at.
-    pub(super) fn model(&self, config: &'a Config) -> Result<(&'a str, ModelSource), Error> {
+    pub fn model(&self, config: &'a Config) -> Result<(&'a str, ModelSource), Error> {
         let wished = |name: Option<&'a str>| name.map_or(Ok(None), |name| follow(name, config));
         let is_open =
             self.allow_parent_model_override || matches!(wished(self.role.model), Ok(None));

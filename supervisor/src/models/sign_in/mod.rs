@@ -9,8 +9,8 @@ mod machine;
 use std::sync::Arc;
 
 use brood_protocol::api::{Error, ErrorCode};
-use reqwest::Request;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Request, RequestBuilder};
 use secrecy::ExposeSecret;
 use tokio::sync::Mutex;
 
@@ -143,7 +143,15 @@ impl Credentials {
     }
 
     /// Adds a cloud's token or signature. A signature covers the request, so this comes last.
-    pub async fn sign(&self, request: &mut Request) -> Result<(), Failure> {
+    pub async fn signed(&self, request: RequestBuilder) -> Result<RequestBuilder, Failure> {
+        let (client, request) = request.build_split();
+        let mut request =
+            request.map_err(|error| Failure::fatal(error.without_url().to_string()))?;
+        self.sign(&mut request).await?;
+        Ok(RequestBuilder::from_parts(client, request))
+    }
+
+    async fn sign(&self, request: &mut Request) -> Result<(), Failure> {
         let Some(identity) = &self.identity else { return Ok(()) };
         let (cloud, signed, fix) = match identity {
             Identity::Aws(it) => ("AWS", Box::pin(it.sign(request)).await, aws::FIX),

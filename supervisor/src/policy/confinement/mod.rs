@@ -15,6 +15,7 @@ use brood_protocol::keeper::{Environment, FileHistory, RunOrders, SandboxSpec};
 use brood_protocol::snapshot::{Confinement, Hosts, Network, Snapshot};
 use ring::digest::{SHA256, digest};
 
+pub use self::hidden::real;
 use super::{Inherited, hosts};
 use crate::base::places::{Places, Project};
 use crate::base::secrets;
@@ -104,13 +105,16 @@ fn cache_name(project: &Path) -> String {
 }
 
 pub fn orders(snapshot: &Snapshot, config: &Config, files: FileHistory) -> RunOrders {
-    let confinement = snapshot.full_confinement();
     let has_shell = snapshot.builtin_tools.iter().any(|tool| tool == "bash");
+    RunOrders { sandbox: of_run(snapshot, config, has_shell), has_shell, files }
+}
+
+/// The sandbox for what a run's model chooses to do.
+pub fn of_run(snapshot: &Snapshot, config: &Config, has_commands: bool) -> SandboxSpec {
+    let confinement = snapshot.full_confinement();
     let environment =
-        if has_shell { environment::of(&confinement, config) } else { Environment::default() };
-    let sandbox =
-        SandboxSpec { is_guarded: true, ..sandbox_with(confinement, environment, config) };
-    RunOrders { sandbox, has_shell, files }
+        if has_commands { environment::of(&confinement, config) } else { Environment::default() };
+    SandboxSpec { is_guarded: true, ..sandbox_with(confinement, environment, config) }
 }
 
 /// The sandbox of a command that has this confinement. No model chose the command, so deny rules
@@ -138,6 +142,7 @@ fn sandbox_with(
         max_processes: config.limits.max_processes,
         is_guarded: false,
         has_proxy: false,
+        gateway: None,
         max_landlock_abi: secrets::variable("BROOD_LANDLOCK_ABI").and_then(|it| it.parse().ok()),
     }
 }

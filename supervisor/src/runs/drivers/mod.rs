@@ -2,6 +2,8 @@
 //!
 //! All else is the same for every run: its lifecycle, slot, budget, approvals, events and storage.
 
+mod acp;
+mod call_events;
 mod link;
 mod native;
 mod workflow;
@@ -10,9 +12,10 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use brood_protocol::api::{Entry, ErrorCode};
+use brood_protocol::api::{Entry, Error, ErrorCode};
 use brood_protocol::keeper::Orders;
 
+use self::acp::AcpDriver;
 use self::native::NativeDriver;
 pub use self::native::drop_compacted;
 pub use self::workflow::WarmUps;
@@ -25,11 +28,16 @@ use crate::launcher::Stream;
 #[async_trait]
 pub trait Driver: Send {
     /// What a keeper is to start.
-    fn orders(&mut self) -> Orders;
+    fn orders(&mut self) -> Result<Orders, Error>;
 
     /// Talks until the run's work is over. It must send the run's actor `Ready` before that work
     /// begins, and be safe to drop at any point.
     async fn drive(&mut self, link: &mut dyn Stream) -> Ending;
+
+    /// Adds what only the driver knows of why its process ended.
+    fn explain(&mut self, outcome: Outcome) -> Outcome {
+        outcome
+    }
 
     /// Stores what was cut short, once the process is to be stopped.
     fn wrap_up(&mut self);
@@ -40,9 +48,10 @@ pub trait Driver: Send {
 
 /// The driver of a run whose transcript so far is `entries`.
 pub fn for_run(run: &Arc<RunHandle>, entries: Vec<Entry>) -> Box<dyn Driver> {
-    match &run.spec.workflow {
-        Some(workflow) => Box::new(WorkflowDriver::new(Arc::clone(run), Arc::clone(workflow))),
-        None => Box::new(NativeDriver::new(Arc::clone(run), entries)),
+    match (&run.spec.workflow, &run.spec.runner) {
+        (Some(workflow), _) => Box::new(WorkflowDriver::new(Arc::clone(run), Arc::clone(workflow))),
+        (None, Some(runner)) => Box::new(AcpDriver::new(Arc::clone(run), runner.clone(), entries)),
+        (None, None) => Box::new(NativeDriver::new(Arc::clone(run), entries)),
     }
 }
 

@@ -95,7 +95,7 @@ async fn work(
         error = run.recorder.failed() => Some(error.into()),
         outcome = attend(run, driver, &mut launched) => Some(outcome),
     };
-    match outcome {
+    match outcome.map(|it| driver.explain(it)) {
         None => {}
         // Nothing that happens to a process after its answer takes the answer away.
         Some(_) if driver.is_answered() => run.stop(StopReason::EndTurn),
@@ -128,7 +128,7 @@ async fn launch(
 ) -> Result<(Launched, Option<RunProxy>), Error> {
     claim_directory(&run.services().places.scratch)?;
     let failed = |error| ErrorCode::ChildFailed.with(format!("cannot start its process: {error}"));
-    let mut orders = driver.orders();
+    let mut orders = driver.orders()?;
     let (proxy, socket) = RunProxy::start(run, &mut orders).map_err(failed)?.unzip();
     Ok((placement(run).start(&orders, socket).await.map_err(failed)?, proxy))
 }

@@ -5,6 +5,7 @@ mod initial_transcript;
 mod new;
 mod parent;
 mod resume;
+mod runner;
 mod workflow;
 
 use std::sync::Arc;

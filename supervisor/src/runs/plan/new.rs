@@ -7,10 +7,11 @@ use brood_protocol::api::{EntryKind, Error, ErrorCode, Run, RunId, RunSpawn, Thi
 use serde_json::{Value, json};
 
 use super::attachments::Attachments;
-use super::{Parent, Plan};
+use super::{Parent, Plan, runner};
 use crate::base::{now, secrets};
 use crate::library::LibraryView;
 use crate::models::{Model, ModelPreference, ModelPreferences};
+use crate::policy::runners::{LOGIN_WARNING, Runner};
 use crate::policy::{NewRun, RunSpec, WorkflowSpec};
 use crate::roles::{DEFAULT_ROLE, Role};
 use crate::runs::record::recorder::Tip;
@@ -44,7 +45,9 @@ pub async fn delegate_to(
     let is_workflow = workflow.is_some();
     let depth = inherited.depth + u8::from(!is_workflow);
     let shape = order.output_schema.as_ref().map(output_schema::instructions).transpose()?;
-    let (model, thinking) = bind(parent, &view, &role, &order).await?;
+    let runner = runner::select(&order, &role, &view.config, &session.services)?;
+    let (model, thinking) =
+        bind(parent, &view, &role, &order, runner.as_ref(), is_workflow).await?;
 
     let order = Arc::new(order);
     let freeze = {
@@ -64,7 +67,12 @@ pub async fn delegate_to(
             Ok((RunSpec::new(new, &inherited, &view, places)?, attachments))
         }
     };
-    let (spec, attachments) = session.services.plan(!order.attachments.is_empty(), freeze).await?;
+    let (mut spec, attachments) =
+        session.services.plan(!order.attachments.is_empty(), freeze).await?;
+    let mut notices = view.notices(&role);
+    if let Some(runner) = &runner {
+        notices.extend(runner::assign(runner, &mut spec, &view.config)?);
+    }
 
     let worktree = match &order.base {
         Some(base) => Some(Box::pin(worktree::starting_at(parent, &id, base)).await?),
@@ -80,6 +88,8 @@ pub async fn delegate_to(
         parent_call_id: parent.call_id(),
         depth,
         role: role.name.clone(),
+        runner: runner.as_ref().map(|it| it.name().into()),
+        login_warning: runner.filter(Runner::uses_login).map(|_| LOGIN_WARNING.into()),
         description: headline(&secrets::mask(description.unwrap_or(&prompt))).into(),
         cwd: session.project().cwd.clone(),
         choice: model.choice.clone(),
@@ -89,7 +99,6 @@ pub async fn delegate_to(
         created_at: now(),
         ..Run::default()
     };
-    let notices = view.notices(&role);
     let choice = model.choice.clone();
     let run = RunHandle::new(parent, record, spec, view, model, Tip::default());
     run.recorder.trace.join(order.traceparent.as_deref(), order.tracestate.as_deref());
@@ -120,9 +129,12 @@ async fn bind(
     view: &LibraryView,
     role: &Role,
     order: &RunSpawn,
+    runner: Option<&Runner>,
+    is_workflow: bool,
 ) -> Result<(Model, Option<Thinking>), Error> {
     let options = parent.session().options();
-    let parents_model = parent.run().map(|run| run.model());
+    let above = parent.run().into_iter().flat_map(|run| run.lineage());
+    let parents_model = above.map(RunHandle::model).find(|model| !model.is_stand_in());
     let picked = order.model_override.as_ref().map(ToString::to_string);
     let preferences = ModelPreferences {
         pick: ModelPreference { model: picked.as_deref(), thinking: order.thinking_level },
@@ -137,10 +149,17 @@ async fn bind(
             None => ModelPreference { model: options.model.as_deref(), thinking: options.thinking },
         },
     };
-    Ok((
-        parent.session().services.gateway.bind(&view.config, &preferences).await?,
-        preferences.thinking(),
-    ))
+    let (config, services) = (&view.config, &parent.session().services);
+    let model = match runner {
+        Some(runner) => Box::pin(runner::bind(runner, &preferences, config, services)).await,
+        None => match services.gateway.bind(config, &preferences).await {
+            Err(error) if is_workflow => {
+                runner::for_workflow(error, &preferences, config, services).await
+            }
+            bound => bound,
+        },
+    };
+    Ok((model?, preferences.thinking()))
 }
 
 /// A host's order, as the `agent` tool would have been given it.
@@ -149,6 +168,7 @@ fn as_arguments(order: &RunSpawn, role: &Role, prompt: &str) -> Value {
         "description": order.description,
         "prompt": prompt,
         "subagent_type": role.name,
+        "runner": order.runner,
         "model": order.model,
         "thinking": order.thinking,
         "attachments": Some(&order.attachments).filter(|it| !it.is_empty()),

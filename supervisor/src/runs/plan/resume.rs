@@ -8,7 +8,7 @@ use brood_protocol::{Content, ToolCall};
 use serde_json::json;
 
 use super::attachments::Attachments;
-use super::{Parent, Plan};
+use super::{Parent, Plan, runner};
 use crate::base::places::Project;
 use crate::base::{now, secrets};
 use crate::policy::RunSpec;
@@ -47,7 +47,11 @@ pub async fn resume(parent: Parent<'_>, order: RunResume) -> Result<Arc<RunHandl
     };
     let (view, choice) =
         (session.library.current()?, history::model(&entries).ok_or_else(no_entry)?);
-    let model = services.gateway.rebind(&view.config, choice).await.map_err(|error| {
+    let model = match runner::has_stand_in(&spec, choice) {
+        true => services.gateway.stand_in(choice.clone()).await,
+        false => services.gateway.rebind(&view.config, choice).await,
+    };
+    let model = model.map_err(|error| {
         let fix = "`brood set-model` can give it another";
         error
             .code
@@ -67,11 +71,14 @@ pub async fn resume(parent: Parent<'_>, order: RunResume) -> Result<Arc<RunHandl
     let (mut spec, attachments) = services.plan(!order.attachments.is_empty(), tighten).await?;
 
     let is_branch = leaf != last;
+    let notices = runner::assign_again(&mut spec, &model, is_branch, &view.config, services)?;
     let awaiting = if is_branch { Vec::new() } else { record.calls_awaiting_approval.clone() };
     // A branch must have an entry of its own, or it would not be the active one.
     let mut additions = Vec::from_iter(is_branch.then(|| EntryKind::Model(model.choice.clone())));
     // A submission has no effect, so it can be made again.
-    let may_submit = order.prompt.is_none() && output_schema::for_submit(&spec).is_some();
+    let may_submit = order.prompt.is_none()
+        && spec.runner.is_none()
+        && output_schema::for_submit(&spec).is_some();
     let stays_open = |call: &ToolCall| {
         awaiting.contains(&call.id) || may_submit && call.name == output_schema::SUBMIT
     };
@@ -132,9 +139,7 @@ pub async fn resume(parent: Parent<'_>, order: RunResume) -> Result<Arc<RunHandl
     } else {
         parent.request_for(&run, thinking, || json!({ "resume": run.id, "prompt": prompt })).await?
     };
-    parent
-        .adopt(Plan { run, request, past: Some((lease, entries)), additions, notices: Vec::new() })
-        .await
+    parent.adopt(Plan { run, request, past: Some((lease, entries)), additions, notices }).await
 }
 
 /// The entry at which the way from `leaf` up to the root breaks off, if it does.

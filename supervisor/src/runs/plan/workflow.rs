@@ -55,6 +55,7 @@ pub async fn start_workflow(
         args: args.map(masked),
         is_batch,
         role: order.role,
+        runner: order.runner,
         thinking: order.thinking_level,
         max_running: order.max_running.map(NonZero::get),
         budget: order.budget.map(NonZero::get),

@@ -15,6 +15,10 @@ use crate::store;
 
 pub async fn set_model(services: &Services, order: RunSetModel) -> Result<Run, Error> {
     let run = find(services, &order.run_id).await?;
+    if let Some(runner) = run.runner.as_ref().filter(|_| run.login_warning.is_some()) {
+        let problem = format!("{} uses the login of {runner}, so it keeps its model", run.run_id);
+        return Err(ErrorCode::InvalidParams.with(problem));
+    }
     let session = services.live_session(order.session_id.as_ref().unwrap_or(&run.session_id));
     let view = match session {
         Some(session) => session.library.current()?,

@@ -74,6 +74,15 @@ enum Subject {
     Command { began: SystemTime, may_linger: bool },
 }
 
+impl Subject {
+    async fn command(run: &RunHandle, may_linger: bool) -> Self {
+        let workspace = &run.spec.snapshot.confinement.workspace;
+        let listed = || async { Mutex::new(list(workspace.clone()).await) };
+        run.commands.before.get_or_init(listed).await;
+        Self::Command { began: SystemTime::now() - FILE_CLOCK_LAG, may_linger }
+    }
+}
+
 impl Watch {
     /// `None` if the call cannot change the workspace, or if git will tell.
     pub async fn begin(run: &Arc<RunHandle>, call: &ToolCall) -> Option<Self> {
@@ -85,14 +94,20 @@ impl Watch {
         let arguments: Value = serde_json::from_str(&call.arguments).ok()?;
         let subject = if is_command {
             let may_linger = starts_job(arguments["command"].as_str()?);
-            let listed = || async { Mutex::new(list(confinement.workspace.clone()).await) };
-            run.commands.before.get_or_init(listed).await;
-            Subject::Command { began: SystemTime::now() - FILE_CLOCK_LAG, may_linger }
+            Subject::command(run, may_linger).await
         } else {
             let real = Reach(confinement).resolve(arguments["path"].as_str()?.as_ref()).ok()?;
             Subject::File { before: Stamp::at(&real), real }
         };
         Some(Self { run: Arc::clone(run), subject })
+    }
+
+    /// Held while a runner's agent lives, since all that it does is as a command.
+    pub async fn of_agent(run: &Arc<RunHandle>) -> Option<Self> {
+        if run.spec.snapshot.confinement.read_only || run.spec.has_worktree {
+            return None;
+        }
+        Some(Self { run: Arc::clone(run), subject: Subject::command(run, true).await })
     }
 }
 

@@ -10,6 +10,7 @@ mod host;
 pub mod mcp;
 pub mod network;
 pub mod report;
+pub mod runner;
 mod table;
 mod tool_search;
 mod web_fetch;

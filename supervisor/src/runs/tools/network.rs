@@ -84,15 +84,20 @@ pub struct RunProxy {
 }
 
 impl RunProxy {
-    /// There is none for a run whose shell has all of the network, or can never have any.
+    /// There is none for a run that has all of the network, or a shell that can never have any.
     pub fn start(run: &Arc<RunHandle>, orders: &mut Orders) -> io::Result<Option<(Self, OwnedFd)>> {
-        let Orders::Run(orders) = orders else { return Ok(None) };
-        let confinement = &orders.sandbox.confinement;
-        if !orders.has_shell || confinement.unsandboxed || confinement.network != Network::Off {
+        let (network, sandbox) = match orders {
+            Orders::Run(it) if it.has_shell => (it.sandbox.confinement.network, &mut it.sandbox),
+            // With no network at all, an agent must still reach its model.
+            Orders::Agent(it) => {
+                (it.sandbox.confinement.network.max(Network::Off), &mut it.sandbox)
+            }
+            _ => return Ok(None),
+        };
+        if sandbox.confinement.unsandboxed || network != Network::Off {
             return Ok(None);
         }
-        let (_proxy, socket) =
-            Proxy::start(&mut orders.sandbox, Arc::new(RunGate(Arc::clone(run))))?;
+        let (_proxy, socket) = Proxy::start(sandbox, Arc::new(RunGate(Arc::clone(run))))?;
         Ok(Some((Self { _proxy, run: Arc::clone(run) }, socket)))
     }
 }
@@ -109,7 +114,9 @@ pub struct RunGate(pub Arc<RunHandle>);
 impl Gate for RunGate {
     fn listing(&self, to: &Destination) -> Listing {
         let confinement = &self.0.spec.snapshot.confinement;
-        hosts::listing(confinement.network, &confinement.hosts, to)
+        let vendors = self.0.spec.runner.as_ref().map(|it| hosts::in_list(&it.hosts, to));
+        let listing = hosts::listing(confinement.network, &confinement.hosts, to);
+        vendors.filter(|it| *it > Listing::Unlisted).map_or(listing, |it| it.max(listing))
     }
 
     async fn ask(&self, to: &Destination, name: Option<&Destination>) -> Result<String, String> {

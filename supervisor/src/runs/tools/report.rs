@@ -62,6 +62,7 @@ fn in_words(result: &Run, text: &str) -> String {
             parts.push("None of it is in your files until you call `agent_apply`.".into());
         }
     }
+    parts.extend(result.login_warning.iter().map(|it| format!("Note that {it}.")));
     if !result.undelivered_steers.is_empty() {
         parts.push(format!(
             "It ended before it read these messages: {:?}",

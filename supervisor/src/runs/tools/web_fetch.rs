@@ -37,7 +37,7 @@ pub async fn permit(guard: &Guard, call: &ToolCall) -> Result<Permit, Denial> {
 }
 
 /// Rules are about the host, written as in Claude Code's `WebFetch(domain:example.com)`.
-fn subjects(url: &str) -> Subjects {
+pub fn subjects(url: &str) -> Subjects {
     let url = Url::parse(url.trim()).ok()?;
     Some(vec![format!("domain:{}", url.host_str()?.trim_end_matches('.'))])
 }

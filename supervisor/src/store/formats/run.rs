@@ -22,6 +22,10 @@ row! {
         parent_call_id: Option<String>,
         depth: u8,
         role: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        runner: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        login_warning: Option<String>,
         description: String,
         cwd: PathBuf,
         state: StateRow,

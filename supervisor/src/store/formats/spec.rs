@@ -12,6 +12,7 @@ use brood_protocol::snapshot::{
 use serde_json::{Map, Value};
 
 use super::run::ThinkingRow;
+use crate::policy::runners::RunnerSpec;
 use crate::policy::{RunSpec, SessionOptions, WorkflowSpec};
 use crate::roles::{Permission, ToolRule};
 
@@ -41,7 +42,17 @@ row! {
         output_schema: Option<Value>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         workflow: Option<Box<WorkflowRow>>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        runner: Option<RunnerRow>,
     } unstored { is_follow_up }
+
+    #[serde(rename_all = "camelCase")]
+    struct RunnerRow for RunnerSpec {
+        name: String,
+        uses_login: bool,
+        hosts: Vec<HostPattern>,
+        asks: Vec<String>,
+    }
 
     #[serde(rename_all = "camelCase")]
     struct WorkflowRow for WorkflowSpec {
@@ -51,6 +62,8 @@ row! {
         args: Option<Value>,
         is_batch: bool,
         role: Option<String>,
+        #[serde(default)]
+        runner: Option<String>,
         thinking: Option<ThinkingRow>,
         max_running: Option<u32>,
         budget: Option<u64>,
@@ -124,7 +137,7 @@ row! {
         sockets: Vec<PathBuf>,
         #[serde(default)]
         borrowed: Vec<BorrowedRow>,
-    }
+    } unstored { home }
 
     #[derive(Default)]
     #[serde(rename_all = "camelCase")]

@@ -74,6 +74,8 @@ row! {
         timeout: Option<Duration>,
         isolation: IsolationRow,
         restart: u8,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        runner: Option<String>,
     }
     unstored { dialect, description, prompt, prompt_mode, problems, hosted, thinking, discard_writes }
 

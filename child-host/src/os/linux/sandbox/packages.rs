@@ -12,7 +12,7 @@ use brood_protocol::keeper::{Environment, SandboxSpec};
 use brood_protocol::snapshot::Confinement;
 
 use super::caches::{self, CACHE_VARIABLES};
-use super::proxy_variables;
+use super::{proxy_variables, toolchains};
 use crate::common::read_settings;
 
 /// Each variable, and its directory in the cache.
@@ -37,6 +37,13 @@ pub fn environment(spec: &SandboxSpec) -> Environment {
     let mut paths = vec![("TMPDIR", scratch.clone())];
     if *read_only && !confinement.builds_in_place() {
         paths.push(("CARGO_TARGET_DIR", scratch.join("target")));
+    }
+    // Under a runner's private home, tools still find the user's toolchains and git config.
+    if let (Some(own), Some(users)) = (&confinement.home, spec.environment.get("HOME")) {
+        let users = Path::new(users);
+        borrow(own, users, toolchains::IN_HOME);
+        let cargo = spec.environment.get("CARGO_HOME").map_or(users.join(".cargo"), PathBuf::from);
+        paths.push(("CARGO_HOME", cargo));
     }
     // Nobody is there to edit a message, so `git rebase --continue` keeps the one that it has.
     environment.0.push(("GIT_EDITOR".into(), "true".into()));

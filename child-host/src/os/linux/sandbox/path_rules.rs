@@ -95,8 +95,8 @@ fn allow_basics(rules: &mut Rules) -> io::Result<()> {
 }
 
 pub fn writable(confinement: &Confinement) -> Vec<PathBuf> {
-    let Confinement { workspace, git, scratch, cache, write, .. } = confinement;
-    let mut paths = vec![scratch.clone()];
+    let Confinement { workspace, git, scratch, home, cache, write, .. } = confinement;
+    let mut paths = Vec::from_iter(home.iter().chain([scratch]).cloned());
     if !confinement.read_only {
         paths.extend([workspace, cache].into_iter().chain(write).cloned());
         if let Some(git) = git {

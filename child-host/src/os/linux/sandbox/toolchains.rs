@@ -17,7 +17,7 @@ const SYSTEM: &[&str] = &[
 ];
 
 #[rustfmt::skip]
-const IN_HOME: &[&str] = &[
+pub const IN_HOME: &[&str] = &[
     ".asdf", ".bun", ".cache/Cypress", ".cache/ms-playwright", ".cache/node/corepack",
     ".cache/puppeteer", ".cache/pypoetry/virtualenvs",
     ".cargo/bin", ".cargo/config", ".cargo/config.toml", ".cargo/git", ".cargo/registry",
@@ -35,7 +35,16 @@ const IN_DATA_HOME: &[&str] =
     &["fnm", "mise", "pipx", "pnpm", "uv/python", "uv/tools", "virtualenvs"];
 
 /// What the programs in a `bin` directory expect beside it.
-const BESIDE_BIN: &[&str] = &["include", "lib", "lib64", "libexec", "pyvenv.cfg"];
+const BESIDE_BIN: &[&str] = &[
+    "include",
+    "lib",
+    "lib64",
+    "libexec",
+    "pyvenv.cfg",
+    "ssl/cacert.pem",
+    "ssl/cert.pem",
+    "ssl/openssl.cnf",
+];
 
 /// Variables that name a toolchain, or certificates.
 #[rustfmt::skip]

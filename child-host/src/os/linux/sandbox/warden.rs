@@ -138,8 +138,7 @@ fn be_shell(setup: Setup, mut descriptors: Vec<OwnedFd>) -> i32 {
     };
     let finish = |()| {
         // This closes the socket, so that no command inherits it.
-        proxy
-            .map_or(Ok(()), |it| proxy_socket::hand_over_listeners(&it, &spec.confinement.hosts))?;
+        proxy.map_or(Ok(()), |it| proxy_socket::hand_over_listeners(&it, spec))?;
         confine(setup, &warden)
     };
     let (outcome, overlaid) = match furnished.map(finish) {

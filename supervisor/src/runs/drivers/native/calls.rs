@@ -1,28 +1,22 @@
 //! The tool calls of the present turn. They run side by side, and are stored in order.
 
-use std::borrow::Cow;
 use std::mem;
 use std::sync::Arc;
 
-use brood_protocol::api::{Entry, EntryKind, EventKind, Question, RunId};
+use brood_protocol::api::{Entry, EntryKind, Question, RunId};
 use brood_protocol::link::{Call, CallNumber, FileSecret, Hooked, MAX_FILE_SECRETS, Verdict};
 use brood_protocol::refusal::Refusal;
-use brood_protocol::{Content, ToolCall, ToolOutput};
+use brood_protocol::{ToolCall, ToolOutput};
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 
 use super::nested::{CallOrigin, Nested, NestedCall};
 use crate::base::json::shape;
-use crate::base::secrets;
 use crate::runs::RunHandle;
-use crate::runs::drivers::Ending;
+use crate::runs::drivers::{Ending, call_events};
 use crate::runs::record::history;
 use crate::runs::tools::{Guard, Permit, Ruling, code, extension};
-
-/// The transcript has all of both, so an event carries only this much.
-const EVENT_ARGUMENT_BYTES: usize = 16 << 10;
-const PREVIEW_BYTES: usize = 400;
 
 const NOT_RUN: &str = "This call was not run, because the run stopped first.";
 
@@ -100,13 +94,8 @@ impl Calls {
             }
             _ => return Err(Ending::breach("it asked for a call that the model did not make")),
         };
-        self.run.recorder.event(EventKind::ToolStarted {
-            call_id: id.clone(),
-            parent_call_id: origin.call_id,
-            tool: tool.clone(),
-            arguments: start_of(&arguments, EVENT_ARGUMENT_BYTES),
-        });
         let call = ToolCall { id, name: tool, arguments };
+        call_events::started(&self.run, &call, origin.call_id);
         let admitted = match hooked {
             Hooked::Blocked(words) => Err(words),
             _ if let Err(excess) = shape::check_values(call.arguments.as_bytes()) => {
@@ -195,13 +184,13 @@ impl Calls {
     /// Takes a call's output, and gives the entries that could now be stored.
     pub fn finish(&mut self, number: CallNumber, output: ToolOutput) -> Result<Vec<Entry>, Ending> {
         if let Some(NestedCall { call, origin, .. }) = self.nested.finish(number) {
-            announce(&self.run, &call, origin, output);
+            call_events::ended(&self.run, &call, origin.call_id, output);
             return Ok(Vec::new());
         }
         let unpermitted = || Ending::breach("it gave an output for a call that it may not make");
         let (call, stage) = self.calls.get_mut(number.0 as usize).ok_or_else(unpermitted)?;
         let Stage::WithChildHost { child_run, .. } = stage else { return Err(unpermitted()) };
-        let output = announce(&self.run, call, CallOrigin::default(), output);
+        let output = call_events::ended(&self.run, call, None, output);
         *stage = Stage::Done { output, child_run: child_run.take() };
         Ok(self.store_in_order())
     }
@@ -212,7 +201,7 @@ impl Calls {
         self.rulings.clear();
         let awaiting = self.run.record.read(|run| run.calls_awaiting_approval.clone());
         for NestedCall { call, origin, .. } in self.nested.close() {
-            announce(&self.run, &call, origin, history::interrupted());
+            call_events::ended(&self.run, &call, origin.call_id, history::interrupted());
             self.run.record.set_awaiting_approval(&call.id, false);
         }
         let mut entries = Vec::new();
@@ -221,10 +210,10 @@ impl Calls {
             let output = match stage {
                 Stage::Unasked => ToolOutput::error(NOT_RUN),
                 Stage::WithGuard if is_awaiting => {
-                    announce(&self.run, &call, CallOrigin::default(), ToolOutput::error(NOT_RUN))
+                    call_events::ended(&self.run, &call, None, ToolOutput::error(NOT_RUN))
                 }
                 Stage::WithGuard | Stage::WithChildHost { .. } => {
-                    announce(&self.run, &call, CallOrigin::default(), history::interrupted())
+                    call_events::ended(&self.run, &call, None, history::interrupted())
                 }
                 Stage::Done { output, child_run } => {
                     entries.push(store(&self.run, &call, output, child_run));
@@ -264,36 +253,4 @@ fn store(run: &RunHandle, call: &ToolCall, output: ToolOutput, child_run: Option
     let result =
         EntryKind::ToolResult { call_id: call.id.clone(), tool: call.name.clone(), output };
     run.recorder.append_report(result, child_run)
-}
-
-/// Masks an output, and tells subscribers of it.
-fn announce(
-    run: &RunHandle,
-    call: &ToolCall,
-    origin: CallOrigin,
-    mut output: ToolOutput,
-) -> ToolOutput {
-    if call.name == "bash" {
-        run.host_decisions.end_command(&mut output);
-    }
-    for part in &mut output.content {
-        if let Content::Text(text) = part
-            && let Cow::Owned(masked) = secrets::mask_output(text, &run.file_secrets.lock())
-        {
-            *text = masked;
-        }
-    }
-    let text = output.content.iter().find_map(Content::as_text).unwrap_or_default();
-    run.recorder.event(EventKind::ToolEnded {
-        call_id: call.id.clone(),
-        parent_call_id: origin.call_id,
-        tool: call.name.clone(),
-        is_error: output.is_error,
-        preview: start_of(text, PREVIEW_BYTES),
-    });
-    output
-}
-
-fn start_of(text: &str, bytes: usize) -> String {
-    text[..text.floor_char_boundary(bytes)].to_owned()
 }

@@ -18,7 +18,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use async_trait::async_trait;
-use brood_protocol::api::{Entry, ErrorCode, Question, StopReason};
+use brood_protocol::api::{Entry, Error, ErrorCode, Question, StopReason};
 use brood_protocol::keeper::Orders;
 use brood_protocol::link::{FrameError, FromChild, MAX_FRAME_BYTES, ToChild, VERSION};
 use futures_util::SinkExt;
@@ -46,17 +46,14 @@ pub struct NativeDriver {
 
 #[async_trait]
 impl Driver for NativeDriver {
-    fn orders(&mut self) -> Orders {
+    fn orders(&mut self) -> Result<Orders, Error> {
         let began =
             *self.began.get_or_insert_with(|| self.run.record.read(file_history::beginning));
         let files = file_history::of(began, self.turns.entries());
         let config = &self.run.view_at_start.config;
         let mut orders = confinement::orders(&self.run.spec.snapshot, config, files);
-        if let Some(loan) = self.run.loan() {
-            loan.extend_confinement(&mut orders.sandbox.confinement);
-            loan.retarget(&mut orders.sandbox.environment);
-        }
-        Orders::Run(Box::new(orders))
+        self.run.lend_to(&mut orders.sandbox);
+        Ok(Orders::Run(Box::new(orders)))
     }
 
     async fn drive(&mut self, stream: &mut dyn Stream) -> Ending {

@@ -150,8 +150,7 @@ impl Turns {
 
     /// Gives the limit that leaves room for a report, and for no turn before it.
     fn check_limits(&mut self, tools: &[ToolSpec]) -> Result<(), Outcome> {
-        let configured = self.run.view_at_start.config.limits.max_turns;
-        let max_turns = self.run.spec.max_turns.map_or(configured, |own| own.min(configured));
+        let max_turns = self.run.max_turns();
         if self.taken >= max_turns {
             return Err(Outcome::limit(StopReason::MaxTurns, "max_turns", max_turns));
         }
@@ -247,24 +246,9 @@ impl Turns {
             self.wait_for_mail().await;
             return Ok(());
         }
-        let is_plain_follow_up = self.run.spec.is_follow_up && !output_schema::is_json(&answer);
-        let schema = self.run.spec.output_schema.as_ref().filter(|_| !is_plain_follow_up);
-        let parsed = schema.map(|schema| output_schema::parse(schema, &answer));
-        match parsed.transpose() {
+        match output_schema::judge(&self.run.spec, &answer, &mut self.repairs)? {
             Ok(output) => self.accept(answer, output),
-            Err(problem) if self.repairs < output_schema::MAX_REPAIRS => {
-                self.repairs += 1;
-                self.context.say(&format!(
-                    "That does not fit the schema: {problem}. Reply with the corrected JSON alone."
-                ));
-            }
-            Err(problem) => {
-                let message = format!(
-                    "its answer does not fit outputSchema after {} repairs: {problem}",
-                    self.repairs
-                );
-                return Err(ErrorCode::InvalidOutput.with(message).into());
-            }
+            Err(advice) => self.context.say(&advice),
         }
         Ok(())
     }
@@ -300,11 +284,7 @@ impl Turns {
     }
 
     fn accept(&mut self, answer: String, output: Option<Value>) {
-        self.run.inbox.close();
-        self.run.record.set_answer(answer, output);
-        if self.run.workflow_above().is_some() {
-            self.run.record.keep_answer();
-        }
+        self.run.accept(answer, output);
         self.is_answered = true;
     }
 

@@ -126,6 +126,7 @@ impl AgentCall {
             let order = RunSpawn {
                 prompt: task.prompt.clone(),
                 description: self.label.clone(),
+                runner: workflow.runner.clone().filter(|_| role.runner.is_none()),
                 model,
                 model_override: picked_model(run).map(ModelPick::Name),
                 thinking: serde_json::from_value(json!(task.effort)).ok(),
@@ -193,9 +194,10 @@ pub fn is_alike(earlier: &AgentRow, run: &RunHandle, task: &Task) -> bool {
 
 fn role_digest(view: &LibraryView, name: Option<&str>) -> Option<String> {
     let role = view.roles.get(name.unwrap_or(DEFAULT_ROLE)).ok()?;
-    let Role { prompt, model, .. } = &*role;
+    let Role { prompt, model, runner, .. } = &*role;
     let tools = role.tool_names().join(",");
-    Some(digest([prompt, model.as_deref().unwrap_or_default(), &tools])[..16].into())
+    let parts = [prompt, model.as_deref().unwrap_or_default(), &tools];
+    Some(digest(parts.into_iter().chain(runner.as_deref()))[..16].into())
 }
 
 /// The model that a person picked for all the workflow's agents.

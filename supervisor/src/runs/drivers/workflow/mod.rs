@@ -17,7 +17,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use async_trait::async_trait;
-use brood_protocol::api::{ErrorCode, EventKind, StopReason};
+use brood_protocol::api::{Error, ErrorCode, EventKind, StopReason};
 use brood_protocol::keeper::{FileHistory, Orders};
 use brood_protocol::link::{FromChild, SCRIPT_COMPUTING_TIME, ToChild, VERSION};
 use futures_util::SinkExt;
@@ -51,10 +51,10 @@ pub struct WorkflowDriver {
 
 #[async_trait]
 impl Driver for WorkflowDriver {
-    fn orders(&mut self) -> Orders {
+    fn orders(&mut self) -> Result<Orders, Error> {
         let files = FileHistory { began: SystemTime::now(), seen: Vec::new() };
         let config = &self.run.view_at_start.config;
-        Orders::Run(Box::new(confinement::orders(&self.run.spec.snapshot, config, files)))
+        Ok(Orders::Run(Box::new(confinement::orders(&self.run.spec.snapshot, config, files))))
     }
 
     async fn drive(&mut self, stream: &mut dyn Stream) -> Ending {

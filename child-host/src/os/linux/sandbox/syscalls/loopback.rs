@@ -10,7 +10,7 @@ use std::io::{self, BufRead, BufReader};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
-use brood_protocol::snapshot::Hosts;
+use brood_protocol::keeper::SandboxSpec;
 use nix::errno::Errno;
 use nix::fcntl::AtFlags;
 use nix::libc;
@@ -50,8 +50,8 @@ struct Unconnected {
 }
 
 impl Loopback {
-    pub fn new(proxy: Option<OwnedFd>, hosts: &Hosts) -> Self {
-        let exits = proxy_socket::exits(hosts);
+    pub fn new(proxy: Option<OwnedFd>, spec: &SandboxSpec) -> Self {
+        let exits = proxy_socket::exits(spec);
         Self { servers: HashSet::new(), unconnected: VecDeque::new(), proxy, exits }
     }
 

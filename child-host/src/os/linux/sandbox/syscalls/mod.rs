@@ -87,7 +87,7 @@ impl<'a> SyscallHandler<'a> {
             isolation: setup.isolation,
             writable: path_rules::writable(confinement),
             guard: setup.guards_files.then(|| FileGuard::new(setup)),
-            loopback: setup.handles_loopback().then(|| Loopback::new(proxy, &confinement.hosts)),
+            loopback: setup.handles_loopback().then(|| Loopback::new(proxy, setup.spec)),
             shared_memory: SharedMemory::if_needed(setup),
             unix_sockets: setup.handles_unix_sockets().then(|| UnixSockets::new(setup)),
             delayed: Vec::new(),

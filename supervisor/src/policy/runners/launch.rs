@@ -1,0 +1,155 @@
+//! The orders that start a runner's agent in a run's sandbox.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use brood_protocol::api::{Error, ErrorCode, RunId};
+use brood_protocol::keeper::{AgentOrders, CommandOrders, Environment, LoginFile, SandboxSpec};
+use serde_json::Value;
+
+use super::Runner;
+use super::built_in::Situation;
+use crate::base::places::Places;
+use crate::base::secrets;
+use crate::config::Api;
+
+/// These would lead the agent to the user's own settings.
+const IN_HOME: [(&str, &str); 4] = [
+    ("HOME", ""),
+    ("XDG_CONFIG_HOME", ".config"),
+    ("XDG_DATA_HOME", ".local/share"),
+    ("XDG_STATE_HOME", ".local/state"),
+];
+
+/// Where the gateway serves brood's tools over MCP.
+pub const TOOLS_PATH: &str = "/mcp";
+
+/// What an agent needs to call its model through brood. It has no `Debug`, since it holds a token.
+pub struct GatewayAccess {
+    pub origin: String,
+    pub key: String,
+    /// The model's id at its provider.
+    pub model: String,
+    pub api: Option<Api>,
+    /// Its context window and its output limit.
+    pub limits: Option<(u32, u32)>,
+}
+
+impl GatewayAccess {
+    pub fn url(&self) -> String {
+        format!("{}/v1", self.origin)
+    }
+
+    pub fn tools_url(&self) -> String {
+        format!("{}{TOOLS_PATH}", self.origin)
+    }
+}
+
+pub struct Launch {
+    pub orders: AgentOrders,
+    pub mode: Option<String>,
+    /// `_meta` of its session.
+    pub session: Value,
+    /// Why it can be given none of brood's tools.
+    pub toolless: Option<&'static str>,
+}
+
+impl Runner {
+    /// `sandbox` is the one that the run's shell would have.
+    pub fn launch(
+        &self,
+        run: &RunId,
+        mut sandbox: SandboxSpec,
+        server: &GatewayAccess,
+        places: &Places,
+    ) -> Result<Launch, Error> {
+        let directory = super::directory(places, run);
+        let (home, confinement) = (directory.join("home"), &mut sandbox.confinement);
+        let gateway = Some(server).filter(|_| !self.config.login);
+        let situation = Situation { gateway, server, cwd: &confinement.cwd };
+        let settings = self.built_in.map(|it| (it.configure)(&situation)).unwrap_or_default();
+
+        let mut env: Vec<(OsString, OsString)> = Vec::new();
+        let in_home = |path: &str| -> PathBuf { home.join(path).components().collect() };
+        env.extend(IN_HOME.map(|(name, path)| (name.into(), in_home(path).into())));
+        env.extend(
+            settings
+                .scratch_variables
+                .iter()
+                .map(|name| (name.into(), (&confinement.scratch).into())),
+        );
+        env.extend(settings.env.into_iter().map(|(name, value)| (name.into(), value.into())));
+        for (name, value) in &self.config.env {
+            env.push((name.into(), self.fill_in(value, gateway)?.into()));
+        }
+        let args =
+            self.config.command[1..].iter().map(|it| self.fill_in(it, gateway).map(Into::into));
+        let args: Vec<OsString> = args.collect::<Result<_, _>>()?;
+
+        // An interpreter's script is an argument.
+        let scripts = args.iter().map(Path::new).filter(|it| it.is_absolute());
+        let installed = scripts.chain([&*self.program]).filter_map(installation);
+        let given = self.config.read.iter().filter_map(|it| places.expand(it).canonicalize().ok());
+        confinement.read.extend(installed.chain(given));
+        confinement.home = Some(home.clone());
+        confinement.hosts.added.extend(self.spec().hosts);
+
+        // A sandbox opens each `bin` on the path, with the libraries beside it.
+        let bins = [Some(self.program.clone()), self.program.canonicalize().ok()];
+        let bins =
+            bins.iter().flatten().filter_map(|it| it.parent()).filter(|it| it.ends_with("bin"));
+        if let Some((_, path)) = sandbox.environment.0.iter_mut().find(|it| it.0 == "PATH") {
+            bins.for_each(|bin| path.extend([":".as_ref(), bin.as_os_str()]));
+        }
+
+        let program = self.program.canonicalize().ok().filter(|it| in_packages(it).is_some());
+        let program = program.unwrap_or_else(|| self.program.clone()).into();
+        let command = CommandOrders {
+            program,
+            args,
+            cwd: confinement.cwd.clone(),
+            environment: Environment(env),
+        };
+        let login = |(name, users)| LoginFile { users, copy: home.join::<PathBuf>(name) };
+        let orders = AgentOrders {
+            files: settings.files.into_iter().map(|(path, text)| (home.join(path), text)).collect(),
+            logins: self.logins(places).into_iter().map(login).collect(),
+            log: directory.join("stderr"),
+            command,
+            sandbox,
+        };
+        let mode = self.config.mode.as_deref().or(self.built_in.and_then(|it| it.mode));
+        Ok(Launch {
+            orders,
+            mode: mode.map(Into::into),
+            session: settings.session,
+            toolless: settings.toolless,
+        })
+    }
+
+    fn fill_in(&self, value: &str, gateway: Option<&GatewayAccess>) -> Result<String, Error> {
+        let mut value = value.to_owned();
+        for (name, own) in gateway.iter().flat_map(|it| {
+            [
+                ("BROOD_GATEWAY_URL", it.url()),
+                ("BROOD_GATEWAY_KEY", it.key.clone()),
+                ("BROOD_MODEL", it.model.clone()),
+            ]
+        }) {
+            let is_bare = value.strip_prefix('$') == Some(name);
+            value = if is_bare { own } else { value.replace(&format!("${{{name}}}"), &own) };
+        }
+        secrets::expand(&value, secrets::variable)
+            .map_err(|why| ErrorCode::InvalidConfig.with(format!("[runners.{}]: {why}", self.name)))
+    }
+}
+
+/// What must be readable for this file to run: all the packages that it is among, or else itself.
+fn installation(file: &Path) -> Option<PathBuf> {
+    let real = file.canonicalize().ok().filter(|it| it.is_file())?;
+    Some(in_packages(&real).unwrap_or(&real).into())
+}
+
+fn in_packages(real: &Path) -> Option<&Path> {
+    real.ancestors().filter(|it| it.ends_with("node_modules")).last()
+}
