@@ -1,6 +1,7 @@
 """Writes src/brood/api.py from the socket API's schema, as a build hook or as a script."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -85,6 +86,12 @@ class Hook(BuildHookInterface):  # type: ignore[type-arg]
         # An sdist has no schema beside it, and already holds the types.
         if not (HERE / "PKG-INFO").exists():
             generate()
+        # For a wheel that has the binary too.
+        if tree := os.environ.get("BROOD_TREE"):
+            build_data["tag"] = f"py3-none-{os.environ['BROOD_PLATFORM']}"
+            build_data["pure_python"] = False
+            build_data["shared_scripts"] = {f"{tree}/bin/brood": "brood"}
+            build_data["shared_data"] = {f"{tree}/share": "share"}
 
 
 if __name__ == "__main__":

@@ -1,14 +1,17 @@
 import { spawn, type ChildProcessWithoutNullStreams } from "node:child_process";
+import { existsSync } from "node:fs";
 import { setTimeout } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
 import { abortable, type Abortable } from "./abort.js";
 import { BroodError } from "./error.js";
 import { lines } from "./wire.js";
 
+const OWN_BINARY = fileURLToPath(new URL("../bin/brood", import.meta.url));
 const KEPT_STDERR_CHARS = 8192;
 const EXIT_WAIT_MS = 1000;
 
 export interface LaunchOptions extends Abortable {
-  /** The binary. By default it is `BROOD_BIN`, or else `brood` on the `PATH`. */
+  /** The binary. By default it is `BROOD_BIN`, this package's own, or `brood` on the `PATH`. */
   bin?: string;
   /** More flags for `brood serve`, such as `["--max-depth", "2"]`. */
   args?: string[];
@@ -27,7 +30,7 @@ export class Sidecar {
   constructor({
     env = process.env,
     args = [],
-    bin = env.BROOD_BIN || "brood",
+    bin = env.BROOD_BIN || (existsSync(OWN_BINARY) ? OWN_BINARY : "brood"),
     onStderr,
   }: LaunchOptions) {
     // Detached, so that a Ctrl-C which the host handles does not end it.

@@ -8,7 +8,7 @@ from ._connection import Connection
 from ._events import Subscriptions
 from ._host_tools import HostTools
 from ._session import Session
-from ._sidecar import Sidecar
+from ._sidecar import Sidecar, own_binary
 from ._wire import Wire
 
 StrPath = str | os.PathLike[str]
@@ -71,10 +71,11 @@ async def launch(
 ) -> AsyncIterator[Client]:
     """Starts a supervisor, which stops with all its runs when the block or the host ends.
 
-    `binary` is by default `BROOD_BIN`, or else `brood` on the `PATH`. `args` are more flags for
-    `brood serve`, and `env` is its whole environment. What it prints goes to the logger `brood`.
+    `binary` is by default `BROOD_BIN`, or else this package's own, or else `brood` on the `PATH`.
+    `args` are more flags for `brood serve`, and `env` is its whole environment. What it prints
+    goes to the logger `brood`.
     """
-    sidecar = Sidecar(os.fspath(binary or env.get("BROOD_BIN") or "brood"), args, env)
+    sidecar = Sidecar(os.fspath(binary or env.get("BROOD_BIN") or own_binary() or "brood"), args, env)
     try:
         async with aclosing(await _connect(await sidecar.listening(), sidecar)) as client:
             yield client

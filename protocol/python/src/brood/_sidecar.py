@@ -5,6 +5,7 @@ import subprocess
 import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
+from importlib.metadata import distributions
 from typing import IO, cast
 
 from ._wire import BroodError
@@ -13,6 +14,12 @@ KEPT_STDERR_CHARS = 8192
 EXIT_WAIT_SECONDS = 1
 
 logger = logging.getLogger("brood")
+
+
+def own_binary() -> str | None:
+    """The binary that was installed with this package, which may not be on the `PATH`."""
+    installed = (file for it in distributions(name="brood-client") for file in it.files or [])
+    return next((str(file.locate()) for file in installed if file.name == "brood"), None)
 
 
 class Sidecar:
