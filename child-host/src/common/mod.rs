@@ -3,6 +3,7 @@
 pub mod arguments;
 mod failure;
 pub mod git;
+mod ignore_files;
 pub mod images;
 mod packages;
 mod patterns;
@@ -12,6 +13,7 @@ pub mod secrets;
 mod settings;
 
 pub use failure::{Failure, ONLY_THE_USER};
+pub use ignore_files::oversized_ignore_file;
 pub(crate) use packages::is_shared_package_file;
 pub use patterns::PathPatterns;
 pub use protected::changed_since as protected_changes_since;

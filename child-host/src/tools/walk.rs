@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use brood_protocol::ToolOutput;
 use brood_protocol::snapshot::Confinement;
@@ -16,8 +17,8 @@ use parking_lot::Mutex;
 use super::Failure;
 use super::layers::Layers;
 use super::skipped::{Rule, Skip, Skipped};
-use crate::common::Reach;
 use crate::common::git::DotGit;
+use crate::common::{Reach, oversized_ignore_file};
 
 const DEFAULT_LINES: usize = 500;
 const MAX_LINES: usize = 100_000;
@@ -77,7 +78,12 @@ impl<'a> Walk<'a> {
             reach.open(&layers.top).map_err(cannot)?;
         }
         let limit = if limit == 0 { DEFAULT_LINES } else { limit.min(MAX_LINES) };
-        Ok(Self { reach, layers, glob, limit, include_ignored, hasher: RandomState::new() })
+        let walk = Self { reach, layers, glob, limit, include_ignored, hasher: RandomState::new() };
+        let around = walk.directories_around().into_iter().chain(walk.layers.below.as_deref());
+        match around.filter(|_| !include_ignored).find_map(oversized_ignore_file) {
+            Some(file) => Err(Failure::new(too_large(&file))),
+            None => Ok(walk),
+        }
     }
 
     /// Each thread makes a visitor, which gives the lines for an entry and its path as shown.
@@ -86,7 +92,8 @@ impl<'a> Walk<'a> {
         Visitor: FnMut(&DirEntry, &Path) -> Result<Vec<String>, Skip> + Send,
     {
         let found = Mutex::new(Found { limit: self.limit, ..Found::default() });
-        self.builder().build_parallel().run(|| {
+        let oversized = Arc::default();
+        self.builder(Arc::clone(&oversized)).build_parallel().run(|| {
             let (mut visit, found) = (visitor(), &found);
             Box::new(move |entry| {
                 match entry {
@@ -97,6 +104,9 @@ impl<'a> Walk<'a> {
             })
         });
         let mut found = found.into_inner();
+        if let Some(file) = oversized.get() {
+            found.skipped.add_failure(too_large(file));
+        }
         if found.lines == 0 {
             self.note_unvisited(&mut found);
         }
@@ -147,7 +157,8 @@ impl<'a> Walk<'a> {
         builder
     }
 
-    fn builder(&self) -> WalkBuilder {
+    /// It passes over each directory whose ignore file is too large, and notes one in `oversized`.
+    fn builder(&self, oversized: Arc<OnceLock<PathBuf>>) -> WalkBuilder {
         let below = |path: &&PathBuf| self.layers.roots().any(|root| path.starts_with(root));
         let hidden: Vec<_> = self.reach.0.hidden.iter().filter(below).cloned().collect();
         let (mut builder, layers) = (self.walk_of_all(), self.layers.clone());
@@ -163,12 +174,15 @@ impl<'a> Walk<'a> {
         let files = above.flat_map(|it| [".ignore", ".gitignore"].map(|name| it.join(name)));
         let rules: Vec<_> =
             files.filter(|it| it.is_file()).map(|it| Gitignore::new(it).0).collect();
+        let obeys_files = !self.include_ignored;
         builder.filter_entry(move |entry| {
+            let too_large = || oversized_ignore_file(entry.path()).map(|file| oversized.set(file));
             let mut verdicts = rules.iter().map(|it| it.matched(entry.path(), is_directory(entry)));
             entry.file_name() != ".git"
                 && !hidden.iter().any(|path| path == entry.path())
                 && !layers.hide(entry.path())
                 && !verdicts.find(|it| !it.is_none()).is_some_and(|it| it.is_ignore())
+                && !(obeys_files && is_directory(entry) && too_large().is_some())
         });
         builder
     }
@@ -212,6 +226,10 @@ impl<'a> Walk<'a> {
         }
         WalkState::Continue
     }
+}
+
+fn too_large(file: &Path) -> String {
+    format!("{} is over 1 MiB. Set `include_ignored` to search without it.", file.display())
 }
 
 fn is_directory(entry: &DirEntry) -> bool {

@@ -6,9 +6,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
+use std::sync::{Arc, Once};
 use std::thread::{self, JoinHandle};
 
 use serde_json::{Value, json};
+use signal_hook::consts::SIGHUP;
+use signal_hook::flag::register;
 use tempfile::TempDir;
 
 use super::{Connection, Gate, Host, PATIENCE, Processes, text};
@@ -93,6 +96,9 @@ impl World {
 
     /// Any program, in this world's environment.
     pub fn program(&self, program: impl AsRef<Path>) -> Command {
+        // Under `nohup`, commands would ignore SIGHUP too. A handler is not passed on.
+        static HANDLED: Once = Once::new();
+        HANDLED.call_once(|| drop(register(SIGHUP, Arc::default())));
         let mut command = Command::new(program.as_ref());
         command
             .env_clear()

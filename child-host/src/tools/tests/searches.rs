@@ -44,3 +44,16 @@ fn a_search_that_finds_nothing_names_what_it_skipped() {
     let found = place.call("find", json!({"pattern": "*.js", "include_ignored": true}));
     assert_eq!(found.unwrap(), "built/deep/b.js");
 }
+
+#[test]
+fn an_ignore_file_that_is_too_large_is_named_and_never_compiled() {
+    let place = Place::new();
+    place.put("deep/.gitignore", &"**/a*/b*\n".repeat(200_000));
+    place.put("deep/file", "needle");
+    place.put("top", "needle");
+    let found = place.call("grep", json!({"pattern": "needle"})).unwrap();
+    assert!(found.starts_with("top:1:") && found.contains(".gitignore is over 1 MiB"), "{found}");
+    place.refuses("grep", json!({"pattern": "needle", "path": "deep"}), "is over 1 MiB");
+    let all = json!({"pattern": "needle", "path": "deep", "include_ignored": true});
+    assert_eq!(place.call("grep", all).unwrap(), "deep/file:1:needle");
+}

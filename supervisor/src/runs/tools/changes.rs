@@ -8,10 +8,10 @@ use std::fs::Metadata;
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
-use brood_child_host::common::Reach;
+use brood_child_host::common::{Reach, oversized_ignore_file};
 use brood_protocol::ToolCall;
 use brood_protocol::api::RunState;
 use dashmap::DashMap;
@@ -139,8 +139,8 @@ pub async fn note_commands(run: &RunHandle, give_up: &CancellationToken) {
     let workspace = &run.spec.snapshot.confinement.workspace;
     let after = async { Some((before?, list(workspace.clone()).await?)) };
     let Some((mut before, after)) = give_up.run_until_cancelled(after).await.flatten() else {
-        let text = "its workspace could not be listed in time, so `changedFiles` lacks what its \
-            commands changed";
+        let text = "its workspace could not be listed in time, or has a .gitignore of over 1 MiB, so \
+            `changedFiles` lacks what its commands changed";
         return run.notice(text.into());
     };
     let times = std::mem::take(&mut *run.commands.times.lock());
@@ -174,12 +174,22 @@ async fn list(workspace: PathBuf) -> Option<Listing> {
     let (give, given) = oneshot::channel();
     let walk = move || {
         let deadline = Instant::now() + LISTING_PATIENCE;
+        if oversized_ignore_file(&workspace).is_some() {
+            return;
+        }
         let mut walk = WalkBuilder::new(workspace);
         walk.hidden(false).ignore(false).parents(false).require_git(false);
         // The walker would read `.git` and `~/.gitconfig` whole, however large they are.
         walk.git_exclude(false).git_global(false);
         let mut listing = Listing::new();
-        for entry in walk.filter_entry(|it| it.file_name() != ".git").build().flatten() {
+        let oversized = Arc::new(OnceLock::new());
+        let found = Arc::clone(&oversized);
+        walk.filter_entry(move |entry| {
+            let directory = Some(entry.path()).filter(|_| entry.file_type().is_some_and(|it| it.is_dir()));
+            let too_large = directory.and_then(oversized_ignore_file).map(|file| found.set(file));
+            entry.file_name() != ".git" && too_large.is_none()
+        });
+        for entry in walk.build().flatten() {
             if Instant::now() > deadline {
                 return;
             }
@@ -189,7 +199,9 @@ async fn list(workspace: PathBuf) -> Option<Listing> {
                 listing.insert(entry.into_path(), Stamp::of(&metadata));
             }
         }
-        give.send(listing).ok();
+        if oversized.get().is_none() {
+            give.send(listing).ok();
+        }
     };
     std::thread::Builder::new().name("brood-listing".into()).spawn(walk).ok()?;
     timeout(LISTING_PATIENCE, given).await.ok()?.ok()
