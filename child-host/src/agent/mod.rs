@@ -22,7 +22,6 @@ pub async fn work(
     extensions: Vec<Extension>,
 ) -> Result<(), FrameError> {
     Link::carry(stream, async |link| {
-        link.send(FromChild::Confined(tools.specs()));
         let extensions = &Extensions::new(extensions)?;
         let calls = Calls { link, tools, extensions };
         if !extensions.is_empty() {

@@ -115,6 +115,15 @@ impl From<Result<ToolOutput, Failure>> for Done {
     }
 }
 
+/// Every tool that a child can carry out itself.
+pub fn builtin_specs() -> impl Iterator<Item = ToolSpec> {
+    BUILTINS.iter().map(|tool| ToolSpec {
+        name: tool.name.into(),
+        description: tool.description.into(),
+        schema: tool.schema.into(),
+    })
+}
+
 pub struct Toolbox {
     builtins: Vec<&'static Builtin>,
     confinement: Arc<Confinement>,
@@ -143,15 +152,6 @@ impl Toolbox {
 
     pub fn confinement(&self) -> &Confinement {
         &self.confinement
-    }
-
-    pub fn specs(&self) -> Vec<ToolSpec> {
-        let spec = |tool: &&Builtin| ToolSpec {
-            name: tool.name.into(),
-            description: tool.description.into(),
-            schema: tool.schema.into(),
-        };
-        self.builtins.iter().map(spec).collect()
     }
 
     /// Whether the tool can change what other calls see.

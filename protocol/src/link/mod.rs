@@ -4,7 +4,6 @@
 //! supervisor                         child
 //!   Hello ──────────────────────────▶
 //!   Snapshot ───────────────────────▶
-//!            ◀─────────────────────── Confined
 //!            ◀─────────────────────── Ready
 //!            ◀─────────────────────── NextTurn        ┐
 //!   Turn ───────────────────────────▶                 │
@@ -14,8 +13,10 @@
 //!            ◀─────────────────────── Finished
 //! ```
 //!
+//! With no extension, the model is asked while the child starts, and its answer ends the run at once.
+//!
 //! Extensions and scripts make calls of their own, in the same three frames. These nested calls,
-//! and questions and searches, come between `Confined` and `Ready`, or within a call of the model.
+//! and questions and searches, come before `Ready`, or within a call of the model.
 //!
 //! A workflow's process gets a `Script` frame in place of the snapshot. It answers that, and each
 //! later one, with any number of `Posted` and then `Idle`.
@@ -35,7 +36,7 @@ use crate::snapshot::{Skill, Snapshot};
 use crate::{ToolCall, ToolOutput, ToolSpec};
 
 /// Raise this with any change to the frames, to the snapshot or to a keeper's orders.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// The tool that runs a script.
 pub const CODE: &str = "code";
@@ -95,9 +96,7 @@ pub enum FromChild {
     OtherVersion {
         version: u32,
     },
-    /// The child is confined, and carries out these tools itself.
-    Confined(Vec<ToolSpec>),
-    /// Its extensions have started.
+    /// The child is confined, and its extensions have started.
     Ready,
     /// The child cannot go on, for this reason.
     Failed(String),

@@ -97,8 +97,8 @@ impl Permit {
 type Denial = String;
 
 impl Guard {
-    /// Of the tools that the child `declared`, only those in the run's own snapshot count.
-    pub fn new(run: Arc<RunHandle>, declared: Vec<ToolSpec>) -> Self {
+    /// Of the tools that the run's process `has`, only those in its snapshot count.
+    pub fn new(run: Arc<RunHandle>, has: impl IntoIterator<Item = ToolSpec>) -> Self {
         let servers = mcp::Servers::of(&run.spec.snapshot);
         let mut guard =
             Self { run, servers, table: Mutex::default(), last_fetch: Mutex::default() };
@@ -122,7 +122,7 @@ impl Guard {
             let spec = workflow::spec(&guard.run.view_at_start, guard.run.session.project());
             guard.register(spec, ToolOwner::Delegation);
         }
-        for spec in declared {
+        for spec in has {
             match spec.name.as_str() {
                 name if !guard.selects(name) || starts_run(name) => {}
                 WEB_FETCH if !guard.run.spec.snapshot.confinement.may_be_online() => {}

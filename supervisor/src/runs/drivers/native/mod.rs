@@ -18,6 +18,8 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use async_trait::async_trait;
+use brood_child_host::builtin_specs;
+use brood_protocol::ToolCall;
 use brood_protocol::api::{Entry, Error, ErrorCode, Question, StopReason};
 use brood_protocol::keeper::Orders;
 use brood_protocol::link::{FrameError, FromChild, MAX_FRAME_BYTES, ToChild, VERSION};
@@ -100,17 +102,20 @@ impl NativeDriver {
             }
             sent => sent?,
         }
-        let FromChild::Confined(declared) = receive(link).await? else {
-            return Err(Ending::breach("it spoke before it was confined"));
-        };
         self.calls.allow_startup_calls();
-        Ok(Arc::new(Guard::new(Arc::clone(&self.run), declared)))
+        Ok(Arc::new(Guard::new(Arc::clone(&self.run), builtin_specs())))
     }
 
     async fn answer(&mut self, link: &mut Link<'_>, guard: &Arc<Guard>) -> Result<(), Ending> {
         let mut additions = Additions::new(Arc::clone(&self.run));
-        let mut is_ready = false;
-        loop {
+        // With no extension, the child can add nothing to a turn and has nothing to do at the end.
+        let (is_plain, mut is_ready) = (self.run.spec.snapshot.extensions.is_empty(), false);
+        let mut first_turn = None;
+        if is_plain {
+            self.begin(&additions).await?;
+            first_turn = Some(self.next_turn(guard).await?);
+        }
+        while !(is_plain && self.turns.is_answered()) {
             let frame = tokio::select! {
                 biased;
                 Some((number, verdict)) = self.calls.next_verdict() => {
@@ -119,24 +124,23 @@ impl NativeDriver {
                 }
                 frame = receive(link) => frame?,
             };
-            if !is_ready && needs_servers(&frame, guard) {
+            if !is_ready && !is_plain && needs_servers(&frame, guard) {
                 tools::mcp::refresh(guard).await;
             }
             match frame {
                 FromChild::Ready if !is_ready && self.calls.are_settled() => {
                     is_ready = true;
-                    self.turns.set_system_prompt(additions.system_prompt());
-                    ask(self.run.actor(), RunMessage::Ready).await.ok_or(Ending::LinkClosed)?;
+                    if !is_plain {
+                        self.begin(&additions).await?;
+                    }
                 }
                 FromChild::NextTurn
                     if is_ready && self.calls.are_settled() && !self.turns.is_answered() =>
                 {
-                    tools::mcp::refresh(guard).await;
-                    let table = guard.table();
-                    let mut calls = self.turns.next_calls(&table.for_model()).await?;
-                    for call in &mut calls {
-                        table.coerce(call);
-                    }
+                    let calls = match first_turn.take() {
+                        Some(calls) => calls,
+                        None => self.next_turn(guard).await?,
+                    };
                     self.calls.open(calls.clone());
                     link.send(ToChild::Turn(calls)).await?;
                 }
@@ -165,7 +169,6 @@ impl NativeDriver {
                 FromChild::Finished if self.turns.is_answered() => return Ok(()),
                 FromChild::NextTurn
                 | FromChild::Finished
-                | FromChild::Confined(_)
                 | FromChild::Ready
                 | FromChild::Skill(_)
                 | FromChild::Posted(_)
@@ -176,6 +179,20 @@ impl NativeDriver {
                 }
             }
         }
+        Ok(())
+    }
+
+    async fn begin(&mut self, additions: &Additions) -> Result<(), Ending> {
+        self.turns.set_system_prompt(additions.system_prompt());
+        ask(self.run.actor(), RunMessage::Ready).await.ok_or(Ending::LinkClosed)
+    }
+
+    async fn next_turn(&mut self, guard: &Guard) -> Result<Vec<ToolCall>, Ending> {
+        tools::mcp::refresh(guard).await;
+        let table = guard.table();
+        let mut calls = self.turns.next_calls(&table.for_model()).await?;
+        calls.iter_mut().for_each(|call| table.coerce(call));
+        Ok(calls)
     }
 }
 
