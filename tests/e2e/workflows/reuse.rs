@@ -168,3 +168,26 @@ fn a_workflow_with_a_worktree_is_reused_from_the_files_that_it_left() {
     world.brood(&["apply", text(&longer["runId"])]).exits(0);
     assert_eq!(world.read("file").unwrap(), "0\na\nb\n");
 }
+
+#[test]
+fn another_attachment_or_level_or_discarded_work_is_never_reused() {
+    let (world, model) = Echo::new("");
+    for name in ["x", "y"] {
+        world.write(name, name);
+    }
+    commit_all(&world);
+    let write = calls(API, "write", json!({"path": "made", "content": "new"}));
+    model.rule(move |_, request| (!has_called(request)).then(|| write.clone()));
+    let body =
+        "await agent('a', { label: 'a', isolation: 'worktree' }); return (await diff('a')).runId";
+    let first = world.workflow(body, &["--attach", "x"]);
+    let is_reused = |flags: &[&str]| {
+        let flags = [&["--reuse", text(&first["runId"])], flags].concat();
+        world.workflow(body, &flags)["output"] == first["output"]
+    };
+    assert!(is_reused(&["--attach", "x"]));
+    assert!(!is_reused(&["--attach", "y"]));
+    assert!(!is_reused(&["--attach", "x", "--thinking", "high"]));
+    world.brood(&["discard", text(&first["output"])]).exits(0);
+    assert!(!is_reused(&["--attach", "x"]));
+}

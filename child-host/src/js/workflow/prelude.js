@@ -131,6 +131,11 @@ function optionalText(value) {
   return value === undefined || value === null || value === "" ? undefined : String(value);
 }
 
+/** Those of `agent`, and any other that has been named in the log. */
+const knownOptions = new Set(
+  "agentType base disallowedTools effort isolation label model phase resume schema".split(" "),
+);
+
 /**
  * @param {unknown} prompt
  * @param {Record<string, unknown> | null} [options]
@@ -138,6 +143,10 @@ function optionalText(value) {
 function agent(prompt, options) {
   const { label, phase, schema, model, effort, agentType, isolation } = options ?? {};
   const { disallowedTools, base, resume } = options ?? {};
+  for (const name of Object.keys(options ?? {})) {
+    if (!knownOptions.has(name)) log(`agent() has no option ${stringify(name)}, so that is ignored`);
+    knownOptions.add(name);
+  }
   const task = {
     prompt: String(prompt),
     schema: schema ?? undefined,

@@ -1,5 +1,6 @@
 //! One `agent()` call: the child run that it starts or goes on with, and what its result amounts to.
 
+use std::fs;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -16,7 +17,7 @@ use crate::base::files::digest;
 use crate::library::LibraryView;
 use crate::models::Family;
 use crate::policy::{RunSpec, WorkflowSpec};
-use crate::roles::{DEFAULT_ROLE, Dialect, Fields, Role, parse};
+use crate::roles::{DEFAULT_ROLE, Dialect, Fields, parse};
 use crate::runs::life::outcome::Outcome;
 use crate::runs::plan::delegate_to;
 use crate::runs::tools::LOOKING_TOOLS;
@@ -41,7 +42,7 @@ impl AgentCall {
             Ok(child) => child,
             Err(error) => return not_started(error),
         };
-        let role = role_digest(&child.view_at_start, self.task.role.as_deref());
+        let role = role_digest(&child.view_at_start, self.task.role.as_deref(), &run);
         let wants_text = self.task.schema.is_none();
         drop(self);
         let result = child.record.ended().await;
@@ -186,18 +187,29 @@ pub fn row_of(result: &Run, leaf: EntryId, role: Option<String>) -> StepRow {
 
 /// Whether an agent of an earlier workflow had the role and the model that it would have now.
 pub fn is_alike(earlier: &AgentRow, run: &RunHandle, task: &Task) -> bool {
-    let role = || role_digest(&run.view_at_start, task.role.as_deref());
+    let role = || role_digest(&run.view_at_start, task.role.as_deref(), run);
     task.resume.is_some()
         || picked_model(run).is_none_or(|model| model == earlier.model)
             && (earlier.role.is_none() || earlier.role == role())
 }
 
-fn role_digest(view: &LibraryView, name: Option<&str>) -> Option<String> {
+/// Covers the role, and what the workflow's caller said for every agent.
+fn role_digest(view: &LibraryView, name: Option<&str>, workflow: &RunHandle) -> Option<String> {
     let role = view.roles.get(name.unwrap_or(DEFAULT_ROLE)).ok()?;
-    let Role { prompt, model, runner, .. } = &*role;
-    let tools = role.tool_names().join(",");
-    let parts = [prompt, model.as_deref().unwrap_or_default(), &tools];
-    Some(digest(parts.into_iter().chain(runner.as_deref()))[..16].into())
+    let WorkflowSpec { runner, thinking, .. } = &**workflow.spec.workflow.as_ref()?;
+    let stamp =
+        |file| Some((file, fs::metadata(file).ok().map(|it| (it.len(), it.modified().ok()))?));
+    let attached = Vec::from_iter(workflow.spec.snapshot.confinement.attachments.iter().map(stamp));
+    let runner = role.runner.as_ref().or(runner.as_ref());
+    let parts = (
+        &role.prompt,
+        &role.model,
+        role.tool_names(),
+        runner,
+        thinking.or(role.thinking),
+        attached,
+    );
+    Some(digest([serde_json::to_string(&parts).ok()?])[..16].into())
 }
 
 /// The model that a person picked for all the workflow's agents.

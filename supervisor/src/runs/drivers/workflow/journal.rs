@@ -61,7 +61,8 @@ impl Journal {
         let is_new = run.record.read(|it| it.resumed_at.is_none());
         let lineage = [&run.id].into_iter().chain(&workflow.reuses).cloned();
         for (generation, id) in lineage.enumerate().skip(is_new.into()) {
-            let (history, unfinished) = run.services().store.read(move |db| read(db, &id)).await?;
+            let (history, unfinished) =
+                run.services().store.read(move |db| read(db, &id, generation > 0)).await?;
             if generation == 0 {
                 journal.unfinished = unfinished;
             }
@@ -127,7 +128,11 @@ pub fn write(run: &RunHandle, id: &str, row: &StepRow, is_error: bool) {
 }
 
 /// A workflow's steps, and its unfinished agents. One that was pruned has neither.
-fn read(db: &Connection, workflow: &RunId) -> Sql<(History, HashMap<String, Run>)> {
+fn read(
+    db: &Connection,
+    workflow: &RunId,
+    is_reused: bool,
+) -> Sql<(History, HashMap<String, Run>)> {
     let step = |entry: Entry| {
         let EntryKind::ToolResult { call_id, output, .. } = entry.kind else { return None };
         let origin = if output.is_error { Origin::FailedEntry } else { Origin::Entry };
@@ -143,6 +148,10 @@ fn read(db: &Connection, workflow: &RunId) -> Sql<(History, HashMap<String, Run>
     let mut unfinished = HashMap::new();
     let mut agents = store::runs::children(db, workflow)?;
     agents.sort_by_key(|agent| agent.ended_at);
+    let is_discarded =
+        |agent: &Run| is_reused && agent.worktree.as_ref().is_some_and(|it| it.discarded.is_some());
+    let discarded: HashSet<_> =
+        agents.iter().filter(|it| is_discarded(it)).map(|it| it.run_id.clone()).collect();
     for agent in agents {
         let Some(id) = agent.parent_call_id.clone() else { continue };
         // An earlier try is over once a later one has been made.
@@ -157,6 +166,11 @@ fn read(db: &Connection, workflow: &RunId) -> Sql<(History, HashMap<String, Run>
             history.push((id, row, Origin::Agent { has_written }));
         } else {
             unfinished.insert(id, agent);
+        }
+    }
+    for (_, row, origin) in &mut history {
+        if row.agent.as_ref().is_some_and(|it| discarded.contains(&it.run_id)) {
+            *origin = Origin::FailedEntry;
         }
     }
     Ok((history, unfinished))
