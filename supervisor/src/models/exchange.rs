@@ -3,19 +3,17 @@
 use std::time::Duration;
 
 use brood_protocol::Content;
-use brood_protocol::api::Error;
 use bytes::Bytes;
 use reqwest::Method;
 use reqwest::RequestBuilder;
 use reqwest::header::CONTENT_TYPE;
-use tokio::time::Instant;
 
+use super::attempts::Attempts;
 use super::dialects::Prompt;
 use super::draft::Draft;
-use super::failure::{AccountLimit, Failure, Kind};
+use super::failure::{Failure, Kind};
 use super::history::{self, Audience, Message};
 use super::omissions::{Omissions, Optional};
-use super::retries::{Decision, Retries};
 use super::route::{BETA_HEADER, Route};
 use super::sign_in::Credentials;
 use super::window::IMAGE_AS_TEXT_BYTES;
@@ -48,79 +46,27 @@ impl<'a> Exchange<'a> {
     /// Gets one whole reply into `draft`. After an error, that holds what the last try brought.
     pub async fn complete(&self, draft: &mut Draft<'_>) -> Result<Finish, TurnError> {
         let Self { model, .. } = self;
-        let provider = &model.provider;
         let omissions = model.omissions.lock().clone();
         let mut encoded = self.encode(omissions).map_err(|it| model.error(&it))?;
-        let mut retries = Retries::new(&provider.endpoint.config);
-        let (mut omitted, mut has_renewed_key, mut is_in_outage) = (Vec::new(), false, false);
-        let (mut attempt, mut successes_seen) = (0, None);
+        let (mut attempts, mut omitted) = (Attempts::new(model), Vec::new());
         loop {
-            attempt += 1;
-            let waiting =
-                || if provider.is_cooling() { Progress::Cooling } else { Progress::Queued };
-            let slot = provider.admit(|| draft.tell(waiting())).await;
-            let credentials = provider.authenticate().await.map_err(unauthenticated)?;
+            let (slot, credentials) = attempts.begin(draft).await?;
             let sent = self.send(&encoded, &credentials, draft).await;
-            let is_limited = matches!(&sent, Err(it) if it.limit == Some(AccountLimit::Rate));
-            if is_limited {
-                // While others get through, this request only has to wait for its turn.
-                let successes = slot.note_rate_limit();
-                if successes_seen.replace(successes).is_some_and(|earlier| earlier != successes) {
-                    retries.forget_outage();
-                }
-            } else if sent.is_ok() {
-                slot.note_success();
-            }
-            drop(slot);
-            let failure = match sent {
+            attempts.end(slot, sent.as_ref().err());
+            match sent {
                 Ok(finish) => {
                     // Only now is it known that these were what the server refused.
                     omitted.into_iter().for_each(|part| draft.tell(Progress::Omitted(part)));
                     *model.omissions.lock() = encoded.omissions;
                     return Ok(finish);
                 }
-                Err(failure) => failure,
-            };
-
-            let mut outage_left = None;
-            let delay = if let Some((part, lighter)) = self.lighten(&encoded, &failure) {
-                omitted.extend(Some(part).filter(|it| !omitted.contains(it)));
-                encoded = lighter;
-                Duration::ZERO
-            } else if failure.kind == Kind::Unauthenticated
-                && !has_renewed_key
-                && provider.expire(&credentials).await
-            {
-                has_renewed_key = true;
-                Duration::ZERO
-            } else {
-                let asked =
-                    retries.bearable(&failure).filter(|_| failure.kind == Kind::Unavailable);
-                provider.cool_down(asked.unwrap_or_default());
-                match retries.decide(&failure, provider.has_answered(), Instant::now()) {
-                    Decision::Retry(delay) => delay,
-                    Decision::WaitOut { delay, left } => {
-                        provider.cool_down(asked.unwrap_or(delay));
-                        outage_left = Some(left);
-                        delay
-                    }
-                    Decision::GiveUp if attempt == 1 => return Err(model.error(&failure)),
-                    Decision::GiveUp => {
-                        let message = format!("{failure} (on try {attempt})");
-                        return Err(model.error(&Failure { message, ..failure }));
-                    }
+                Err(failure) if let Some((part, lighter)) = self.lighten(&encoded, &failure) => {
+                    omitted.extend(Some(part).filter(|it| !omitted.contains(it)));
+                    encoded = lighter;
+                    attempts.announce(&failure, Duration::ZERO, draft);
                 }
-            };
-
-            draft.tell(Progress::Retry { attempt, delay, reason: &failure.message });
-            draft.discard();
-            if let Some(left) = outage_left {
-                if !std::mem::replace(&mut is_in_outage, true) {
-                    draft.tell(Progress::Outage { left });
-                }
-                draft.tell(Progress::Cooling);
+                Err(failure) => attempts.recover(failure, &credentials, draft).await?,
             }
-            tokio::time::sleep(delay).await;
         }
     }
 
@@ -216,8 +162,4 @@ impl<'a> Exchange<'a> {
             Content::Text(_) => None,
         })
     }
-}
-
-fn unauthenticated(error: Error) -> TurnError {
-    TurnError { kind: Kind::Unauthenticated, is_over_quota: false, error }
 }

@@ -222,7 +222,7 @@ pub fn stalled(idle_timeout: Duration) -> Failure {
     ))
 }
 
-fn ended_early() -> Failure {
+pub fn ended_early() -> Failure {
     Failure::interrupted("its stream ended before the reply did")
 }
 

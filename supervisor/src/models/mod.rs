@@ -4,6 +4,7 @@
 //! reply from it. A turn runs in its caller's task, so dropping it ends the request and a slow
 //! caller slows only its own stream.
 
+mod attempts;
 mod catalog;
 mod cloud;
 mod dialects;
@@ -77,6 +78,8 @@ pub enum Progress<'a> {
     Sent,
     Text(&'a str),
     Thinking(&'a str),
+    /// A relayed reply has said why it ends.
+    Finished(Finish),
     /// A request failed, and its usage is no part of the reply.
     Wasted(Usage),
     /// The request will be sent again, and all that was told of its reply is void.

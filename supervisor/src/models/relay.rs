@@ -4,23 +4,27 @@
 //! read on the way only to learn what it used.
 
 use std::collections::BTreeMap;
+use std::mem;
 
 use brood_protocol::api::Reply;
 use bytes::Bytes;
 use futures_util::StreamExt;
+use memchr::memmem;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName};
-use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
+use reqwest::{Method, Response, StatusCode, Url};
+use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 use sse_stream::SseByteStream;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
+use super::attempts::Attempts;
+use super::dialects::Flow;
 use super::draft::Draft;
-use super::failure::{AccountLimit, Failure, Kind};
-use super::retries::Retries;
+use super::failure::{Failure, Kind};
 use super::route::Route;
 use super::sign_in::Credentials;
-use super::{Model, Progress, TurnError, http};
+use super::{Finish, Model, Progress, TurnError, http};
 use crate::base::secrets;
 use crate::config::Api;
 
@@ -128,8 +132,8 @@ impl Model {
         Ok((if is_billed { route.patch(body)? } else { body }, is_turn))
     }
 
-    /// Sends it once, since the agent has retries of its own. Dropping the future cancels it, and
-    /// `reply` then has the usage so far. After an error, `parts` may have had nothing.
+    /// It is tried again as brood's own would be, until a reply has begun. Dropping the future
+    /// cancels it, and `reply` then has the usage so far. After an error, `parts` may have had nothing.
     pub async fn relay(
         &self,
         request: &Relayed,
@@ -137,47 +141,38 @@ impl Model {
         reply: &mut Reply,
         progress: &mut (dyn FnMut(Progress<'_>) + Send),
     ) -> Result<(), TurnError> {
-        let provider = &self.provider;
         let mut draft = Draft::new(reply, progress, &[], self.facts.price.as_ref());
-        let waiting = || if provider.is_cooling() { Progress::Cooling } else { Progress::Queued };
-        let slot = provider.admit(|| draft.tell(waiting())).await;
-        let credentials = provider
-            .authenticate()
-            .await
-            .map_err(|error| self.error(&Failure::new(Kind::Unauthenticated, error.message)))?;
-        let passed = async {
-            let response =
-                self.unless_stalled(http::open(self.sign(request, &credentials).await?)).await??;
-            provider.note_answer();
-            if !response.status().is_success() {
-                return Err(pass_refusal(response, parts).await);
+        let mut attempts = Attempts::new(self);
+        let head = |it: &Response| Part::Head(it.status(), only(&REPLY_HEADERS, it.headers()));
+        loop {
+            let (slot, credentials) = attempts.begin(&mut draft).await?;
+            let (failure, refusal) = match self.open(request, &credentials).await {
+                Ok(response) if response.status().is_success() => {
+                    if request.is_billed {
+                        draft.begin(request.body.len());
+                    }
+                    parts.send(head(&response)).await.ok();
+                    let passed = self
+                        .pass_reply(response, parts, request.is_billed.then_some(&mut draft))
+                        .await;
+                    attempts.end(slot, passed.as_ref().err());
+                    return passed.map_err(|failure| {
+                        self.error(&Failure { kind: Kind::Interrupted, ..failure })
+                    });
+                }
+                Ok(response) => {
+                    let (head, (failure, body)) = (head(&response), http::refusal(response).await);
+                    // An error may quote the key.
+                    (failure, vec![head, Part::Chunk(secrets::mask(&body).into_owned().into())])
+                }
+                Err(failure) => (failure, Vec::new()),
+            };
+            attempts.end(slot, Some(&failure));
+            if let Err(error) = attempts.recover(failure, &credentials, &mut draft).await {
+                refusal.into_iter().for_each(|part| drop(parts.try_send(part)));
+                return Err(error);
             }
-            if request.is_billed {
-                draft.begin(request.body.len());
-            }
-            parts
-                .send(Part::Head(response.status(), only(&REPLY_HEADERS, response.headers())))
-                .await
-                .ok();
-            self.pass_reply(response, parts, request.is_billed.then_some(&mut draft)).await
-        };
-        let Err(failure) = passed.await else {
-            slot.note_success();
-            return Ok(());
-        };
-        if failure.limit == Some(AccountLimit::Rate) {
-            slot.note_rate_limit();
         }
-        match failure.kind {
-            Kind::Unauthenticated => drop(provider.expire(&credentials).await),
-            Kind::Unavailable => {
-                provider.cool_down(
-                    Retries::new(&provider.endpoint.config).bearable(&failure).unwrap_or_default(),
-                );
-            }
-            _ => {}
-        }
-        Err(self.error(&failure))
     }
 
     /// Nothing shows whether the model reasons unseen, so it always gets that much time.
@@ -186,14 +181,17 @@ impl Model {
         timeout(patience, step).await.map_err(|_| http::stalled(patience))
     }
 
-    async fn sign(
+    async fn open(
         &self,
         request: &Relayed,
         credentials: &Credentials,
-    ) -> Result<RequestBuilder, Failure> {
+    ) -> Result<Response, Failure> {
         let post = self.provider.request(Method::POST, request.url.clone(), self.relay_api())?;
         let post = post.header(CONTENT_TYPE, "application/json").headers(request.headers.clone());
-        credentials.signed(post.headers(credentials.headers()).body(request.body.clone())).await
+        let post = credentials
+            .signed(post.headers(credentials.headers()).body(request.body.clone()))
+            .await?;
+        self.unless_stalled(http::open(post)).await?.inspect(|_| self.provider.note_answer())
     }
 
     async fn pass_reply(
@@ -204,8 +202,16 @@ impl Model {
     ) -> Result<(), Failure> {
         let Some(route) = self.route() else { return Ok(()) };
         let mut reader = route.dialect.reader(None);
-        let mut read =
-            |event: &str| draft.as_deref_mut().map(|draft| reader.read(event, draft)).transpose();
+        let mut is_finished = draft.is_none();
+        let mut read = |event: &str| {
+            let Some(draft) = &mut draft else { return Ok(()) };
+            if let Flow::Finished(finish) | Flow::Ended(Some(finish)) = reader.read(event, draft)?
+                && (!mem::replace(&mut is_finished, true) || finish != Finish::Done)
+            {
+                draft.tell(Progress::Finished(finish));
+            }
+            Ok::<_, Failure>(())
+        };
         let kind = response.headers().get(CONTENT_TYPE).map(|it| it.as_bytes());
         if kind.is_some_and(|it| it.starts_with(b"application/json")) {
             let whole =
@@ -227,26 +233,28 @@ impl Model {
             parts.send(Part::Chunk(chunk.clone())).await.ok();
             reqwest::Result::Ok(chunk)
         });
-        let (mut events, mut outcome) = (SseByteStream::new(chunks.boxed()), Ok(()));
+        let mut events = SseByteStream::new(chunks.boxed());
         while let Some(event) = self.unless_stalled(events.next()).await? {
             let event = event
                 .map_err(|error| Failure::interrupted(format!("its stream was cut: {error}")))?;
-            if let Some(data) = event.data.filter(|_| event.event.as_deref() != Some("ping")) {
-                outcome = outcome.and(read(data.trim()).map(drop));
+            if let Some(data) = event
+                .data
+                .filter(|it| !it.trim().is_empty() && event.event.as_deref() != Some("ping"))
+            {
+                read(data.trim())?;
             }
         }
-        outcome
+        if is_finished { Ok(()) } else { Err(http::ended_early()) }
     }
 }
 
-/// An error may quote the key.
-async fn pass_refusal(response: Response, parts: &mpsc::Sender<Part>) -> Failure {
-    let head = Part::Head(response.status(), only(&REPLY_HEADERS, response.headers()));
-    let (failure, body) = http::refusal(response).await;
-    for part in [head, Part::Chunk(secrets::mask(&body).into_owned().into())] {
-        parts.send(part).await.ok();
+impl Relayed {
+    /// Whether the conversation in it has the end of this text.
+    pub fn quotes(&self, text: &str) -> bool {
+        let end = Value::from(&text[text.floor_char_boundary(text.len().saturating_sub(80))..])
+            .to_string();
+        memmem::find(&self.body, &end.as_bytes()[1..end.len() - 1]).is_some()
     }
-    failure
 }
 
 fn only(names: &[&'static str], headers: &HeaderMap) -> HeaderMap {

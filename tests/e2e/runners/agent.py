@@ -90,12 +90,6 @@ def mcp(method, **params):
     return json.loads(body)["result"]
 
 
-def until_cancelled():
-    while receive().get("method") != "session/cancel":
-        pass
-    raise Stop("cancelled")
-
-
 def answer(params):
     prompts = json.loads(HISTORY.read_text())
     prompts.append("".join(part.get("text", "<image>") for part in params["prompt"]))

@@ -1,7 +1,7 @@
 //! An agent holds no key, and its model's requests pass brood's gateway.
 
 use super::*;
-use crate::harness::wire::{Answer, Wire, answer};
+use crate::harness::wire::{Answer, Wire, answer, limited, saying, sse};
 
 const API: &str = "openai-chat";
 const KEY: &str = "sk-the-providers-made-up-key";
@@ -44,11 +44,28 @@ fn the_budget_and_the_limit_on_turns_stop_an_agent_that_goes_on_and_on() {
 }
 
 #[test]
-fn a_providers_error_that_an_agent_gives_as_its_answer_fails_the_run() {
-    let (world, _server) = world("", [Answer::error(401, &format!("{KEY} has expired"))]);
-    let result = world.by_agent(&[], &["say(model())"]);
-    assert_fields(&result, json!({ "status": "failed", "error": { "code": "unauthenticated" } }));
-    assert!(!result.to_string().contains(KEY), "{result}");
+fn a_providers_error_or_a_cut_reply_that_an_agent_gives_as_its_answer_fails_the_run() {
+    for (first, reason, code) in [
+        (Answer::error(401, &format!("{KEY} has expired")), "error", "unauthenticated"),
+        (Answer::error(400, &format!("{KEY} is odd")), "error", "provider_error"),
+        (Answer::events(&saying(API, "Half")), "error", "provider_error"),
+        (limited(API, saying(API, "Half")), "max_output_tokens", "limit_exceeded"),
+    ] {
+        let (world, _server) = world("", [first, answer(API, "A title")]);
+        let result = world.by_agent(&[], &["say(model()); model(tools=[])"]);
+        assert_fields(&result, json!({ "stopReason": reason, "error": { "code": code } }));
+        assert!(!result.to_string().contains(KEY), "{result}");
+    }
+}
+
+#[test]
+fn a_rate_limit_is_waited_out_and_a_cut_reply_is_no_part_of_the_answer() {
+    let cut = Answer::Dropped(sse(&saying(API, "Half")));
+    let (world, _server) = world("", [Answer::error(429, "slow down"), cut, answer(API, "Whole")]);
+    assert_eq!(
+        world.agent_says(&[], "assert model()[0] == 200; say('Half'); model(); say('Whole')"),
+        "Whole"
+    );
 }
 
 #[test]

@@ -59,13 +59,10 @@ fn a_resume_takes_up_the_agents_own_session_until_the_run_is_pruned() {
 }
 
 #[test]
-fn a_steer_is_delivered_between_two_calls() {
+fn a_steer_is_delivered_after_the_agents_turn() {
     let world = world("", "");
     let (reached, go) = (world.gate("reached"), world.gate("go"));
-    world.agent_turns(&[
-        "bash('echo > reached; read x < go'); until_cancelled()",
-        "say(prompts[-1])",
-    ]);
+    world.agent_turns(&["bash('echo > reached; read x < go'); say('Early.')", "say(prompts[-1])"]);
     let mut host = world.host();
     let run = spawn(&mut host);
     reached.wait();

@@ -97,6 +97,21 @@ class Together(unittest.TestCase):
                 flags = ["--role", "counter", "--output-schema", "schema.json"]
                 self.assertEqual(home.result("run", *flags, "Count.")["output"], {"n": 3})
 
+    def test_a_steer_reaches_each_agent_with_all_that_went_before(self):
+        for name, runner in RUNNERS.items():
+            with self.subTest(name), runner_home() as home:
+                home.role("steered", name)
+                home.configure("[approvals]\nbash = 'ask'")
+                home.replies.next = [[runner.shell("echo earlier")], "One.", "Two."]
+                flags = ["--events", "--on-ask=wait", "--role", "steered"]
+                with home.start("run", *flags, "The task.") as run:
+                    approval = next(events(run, "approval/requested"))["approval"]
+                    home.run(BROOD, "steer", approval["runId"], "Turn left.")
+                    home.run(BROOD, "approve", approval["approvalId"])
+                    self.assertEqual(json.loads(run.stdout.readlines()[-1])["status"], "completed")
+                for part in ("The task.", "echo earlier", "Turn left."):
+                    self.assertIn(part, home.replies.requests[-1])
+
     def test_no_agent_loads_the_projects_settings(self):
         hook = {"hooks": [{"type": "command", "command": "touch ran"}]}
         server = {"command": "touch", "args": ["ran"]}

@@ -20,6 +20,8 @@ pub struct BuiltIn {
     pub speaks: &'static str,
     /// The session mode in which no model decides a permission.
     pub mode: Option<&'static str>,
+    /// It keeps its conversation when a turn is cancelled, so a steer need not wait for the turn's end.
+    pub survives_cancel: bool,
     pub login_files: &'static [&'static str],
     pub hosts: &'static [&'static str],
     pub configure: fn(&Situation) -> Settings,
@@ -54,6 +56,7 @@ pub const BUILT_IN: &[BuiltIn] = &[
         apis: &[Api::Anthropic],
         speaks: "Anthropic's API",
         mode: Some("default"),
+        survives_cancel: true,
         login_files: &[".claude/.credentials.json"],
         hosts: &["api.anthropic.com", "console.anthropic.com", "claude.ai", "platform.claude.com"],
         configure: claude,
@@ -65,6 +68,7 @@ pub const BUILT_IN: &[BuiltIn] = &[
         apis: &[Api::OpenaiResponses],
         speaks: "OpenAI's Responses API",
         mode: Some("agent-full-access"),
+        survives_cancel: true,
         login_files: &[".codex/auth.json"],
         hosts: &["api.openai.com", "auth.openai.com", "chatgpt.com"],
         configure: codex,
@@ -76,6 +80,7 @@ pub const BUILT_IN: &[BuiltIn] = &[
         apis: &[Api::Gemini],
         speaks: "Gemini's API",
         mode: Some("default"),
+        survives_cancel: false,
         login_files: &[".gemini/oauth_creds.json", ".gemini/google_accounts.json"],
         hosts: &["cloudcode-pa.googleapis.com", "oauth2.googleapis.com", "www.googleapis.com"],
         configure: gemini,
@@ -87,6 +92,7 @@ pub const BUILT_IN: &[BuiltIn] = &[
         apis: &[Api::Anthropic, Api::Gemini, Api::OpenaiChat, Api::OpenaiResponses],
         speaks: "Anthropic's, Gemini's and OpenAI's APIs",
         mode: None,
+        survives_cancel: true,
         login_files: &[".local/share/opencode/auth.json"],
         hosts: &["opencode.ai", "*.opencode.ai"],
         configure: opencode,
@@ -205,10 +211,13 @@ fn opencode(Situation { gateway, .. }: &Situation) -> Settings {
             Some(Api::OpenaiResponses) => "@ai-sdk/openai",
             Some(Api::OpenaiChat | Api::Scripted) | None => "@ai-sdk/openai-compatible",
         };
-        let facts = gateway.limits.map_or(
+        let mut facts = gateway.limits.map_or(
             json!({}),
             |(context, output)| json!({"limit": {"context": context, "output": output}}),
         );
+        if gateway.accepts_images {
+            facts["modalities"] = json!({"input": ["text", "image"], "output": ["text"]});
+        }
         let options = json!({"baseURL": gateway.url(), "apiKey": key});
         config["provider"] =
             json!({"brood": {"npm": package, "options": options, "models": {model: facts}}});

@@ -31,6 +31,7 @@ pub struct GatewayAccess {
     /// The model's id at its provider.
     pub model: String,
     pub api: Option<Api>,
+    pub accepts_images: bool,
     /// Its context window and its output limit.
     pub limits: Option<(u32, u32)>,
 }
@@ -48,6 +49,7 @@ impl GatewayAccess {
 pub struct Launch {
     pub orders: AgentOrders,
     pub mode: Option<String>,
+    pub survives_cancel: bool,
     /// `_meta` of its session.
     pub session: Value,
     /// Why it can be given none of brood's tools.
@@ -124,6 +126,7 @@ impl Runner {
             mode: mode.map(Into::into),
             session: settings.session,
             toolless: settings.toolless,
+            survives_cancel: self.built_in.is_some_and(|it| it.survives_cancel),
         })
     }
 

@@ -5,6 +5,7 @@
 mod acp;
 mod call_events;
 mod link;
+mod model_progress;
 mod native;
 mod workflow;
 

@@ -185,7 +185,8 @@ async fn list(workspace: PathBuf) -> Option<Listing> {
         let oversized = Arc::new(OnceLock::new());
         let found = Arc::clone(&oversized);
         walk.filter_entry(move |entry| {
-            let directory = Some(entry.path()).filter(|_| entry.file_type().is_some_and(|it| it.is_dir()));
+            let directory =
+                Some(entry.path()).filter(|_| entry.file_type().is_some_and(|it| it.is_dir()));
             let too_large = directory.and_then(oversized_ignore_file).map(|file| found.set(file));
             entry.file_name() != ".git" && too_large.is_none()
         });

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use brood_protocol::{ToolCall, ToolOutput};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::wire::ToolUpdate;
 use crate::runs::tools::runner::Use;
@@ -44,7 +44,7 @@ impl AgentCall {
             status: new.status.or(old.status),
             content: new.content.or(old.content),
             locations: new.locations.filter(|it| !it.is_empty()).or(old.locations),
-            raw_input: new.raw_input.or(old.raw_input),
+            raw_input: new.raw_input.filter(|it| *it != json!({})).or(old.raw_input),
             raw_output: new.raw_output.or(old.raw_output),
             ..new
         };
@@ -138,7 +138,7 @@ impl AgentCall {
             if arguments.len() == 1 && !changes.is_empty() {
                 arguments.insert("changes".into(), changes.into());
             }
-        } else if arguments.is_empty() && title.contains(' ') {
+        } else if arguments.is_empty() && !title.ends_with(&name) {
             arguments.insert("title".into(), title.into());
         }
         ToolCall { id: self.id().into(), name, arguments: Value::from(arguments).to_string() }
@@ -148,7 +148,10 @@ impl AgentCall {
     pub fn output(&self) -> Option<ToolOutput> {
         let ToolUpdate { status, content, raw_output, .. } = &self.known;
         let is_error = match status.as_deref()? {
-            "completed" => false,
+            "completed" => raw_output
+                .as_ref()
+                .and_then(|it| it["metadata"]["exit"].as_i64())
+                .is_some_and(|it| it != 0),
             "failed" => true,
             _ => return None,
         };

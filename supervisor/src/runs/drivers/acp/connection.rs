@@ -14,8 +14,7 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::codec::{Framed, LinesCodec, LinesCodecError};
 
-use super::hook::Question;
-use super::local_server::LocalServer;
+use super::local_server::{LocalServer, ToDriver};
 use super::transcript::Transcript;
 use super::wire::{Message, PermissionOption, PermissionRequest, RpcError, ToolUpdate, Update};
 use crate::base::json::shape;
@@ -41,6 +40,7 @@ pub struct Connection<'a> {
 pub struct Turn {
     /// Set while a prompt is open. At other times an update only replays the past.
     pub session: Option<String>,
+    pub may_be_cut_short: bool,
     /// brood has cancelled it, to deliver a steer.
     pub is_cut_short: bool,
     pub last_refusal: Option<String>,
@@ -91,7 +91,10 @@ impl<'a> Connection<'a> {
                     }
                     Some(_) | None => {}
                 },
-                Some(Question { call, verdict }) = self.server.questions.recv() => self.ask(call, Asker::Hook(verdict))?,
+                Some(message) = self.server.for_driver.recv() => match message {
+                    ToDriver::Ask(call, verdict) => self.ask(*call, Asker::Hook(verdict))?,
+                    ToDriver::VoidText(_done) => self.transcript.void_text(),
+                },
                 () = sleep_until(heard + patience) => {
                     let is_waiting = self.transcript.has_open_calls() || !self.rulings.is_empty();
                     if !is_waiting && self.server.shared.idle_for().is_some_and(|idle| idle >= patience) {
@@ -121,6 +124,7 @@ impl<'a> Connection<'a> {
                 }
                 // The protocol takes no message in the middle of a turn, so the turn ends between calls.
                 if self.transcript.add(update)?
+                    && self.turn.may_be_cut_short
                     && !self.transcript.has_open_calls()
                     && self.server.shared.run.record.queued_steers() > 0
                     && !std::mem::replace(&mut self.turn.is_cut_short, true)
@@ -150,7 +154,7 @@ impl<'a> Connection<'a> {
         }
         // A hook may ask about a patch that is only a part of a command.
         let is_reported =
-            !matches!(asker, Asker::Hook(_)) || tool_call.kind.as_deref() != Some("edit");
+            !matches!(asker, Asker::Hook(_)) || tool_call.kind.as_deref() == Some("execute");
         let asked = self.transcript.asked(tool_call, is_reported)?;
         let settled = match asked.served_tool() {
             // The guard rules on it when it arrives.

@@ -21,12 +21,13 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::hook::Question;
+use super::wire::ToolUpdate;
 use super::{model_gateway, tool_server};
+use crate::models::Finish;
 use crate::policy::runners::TOOLS_PATH;
 use crate::runs::RunHandle;
 use crate::runs::tools::Guard;
@@ -40,7 +41,7 @@ const KEY_HEADERS: [&str; 4] = ["api-key", "authorization", "x-api-key", "x-goog
 pub struct LocalServer {
     pub address: SocketAddr,
     pub shared: Arc<Shared>,
-    pub questions: mpsc::Receiver<Question>,
+    pub for_driver: mpsc::Receiver<ToDriver>,
     _task: AbortOnDropHandle<()>,
 }
 
@@ -50,8 +51,15 @@ pub struct Shared {
     pub guard: Guard,
     pub token: String,
     pub state: Mutex<State>,
-    /// Takes what a hook asks to the driver.
-    pub questions: mpsc::Sender<Question>,
+    pub to_driver: mpsc::Sender<ToDriver>,
+}
+
+/// The driver takes these after all that the agent has written by then.
+pub enum ToDriver {
+    /// A hook asks about a call.
+    Ask(Box<ToolUpdate>, oneshot::Sender<Result<(), String>>),
+    /// What the agent has said since its last call is no part of its answer.
+    VoidText(oneshot::Sender<()>),
 }
 
 #[derive(Default)]
@@ -60,8 +68,11 @@ pub struct State {
     pub turns: u32,
     /// Whether any model request has come since the driver last asked.
     pub was_called: bool,
-    /// Of the last model request, if that failed.
-    pub failure: Option<Error>,
+    pub has_had_turn: bool,
+    /// How the last of its loop's requests ended.
+    pub ending: Option<Result<Finish, Error>>,
+    /// The text of that reply, if its stream broke.
+    pub cut_reply: Option<String>,
     /// What was last given to `submit`.
     pub submitted: Option<Value>,
     open_requests: usize,
@@ -77,9 +88,9 @@ impl LocalServer {
         listener.set_nonblocking(true)?;
         let mut random = [0; 16];
         getrandom::fill(&mut random).map_err(io::Error::other)?;
-        let (sender, questions) = mpsc::channel(1);
+        let (to_driver, for_driver) = mpsc::channel(1);
         let shared = Arc::new(Shared {
-            questions: sender,
+            to_driver,
             run: Arc::clone(run),
             guard: Guard::new(Arc::clone(run), Vec::new()),
             token: format!("brood-{:032x}", u128::from_ne_bytes(random)),
@@ -87,7 +98,7 @@ impl LocalServer {
         });
         let address = listener.local_addr()?;
         let task = tokio::spawn(accept(TcpListener::from_std(listener)?, Arc::clone(&shared)));
-        Ok(Self { address, shared, questions, _task: AbortOnDropHandle::new(task) })
+        Ok(Self { address, shared, for_driver, _task: AbortOnDropHandle::new(task) })
     }
 }
 
@@ -97,6 +108,14 @@ impl Shared {
         let state = self.state.lock();
         (state.open_requests == 0)
             .then(|| state.last_request_ended.map_or(Duration::MAX, |it| it.elapsed()))
+    }
+
+    /// A request on the side, as for a title, says nothing of how the work went.
+    pub fn note_ending(&self, is_turn: bool, ending: Result<Finish, Error>) {
+        let mut state = self.state.lock();
+        if is_turn || !state.has_had_turn {
+            state.ending = Some(ending);
+        }
     }
 
     pub fn busy(self: &Arc<Self>) -> Busy {

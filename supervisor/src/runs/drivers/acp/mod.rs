@@ -20,6 +20,7 @@ use std::io::{Read, Seek, SeekFrom};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use brood_protocol::Content;
@@ -49,6 +50,9 @@ use crate::runs::tools::{self, changes};
 const READ_LOG_BYTES: u64 = 64 << 10;
 const SHOWN_LOG_BYTES: usize = 2000;
 
+/// An agent that is stopped after this long with no request or call may have hung.
+const SUSPICIOUS_SILENCE: Duration = Duration::from_secs(5);
+
 pub struct AcpDriver {
     run: Arc<RunHandle>,
     runner: RunnerSpec,
@@ -69,6 +73,7 @@ struct Process {
     /// Its session's entry for brood's MCP server, or why it can have none.
     tool_server: Result<Value, &'static str>,
     mode: Option<String>,
+    survives_cancel: bool,
     session_meta: Value,
     watch: Option<changes::Watch>,
     has_shown_log: bool,
@@ -120,6 +125,7 @@ impl AcpDriver {
             model: Some(model.id()).filter(|id| runner.uses_login && *id != ANY_MODEL),
             choice: &model.choice,
         };
+        let survives_cancel = process.survives_cancel;
         let is_new = opening.earlier.is_none();
         let mut connection = Connection::new(stream, &mut process.server, transcript);
         let session = connection.open_session(opening).await?;
@@ -135,7 +141,7 @@ impl AcpDriver {
         }
         ask(run.actor(), RunMessage::Ready).await.ok_or(Ending::LinkClosed)?;
         run.recorder.commit().await.map_err(Outcome::from)?;
-        Turns { connection: &mut connection, shared, session: &session, pending }
+        Turns { connection: &mut connection, shared, session: &session, survives_cancel, pending }
             .until_answered()
             .await
     }
@@ -172,18 +178,20 @@ impl Driver for AcpDriver {
             key: server.shared.token.clone(),
             model: model.id().into(),
             api: model.relay_api(),
+            accepts_images: model.accepts_images(),
             limits: model.window().zip(model.facts.max_output_tokens.map(Into::into)),
         };
         let mut sandbox = confinement::of_run(&run.spec.snapshot, config, true);
         sandbox.gateway = Some(server.address);
         run.lend_to(&mut sandbox);
-        let Launch { orders, mode, session, toolless } =
+        let Launch { orders, mode, session, toolless, survives_cancel } =
             runner.launch(&run.id, sandbox, &access, places)?;
         run.has_run_commands.store(true, Ordering::Relaxed);
         self.process = Some(Process {
             server,
             tool_server: toolless.map_or_else(|| Ok(tool_server::entry(&access)), Err),
             mode,
+            survives_cancel,
             session_meta: session,
             watch: None,
             has_shown_log: false,
@@ -212,7 +220,7 @@ impl Driver for AcpDriver {
         let server = self.process.as_ref().map(|it| &it.server.shared);
         let may_hang = !self.is_answered
             && !self.transcript.has_open_calls()
-            && server.is_some_and(|it| it.idle_for().is_some());
+            && server.is_some_and(|it| it.idle_for() > Some(SUSPICIOUS_SILENCE));
         self.transcript.end_turn();
         // An agent decides anew what to ask, so a resume repeats no question.
         self.run.record.clear_awaiting_approval();

@@ -12,12 +12,13 @@ use futures_util::StreamExt;
 use futures_util::stream::poll_fn;
 use hyper::StatusCode;
 use hyper::http::request::Parts;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::local_server::{Shared, refusal};
-use crate::models::{Finish, Model, Part, Progress, Relayed};
+use super::local_server::{Shared, ToDriver, refusal};
+use crate::models::{FailureKind, Finish, Model, Part, Progress, Relayed};
 use crate::runs::RunHandle;
+use crate::runs::drivers::model_progress;
 use crate::runs::life::outcome::Outcome;
 use crate::runs::life::slot;
 
@@ -32,7 +33,7 @@ pub async fn answer(shared: Arc<Shared>, head: &Parts, body: &[u8]) -> Response 
     let request = match model.prepare_relay(head.uri.path(), &head.headers, body) {
         Ok(request) => request,
         Err((status, why)) => {
-            shared.state.lock().failure = Some(ErrorCode::ProviderError.with(&why));
+            shared.note_ending(false, Err(ErrorCode::ProviderError.with(&why)));
             return refusal(status, &why);
         }
     };
@@ -41,12 +42,18 @@ pub async fn answer(shared: Arc<Shared>, head: &Parts, body: &[u8]) -> Response 
         // The agent is about to be stopped, and with an answer it might end first.
         return std::future::pending().await;
     }
+    // An agent that asks again after a cut reply does not take back what it showed of that.
+    let cut = shared.state.lock().cut_reply.take_if(|_| request.is_turn);
+    if cut.is_some_and(|text| !request.quotes(&text)) {
+        let (done, voided) = oneshot::channel();
+        shared.to_driver.send(ToDriver::VoidText(done)).await.ok();
+        voided.await.ok();
+    }
     let (sender, mut parts) = mpsc::channel(BUFFERED_CHUNKS);
     let task =
         AbortOnDropHandle::new(tokio::spawn(relay(Arc::clone(&shared), model, request, sender)));
     let Some(Part::Head(status, headers)) = parts.recv().await else {
-        let why = shared.state.lock().failure.clone().map(|it| it.message);
-        return refusal(StatusCode::BAD_GATEWAY, &why.unwrap_or_default());
+        return refusal(StatusCode::BAD_GATEWAY, "the provider did not answer");
     };
     // The request ends if the agent stops reading its reply.
     let rest = poll_fn(move |context| {
@@ -67,6 +74,7 @@ fn count(shared: &Shared, request: &Relayed) -> Result<(), Outcome> {
     }
     state.turns += u32::from(request.is_turn);
     state.was_called = true;
+    state.has_had_turn |= request.is_turn;
     shared.run.budget.check()
 }
 
@@ -78,26 +86,37 @@ async fn relay(
 ) {
     let (run, _busy) = (&shared.run, shared.busy());
     slot::hold(run).await;
-    let mut _wait = run.wait(WaitReason::Model);
+    let mut wait = Some(run.wait(WaitReason::Model));
     let mut tell = |progress: Progress<'_>| match progress {
-        Progress::Queued => _wait = run.wait(WaitReason::Provider),
-        Progress::Cooling => _wait = run.wait(WaitReason::Outage),
-        Progress::Sent => _wait = run.wait(WaitReason::Model),
-        _ => {}
+        Progress::Finished(finish) => shared.note_ending(request.is_turn, Ok(finish)),
+        _ => model_progress::show(run, &model.choice.model, progress, &mut wait),
     };
     let mut meter = Meter { run, model: &model, reply: Reply::default() };
-    shared.state.lock().failure = None;
+    shared.note_ending(request.is_turn, Ok(Finish::Done));
     let span = run.recorder.trace.chat(&model.choice.model, model.url(), &[]);
     let relayed = model.relay(&request, &parts, &mut meter.reply, &mut tell).await;
     let reason = Finish::Done.reason(&meter.reply);
     span.end(&meter.reply, relayed.as_ref().map(|()| reason).map_err(|it| it.error.code));
-    run.is_over_quota.store(relayed.as_ref().is_err_and(|it| it.is_over_quota), Ordering::Relaxed);
-    if let Err(failed) = relayed {
-        let mut state = shared.state.lock();
-        // A request that the agent must send again was no turn.
-        state.turns -= u32::from(request.is_turn);
-        state.failure = Some(failed.error);
+    let Err(failed) = relayed else { return };
+    shared.note_ending(request.is_turn, Err(failed.error.clone()));
+    if !request.is_turn {
+        return;
     }
+    // Some agents go on trying for minutes what no other request of theirs could mend.
+    let may_mend = matches!(
+        failed.kind,
+        FailureKind::BadCall
+            | FailureKind::Fatal
+            | FailureKind::Interrupted
+            | FailureKind::Overflow { .. }
+    );
+    if failed.is_over_quota || !may_mend {
+        run.is_over_quota.store(failed.is_over_quota, Ordering::Relaxed);
+        return run.stop(failed.error);
+    }
+    let mut state = shared.state.lock();
+    state.turns -= 1;
+    state.cut_reply = Some(meter.reply.text()).filter(|it| !it.is_empty());
 }
 
 /// Charges what a request has used, however that ends.

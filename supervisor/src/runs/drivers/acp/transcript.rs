@@ -91,7 +91,8 @@ impl Transcript {
     pub fn asked(&mut self, update: ToolUpdate, is_reported: bool) -> Result<&AgentCall, Ending> {
         let place = self.update_call(update)?;
         self.open[place].0.was_asked = true;
-        if is_reported {
+        // A call to one of brood's tools may be asked about before its arguments are given.
+        if is_reported && self.open[place].0.served_tool().is_none() {
             self.start(place);
         }
         Ok(&self.open[place].0)
@@ -102,6 +103,12 @@ impl Transcript {
         if let Some(place) = self.open.iter().position(|(call, _)| call.id() == id) {
             self.finish(place, ToolOutput::error(why));
         }
+    }
+
+    pub fn void_text(&mut self) {
+        (self.draft, self.draft_bytes) = Default::default();
+        let reason = "its stream was cut".into();
+        self.run.recorder.event(EventKind::ModelRetry { attempt: 1, delay_ms: 0, reason });
     }
 
     /// Closes what is still open, and gives the text since the last call.

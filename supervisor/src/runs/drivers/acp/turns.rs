@@ -11,6 +11,7 @@ use super::connection::{Connection, Turn, failure, parse};
 use super::local_server::Shared;
 use super::session::Session;
 use super::wire::{PromptResponse, TokenCounts};
+use crate::models::Finish;
 use crate::runs::drivers::Ending;
 use crate::runs::life::outcome::Outcome;
 use crate::runs::life::slot;
@@ -29,6 +30,8 @@ pub struct Turns<'a, 'c> {
     pub connection: &'a mut Connection<'c>,
     pub shared: &'a Shared,
     pub session: &'a Session,
+    /// It keeps its conversation when a turn is cancelled.
+    pub survives_cancel: bool,
     /// What the agent is to be told next.
     pub pending: &'a mut Vec<Content>,
 }
@@ -61,8 +64,9 @@ impl Turns<'_, '_> {
             if self.pending.is_empty() {
                 self.say(GO_ON);
             }
-            if let Some(answer) = self.prompt().await?
-                && self.accept(answer, &mut tries).await?
+            let told = mem::take(self.pending);
+            if let Some(answer) = self.prompt(&told).await?
+                && self.accept(answer, told, &mut tries).await?
             {
                 return Ok(());
             }
@@ -70,23 +74,26 @@ impl Turns<'_, '_> {
     }
 
     /// Gives the agent's last words, unless its turn ended for a reason of brood's.
-    async fn prompt(&mut self) -> Result<Option<String>, Ending> {
+    async fn prompt(&mut self, told: &[Content]) -> Result<Option<String>, Ending> {
         let Session { id, takes_images, .. } = self.session;
-        let prompt = blocks(mem::take(self.pending), *takes_images);
+        let prompt = blocks(told, *takes_images);
         self.connection.turn = Turn::default();
         self.connection.turn.session = Some(id.clone());
+        self.connection.turn.may_be_cut_short = self.survives_cancel;
         let cost = self.connection.transcript.cost;
         let params = json!({"sessionId": id, "prompt": prompt});
         let response = self.connection.request("session/prompt", params, PATIENCE).await?;
         let (turn, text) =
             (mem::take(&mut self.connection.turn), self.connection.transcript.end_turn());
-        let (was_called, provider_failure) = {
+        let (was_called, ending) = {
             let mut state = self.shared.state.lock();
-            (mem::take(&mut state.was_called), state.failure.take())
+            (mem::take(&mut state.was_called), state.ending.take().filter(|_| !turn.is_cut_short))
         };
-        // An agent may give its provider's error as if that were its answer.
-        if let Some(error) = provider_failure.filter(|_| !turn.is_cut_short) {
-            return Err(Outcome::from(error).into());
+        // An agent may give its provider's error, or a reply that was cut, as if that were its answer.
+        match ending.transpose().map_err(Outcome::from)? {
+            Some(Finish::OutputLimit | Finish::WindowFull) => return Err(stopped("max_tokens")),
+            Some(Finish::Refusal) => return Err(stopped("refusal")),
+            Some(Finish::Done) | None => {}
         }
         let response = match response {
             Err(_) if turn.is_cut_short => return Ok(None),
@@ -99,13 +106,6 @@ impl Turns<'_, '_> {
                 self.connection.transcript.cost.map(|now| now - cost.unwrap_or(0.0)),
             );
         }
-        let limit = |reason, what: &str| {
-            Err(Outcome {
-                reason,
-                error: Some(ErrorCode::LimitExceeded.with(format!("its agent {what}"))),
-            }
-            .into())
-        };
         match (&*stop_reason, turn.last_refusal) {
             ("cancelled", _) if turn.is_cut_short => Ok(None),
             // Some agents give their whole turn up when one call is refused.
@@ -116,22 +116,17 @@ impl Turns<'_, '_> {
                 Ok(None)
             }
             ("end_turn", _) => Ok(Some(text)),
-            ("max_tokens", _) => {
-                limit(StopReason::MaxOutputTokens, "reached its model's output limit")
-            }
-            ("max_turn_requests", _) => {
-                limit(StopReason::MaxTurns, "reached its own limit of turns")
-            }
-            ("refusal", _) => {
-                let error = Some(ErrorCode::ProviderError.with("its agent refused to go on"));
-                Err(Outcome { reason: StopReason::Refusal, error }.into())
-            }
-            (other, _) => Err(failure(format!("stopped by itself, with the reason {other:?}"))),
+            (other, _) => Err(stopped(other)),
         }
     }
 
     /// An answer is final only if no child or steer is outstanding, and it has the shape asked for.
-    async fn accept(&mut self, answer: String, tries: &mut Tries) -> Result<bool, Ending> {
+    async fn accept(
+        &mut self,
+        answer: String,
+        told: Vec<Content>,
+        tries: &mut Tries,
+    ) -> Result<bool, Ending> {
         let (run, submitted) = (&self.shared.run, self.shared.state.lock().submitted.take());
         if run.inbox.expects_mail() {
             let _wait = run.wait(WaitReason::BackgroundChildren);
@@ -142,6 +137,9 @@ impl Turns<'_, '_> {
             Some(output) => (output.to_string(), Some(output)),
             None if answer.trim().is_empty() && tries.reasks < MAX_REASKS => {
                 tries.reasks += 1;
+                // Gemini CLI forgets a message that got an empty reply.
+                *self.pending = told;
+                self.say(GO_ON);
                 return Ok(false);
             }
             None if answer.trim().is_empty() => {
@@ -181,8 +179,25 @@ impl Turns<'_, '_> {
     }
 }
 
-fn blocks(content: Vec<Content>, takes_images: bool) -> Vec<Value> {
-    let block = |part| match part {
+/// How a run ends whose agent has stopped with no answer, for this reason of ACP's.
+fn stopped(why: &str) -> Ending {
+    let (reason, code, what) = match why {
+        "max_tokens" => (
+            StopReason::MaxOutputTokens,
+            ErrorCode::LimitExceeded,
+            "reached its model's output limit",
+        ),
+        "max_turn_requests" => {
+            (StopReason::MaxTurns, ErrorCode::LimitExceeded, "reached its own limit of turns")
+        }
+        "refusal" => (StopReason::Refusal, ErrorCode::ProviderError, "refused to go on"),
+        other => return failure(format!("stopped by itself, with the reason {other:?}")),
+    };
+    Outcome { reason, error: Some(code.with(format!("its agent {what}"))) }.into()
+}
+
+fn blocks(content: &[Content], takes_images: bool) -> Vec<Value> {
+    let block = |part: &Content| match part {
         // An agent would take it for one of its own commands, such as `/logout`.
         Content::Text(text) if text.trim_start().starts_with('/') => {
             json!({"type": "text", "text": format!("Message: {text}")})
@@ -195,5 +210,5 @@ fn blocks(content: Vec<Content>, takes_images: bool) -> Vec<Value> {
             json!({"type": "text", "text": "[An image, which this agent cannot be shown.]"})
         }
     };
-    content.into_iter().map(block).collect()
+    content.iter().map(block).collect()
 }
