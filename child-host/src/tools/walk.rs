@@ -178,11 +178,11 @@ impl<'a> Walk<'a> {
         builder.filter_entry(move |entry| {
             let too_large = || oversized_ignore_file(entry.path()).map(|file| oversized.set(file));
             let mut verdicts = rules.iter().map(|it| it.matched(entry.path(), is_directory(entry)));
-            entry.file_name() != ".git"
+            let is_wanted = entry.file_name() != ".git"
                 && !hidden.iter().any(|path| path == entry.path())
                 && !layers.hide(entry.path())
-                && !verdicts.find(|it| !it.is_none()).is_some_and(|it| it.is_ignore())
-                && !(obeys_files && is_directory(entry) && too_large().is_some())
+                && !verdicts.find(|it| !it.is_none()).is_some_and(|it| it.is_ignore());
+            is_wanted && !(obeys_files && is_directory(entry) && too_large().is_some())
         });
         builder
     }

@@ -48,7 +48,7 @@ fn a_search_that_finds_nothing_names_what_it_skipped() {
 #[test]
 fn an_ignore_file_that_is_too_large_is_named_and_never_compiled() {
     let place = Place::new();
-    place.put("deep/.gitignore", &"**/a*/b*\n".repeat(200_000));
+    place.put("deep/.gitignore", "**/a*/b*\n".repeat(200_000));
     place.put("deep/file", "needle");
     place.put("top", "needle");
     let found = place.call("grep", json!({"pattern": "needle"})).unwrap();
