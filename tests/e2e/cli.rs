@@ -158,9 +158,9 @@ fn the_demo_needs_no_config_and_shows_what_is_really_there() {
     for part in ["scripted", "# Orchard", "src/tree.rs:1:", "// TODO: prune", "--model"] {
         assert_has(&demo.stdout, part);
     }
-    let runs = world.brood(&["runs", "--json"]).json();
-    let count = |status| list(&runs["runs"]).iter().filter(|run| run["status"] == status).count();
-    assert_eq!((count("completed"), count("cancelled")), (7, 2));
+    let count = |status| demo.stderr.matches(status).count();
+    assert_eq!((count(" completed in "), count(" cancelled in ")), (7, 2));
+    assert_eq!(world.brood(&["runs", "--json"]).json()["runs"], json!([]));
 }
 
 #[test]

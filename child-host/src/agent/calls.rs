@@ -132,7 +132,15 @@ impl Calls<'_> {
             Verdict::Proceed => {
                 let reader =
                     if caller.within == Some(number) { Reader::Model } else { Reader::Code };
-                let Done { output, refusals } = self.tools.run(reader, tool, &arguments).await;
+                // A hook may take things out of an output, so it must see that first.
+                let report = |printed: String| {
+                    if extensions.is_none() && !number.is_nested() {
+                        self.report_secrets(&printed);
+                        self.link.send(FromChild::Printed(number, printed));
+                    }
+                };
+                let Done { output, refusals } =
+                    self.tools.run(reader, tool, &arguments, report).await;
                 for refusal in refusals {
                     self.link.send(FromChild::Refused(refusal));
                 }

@@ -1,11 +1,14 @@
 //! `bash`: one command in the run's shell sandbox.
 
+use std::cell::RefCell;
 use std::time::Duration;
 
 use brood_protocol::ToolOutput;
 use brood_protocol::keeper::Exit;
 use brood_protocol::snapshot::Confinement;
 use serde::Deserialize;
+use tokio::sync::Notify;
+use tokio::time::sleep;
 
 use super::output::Spool;
 use super::terminal::Cleaner;
@@ -14,6 +17,10 @@ use crate::common::ONLY_THE_USER;
 use crate::os::shell::{MAX_OUTPUT_BYTES, Outcome, Shell};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
+
+/// A command that ends this soon after it prints has nothing reported but its output.
+const REPORT_DELAY: Duration = Duration::from_millis(10);
+const REPORT_INTERVAL: Duration = Duration::from_millis(200);
 
 /// The kernel's limit on one argument of a program.
 const MAX_COMMAND_BYTES: usize = (128 << 10) - 1;
@@ -41,6 +48,7 @@ pub async fn run(
     shell: &Shell,
     confinement: &Confinement,
     arguments: &str,
+    report: impl Fn(String),
 ) -> Result<Done, Failure> {
     let Arguments { command, timeout_s } = arguments::parse(arguments)?;
     let timeout = timeout_s.map_or(Ok(DEFAULT_TIMEOUT), Duration::try_from_secs_f64);
@@ -61,15 +69,32 @@ pub async fn run(
         return Err(Failure::new(reason.into()));
     }
 
-    let mut spool = Spool::new(&confinement.scratch);
+    let (spool, has_printed) = (RefCell::new(Spool::new(&confinement.scratch)), Notify::new());
     let mut cleaner = Cleaner::default();
-    let outcome = shell.run(&command, timeout, |bytes| spool.push(&cleaner.push(bytes))).await;
+    // Only whole lines come out of the cleaner, so no report ends within a secret.
+    let take = |bytes: &[u8]| {
+        spool.borrow_mut().push(&cleaner.push(bytes));
+        has_printed.notify_one();
+    };
+    let keep_reporting = async {
+        loop {
+            has_printed.notified().await;
+            sleep(REPORT_DELAY).await;
+            report(spool.borrow().text());
+            sleep(REPORT_INTERVAL).await;
+        }
+    };
+    let outcome = tokio::select! {
+        outcome = shell.run(&command, timeout, take) => outcome,
+        never = keep_reporting => never,
+    };
+    let mut spool = spool.into_inner();
     spool.push(&cleaner.finish());
     let outcome = outcome.map_err(Failure::cannot("run", "the command"))?;
     if outcome == Outcome::Flooded {
         spool.discard_file();
     }
-    let mut text = spool.finish();
+    let mut text = spool.text();
     let succeeded = outcome == Outcome::Exited(Exit::Code(0));
     let mut refusals = Vec::new();
     for hint in hints::explain(&text, succeeded, confinement) {

@@ -168,7 +168,14 @@ impl Toolbox {
         self.seen.begin_turn();
     }
 
-    pub async fn run(&self, reader: Reader, tool: &str, arguments: &str) -> Done {
+    /// `report` is given what a command has printed so far, while it runs.
+    pub async fn run(
+        &self,
+        reader: Reader,
+        tool: &str,
+        arguments: &str,
+        report: impl Fn(String),
+    ) -> Done {
         let outcome = match self.action(tool) {
             Some(Action::Look(look)) => {
                 let _shared = self.files.read().await;
@@ -187,7 +194,7 @@ impl Toolbox {
             }
             Some(Action::Shell) => {
                 self.has_run_command.store(true, Ordering::Relaxed);
-                match bash::run(&self.shell, &self.confinement, arguments).await {
+                match bash::run(&self.shell, &self.confinement, arguments, report).await {
                     Ok(done) => return done,
                     Err(failure) => Err(failure),
                 }

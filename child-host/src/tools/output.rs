@@ -20,7 +20,7 @@ pub fn fit(mut output: ToolOutput, scratch: &Path) -> ToolOutput {
         let mut spool = Spool::new(scratch);
         spool.push(output.to_text().as_bytes());
         output.content.retain(|part| part.as_text().is_none());
-        output.content.insert(0, Content::Text(spool.finish()));
+        output.content.insert(0, Content::Text(spool.text()));
     }
     output
 }
@@ -62,8 +62,9 @@ impl<'a> Spool<'a> {
         }
     }
 
-    pub fn finish(self) -> String {
-        let Some(file) = self.file else { return String::from_utf8_lossy(&self.kept).into() };
+    /// The output so far.
+    pub fn text(&self) -> String {
+        let Some(file) = &self.file else { return String::from_utf8_lossy(&self.kept).into() };
         let (head, tail) = self.kept.split_at(END_BYTES);
         let (head, tail) = (String::from_utf8_lossy(head), String::from_utf8_lossy(tail));
         // A cut can split a character, and each byte that is not UTF-8 has grown to three.

@@ -331,7 +331,7 @@ proptest! {
         let (place, whole) = (Place::new(), format!("start{}end", "€".repeat(length / 3)));
         let mut spool = output::Spool::new(&place.confinement.scratch);
         whole.as_bytes().chunks(step).for_each(|chunk| spool.push(chunk));
-        let shown = spool.finish();
+        let shown = spool.text();
         prop_assert!(shown.len() <= output::MAX_BYTES && !shown.contains('\u{fffd}'), "garbled");
         prop_assert!(shown.starts_with("start") && shown.ends_with("end"));
         if shown != whole {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use super::methods::params;
-use super::{ApprovalId, ModelPick, RunId, SessionId, Thinking, Timestamp, wire};
+use super::{ApprovalId, ModelPick, ProviderProblem, RunId, SessionId, Thinking, Timestamp, wire};
 
 params! {
     /// The pending requests, oldest first.
@@ -28,6 +28,9 @@ params! {
         /// For a delegation: the model of that one run.
         pub model_override: Option<ModelPick>,
         pub thinking_level: Option<ThinkingChoice>,
+        /// Waiting requests that a new grant is not to answer, as when a person has begun to.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub keep_pending: Vec<ApprovalId>,
     }
 
     /// The standing grants of every project and of every open session.
@@ -42,6 +45,14 @@ params! {
         pub session_id: Option<SessionId>,
         /// Without a session: the project around this directory.
         pub cwd: Option<PathBuf>,
+    }
+
+    /// The model that a run would get from a name in its role, and the levels that it offers.
+    pub struct ModelResolve {
+        pub session_id: Option<SessionId>,
+        pub cwd: Option<PathBuf>,
+        /// Without one: what a role that names none gets.
+        pub model: Option<String>,
     }
 
     /// Pins a model in a project's pickers, or unpins it.
@@ -62,6 +73,9 @@ wire! {
     pub struct Approval {
         pub approval_id: ApprovalId,
         pub session_id: SessionId,
+        /// The root of the project that a standing grant would cover.
+        #[serde(default)]
+        pub project: PathBuf,
         /// The run that waits. For a delegation, that is the new run.
         pub run_id: RunId,
         /// From the top of its tree down to that run.
@@ -96,6 +110,9 @@ wire! {
 
     pub struct ModelChoices {
         pub model_choices: Vec<ModelOption>,
+        /// The providers that cannot be used, or did not answer in time.
+        #[serde(default)]
+        pub problems: Vec<ProviderProblem>,
     }
 
     /// One row of a model picker.
@@ -167,7 +184,7 @@ wire! {
 #[serde(rename_all = "kebab-case")]
 pub enum Decision {
     AllowOnce,
-    /// That tool, or for `agent` that role and for `network` that host, for the rest of the session.
+    /// That tool, or for `agent` that role and for `network` that host, until the session closes.
     AllowSession,
     /// The same in every session of the project.
     AllowAlways,

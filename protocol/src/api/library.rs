@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use super::methods::params;
-use super::{SessionId, wire};
+use super::{FileScope, SessionId, wire};
 use crate::snapshot::Scope;
 
 params! {
@@ -92,6 +92,15 @@ impl From<Scope> for Source {
             Scope::Global => Self::Global,
             Scope::Project => Self::Project,
             Scope::Session => Self::Session,
+        }
+    }
+}
+
+impl From<FileScope> for Source {
+    fn from(scope: FileScope) -> Self {
+        match scope {
+            FileScope::Global => Self::Global,
+            FileScope::Project => Self::Project,
         }
     }
 }

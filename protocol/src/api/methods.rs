@@ -31,10 +31,14 @@ macro_rules! with_methods {
             "run/get": RunGet => Run,
             "run/list": RunList => RunPage,
             "run/transcript": RunTranscript => TranscriptPage,
+            "run/pending": RunPending => PendingOutput,
             "run/prune": RunPrune => Pruned,
             "run/diff": RunDiff => Patch,
             "run/apply": RunApply => Applied,
             "run/discard": RunDiscard => Run,
+            "usage/get": UsageGet => UsageReport,
+            "render/markdown": RenderMarkdown => Markdown,
+            "render/call": RenderCall => RenderedCall,
             "workflow/start": WorkflowStart => RunStarted,
             "workflow/list": WorkflowList => Workflows,
             "agent/tools": AgentTools => ToolDefinitions,
@@ -68,6 +72,7 @@ macro_rules! with_methods {
             "config/update": ConfigUpdate => ConfigFile,
             "model/list": ModelList => ModelCatalog,
             "model/choices": ModelChoicesGet => ModelChoices,
+            "model/resolve": ModelResolve => ModelOption,
             "model/pin": ModelPin => Done,
             "model/rename": ModelRename => Renamed,
             "trust/get": TrustGet => ProjectTrust,
@@ -231,14 +236,9 @@ params! {
         pub run_id: RunId,
     }
 
-    /// Stored runs, newest first.
-    pub struct RunList {
-        pub session_id: Option<SessionId>,
-        /// Only this run's children.
-        pub parent_run_id: Option<RunId>,
-        /// The `nextCursor` of the page before.
-        pub cursor: Option<u64>,
-        pub limit: Option<u32>,
+    /// What a live run has produced that is not stored yet. It is empty for any other run.
+    pub struct RunPending {
+        pub run_id: RunId,
     }
 
     /// A run's entries, oldest first.
@@ -299,9 +299,19 @@ wire! {
         pub run_id: RunId,
     }
 
-    pub struct RunPage {
-        pub runs: Vec<Run>,
-        pub next_cursor: Option<u64>,
+    #[derive(Default)]
+    pub struct PendingOutput {
+        /// The reply so far has every delta up to and including this `seq`.
+        pub seq: u64,
+        pub text: String,
+        pub reasoning: String,
+        pub commands: Vec<CommandOutput>,
+    }
+
+    /// What a command that still runs has printed.
+    pub struct CommandOutput {
+        pub call_id: String,
+        pub text: String,
     }
 
     #[derive(Default)]

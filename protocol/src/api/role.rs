@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use serde_json::{Map, Value};
 
 use super::methods::params;
-use super::{FileScope, Listing, SessionId, Skipped, Thinking, wire};
+use super::{FileScope, Listing, SessionId, Skipped, Source, Thinking, wire};
 use crate::snapshot::{McpSelection, Scope};
 
 params! {
@@ -21,6 +21,8 @@ params! {
         pub session_id: Option<SessionId>,
         pub cwd: Option<PathBuf>,
         pub name: String,
+        /// Among roles of this name, the one from this source. By default, the one in use.
+        pub source: Option<Source>,
     }
 
     /// The catalog, exactly as a parent model gets it.
@@ -42,6 +44,8 @@ params! {
         pub scope: FileScope,
         /// A role to start from.
         pub copy_of: Option<String>,
+        /// From `role/get` of that role. The copy is refused if it has changed since.
+        pub revision: Option<String>,
         /// The copy also gets what the config lays over the original.
         #[serde(default)]
         pub with_overlay: bool,
@@ -55,6 +59,8 @@ params! {
         pub session_id: Option<SessionId>,
         pub cwd: Option<PathBuf>,
         pub name: String,
+        /// As in `role/get`.
+        pub source: Option<Source>,
         /// The keys of a role file, and `prompt`. Null removes a key.
         pub fields: Map<String, Value>,
         /// Writes `[roles.NAME]` in this config, and leaves the role's file alone.
@@ -71,6 +77,8 @@ params! {
         pub session_id: Option<SessionId>,
         pub cwd: Option<PathBuf>,
         pub name: String,
+        /// As in `role/get`.
+        pub source: Option<Source>,
         /// Removes the role's overlays from the global and the project's config, and keeps the role.
         #[serde(default)]
         pub overlay_only: bool,
@@ -102,8 +110,33 @@ wire! {
         pub code_mode: bool,
         pub load_mcp: bool,
         pub mcp_servers: Vec<McpSelection>,
+        pub runner: Option<String>,
+        pub network: Option<crate::hosts::NetworkSetting>,
         /// Whatever keeps it from running as its file says.
         pub problems: Vec<String>,
+        /// The same, each with its code.
+        #[serde(default)]
+        pub problem_details: Vec<RoleProblem>,
+    }
+
+    pub struct RoleProblem {
+        pub code: RoleProblemCode,
+        pub message: String,
+    }
+
+    #[derive(Copy, Eq)]
+    pub enum RoleProblemCode {
+        /// Its `status` is not `usable`.
+        Unusable,
+        Model,
+        UnknownTool,
+        /// Its file has something else that brood does not act on.
+        IgnoredSetting,
+        Skill,
+        Extension,
+        McpServer,
+        /// The tool that it was written for would give it every MCP server.
+        InheritsNoServers,
     }
 
     pub struct RoleDetail {
@@ -127,6 +160,7 @@ wire! {
         pub model: Option<String>,
         pub allow_parent_model_override: bool,
         pub thinking: Option<Thinking>,
+        pub runner: Option<String>,
         /// Each entry as it is written, so that sending the list back loses none.
         pub tools: Option<Vec<String>>,
         pub read_only: bool,

@@ -51,6 +51,9 @@ wire! {
         pub description: String,
         /// The directory of the session that started it.
         pub cwd: PathBuf,
+        /// The root of the project around that. Absent in runs that an earlier version stored.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub project: Option<PathBuf>,
         pub state: RunState,
         /// Null until it has ended.
         pub status: Option<RunStatus>,
@@ -76,7 +79,7 @@ wire! {
         /// Up to 10,000 paths in its workspace that it or a descendant there made, changed or removed.
         #[serde(default)]
         pub changed_files: Vec<String>,
-        /// Steers that it has not read.
+        /// Steers that it has not read. A resume gives them to it.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub undelivered_steers: Vec<String>,
         /// The ids of its calls that no person has decided. A resume asks for them again.
@@ -91,6 +94,16 @@ wire! {
         #[serde(skip_serializing_if = "Option::is_none")]
         pub resumed_at: Option<Timestamp>,
         pub ended_at: Option<Timestamp>,
+        /// The times that it ran before its last resume, oldest first.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub earlier_attempts: Vec<Attempt>,
+    }
+
+    /// A run from its start or a resume to its next end.
+    pub struct Attempt {
+        pub session_id: SessionId,
+        pub started_at: Timestamp,
+        pub ended_at: Timestamp,
     }
 
     #[derive(Copy, Default)]

@@ -40,6 +40,8 @@ wire! {
         pub run_id: RunId,
         pub role: String,
         pub description: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub runner: Option<String>,
         pub state: RunState,
         /// The child process, once there is one.
         pub pid: Option<u32>,

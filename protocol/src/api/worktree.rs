@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use super::methods::params;
-use super::{RunId, wire};
+use super::{FileDiff, RunId, wire};
 
 /// The most paths that a sentence names.
 const MAX_NAMED: usize = 200;
@@ -13,6 +13,9 @@ params! {
     /// A worktree run's work so far, committed or not.
     pub struct RunDiff {
         pub run_id: RunId,
+        /// Gives `diffs` in place of the patch.
+        #[serde(default)]
+        pub rendered: bool,
     }
 
     /// Merges an ended worktree run's work into the files of a checkout: all of it, or none.
@@ -81,6 +84,8 @@ wire! {
         #[serde(skip_serializing_if = "Option::is_none")]
         pub patch_base64: Option<String>,
         pub files: Vec<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub diffs: Option<Vec<FileDiff>>,
     }
 
     pub struct Applied {

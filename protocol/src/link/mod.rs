@@ -136,6 +136,8 @@ pub enum FromChild {
     Posted(String),
     /// That script can do no more until it gets an answer.
     Idle,
+    /// All that the command of an open call has printed so far, cut as its output will be.
+    Printed(CallNumber, String),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

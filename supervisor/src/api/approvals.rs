@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use brood_protocol::api::{
     ApprovalDecide, ApprovalList, Approvals, Done, Error, ErrorCode, GrantList, GrantRevoke,
-    Grants, ModelChoices, ModelChoicesGet, ModelPin, SessionId,
+    Grants, ModelChoices, ModelChoicesGet, ModelOption, ModelPin, ModelResolve, SessionId,
 };
 
 use super::{Caller, Serve};
@@ -53,15 +53,25 @@ impl Serve for ModelChoicesGet {
     async fn serve(self, caller: &Arc<Caller>) -> Result<ModelChoices, Error> {
         let session = self.session_id.as_ref().map(|id| caller.session(id)).transpose()?;
         let (project, view) = project_view(caller, self.session_id, self.cwd).await?;
-        let catalog = choices::catalog(
-            &caller.services.gateway,
-            &view,
-            session.and_then(|it| it.options().model),
-        )
-        .await;
-        Ok(ModelChoices {
-            model_choices: choices::list(&caller.services.store, project, None, &catalog).await,
-        })
+        let parent = session.and_then(|it| it.options().model);
+        let (catalog, problems) =
+            choices::catalog(&caller.services.gateway, &view, parent.as_deref()).await;
+        let model_choices = choices::list(&caller.services.store, project, None, &catalog).await;
+        Ok(ModelChoices { model_choices, problems })
+    }
+}
+
+impl Serve for ModelResolve {
+    async fn serve(self, caller: &Arc<Caller>) -> Result<ModelOption, Error> {
+        let session = self.session_id.as_ref().map(|id| caller.session(id)).transpose()?;
+        let parent = session.and_then(|it| it.options().model);
+        let (_, view) = project_view(caller, self.session_id, self.cwd).await?;
+        let preferences = ModelPreferences {
+            role: ModelPreference { model: self.model.as_deref(), thinking: None },
+            parent: ModelPreference { model: parent.as_deref(), thinking: None },
+            ..ModelPreferences::default()
+        };
+        Ok(choices::default_row(&caller.services.gateway.bind(&view.config, &preferences).await?))
     }
 }
 

@@ -21,7 +21,9 @@ impl Serve for RoleList {
 impl Serve for RoleGet {
     async fn serve(self, caller: &Arc<Caller>) -> Result<RoleDetail, Error> {
         caller
-            .with_library(self.session_id, self.cwd, move |library| library.role(&self.name))
+            .with_library(self.session_id, self.cwd, move |library| {
+                library.role(&self.name, self.source)
+            })
             .await
     }
 }
@@ -44,6 +46,7 @@ impl Serve for RoleCreate {
             session_id: self.session_id.clone(),
             cwd: self.cwd.clone(),
             name: self.name.clone(),
+            source: Some(self.scope.into()),
         };
         let creating =
             caller.with_library(self.session_id.clone(), self.cwd.clone(), move |library| {
@@ -60,6 +63,7 @@ impl Serve for RoleUpdate {
             session_id: self.session_id.clone(),
             cwd: self.cwd.clone(),
             name: self.name.clone(),
+            source: self.source,
         };
         let updating =
             caller.with_library(self.session_id.clone(), self.cwd.clone(), move |library| {

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use brood_protocol::api::{
-    Applied, Done, Error, ErrorCode, Patch, Pruned, Run, RunApply, RunCancel, RunDiff, RunDiscard,
-    RunGet, RunId, RunList, RunPage, RunPrune, RunResume, RunSetModel, RunSpawn, RunStarted,
-    RunState, RunSteer, RunTranscript, RunWait, StopReason, TranscriptPage,
+    Applied, Done, Error, ErrorCode, Patch, PendingOutput, Pruned, Run, RunApply, RunCancel,
+    RunDiff, RunDiscard, RunGet, RunId, RunPending, RunPrune, RunResume, RunSetModel, RunSpawn,
+    RunStarted, RunState, RunSteer, RunTranscript, RunWait, StopReason, TranscriptPage,
 };
 
 use super::{Caller, Serve};
-use crate::base::panics;
+use crate::base::{panics, render};
 use crate::policy::runners;
 use crate::runs::{self, Parent, RunHandle, worktree};
 use crate::store;
@@ -86,13 +86,12 @@ impl Serve for RunGet {
     }
 }
 
-impl Serve for RunList {
-    async fn serve(self, caller: &Arc<Caller>) -> Result<RunPage, Error> {
-        let (store, limit) = (&caller.services.store, rows(self.limit));
-        caller.services.recover().await?;
-        store.settle().await;
-        let page = store.read(move |db| store::runs::list(db, &self, limit)).await?;
-        Ok(RunPage { next_cursor: page.next_cursor(), runs: page.into_values() })
+impl Serve for RunPending {
+    async fn serve(self, caller: &Arc<Caller>) -> Result<PendingOutput, Error> {
+        match caller.services.live_run(&self.run_id) {
+            Some(run) => Ok(run.pending_output()),
+            None => result(caller, &self.run_id).await.map(|_| PendingOutput::default()),
+        }
     }
 }
 
@@ -137,7 +136,13 @@ impl Serve for RunPrune {
 
 impl Serve for RunDiff {
     async fn serve(self, caller: &Arc<Caller>) -> Result<Patch, Error> {
-        worktree::diff(&caller.services, &self.run_id).await
+        let Patch { patch, files, .. } =
+            match worktree::diff(&caller.services, &self.run_id).await? {
+                plain if !self.rendered => return Ok(plain),
+                plain => plain,
+            };
+        let diffs = Some(panics::blocking(move || render::patch(&patch)).await?);
+        Ok(Patch { patch: String::new(), patch_base64: None, files, diffs })
     }
 }
 
@@ -153,6 +158,6 @@ impl Serve for RunDiscard {
     }
 }
 
-fn rows(limit: Option<u32>) -> usize {
+pub(super) fn rows(limit: Option<u32>) -> usize {
     limit.unwrap_or(DEFAULT_PAGE_ROWS).max(1) as usize
 }

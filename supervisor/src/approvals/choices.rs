@@ -1,10 +1,11 @@
 //! The rows of a model picker: the default, pinned and recent models, and then the catalog.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
-use brood_protocol::api::{ListedModel, ModelOption, PickerSection, Thinking, ThinkingChoice};
+use brood_protocol::api::{
+    ListedModel, ModelOption, PickerSection, ProviderProblem, Thinking, ThinkingChoice,
+};
 
 use crate::library::LibraryView;
 use crate::models::{Gateway, Model};
@@ -17,22 +18,18 @@ const CATALOG_PATIENCE: Duration = Duration::from_secs(3);
 const COMMON_LEVELS: [Thinking; 4] =
     [Thinking::Off, Thinking::Low, Thinking::Medium, Thinking::High];
 
-/// The models of each provider that the config or `model` names.
+/// The models of each provider that the config or `model` names, and why any are missing.
 pub async fn catalog(
     gateway: &Gateway,
-    view: &Arc<LibraryView>,
-    model: Option<String>,
-) -> Vec<ListedModel> {
-    let (gateway, view) = (gateway.clone(), Arc::clone(view));
-    // In a task of its own, so that a slow answer is still cached for the next request.
-    let listed = tokio::spawn(async move {
-        gateway.list(&view.config, model.as_deref(), &[], false).await.models
-    });
-    tokio::time::timeout(CATALOG_PATIENCE, listed)
-        .await
-        .ok()
-        .and_then(Result::ok)
-        .unwrap_or_default()
+    view: &LibraryView,
+    model: Option<&str>,
+) -> (Vec<ListedModel>, Vec<ProviderProblem>) {
+    let listed = gateway.list_within(&view.config, model, CATALOG_PATIENCE).await;
+    (listed.models, listed.problems)
+}
+
+pub fn default_row(model: &Model) -> ModelOption {
+    row(PickerSection::Default, &model.choice.model, model.facts.thinking.as_deref())
 }
 
 pub async fn list(
@@ -44,8 +41,7 @@ pub async fn list(
     let favorites = store.read(move |db| store::favorites::of(db, &project)).await;
     let favorites = favorites.inspect_err(|error| tracing::warn!("{error}")).unwrap_or_default();
 
-    let default = default
-        .map(|it| row(PickerSection::Default, &it.choice.model, it.facts.thinking.as_deref()));
+    let default = default.map(default_row);
     let favorites = favorites.iter().map(|(section, model)| {
         let listed = catalog.iter().find(|listed| listed.model == *model);
         row(*section, model, listed.and_then(|it| it.thinking.as_deref()))

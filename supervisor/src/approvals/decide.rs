@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use brood_protocol::api::{
-    ApprovalDecide, Decision, Error, ErrorCode, Question, Resolution, ThinkingChoice,
+    ApprovalDecide, ApprovalId, Decision, Error, ErrorCode, Question, Resolution, ThinkingChoice,
 };
 
 use super::pending::Pending;
@@ -46,14 +46,14 @@ impl Approvals {
         }
         remember(&self.store, &pending, decide.decision, recent).await?;
         if decide.decision != Decision::AllowOnce {
-            self.allow_covered().await?;
+            self.allow_covered(&decide.keep_pending).await?;
         }
         Ok(())
     }
 
     /// A new grant also answers the like requests that were already waiting.
-    async fn allow_covered(&self) -> Result<(), Error> {
-        for pending in self.pending() {
+    async fn allow_covered(&self, except: &[ApprovalId]) -> Result<(), Error> {
+        for pending in self.pending().into_iter().filter(|it| !except.contains(&it.id)) {
             if self
                 .is_covered(
                     &pending.asker.library.project.root,

@@ -41,7 +41,7 @@ impl Pending {
             && let Ok(view) = asker.library.current()
         {
             let model = asker.model.borrow().choice.model.clone();
-            catalog = choices::catalog(gateway, &view, Some(model)).await;
+            catalog = choices::catalog(gateway, &view, Some(&model)).await.0;
         }
         let (answer, answered) = oneshot::channel();
         let pending = Self {
@@ -80,6 +80,7 @@ impl Pending {
         Approval {
             approval_id: self.id.clone(),
             session_id: asker.session.clone(),
+            project: asker.library.project.root.clone(),
             run_id: asker.run.clone(),
             ancestry: asker.ancestry.clone(),
             tool: request.tool.clone(),

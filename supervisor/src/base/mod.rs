@@ -9,6 +9,7 @@ pub mod mcp;
 pub mod os;
 pub mod panics;
 pub mod places;
+pub mod render;
 pub mod secrets;
 pub mod service;
 pub mod telemetry;

@@ -1,11 +1,15 @@
 //! What a run that starts now would get.
 
 use std::collections::{BTreeMap, HashMap};
+use std::iter;
 use std::num::NonZero;
 use std::path::Path;
 use std::sync::Arc;
 
-use brood_protocol::api::{Availability, Error, ErrorCode, ListedRole, Roles, Skipped, Source};
+use brood_protocol::api::{
+    Availability, Error, ErrorCode, ListedRole, RoleProblem, RoleProblemCode, Roles, Skipped,
+    Source,
+};
 use brood_protocol::snapshot::{Extension, McpSelection, Scope};
 
 use super::definitions::{Definitions, Layer};
@@ -249,23 +253,30 @@ impl LibraryView {
         let (skills, extensions) =
             (role.skills.choose("skill", &self.skills), role.choose_extensions(&self.extensions));
 
-        let mut problems = Vec::from_iter(entry.listing.reason.clone());
-        problems.extend(role.model.as_ref().and_then(|model| {
+        let mut problems = Vec::new();
+        let mut note = |code, messages: &mut dyn Iterator<Item = String>| {
+            problems.extend(messages.map(|message| RoleProblem { code, message }));
+        };
+        note(RoleProblemCode::Unusable, &mut entry.listing.reason.iter().cloned());
+        let unbound = role.model.as_ref().and_then(|model| {
             let check = || models::check(&self.config, model).err().map(|error| error.message);
             bindings.entry(model.clone()).or_insert_with(check).clone()
-        }));
-        problems.extend(
-            role.problems.iter().cloned().chain(skills.problems).chain(extensions.problems),
-        );
-        problems.extend(
-            role.mcp_servers
-                .iter()
-                .filter(|_| role.load_mcp)
-                .filter_map(|it| self.server_problem(it)),
-        );
-        problems.extend(self.server_shortfalls(role));
+        });
+        note(RoleProblemCode::Model, &mut unbound.into_iter());
+        for problem in &role.problems {
+            let code = match problem.starts_with(roles::NO_COUNTERPART) {
+                true => RoleProblemCode::UnknownTool,
+                false => RoleProblemCode::IgnoredSetting,
+            };
+            note(code, &mut iter::once(problem.clone()));
+        }
+        note(RoleProblemCode::Skill, &mut skills.problems.into_iter());
+        note(RoleProblemCode::Extension, &mut extensions.problems.into_iter());
+        let servers = role.mcp_servers.iter().filter(|_| role.load_mcp);
+        let unavailable = servers.filter_map(|it| self.server_problem(it));
+        note(RoleProblemCode::McpServer, &mut unavailable.chain(self.server_shortfalls(role)));
         if role.dialect == Dialect::Claude && role.tools.is_none() && role.mcp_servers.is_empty() {
-            problems.push(self.inheritance_note());
+            note(RoleProblemCode::InheritsNoServers, &mut iter::once(self.inheritance_note()));
         }
         ListedRole {
             listing: entry.listing.clone(),
@@ -281,7 +292,10 @@ impl LibraryView {
             code_mode: role.code_mode,
             load_mcp: role.load_mcp,
             mcp_servers: role.mcp_servers.clone(),
-            problems,
+            runner: role.runner.clone(),
+            network: role.network.clone(),
+            problems: problems.iter().map(|it| it.message.clone()).collect(),
+            problem_details: problems,
         }
     }
 

@@ -96,7 +96,11 @@ impl Gateway {
         providers.into_iter().zip(join_all(fetches).await).collect()
     }
 
-    async fn provider(&self, config: &Config, name: &str) -> Result<Arc<Provider>, Error> {
+    pub(super) async fn provider(
+        &self,
+        config: &Config,
+        name: &str,
+    ) -> Result<Arc<Provider>, Error> {
         let endpoint = Box::new(Endpoint::of(name, config, secrets::variable)?);
         self.0.call(|reply| GatewayMessage::Provider(endpoint, reply)).await
     }

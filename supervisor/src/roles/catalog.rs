@@ -209,6 +209,19 @@ impl RoleCatalog {
         })
     }
 
+    /// The same, or if that is not from `source`, the role of its name that is.
+    pub fn entry_from(&self, name: &str, source: Option<Source>) -> Result<&Found<Role>, Error> {
+        let holder = self.entry(name)?;
+        let Some(source) = source.filter(|it| *it != holder.listing.source) else {
+            return Ok(holder);
+        };
+        let name = holder.listing.name.to_lowercase();
+        let mut from_source = self.entries.iter().filter(|it| it.listing.source == source);
+        from_source.find(|it| it.listing.name.to_lowercase() == name).ok_or_else(|| {
+            ErrorCode::UnknownRole.with(format!("there is no {source} role {name:?}"))
+        })
+    }
+
     /// A project's role that would have this name if it were trusted.
     pub fn blocked_rival(&self, name: &str) -> Option<&Found<Role>> {
         let holder = *self.holders.get(&name.to_lowercase())?;

@@ -34,7 +34,7 @@ pub use self::denials::Denials;
 pub use self::dialect::{Dialect, HOME_FOLDERS};
 pub use self::hosted::Hosted;
 pub use self::tables::{RoleOverride, overrides};
-pub use self::tools::{fits, matches};
+pub use self::tools::{NO_COUNTERPART, fits, matches};
 use crate::resources::{Chosen, Found, Selection};
 
 pub const DEFAULT_ROLE: &str = "general-purpose";

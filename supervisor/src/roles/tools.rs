@@ -9,6 +9,9 @@ use super::{BUILTIN_TOOLS, Dialect, Permission, Role, ServerTool, ToolRule, perm
 
 pub const SEPARATORS: &[char] = &[',', ';', ' ', '\t', '\n', '\u{a0}'];
 
+/// How the problem with a name that is no tool begins.
+pub const NO_COUNTERPART: &str = "brood has no counterpart to";
+
 /// [`fits`], in any letter case.
 pub fn matches(pattern: &str, name: &str) -> bool {
     fits(&pattern.to_lowercase(), &name.to_lowercase())
@@ -83,7 +86,7 @@ pub fn select(role: &mut Role, value: &Value, dialect: Dialect) -> Parsed {
 
 pub fn report_unavailable(role: &mut Role, names: &[String]) {
     if !names.is_empty() {
-        role.problems.push(format!("brood has no counterpart to {}", names.join(", ")));
+        role.problems.push(format!("{NO_COUNTERPART} {}", names.join(", ")));
     }
 }
 

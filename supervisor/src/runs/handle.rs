@@ -5,7 +5,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use brood_protocol::api::{
-    Ancestor, Error, ErrorCode, EventKind, Run, RunId, StopReason, Usage, WaitReason,
+    Ancestor, CommandOutput, Error, ErrorCode, EventKind, PendingOutput, Run, RunId, StopReason,
+    Usage, WaitReason,
 };
 use brood_protocol::keeper::SandboxSpec;
 use brood_protocol::link::FileSecret;
@@ -31,6 +32,7 @@ use super::tools::changes::Commands;
 use super::tools::network::HostDecisions;
 use super::worktree::Loan;
 use super::{Parent, Services};
+use crate::base::secrets;
 use crate::library::LibraryView;
 use crate::models::Model;
 use crate::policy::RunSpec;
@@ -81,6 +83,7 @@ impl RunHandle {
         tip: Tip,
     ) -> Arc<Self> {
         let session = Arc::clone(parent.session());
+        let record = Run { project: Some(session.project().root.clone()), ..record };
         let above = parent.run().map(|it| &*it.recorder);
         let recorder = Arc::new(Recorder::new(&record, Arc::clone(&session.journal), tip, above));
         let id = record.run_id.clone();
@@ -132,6 +135,15 @@ impl RunHandle {
         }
         self.inbox.steer(message)?;
         self.recorder.commit().await
+    }
+
+    /// What it has produced that is not stored yet.
+    pub fn pending_output(&self) -> PendingOutput {
+        let mut pending = self.recorder.pending.lock().clone();
+        for CommandOutput { text, .. } in &mut pending.commands {
+            *text = secrets::mask_output(text, &self.file_secrets.lock()).into_owned();
+        }
+        pending
     }
 
     pub(super) fn services(&self) -> &Arc<Services> {

@@ -9,7 +9,7 @@ use rusqlite::{Connection, TransactionBehavior, params_from_iter};
 use super::Sql;
 
 /// For each table, how to read the rows of the supervisor `?1`, and how to insert one.
-const TABLES: [(&str, &str); 5] = [
+const TABLES: [(&str, &str); 6] = [
     (
         "SELECT id, owner, last_seq, terms FROM own_sessions",
         "REPLACE INTO sessions VALUES (?, ?, ?, ?)",
@@ -31,6 +31,10 @@ const TABLES: [(&str, &str); 5] = [
         "SELECT * FROM entries WHERE run_id IN (SELECT id FROM own_runs)",
         "REPLACE INTO entries VALUES (?, ?, ?)",
     ),
+    (
+        "SELECT id, spend.* FROM spend JOIN own_runs ON number = run_number",
+        "REPLACE INTO spend SELECT number, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13 FROM runs WHERE id = ?1",
+    ),
 ];
 
 const OWN_ROWS: &str = "WITH own_sessions AS (SELECT * FROM sessions WHERE owner = ?1),
@@ -48,5 +52,9 @@ pub fn carry_over(old: &Connection, new: &mut Connection, owner: &SupervisorId) 
             insert.execute(params_from_iter(values))?;
         }
     }
+    // Sets off the trigger that indexes an ended run, now that its entries are there.
+    let sql = "UPDATE runs SET owner = NULL
+               WHERE owner IS NULL AND session_id IN (SELECT id FROM sessions WHERE owner = ?)";
+    transaction.execute(sql, [owner.as_str()])?;
     transaction.commit()
 }

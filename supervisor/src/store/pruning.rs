@@ -123,8 +123,6 @@ fn tidy_session(db: &Connection, session: &SessionId) -> Sql {
              AND iif(json_valid(event), event ->> 'runId', '') NOT IN (SELECT id FROM runs)",
         "DELETE FROM sessions WHERE id = ?1 AND owner IS NULL AND last_seq > 0
              AND NOT EXISTS (SELECT 1 FROM events WHERE session_id = ?1)",
-        "DELETE FROM grants WHERE session_id = ?1
-             AND NOT EXISTS (SELECT 1 FROM sessions WHERE id = ?1)",
     ] {
         db.prepare_cached(sql)?.execute([session.as_str()])?;
     }

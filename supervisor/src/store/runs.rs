@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use brood_protocol::api::{Entry, EntryId, Run, RunId, RunList, SupervisorId, Usage};
+use brood_protocol::api::{Entry, EntryId, Run, RunId, SupervisorId, Usage};
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::formats::{RunRow, SpecRow};
-use super::{Json, Page, Sql, json, readable, signed};
+use super::{Json, Sql, json, readable};
 use crate::policy::RunSpec;
 
 pub fn insert(db: &Connection, run: &Run, spec: &RunSpec, owner: &SupervisorId) -> Sql {
@@ -129,25 +129,6 @@ pub fn spec(db: &Connection, id: &RunId) -> Sql<RunSpec> {
 pub fn get(db: &Connection, id: &RunId) -> Sql<Option<Run>> {
     let mut query = db.prepare_cached("SELECT record FROM runs WHERE id = ?")?;
     query.query_one([id.as_str()], |row| row.get(0).map(|Json::<RunRow>(run)| run)).optional()
-}
-
-/// Newest first.
-pub fn list(db: &Connection, filter: &RunList, limit: usize) -> Sql<Page<Run>> {
-    let session = filter.session_id.as_ref().map(|id| id.as_str());
-    let parent = filter.parent_run_id.as_ref().map(RunId::as_str);
-    // One statement for each filter, so that each uses its index.
-    let condition = match (session, parent) {
-        (_, Some(_)) => "parent_id = ?3 AND (?2 IS NULL OR session_id = ?2)",
-        (Some(_), None) => {
-            "(session_id = ?2 OR number IN (SELECT run_number FROM earlier_sessions WHERE session_id = ?2)) AND ?3 IS NULL"
-        }
-        (None, None) => "?2 IS NULL AND ?3 IS NULL",
-    };
-    let sql = format!(
-        "SELECT number, record FROM runs WHERE number < ?1 AND {condition} ORDER BY number DESC"
-    );
-    let before = filter.cursor.map_or(i64::MAX, signed);
-    Page::of::<RunRow>(db.prepare_cached(&sql)?.query(params![before, session, parent])?, limit)
 }
 
 /// The unfinished runs of a supervisor, children before their parents.

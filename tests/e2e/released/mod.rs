@@ -4,6 +4,7 @@ use std::fs;
 
 use crate::harness::script::{bash, echo, say};
 use crate::harness::*;
+use crate::history::{listed, usage};
 
 const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/e2e/released/0.1.0");
 
@@ -68,6 +69,18 @@ fn its_runs_transcripts_events_trust_and_grants_open_whole() {
     assert!(list(&trust["entries"]).iter().all(|entry| entry["blocked"].is_null()), "{trust:#}");
     let choices = host.session_call("model/choices", json!({}));
     assert_fields(&choices["modelChoices"][0], json!({"section": "pinned", "model": "test/large"}));
+}
+
+#[test]
+fn its_runs_are_found_and_their_spend_is_counted() {
+    let (world, shown) = restore();
+    assert_eq!(listed(&world, &["--status", "failed"]), ["fail"]);
+    assert_eq!(listed(&world, &["--search", "HANG ON"]), ["hang on"]);
+    let own = list(&shown["runs"]).iter().map(|run| &run["usage"]["own"]["inputTokens"]);
+    let tokens: u64 = own.filter_map(Value::as_u64).sum();
+    let projects = usage(&world, &["--by", "project"]);
+    assert_eq!(projects.len(), 1);
+    assert_fields(&projects[0], json!({"key": world.root.join("project"), "inputTokens": tokens}));
 }
 
 #[test]

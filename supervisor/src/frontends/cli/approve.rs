@@ -85,6 +85,7 @@ impl Approve {
             answer: self.answer.clone(),
             model_override: self.model.clone().map(ModelPick::Name),
             thinking_level: self.thinking.map(ThinkingChoice::Level),
+            keep_pending: Vec::new(),
         })
     }
 }

@@ -3,7 +3,7 @@
 use brood_protocol::api::{RunCancel, RunStatus};
 
 use super::embedded::{Local, supervise};
-use super::{CommandResult, Exit, remote, text};
+use super::{CommandResult, Exit, remote, runs, text};
 use crate::base::places::Places;
 use crate::root::Purpose;
 
@@ -20,8 +20,12 @@ pub struct Cancel {
 impl Cancel {
     pub fn execute(self, places: Places) -> CommandResult {
         supervise(places.clone(), Purpose::Query, async move |Local { client, .. }| {
-            let result =
-                remote::call_owner(&places, &client, RunCancel { run_id: self.run.into() }).await?;
+            let result = remote::call_owner(
+                &places,
+                &client,
+                RunCancel { run_id: runs::resolve(&client, self.run).await? },
+            )
+            .await?;
             match result.status {
                 _ if self.json => text::print_json(&result),
                 Some(RunStatus::Cancelled) => {

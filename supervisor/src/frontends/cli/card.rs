@@ -2,12 +2,14 @@
 
 use brood_protocol::api::{
     Approval, ApprovalDecide, Decision, ModelOption, ModelPick, PickerSection, Question,
-    ThinkingChoice, WORKFLOW_TOOL,
+    RenderedCall, ThinkingChoice, WORKFLOW_TOOL,
 };
 use crossterm::event::KeyCode;
 use serde_json::Value;
 
+use super::diff::{self, Colour};
 use super::text;
+use crate::base::render;
 
 const PICKER_ROWS: usize = 8;
 
@@ -37,6 +39,11 @@ struct Picker {
 
 /// A request in full. Only its own lines start at the margin, so no argument can pass for one.
 pub fn describe(approval: &Approval) -> String {
+    describe_in(approval, Colour::Never)
+}
+
+pub fn describe_in(approval: &Approval, colour: Colour) -> String {
+    let RenderedCall { diffs, rest } = render::call(&approval.tool, &approval.arguments);
     let ancestry: Vec<_> =
         approval.ancestry.iter().map(|run| format!("{} {}", run.role, run.run_id)).collect();
     let need =
@@ -53,6 +60,11 @@ pub fn describe(approval: &Approval) -> String {
         (Some(Question { text, choices }), _) => {
             let choices = choices.iter().map(|choice| field("choice", &choice.as_str().into()));
             [field("question", &text.as_str().into())].into_iter().chain(choices).collect()
+        }
+        (None, _) if !diffs.is_empty() => {
+            let diffs =
+                diffs.iter().map(|it| format!("\n  {}", diff::draw(it, colour).join("\n    ")));
+            diffs.chain(rest.iter().map(|(name, value)| field(name, value))).collect()
         }
         (None, Value::Object(fields)) => {
             fields.iter().map(|(name, value)| field(name, value)).collect()
@@ -197,6 +209,7 @@ impl Card {
             answer: None,
             model_override: picked.map(|it| ModelPick::Name(it.model.clone())),
             thinking_level: Some(self.thinking),
+            keep_pending: Vec::new(),
         }
     }
 }

@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 use super::embedded::{Local, supervise};
 use super::follow::Output;
 use super::{CommandResult, Exit, text, tree, working_directory};
-use crate::base::places::Places;
+use crate::base::places::{Places, unusable};
 use crate::config::Flags;
 use crate::root::Purpose;
 
@@ -22,8 +22,6 @@ a read-only process of its own, and its tools look at this directory or call an 
 ";
 
 const NEXT_STEPS: &str = "\
-`brood runs` lists these runs, and `brood logs RUN` shows one in full.
-
 To use a real model, name one that you have a key for:
 
   export ANTHROPIC_API_KEY=…   # or OPENAI_API_KEY, GEMINI_API_KEY, OPENROUTER_API_KEY
@@ -52,7 +50,10 @@ struct Errand {
 }
 
 impl Demo {
-    pub fn execute(self, places: Places) -> CommandResult {
+    pub fn execute(self, mut places: Places) -> CommandResult {
+        // A database of its own keeps its runs out of the user's history.
+        let state = tempfile::tempdir().map_err(unusable(&std::env::temp_dir()))?;
+        places.state = state.path().into();
         supervise(
             places,
             Purpose::Serve { socket: None, flags: Flags::default() },

@@ -1,24 +1,26 @@
 //! Waits for a run on a person's behalf: shows its progress, and puts its questions to them.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::future::pending;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use brood_protocol::api::{
-    Error, ErrorCode, Event, EventKind, EventsSubscribe, Run, RunId, RunStatus, SessionId,
-    SessionOpen, Status,
+    Error, ErrorCode, Event, EventKind, EventsSubscribe, Run, RunId, RunPending, RunStatus,
+    RunSteer, SessionId, SessionOpen, Status,
 };
 use brood_protocol::client::Client;
 use serde_json::json;
 use tokio::sync::Notify;
-use tokio::time::{MissedTickBehavior, interval};
+use tokio::time::{MissedTickBehavior, interval, sleep};
 
 use super::card::{self, Card};
+use super::diff::Colour;
 use super::embedded::Local;
 use super::keyboard::Keyboard;
 use super::progress::Progress;
+use super::steering::SteerLine;
 use super::{CommandResult, Exit, approve, text};
 
 const REDRAW_INTERVAL: Duration = Duration::from_millis(100);
@@ -82,6 +84,8 @@ impl Output {
             progress: RefCell::new(Progress::new(!self.events)),
             cards: RefCell::default(),
             changed: Notify::new(),
+            typed: RefCell::default(),
+            takes_steers: Cell::new(false),
         };
         // Replies queue behind events, so events are read while the other two wait for theirs.
         let listen = async {
@@ -90,6 +94,15 @@ impl Output {
                     text::print_json(&event)?;
                 } else {
                     screen.progress.borrow_mut().note(&event);
+                }
+                if let EventKind::RunCreated { run: created, .. } = &event.kind
+                    && created.run_id == *run
+                {
+                    let is_live = screen.progress.borrow().is_live();
+                    screen
+                        .takes_steers
+                        .set(is_live && !created.is_workflow() && SteerLine::is_possible());
+                    screen.changed.notify_one();
                 }
                 screen.track_requests(&event);
                 react(client, &event).await;
@@ -101,12 +114,16 @@ impl Output {
             }
             Err(ErrorCode::Disconnected.with("the supervisor went away before the run ended"))
         };
-        tokio::select! {
+        let result = tokio::select! {
             result = listen => result,
-            failure = screen.redraw(client) => failure,
-            never = screen.put_questions(client) => never,
+            failure = screen.redraw(client, run) => failure,
+            never = screen.read_keys(client, run) => never,
             failure = beside(client, &screen.progress) => Err(failure),
+        };
+        if let Some(unsent) = screen.typed.borrow_mut().take() {
+            screen.progress.borrow().say(text::line(&format!("brood: not sent: {unsent}")));
         }
+        result
     }
 
     /// Prints a result, and gives the exit code for it.
@@ -147,6 +164,8 @@ struct Screen {
     cards: RefCell<VecDeque<Card>>,
     /// The first card is another one now.
     changed: Notify,
+    typed: RefCell<SteerLine>,
+    takes_steers: Cell<bool>,
 }
 
 impl Screen {
@@ -167,20 +186,54 @@ impl Screen {
         }
     }
 
-    async fn redraw(&self, client: &Client) -> Result<Run, Error> {
+    async fn redraw(&self, client: &Client, run: &RunId) -> Result<Run, Error> {
         let mut ticks = interval(REDRAW_INTERVAL);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         while self.progress.borrow().is_live() {
             ticks.tick().await;
             let tree = client.call(Status {}).await?;
-            self.progress.borrow_mut().show_tree(&tree);
+            let pending = client.call(RunPending { run_id: run.clone() }).await.unwrap_or_default();
+            let printed = pending.commands.last().map_or("", |it| &it.text);
+            self.progress.borrow_mut().show_tree(&tree, printed);
         }
         pending().await
     }
 
-    async fn put_questions(&self, client: &Client) -> Result<Run, Error> {
+    /// Returns once a request waits. A message that is half typed comes first, or its next letter
+    /// could answer that request.
+    async fn take_steers(&self, client: &Client, run: &RunId) {
+        let mut keyboard = None;
         loop {
-            self.changed.notified().await;
+            let has_request = !self.cards.borrow().is_empty();
+            if has_request && (keyboard.is_none() || self.typed.borrow().is_empty()) {
+                return self.progress.borrow_mut().show_prompt(None);
+            }
+            if !self.takes_steers.get() {
+                self.changed.notified().await;
+                continue;
+            }
+            keyboard = keyboard.filter(Keyboard::is_held).or_else(Keyboard::take);
+            let prompt = keyboard.as_ref().map(|_| self.typed.borrow().draw(has_request));
+            self.progress.borrow_mut().show_prompt(prompt);
+            let key = tokio::select! {
+                biased;
+                () = sleep(REDRAW_INTERVAL) => continue,
+                Some(key) = async { Some(keyboard.as_mut()?.key().await) } => key,
+                () = self.changed.notified() => continue,
+            };
+            let Some(message) = self.typed.borrow_mut().press(key) else { continue };
+            let steer = RunSteer { run_id: run.clone(), message: message.clone() };
+            let said = match client.call(steer).await {
+                Ok(_) => format!("For its next turn: {message}"),
+                Err(error) => format!("brood: not sent: {message}: {error}"),
+            };
+            self.progress.borrow().say(text::line(&said));
+        }
+    }
+
+    async fn read_keys(&self, client: &Client, run: &RunId) -> Result<Run, Error> {
+        loop {
+            self.take_steers(client, run).await;
             while !self.cards.borrow().is_empty() {
                 let keyboard = self.progress.borrow().is_live().then(Keyboard::take).flatten();
                 match keyboard {
@@ -198,7 +251,7 @@ impl Screen {
         let Some(approval) = self.cards.borrow().front().map(|card| card.approval.clone()) else {
             return;
         };
-        self.progress.borrow_mut().show_question(card::describe(&approval));
+        self.progress.borrow_mut().show_question(card::describe_in(&approval, Colour::ForStderr));
         let with_card = |act: &mut dyn FnMut(&mut Card)| {
             self.cards
                 .borrow_mut()
@@ -220,6 +273,6 @@ impl Screen {
             }
         }
         self.progress.borrow_mut().end_question();
-        tokio::time::sleep(PAUSE_BETWEEN_QUESTIONS).await;
+        sleep(PAUSE_BETWEEN_QUESTIONS).await;
     }
 }

@@ -35,6 +35,12 @@ impl Keyboard {
         foreground_terminal().is_some()
     }
 
+    /// False once a shell has taken the terminal back or reset it, as after Ctrl-Z.
+    pub fn is_held(&self) -> bool {
+        let modes = tcgetattr(&self.terminal);
+        Self::is_there() && modes.is_ok_and(|it| !it.local_flags.contains(LocalFlags::ICANON))
+    }
+
     /// It is safe to cancel, and never returns once the terminal is gone.
     pub async fn key(&mut self) -> KeyCode {
         while let Some(Ok(event)) = self.events.next().await {
@@ -50,7 +56,10 @@ impl Keyboard {
 
 impl Drop for Keyboard {
     fn drop(&mut self) {
-        tcsetattr(&self.terminal, SetArg::TCSANOW, &self.before).ok();
+        // From the background, that would stop this process.
+        if Self::is_there() {
+            tcsetattr(&self.terminal, SetArg::TCSANOW, &self.before).ok();
+        }
     }
 }
 

@@ -1,11 +1,17 @@
 //! `brood logs`.
 
-use brood_protocol::Content;
-use brood_protocol::api::{BlockKind, Entry, EntryKind, RunGet, RunId, RunTranscript};
+use std::io::{self, IsTerminal};
 
+use brood_protocol::api::{
+    BlockKind, Entry, EntryKind, RenderedCall, RunGet, RunPending, RunTranscript,
+};
+use brood_protocol::{Content, ToolCall};
+
+use super::diff::{self, Colour};
 use super::embedded::{Local, supervise};
-use super::{CommandResult, Exit, progress, text, tree};
+use super::{CommandResult, Exit, markdown, progress, remote, runs, text, tree};
 use crate::base::places::Places;
+use crate::base::render;
 use crate::root::Purpose;
 
 /// Print a run's transcript
@@ -20,8 +26,8 @@ pub struct Logs {
 
 impl Logs {
     pub fn execute(self, places: Places) -> CommandResult {
-        supervise(places, Purpose::Query, async move |Local { client, .. }| {
-            let run_id = RunId::from(self.run);
+        supervise(places.clone(), Purpose::Query, async move |Local { client, .. }| {
+            let run_id = runs::resolve(&client, self.run).await?;
             let run = client.call(RunGet { run_id: run_id.clone() }).await?;
             if !self.json {
                 let parent = run
@@ -29,7 +35,12 @@ impl Logs {
                     .as_ref()
                     .map(|id| format!(", child of {id}"))
                     .unwrap_or_default();
-                text::print(text::line(&format!("{run_id}: {}{parent}", run.role)))?;
+                let runner: String = run.runner.iter().map(|it| format!(" on {it}")).collect();
+                let project = run.project.as_ref().unwrap_or(&run.cwd).display();
+                text::print(text::line(&format!(
+                    "{run_id}: {}{runner}{parent}, in {project}",
+                    run.role
+                )))?;
             }
             let mut next = Some(None);
             while let Some(cursor) = next {
@@ -42,6 +53,16 @@ impl Logs {
                 next = page.next_cursor.map(Some);
             }
             if !self.json {
+                if run.status.is_none() {
+                    let pending =
+                        remote::call_owner(&places, &client, RunPending { run_id }).await?;
+                    let printed = pending.commands.into_iter().map(|it| ("output so far", it.text));
+                    for (what, text) in printed.chain([("reply so far", pending.text)]) {
+                        if !text.is_empty() {
+                            text::print(format!("\n{what}{}", indented(&text::lines(&text))))?;
+                        }
+                    }
+                }
                 let state =
                     run.status.map_or_else(|| text::name(run.state), |_| progress::ending(&run));
                 text::print(format!("\n{}", text::line(&state)))?;
@@ -54,8 +75,8 @@ impl Logs {
 /// Only headings start at the margin, so no text can pass for one.
 pub fn show(entry: &Entry) -> String {
     let part = |content: &Content| match content {
-        Content::Text(text) => text.clone(),
-        Content::Image { media_type, .. } => format!("[{media_type}]"),
+        Content::Text(words) => text::lines(words),
+        Content::Image { media_type, .. } => text::line(&format!("[{media_type}]")),
     };
     let (heading, parts): (String, Vec<String>) = match &entry.kind {
         EntryKind::Model(choice) => (format!("model {}", tree::model(choice)), vec![]),
@@ -65,20 +86,39 @@ pub fn show(entry: &Entry) -> String {
         }
         EntryKind::Assistant(reply) => {
             let blocks = reply.blocks.iter().map(|block| match &block.kind {
-                BlockKind::Text { text } => text.clone(),
-                BlockKind::Reasoning { text } => format!("(thinking) {text}"),
-                BlockKind::ToolCall(call) => format!("→ {} {}", call.name, call.arguments),
+                BlockKind::Text { text } if io::stdout().is_terminal() => markdown::draw(text),
+                BlockKind::Text { text: words } => text::lines(words),
+                BlockKind::Reasoning { text: words } => {
+                    format!("(thinking) {}", text::lines(words))
+                }
+                BlockKind::ToolCall(call) => show_call(call),
             });
-            ("assistant".into(), blocks.collect())
+            (format!("assistant ({})", reply.model), blocks.collect())
         }
         EntryKind::ToolResult { tool, output, .. } => {
             let kind = if output.is_error { "error" } else { "result" };
             (format!("{tool} {kind}"), output.content.iter().map(part).collect())
         }
     };
-    let body: String =
-        text::lines(&parts.join("\n")).lines().map(|line| format!("\n    {line}")).collect();
+    let body = indented(&parts.join("\n"));
     let fork = entry.parent_id.filter(|parent| parent + 1 != entry.id);
     let fork = fork.map(|parent| format!("(branches after #{parent}) ")).unwrap_or_default();
     format!("\n#{} {fork}{}{body}", entry.id, text::line(&heading))
+}
+
+fn show_call(ToolCall { name, arguments, .. }: &ToolCall) -> String {
+    let RenderedCall { diffs, rest } =
+        render::call(name, &serde_json::from_str(arguments).unwrap_or_default());
+    let shown = match (diffs.is_empty(), rest.is_empty()) {
+        (true, _) => arguments.clone(),
+        (false, true) => String::new(),
+        (false, false) => serde_json::Value::from(rest).to_string(),
+    };
+    let lines = diffs.iter().flat_map(|it| diff::draw(it, Colour::ForStdout));
+    let heading = text::lines(format!("→ {name} {shown}").trim_end());
+    lines.fold(heading, |all, line| all + "\n  " + &line)
+}
+
+fn indented(text: &str) -> String {
+    text.lines().map(|line| format!("\n    {line}")).collect()
 }

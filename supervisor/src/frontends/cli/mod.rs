@@ -7,6 +7,7 @@ pub(super) mod card;
 mod completions;
 mod console;
 mod demo;
+mod diff;
 mod doctor;
 pub(super) mod embedded;
 mod follow;
@@ -14,6 +15,7 @@ mod init;
 mod input;
 mod keyboard;
 mod logs;
+mod markdown;
 mod mcp;
 mod models;
 pub(super) mod progress;
@@ -28,9 +30,11 @@ mod serve;
 mod set_model;
 mod status;
 mod steer;
+mod steering;
 pub mod text;
 mod tree;
 pub(super) mod trust;
+mod usage;
 mod watch;
 mod work;
 mod workflow;
@@ -57,6 +61,7 @@ enum Command {
     Serve(serve::Serve),
     Status(status::Status),
     Runs(runs::Runs),
+    Usage(usage::Usage),
     Logs(logs::Logs),
     Diff(work::Diff),
     Apply(work::Apply),
@@ -105,6 +110,7 @@ pub fn main() -> ExitCode {
         Command::Serve(command) => command.execute(places),
         Command::Status(command) => command.execute(places),
         Command::Runs(command) => command.execute(places),
+        Command::Usage(command) => command.execute(places),
         Command::Logs(command) => command.execute(places),
         Command::Doctor(command) => command.execute(places),
         Command::Cancel(command) => command.execute(places),

@@ -12,6 +12,8 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::{text, tree};
 
+const PRINTED_LINES: usize = 5;
+
 pub struct Progress {
     /// The lines at the bottom that are redrawn in place.
     live: Option<ProgressBar>,
@@ -21,6 +23,9 @@ pub struct Progress {
     held: Option<Vec<String>>,
     /// The live workflows, each with what has been said of its agents.
     workflows: HashMap<RunId, HashSet<String>>,
+    /// The lines that are redrawn, and below them the one that a person types in.
+    menu: Vec<String>,
+    prompt: Option<String>,
 }
 
 impl Progress {
@@ -36,7 +41,14 @@ impl Progress {
             let target = ProgressDrawTarget::term_like(Box::new(Term::buffered_stderr()));
             ProgressBar::with_draw_target(None, target).with_style(style)
         });
-        Self { live, labels: HashMap::new(), held: None, workflows: HashMap::new() }
+        Self {
+            live,
+            labels: HashMap::new(),
+            held: None,
+            workflows: HashMap::new(),
+            menu: Vec::new(),
+            prompt: None,
+        }
     }
 
     pub fn is_live(&self) -> bool {
@@ -80,7 +92,7 @@ impl Progress {
                 let verb = if *resumed { "resumes" } else { "starts" };
                 format!(
                     "{verb} on {}: {}",
-                    tree::model(&run.choice),
+                    text::runs_on(&run.runner, &tree::model(&run.choice)),
                     text::brief(&run.description, 60)
                 )
             }
@@ -143,8 +155,8 @@ impl Progress {
         }
     }
 
-    /// Redraws the runs of this supervisor.
-    pub fn show_tree(&mut self, supervisor: &Node) {
+    /// Redraws the runs of this supervisor, and the last lines that a command has `printed`.
+    pub fn show_tree(&mut self, supervisor: &Node, printed: &str) {
         if self.held.is_none() {
             let sessions = supervisor
                 .children
@@ -154,7 +166,11 @@ impl Progress {
             let runs = sessions
                 .flat_map(|it| &it.children)
                 .flat_map(|run| tree::draw(run, tree::in_brief));
-            self.show_menu(phases.chain(runs).collect());
+            let mut last: Vec<_> = printed.lines().rev().take(PRINTED_LINES).collect();
+            last.reverse();
+            let printed =
+                last.iter().map(|line| format!("  │ {}", text::line(&line.replace('\t', " "))));
+            self.show_menu(phases.chain(runs).chain(printed).collect());
         }
     }
 
@@ -164,14 +180,28 @@ impl Progress {
     }
 
     pub fn show_menu(&mut self, mut lines: Vec<String>) {
-        let (rows, columns) = Term::stderr().size();
-        let room = usize::from(rows / 2).max(1);
+        let room = usize::from(Term::stderr().size().0 / 2).max(1);
         if lines.len() > room + 1 {
             let more = lines.drain(room..).len();
             lines.push(format!("… and {more} more"));
         }
-        let fitted: Vec<_> = lines
+        self.menu = lines;
+        self.redraw();
+    }
+
+    pub fn show_prompt(&mut self, prompt: Option<String>) {
+        if self.prompt != prompt {
+            self.prompt = prompt;
+            self.redraw();
+        }
+    }
+
+    fn redraw(&self) {
+        let columns = Term::stderr().size().1;
+        let fitted: Vec<_> = self
+            .menu
             .iter()
+            .chain(&self.prompt)
             .map(|line| console::truncate_str(line, usize::from(columns), "…"))
             .collect();
         if let Some(live) = &self.live {

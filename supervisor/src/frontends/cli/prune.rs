@@ -3,7 +3,7 @@
 use brood_protocol::api::RunPrune;
 
 use super::embedded::{Local, supervise};
-use super::{CommandResult, Exit, text};
+use super::{CommandResult, Exit, runs, text};
 use crate::base::now;
 use crate::base::places::Places;
 use crate::root::Purpose;
@@ -26,8 +26,12 @@ impl Prune {
             .older_than
             .map(|age| now().saturating_sub(age.as_millis().try_into().unwrap_or(u64::MAX)));
         supervise(places, Purpose::Query, async move |Local { client, .. }| {
-            let pruned =
-                client.call(RunPrune { run_id: self.run.map(Into::into), ended_before }).await?;
+            let pruned = client
+                .call(RunPrune {
+                    run_id: runs::resolve_any(&client, self.run).await?.map(Into::into),
+                    ended_before,
+                })
+                .await?;
             for run in &pruned.kept {
                 text::print(format!(
                     "Kept {run}: its tree is live, or has a worktree with work in it."

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::embedded::{Local, supervise};
 use super::follow::Output;
 use super::input::read_prompt_and_input;
-use super::{CommandResult, batch, run, trust, working_directory};
+use super::{CommandResult, batch, run, runs, trust, working_directory};
 use crate::base::places::Places;
 use crate::config::Flags;
 use crate::root::Purpose;
@@ -43,7 +43,10 @@ impl Resume {
         let here = output.or_error(working_directory())?;
         let attachments = attach.iter().map(|path| here.join(path)).collect();
         let resume = async move |mut local: Local| {
-            let ended = local.client.call(RunGet { run_id: run.into() }).await?;
+            let ended = local
+                .client
+                .call(RunGet { run_id: runs::resolve(&local.client, run).await? })
+                .await?;
             let is_batch = ended.is_workflow() && ended.role == BATCH_ROLE;
             trust::before_run(&local, ended.cwd.clone()).await?;
             let session_id = output.open_session(&local, ended.cwd, SessionOpen::default()).await?;

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::embedded::{Local, supervise};
 use super::follow::Output;
 use super::input::{read_prompt_and_input, read_text};
-use super::{CommandResult, trust, working_directory};
+use super::{CommandResult, runs, text, trust, working_directory};
 use crate::base::places::Places;
 use crate::config::Flags;
 use crate::root::Purpose;
@@ -79,7 +79,7 @@ impl Run {
                 thinking_level: thinking,
                 attachments: attach,
                 isolation: worktree.then_some(Isolation::Worktree),
-                base,
+                base: runs::resolve_any(&local.client, base).await?,
                 output_schema,
                 approved: true,
                 ..RunSpawn::default()
@@ -92,7 +92,7 @@ impl Run {
 }
 
 pub fn thinking(level: &str) -> Result<Thinking, serde_json::Error> {
-    serde_json::from_value(level.to_lowercase().into())
+    text::named(level)
 }
 
 pub fn schema(file: &str) -> io::Result<Value> {

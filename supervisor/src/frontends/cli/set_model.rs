@@ -3,7 +3,7 @@
 use brood_protocol::api::{ModelPick, RunGet, RunSetModel, RunState, Thinking, ThinkingChoice};
 
 use super::embedded::{Local, supervise};
-use super::{CommandResult, Exit, remote, run, text, tree};
+use super::{CommandResult, Exit, remote, run, runs, text, tree};
 use crate::base::places::Places;
 use crate::root::Purpose;
 
@@ -22,7 +22,8 @@ pub struct SetModel {
 impl SetModel {
     pub fn execute(self, places: Places) -> CommandResult {
         supervise(places.clone(), Purpose::Query, async move |Local { client, .. }| {
-            let run = client.call(RunGet { run_id: self.run.into() }).await?;
+            let run =
+                client.call(RunGet { run_id: runs::resolve(&client, self.run).await? }).await?;
             let (model, thinking_level) =
                 (ModelPick::Name(self.model), self.thinking.map(ThinkingChoice::Level));
             let set = RunSetModel { run_id: run.run_id, model, thinking_level, session_id: None };

@@ -3,7 +3,7 @@
 use brood_protocol::api::RunSteer;
 
 use super::embedded::{Local, supervise};
-use super::{CommandResult, Exit, input, remote, text};
+use super::{CommandResult, Exit, input, remote, runs, text};
 use crate::base::places::Places;
 use crate::root::Purpose;
 
@@ -18,8 +18,9 @@ pub struct Steer {
 
 impl Steer {
     pub fn execute(self, places: Places) -> CommandResult {
-        let steer = RunSteer { run_id: self.run.into(), message: input::read_prompt(self.text)? };
+        let message = input::read_prompt(self.text)?;
         supervise(places.clone(), Purpose::Query, async move |Local { client, .. }| {
+            let steer = RunSteer { run_id: runs::resolve(&client, self.run).await?, message };
             remote::call_owner(&places, &client, steer).await?;
             text::print(
                 "It will read this at its next turn. If it takes none, its result says so.",

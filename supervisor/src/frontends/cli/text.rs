@@ -6,6 +6,9 @@ use std::time::Duration;
 
 use brood_protocol::api::{Error, ErrorCode, Usage};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::markdown;
 
 /// Writes bytes to stdout: exactly as they are to a pipe or a file, and as text to a terminal.
 pub fn print_bytes(bytes: &[u8]) -> Result<(), Error> {
@@ -31,10 +34,10 @@ pub fn print_json(value: &impl Serialize) -> Result<(), Error> {
     print(serde_json::to_string(value).map_err(|error| ErrorCode::Internal.with(error))?)
 }
 
-/// Writes a run's answer: exactly as it is to a pipe or a file, and as text to a terminal.
+/// Writes a run's answer: exactly as it is to a pipe or a file, and rendered to a terminal.
 pub fn print_answer(answer: &str) -> Result<(), Error> {
     let answer = answer.strip_suffix('\n').unwrap_or(answer);
-    if io::stdout().is_terminal() { print(lines(answer)) } else { print(answer) }
+    if io::stdout().is_terminal() { print(markdown::draw(answer)) } else { print(answer) }
 }
 
 /// Writes a line to stderr, if anything still reads it.
@@ -100,19 +103,35 @@ pub fn spend(usage: &Usage) -> String {
     usage.cost.map_or_else(|| tokens.clone(), |cost| format!("{tokens}, ${cost:.4}"))
 }
 
+/// A model, after the runner that uses it if there is one.
+pub fn runs_on(runner: &Option<String>, model: &str) -> String {
+    match runner {
+        Some(runner) if model.is_empty() => runner.clone(),
+        Some(runner) => format!("{runner} on {model}"),
+        None => model.into(),
+    }
+}
+
 /// Rows with their columns lined up.
-pub fn table<const N: usize>(rows: &[[String; N]]) -> String {
-    let width =
-        |column: usize| rows.iter().map(|row| console::measure_text_width(&row[column])).max();
-    let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or(0));
-    let row = |row: &[String; N]| {
-        let cells = row
-            .iter()
-            .zip(widths)
-            .map(|(cell, width)| console::pad_str(cell, width, console::Alignment::Left, None));
+pub fn table<R: AsRef<[String]>>(rows: &[R]) -> String {
+    let width = |column: usize| {
+        let cells = rows.iter().filter_map(|row| row.as_ref().get(column));
+        cells.map(|cell| console::measure_text_width(cell)).max()
+    };
+    let widths: Vec<_> = (0..).map_while(width).collect();
+    let row = |row: &R| {
+        let cells =
+            row.as_ref().iter().zip(&widths).map(|(cell, &width)| {
+                console::pad_str(cell, width, console::Alignment::Left, None)
+            });
         cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
     };
     rows.iter().map(row).collect::<Vec<_>>().join("\n")
+}
+
+/// The value that has this name on the wire, in any letter case.
+pub fn named<T: DeserializeOwned>(name: &str) -> Result<T, serde_json::Error> {
+    serde_json::from_value(name.to_lowercase().into())
 }
 
 /// The name that a value has on the wire, such as `end_turn`.

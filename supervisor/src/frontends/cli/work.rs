@@ -1,10 +1,13 @@
 //! `brood diff`, `brood apply` and `brood discard`.
 
+use std::io::{self, IsTerminal};
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use brood_protocol::api::{ApplyOutcome, ErrorCode, RunApply, RunDiff, RunDiscard};
 
+use super::diff::{self, Colour};
 use super::embedded::{Local, supervise};
-use super::{CommandResult, Exit, text, working_directory};
+use super::{CommandResult, Exit, runs, text, working_directory};
 use crate::base::places::Places;
 use crate::config::Flags;
 use crate::root::Purpose;
@@ -22,9 +25,14 @@ pub struct Diff {
 impl Diff {
     pub fn execute(self, places: Places) -> CommandResult {
         supervise(places, purpose(), async move |Local { client, .. }| {
-            let diff = client.call(RunDiff { run_id: self.run.into() }).await?;
+            let run_id = runs::resolve(&client, self.run).await?;
+            let rendered = !self.json && io::stdout().is_terminal();
+            let diff = client.call(RunDiff { run_id, rendered }).await?;
             if self.json {
                 text::print_json(&diff)?;
+            } else if let Some(files) = &diff.diffs {
+                let mut lines = files.iter().flat_map(|file| diff::draw(file, Colour::ForStdout));
+                lines.try_for_each(text::print)?;
             } else if let Some(encoded) = diff.patch_base64 {
                 let patch = BASE64_STANDARD.decode(encoded);
                 text::print_bytes(&patch.map_err(|error| ErrorCode::Internal.with(error))?)?;
@@ -53,8 +61,11 @@ impl Apply {
     pub fn execute(self, places: Places) -> CommandResult {
         let Self { run, allow_protected, json } = self;
         supervise(places, purpose(), async move |Local { client, .. }| {
-            let apply =
-                RunApply { run_id: run.into(), cwd: Some(working_directory()?), allow_protected };
+            let apply = RunApply {
+                run_id: runs::resolve(&client, run).await?,
+                cwd: Some(working_directory()?),
+                allow_protected,
+            };
             let applied = match client.call(apply).await {
                 Err(error) if error.code == ErrorCode::WorktreeFailed => {
                     text::tell(format!("brood: {}", text::lines(&error.message)));
@@ -89,7 +100,8 @@ pub struct Discard {
 impl Discard {
     pub fn execute(self, places: Places) -> CommandResult {
         supervise(places, purpose(), async move |Local { client, .. }| {
-            let run = client.call(RunDiscard { run_id: self.run.into() }).await?;
+            let run =
+                client.call(RunDiscard { run_id: runs::resolve(&client, self.run).await? }).await?;
             if self.json {
                 text::print_json(&run)?;
             } else {

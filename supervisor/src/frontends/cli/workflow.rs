@@ -14,7 +14,7 @@ use super::embedded::{Local, supervise};
 use super::follow::Output;
 use super::input::{read_prompt, read_text};
 use super::run::TaskFlags;
-use super::{CommandResult, Exit, text, trust, working_directory};
+use super::{CommandResult, Exit, runs, text, trust, working_directory};
 use crate::base::places::Places;
 use crate::config::Flags;
 use crate::root::Purpose;
@@ -94,7 +94,7 @@ impl AgentFlags {
         trust::before_run(local, cwd.clone()).await?;
         let start = WorkflowStart {
             session_id: output.open_session(local, cwd, SessionOpen::default()).await?,
-            reuse: self.reuse.map(Into::into),
+            reuse: runs::resolve_any(&local.client, self.reuse).await?.map(Into::into),
             max_running: self.jobs,
             role,
             runner,
@@ -102,7 +102,7 @@ impl AgentFlags {
             thinking_level: thinking,
             attachments: attach,
             isolation: worktree.then_some(Isolation::Worktree),
-            base,
+            base: runs::resolve_any(&local.client, base).await?,
             output_schema,
             approved: true,
             ..order

@@ -21,9 +21,9 @@ use crate::roles::keys::Key;
 use crate::roles::{Dialect, Fields, Role, built_in_text, edit, form, parse};
 
 impl ScopedLibrary<'_> {
-    pub fn role(&self, name: &str) -> Result<RoleDetail, Error> {
+    pub fn role(&self, name: &str, source: Option<Source>) -> Result<RoleDetail, Error> {
         let view = self.view()?;
-        let entry = view.roles.entry(name)?;
+        let entry = view.roles.entry_from(name, source)?;
         let (text, fields) = self.stored(&view, entry)?;
         let on_the_wire = |fields: &Fields| {
             edit::own_fields(fields).into_iter().map(|(key, it)| (camel_case(&key), it))
@@ -41,7 +41,7 @@ impl ScopedLibrary<'_> {
 
     pub fn create_role(
         &self,
-        RoleCreate { name, scope, copy_of, with_overlay, fields, .. }: &RoleCreate,
+        RoleCreate { name, scope, copy_of, with_overlay, fields, revision, .. }: &RoleCreate,
     ) -> Result<OwnEdits, Error> {
         if self.session.discover == Some(false) {
             return Err(refuse("this session ignores files; give it the role with session/update"));
@@ -52,7 +52,7 @@ impl ScopedLibrary<'_> {
                 format!("{name:?} cannot name a role; use letters, digits, `-`, `_` and `:`");
             return Err(refuse(problem).at("name"));
         }
-        let (view, source) = (self.view()?, source_of(*scope));
+        let (view, source) = (self.view()?, Source::from(*scope));
         let (path, folded) =
             (self.own(*scope, "roles")?.join(format!("{name}.md")), name.to_lowercase());
         let clashes = |it: &&Found<Role>| {
@@ -64,6 +64,9 @@ impl ScopedLibrary<'_> {
             let origin = clash.map_or_else(|| path.display().to_string(), Found::origin);
             let problem = format!("there is a role `{name}` already ({origin})");
             return Err(ErrorCode::Conflict.with(problem).at("name"));
+        }
+        if let Some((original, seen)) = copy_of.as_ref().zip(revision.as_deref()) {
+            begin(&view, view.roles.entry(original)?, Some(seen))?;
         }
         let (start, mut changes) = match copy_of {
             Some(original) => self.copy(&view, original)?,
@@ -106,11 +109,11 @@ impl ScopedLibrary<'_> {
     /// `vouched` grows as files are written, since those stay written whatever follows.
     pub fn update_role(
         &self,
-        RoleUpdate { name, fields, overlay, effective, revision, .. }: &RoleUpdate,
+        RoleUpdate { name, source, fields, overlay, effective, revision, .. }: &RoleUpdate,
         own_edits: &mut OwnEdits,
     ) -> Result<(), Error> {
         let view = self.view()?;
-        let entry = view.roles.entry(name)?;
+        let entry = view.roles.entry_from(name, *source)?;
         let edit = begin(&view, entry, revision.as_deref())?;
         if parse::get(fields, Key::Name)
             .is_some_and(|it| !it.is_null() && *it != entry.listing.name)
@@ -149,11 +152,11 @@ impl ScopedLibrary<'_> {
 
     pub fn delete_role(
         &self,
-        RoleDelete { name, overlay_only, revision, .. }: &RoleDelete,
+        RoleDelete { name, source, overlay_only, revision, .. }: &RoleDelete,
         own_edits: &mut OwnEdits,
     ) -> Result<(), Error> {
         let view = self.view()?;
-        let entry = view.roles.entry(name)?;
+        let entry = view.roles.entry_from(name, *source)?;
         if revision.is_some() {
             begin(&view, entry, revision.as_deref())?;
         }
@@ -250,7 +253,7 @@ impl ScopedLibrary<'_> {
         scope: FileScope,
         fields: Option<&Fields>,
     ) -> Result<OwnEdits, Error> {
-        let written = view.overlays(&entry.listing.name).find(|it| it.0 == source_of(scope));
+        let written = view.overlays(&entry.listing.name).find(|it| it.0 == scope.into());
         let name = written.map_or(&entry.listing.name, |it| it.1);
         self.update_config(
             scope,
@@ -349,13 +352,6 @@ fn defining_config(entry: &Found<Role>) -> Result<FileScope, Error> {
             entry.origin()
         ))),
         _ => Err(refuse(format!("`{name}` is defined in {}; change it there", entry.origin()))),
-    }
-}
-
-fn source_of(scope: FileScope) -> Source {
-    match scope {
-        FileScope::Global => Source::Global,
-        FileScope::Project => Source::Project,
     }
 }
 

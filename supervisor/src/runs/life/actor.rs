@@ -266,22 +266,25 @@ impl RunActorState {
         if waits.is_empty() {
             waits.push(WaitReason::Process.into());
         }
-        self.run.record.read(|Run { run_id, role, description, choice, usage, phases, .. }| {
-            Described::Run(Box::new(LiveRun {
-                run_id: run_id.clone(),
-                role: role.clone(),
-                description: description.clone(),
-                state: self.lifecycle.state(),
-                pid: self.pid,
-                choice: choice.clone(),
-                usage: *usage,
-                memory_bytes: None,
-                age_ms: self.began.elapsed().as_millis() as u64,
-                phases: phases.clone(),
-                waiting_for: Wait::in_words(&waits),
-                waits,
-            }))
-        })
+        self.run.record.read(
+            |Run { run_id, role, description, runner, choice, usage, phases, .. }| {
+                Described::Run(Box::new(LiveRun {
+                    run_id: run_id.clone(),
+                    role: role.clone(),
+                    description: description.clone(),
+                    runner: runner.clone(),
+                    state: self.lifecycle.state(),
+                    pid: self.pid,
+                    choice: choice.clone(),
+                    usage: *usage,
+                    memory_bytes: None,
+                    age_ms: self.began.elapsed().as_millis() as u64,
+                    phases: phases.clone(),
+                    waiting_for: Wait::in_words(&waits),
+                    waits,
+                }))
+            },
+        )
     }
 }
 

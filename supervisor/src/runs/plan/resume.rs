@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use brood_protocol::api::{Entry, EntryId, EntryKind, Error, ErrorCode, Run, RunResume, RunState};
+use brood_protocol::api::{
+    Attempt, Entry, EntryId, EntryKind, Error, ErrorCode, Run, RunResume, RunState,
+};
 use brood_protocol::{Content, ToolCall};
 use serde_json::json;
 
@@ -53,9 +55,8 @@ pub async fn resume(parent: Parent<'_>, order: RunResume) -> Result<Arc<RunHandl
     };
     let model = model.map_err(|error| {
         let fix = "`brood set-model` can give it another";
-        error
-            .code
-            .with(format!("{} keeps its model, {}: {error}. {fix}", order.run_id, choice.model))
+        let message = format!("{} keeps its model, {}: {error}. {fix}", order.run_id, choice.model);
+        error.code.with(message).at("model")
     })?;
     check_trust(session, &spec)?;
     let tighten = {
@@ -96,6 +97,12 @@ pub async fn resume(parent: Parent<'_>, order: RunResume) -> Result<Arc<RunHandl
     );
     let prompt =
         order.prompt.filter(|it| !it.trim().is_empty()).map(|it| secrets::mask(&it).into_owned());
+    // Unread steers wait for the next turn as they did, unless a newer prompt must come after them.
+    let mut steers = if is_branch { Vec::new() } else { record.undelivered_steers.clone() };
+    if let Some(prompt) = &prompt {
+        let earlier = steers.drain(..).filter(|steer| steer.trim() != prompt.trim());
+        additions.extend(earlier.map(|it| EntryKind::User { content: vec![Content::Text(it)] }));
+    }
     let mut content = Vec::new();
     if prompt.is_some() || !attachments.paths.is_empty() {
         content = attachments.with_prompt(prompt.clone().unwrap_or_default());
@@ -128,6 +135,7 @@ pub async fn resume(parent: Parent<'_>, order: RunResume) -> Result<Arc<RunHandl
         session_id: session.id.clone(),
         choice: model.choice.clone(),
         calls_awaiting_approval: awaiting,
+        undelivered_steers: steers,
         parent_run_id: parent.run().map(|it| it.id.clone()).or(record.parent_run_id.clone()),
         parent_call_id: parent.call_id().or(record.parent_call_id.clone()),
         ..reopened(record)
@@ -214,7 +222,10 @@ fn unreported(branch: &[Entry], children: &[Run], awaiting: &[String]) -> Option
 }
 
 /// What a run keeps of its last result.
-fn reopened(ended: Run) -> Run {
+fn reopened(mut ended: Run) -> Run {
+    let started_at = ended.resumed_at.unwrap_or(ended.created_at);
+    let (session_id, ended_at) = (ended.session_id.clone(), ended.ended_at.unwrap_or(started_at));
+    ended.earlier_attempts.push(Attempt { session_id, started_at, ended_at });
     Run {
         state: RunState::Queued,
         status: None,
@@ -224,7 +235,6 @@ fn reopened(ended: Run) -> Run {
         failures: ended.is_workflow().then(Vec::new),
         phases: Vec::new(),
         error: None,
-        undelivered_steers: Vec::new(),
         ended_at: None,
         ..ended
     }

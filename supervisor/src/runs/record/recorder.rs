@@ -7,7 +7,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use brood_protocol::Content;
-use brood_protocol::api::{Entry, EntryId, EntryKind, Error, ErrorCode, EventKind, Run, RunId};
+use brood_protocol::api::{
+    Entry, EntryId, EntryKind, Error, ErrorCode, EventKind, PendingOutput, Run, RunId,
+};
 use parking_lot::Mutex;
 use rusqlite::Connection;
 use tokio::sync::{SetOnce, oneshot};
@@ -25,6 +27,8 @@ pub struct Recorder {
     origin: EventOrigin,
     journal: Arc<Journal>,
     pub trace: RunTrace,
+    /// For a client that joins midway. The commands' text is not masked yet.
+    pub(in crate::runs) pending: Mutex<PendingOutput>,
     tip: Mutex<Tip>,
     failures: Arc<Failures>,
 }
@@ -79,6 +83,7 @@ impl Recorder {
             origin,
             journal,
             trace: RunTrace::begin(run, parent.map(|parent| &parent.trace)),
+            pending: Mutex::default(),
             tip: Mutex::new(tip),
             failures: Arc::default(),
         }
@@ -86,7 +91,18 @@ impl Recorder {
 
     /// Publishes an event without storing it.
     pub fn stream(&self, event: EventKind) {
-        self.journal.stream(&self.origin, event);
+        let mut pending = self.pending.lock();
+        match &event {
+            EventKind::TextDelta { text } => pending.text += text,
+            EventKind::ThinkingDelta { text } => pending.reasoning += text,
+            _ => {}
+        }
+        pending.seq = self.journal.stream(&self.origin, event);
+    }
+
+    fn forget_reply(&self) {
+        let mut pending = self.pending.lock();
+        (pending.text, pending.reasoning) = Default::default();
     }
 
     pub fn event(&self, event: EventKind) {
@@ -100,6 +116,13 @@ impl Recorder {
         change: impl Fn(&Connection) -> Sql + Send + 'static,
     ) {
         self.trace.observe(&event);
+        match &event {
+            EventKind::ModelRetry { .. } => self.forget_reply(),
+            EventKind::ToolEnded { call_id, .. } => {
+                self.pending.lock().commands.retain(|it| it.call_id != *call_id);
+            }
+            _ => {}
+        }
         let failures = Arc::clone(&self.failures);
         let change = self.failures.unless_gap(change);
         let is_stored = move |outcome| failures.note(outcome).is_ok();
@@ -126,6 +149,9 @@ impl Recorder {
     }
 
     fn push(&self, kind: EntryKind, child_run_id: Option<RunId>, from_brood: bool) -> Entry {
+        if matches!(kind, EntryKind::Assistant(_)) {
+            self.forget_reply();
+        }
         let mut tip = self.tip.lock();
         let entry = Entry {
             id: tip.last + 1,

@@ -13,6 +13,7 @@ use serde_json::Value;
 use tokio::sync::SetOnce;
 
 use super::recorder::Recorder;
+use crate::base::now;
 use crate::store;
 
 const MAX_CHANGED_FILES: usize = 10_000;
@@ -107,7 +108,11 @@ impl RunRecord {
             spent.own += usage;
             spent.tree += usage;
         }
-        self.announce(EventKind::Usage { model, usage });
+        let (run, at) = (self.get(), now());
+        self.recorder.event_with(EventKind::Usage { model: model.clone(), usage }, move |db| {
+            store::spend::add(db, &run, &model, &usage, at)?;
+            store::runs::save(db, &run)
+        });
     }
 
     /// Counts a descendant's request. Not stored, since that would rewrite every ancestor each time.

@@ -64,8 +64,8 @@ impl Journal {
         Self { session, store, state: Mutex::new(state) }
     }
 
-    /// Publishes an event without storing it.
-    pub fn stream(&self, origin: &EventOrigin, kind: EventKind) {
+    /// Publishes an event without storing it, and gives its `seq`.
+    pub fn stream(&self, origin: &EventOrigin, kind: EventKind) -> u64 {
         let (mut state, is_delta) = (self.state.lock(), kind.is_delta());
         let mut subscribers = state.subscribers.iter().flatten();
         let wanted = subscribers.any(|subscriber| subscriber.wants_deltas || !is_delta);
@@ -76,6 +76,7 @@ impl Journal {
         let json = wanted.then(|| event(&self.session, state.last_seq, origin, kind).into());
         state.held.push_back(json.map_or(Held::Void, |json| Held::Ready { json, is_delta }));
         state.release();
+        state.last_seq
     }
 
     /// Stores an event together with `change`, and then publishes it. It is not stored if `change`

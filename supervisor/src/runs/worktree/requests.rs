@@ -39,6 +39,7 @@ pub async fn diff(services: &Services, id: &RunId) -> Result<Patch, Error> {
         return Err(ErrorCode::LimitExceeded.with(message));
     }
     Ok(Patch {
+        diffs: None,
         files: as_text(&work.changed(&git, from, &to).await?),
         patch: String::from_utf8_lossy(&patch).into(),
         patch_base64: str::from_utf8(&patch).is_err().then(|| BASE64_STANDARD.encode(&patch)),

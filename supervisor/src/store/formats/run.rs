@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use brood_protocol::api::{
-    AgentFailure, Error, ErrorCode, ModelChoice, ModelSource, Phase, Run, RunId, RunState,
+    AgentFailure, Attempt, Error, ErrorCode, ModelChoice, ModelSource, Phase, Run, RunId, RunState,
     RunStatus, RunUsage, SessionId, StopReason, Thinking, Usage, Worktree,
 };
 use serde::de::IntoDeserializer;
@@ -28,6 +28,8 @@ row! {
         login_warning: Option<String>,
         description: String,
         cwd: PathBuf,
+        #[serde(default)]
+        project: Option<PathBuf>,
         state: StateRow,
         status: Option<StatusRow>,
         stop_reason: Option<StopReasonRow>,
@@ -55,6 +57,15 @@ row! {
         created_at: u64,
         resumed_at: Option<u64>,
         ended_at: Option<u64>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        earlier_attempts: Vec<AttemptRow>,
+    }
+
+    #[serde(rename_all = "camelCase")]
+    struct AttemptRow for Attempt {
+        session_id: SessionId,
+        started_at: u64,
+        ended_at: u64,
     }
 
     #[serde(rename_all = "camelCase")]

@@ -126,9 +126,8 @@ impl Action {
                 name,
                 scope,
                 copy_of,
-                with_overlay: false,
                 fields: gather(fields)?,
-                session_id: None,
+                ..RoleCreate::default()
             };
             print(json, client.call(request).await?, show::summary)
         };
@@ -146,9 +145,11 @@ impl Action {
             Self::List => {
                 print(json, client.call(RoleList { cwd, session_id }).await?, show::roles)
             }
-            Self::Show { name } => {
-                print(json, client.call(RoleGet { cwd, name, session_id }).await?, show::role)
-            }
+            Self::Show { name } => print(
+                json,
+                client.call(RoleGet { cwd, name, session_id, source: None }).await?,
+                show::role,
+            ),
             Self::Preview { search, context_window } => {
                 let preview = client
                     .call(RolePreview { cwd, context_window, query: search, session_id })

@@ -17,7 +17,10 @@ pub fn roles(Roles { roles, skipped }: &Roles) -> String {
             Availability::Usable => String::new(),
             status => status.to_string(),
         };
-        let model = text::brief(role.model.as_deref().unwrap_or_default(), 32);
+        let model = text::brief(
+            &text::runs_on(&role.runner, role.model.as_deref().unwrap_or_default()),
+            40,
+        );
         [
             text::line(&role.listing.name),
             source(role),
@@ -62,10 +65,12 @@ pub fn summary(RoleDetail { role, overlay, .. }: &RoleDetail) -> String {
         ("source", source(role)),
         ("file", path(&role.listing)),
         ("status", role.listing.status.to_string()),
+        ("runner", role.runner.clone().unwrap_or_default()),
         ("model", role.model.clone().unwrap_or_default()),
         ("thinking", text::name(role.thinking)),
         ("tools", if role.tools.is_empty() { "none".into() } else { role.tools.join(", ") }),
         ("read-only", yes(role.read_only)),
+        ("network", role.network.iter().map(|it| serde_json::json!(it).to_string()).collect()),
         ("skills", role.skills.join(", ")),
         ("extensions", role.extensions.join(", ")),
         ("Code mode", yes(role.code_mode)),

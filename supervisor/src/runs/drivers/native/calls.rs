@@ -3,7 +3,7 @@
 use std::mem;
 use std::sync::Arc;
 
-use brood_protocol::api::{Entry, EntryKind, Question, RunId};
+use brood_protocol::api::{CommandOutput, Entry, EntryKind, Question, RunId};
 use brood_protocol::link::{Call, CallNumber, FileSecret, Hooked, MAX_FILE_SECRETS, Verdict};
 use brood_protocol::refusal::Refusal;
 use brood_protocol::{ToolCall, ToolOutput};
@@ -181,6 +181,16 @@ impl Calls {
         }
     }
 
+    pub fn note_printed(&self, number: CallNumber, text: String) -> Result<(), Ending> {
+        let Some((call, Stage::WithChildHost { .. })) = self.calls.get(number.0 as usize) else {
+            return Err(Ending::breach("it reported on a call that is not under way"));
+        };
+        let commands = &mut self.run.recorder.pending.lock().commands;
+        commands.retain(|it| it.call_id != call.id);
+        commands.push(CommandOutput { call_id: call.id.clone(), text });
+        Ok(())
+    }
+
     /// Takes a call's output, and gives the entries that could now be stored.
     pub fn finish(&mut self, number: CallNumber, output: ToolOutput) -> Result<Vec<Entry>, Ending> {
         if let Some(NestedCall { call, origin, .. }) = self.nested.finish(number) {
@@ -213,7 +223,7 @@ impl Calls {
                     call_events::ended(&self.run, &call, None, ToolOutput::error(NOT_RUN))
                 }
                 Stage::WithGuard | Stage::WithChildHost { .. } => {
-                    call_events::ended(&self.run, &call, None, history::interrupted())
+                    call_events::ended(&self.run, &call, None, cut_short(&self.run, &call))
                 }
                 Stage::Done { output, child_run } => {
                     entries.push(store(&self.run, &call, output, child_run));
@@ -247,6 +257,13 @@ impl Calls {
         }
         entries
     }
+}
+
+/// The result of a call that a stop interrupted, with what its command had printed.
+fn cut_short(run: &RunHandle, call: &ToolCall) -> ToolOutput {
+    let pending = run.recorder.pending.lock();
+    let printed = pending.commands.iter().find(|it| it.call_id == call.id).map(|it| &*it.text);
+    ToolOutput::error(printed.unwrap_or_default().to_owned() + &history::interrupted().to_text())
 }
 
 fn store(run: &RunHandle, call: &ToolCall, output: ToolOutput, child_run: Option<RunId>) -> Entry {

@@ -151,6 +151,7 @@ impl NativeDriver {
                 FromChild::Register { extension, place, spec } => {
                     additions.tool(guard, extension, &place, spec, is_ready)?
                 }
+                FromChild::Printed(number, text) => self.calls.note_printed(number, text)?,
                 FromChild::Secrets(found) => self.calls.note_secrets(found),
                 FromChild::Refused(refusal) => self.calls.note_refusal(refusal),
                 FromChild::Skill(skill) if !is_ready => additions.skill(skill)?,

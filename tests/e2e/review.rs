@@ -1,0 +1,96 @@
+//! What a person sees of a run's work, and what a stop and a resume keep of it.
+
+use crate::harness::script::{bash, call, echo, hang, say};
+use crate::harness::*;
+
+#[test]
+fn an_edit_is_a_diff_and_an_answer_is_rendered_on_a_terminal() {
+    let world = World::new();
+    world.config("[approvals]\nedit = 'ask'");
+    world.write("a.txt", "one\ntwo\n");
+    let edit = json!({"new_text": "one\ntwa", "old_text": "one\ntwo", "path": "a.txt"});
+    let answer = "# Plan\n\n- **bold** \x1b[2J\n- [docs](https://example.com)";
+    world.turns([call("edit", edit), say(answer)]);
+    let mut terminal = world.terminal(&["run", "go"]);
+    assert_has(&terminal.shows("[n] deny"), "  path: a.txt\n     one\n    -two\n    +twa");
+    terminal.press("y");
+    terminal.shows("\nPlan\n\n• bold \\u{1b}[2J\n• docs (https://example.com)");
+    terminal.exits(0);
+    let logs = world.brood(&["logs", "last"]).exits(0).stdout;
+    assert_has(&logs, "-two\n      +twa");
+    assert_has(&logs, "- **bold**");
+}
+
+#[test]
+fn typing_steers_a_run_and_never_answers_its_request() {
+    let world = World::new();
+    world.config("[approvals]\nls = 'ask'");
+    let gate = world.gate("gate");
+    world.turns([bash("echo ripe$((1+1)); read < gate"), call("ls", json!({})), echo()]);
+    let mut terminal = world.terminal(&["run", "go"]);
+    terminal.shows("│ ripe2");
+    terminal.press("Go le");
+    terminal.shows("› Go le");
+    gate.open();
+    terminal.shows("A request waits");
+    terminal.press("ft, always\r");
+    terminal.shows("[n] deny");
+    terminal.press("n");
+    terminal.shows("completed in");
+    terminal.exits(0);
+    let run = &world.brood(&["runs", "--json"]).json()["runs"][0];
+    let transcript = world.transcript(&run["runId"]);
+    assert_eq!(texts_of(&transcript, "user"), ["go", "Go left, always"]);
+    assert_has(&texts_of(&transcript, "toolResult")[1], "denied");
+}
+
+#[test]
+fn a_cancel_keeps_what_a_command_printed_and_masks_it() {
+    let world = World::new();
+    let _gate = world.gate("gate");
+    world.turns([bash("echo ripe ghp_$(printf 'aB3%.0s' {1..12}); read < gate")]);
+    let mut terminal = world.terminal(&["run", "go"]);
+    terminal.shows("│ ripe [secret]");
+    assert_has(&world.brood(&["logs", "last"]).stdout, "output so far\n    ripe [secret]");
+    let run = world.brood(&["cancel", "last", "--json"]).exits(0).json();
+    terminal.exits(1);
+    assert_eq!(
+        texts_of(&world.transcript(&run["runId"]), "toolResult"),
+        ["ripe [secret]\nThis call was interrupted, outcome unknown."]
+    );
+}
+
+#[test]
+fn a_resume_gives_a_run_its_unread_steers_before_any_prompt() {
+    let world = World::new();
+    world.turns([hang("Half a reply"), say("Done.")]);
+    let mut host = world.host();
+    for (prompt, expected) in [(None, &["go", "Left"][..]), (Some("Now"), &["go", "Left", "Now"])] {
+        let run = host.spawn("go");
+        host.event_of(&run, "text/delta");
+        assert_has(text(&host.call("run/pending", json!({"runId": run}))["text"]), "Half");
+        host.call("run/steer", json!({"runId": run, "message": "Left"}));
+        host.cancel(&run);
+        host.session_call("run/resume", json!({"runId": run, "prompt": prompt}));
+        assert_eq!(host.wait(&run)["undeliveredSteers"], Value::Null);
+        assert_eq!(texts_of(&host.transcript(&run), "user"), expected);
+    }
+}
+
+#[test]
+fn a_sessions_grant_ends_with_it() {
+    let world = World::new();
+    world.config("[approvals]\nls = 'ask'");
+    world.turns([call("ls", json!({})), say("Done.")]);
+    let mut open = json!({});
+    for _ in 0..2 {
+        let mut host = world.host_with(&[], open);
+        let run = host.spawn("go");
+        let asked = host.event_of(&run, "approval/requested");
+        let decide = json!({"approvalId": asked["approvalId"], "decision": "allow-session"});
+        host.call("approval/decide", decide);
+        host.wait(&run);
+        host.session_call("session/close", json!({}));
+        open = json!({"sessionId": asked["sessionId"]});
+    }
+}
