@@ -1,6 +1,8 @@
 // The frame around every page, and which page the address names.
 
+import { GrantsPage } from "./approvals/grants.js";
 import { ApprovalQueue } from "./approvals/queue.js";
+import { UsagePage } from "./history/usage.js";
 import { t } from "./i18n/index.js";
 import { RolesPage } from "./roles/page.js";
 import { RunsPage } from "./runs/page.js";
@@ -11,18 +13,24 @@ import { href, route } from "./ui/route.js";
 /** @import { Fleet } from "./client/fleet.js" */
 /** @import { Child } from "./ui/dom.js" */
 
+const PAGES = /** @type {const} */ (["runs", "roles", "usage", "grants"]);
+
 export class App {
   /** @param {Fleet} fleet */
   constructor(fleet) {
     this.fleet = fleet;
     this.runs = new RunsPage(fleet);
     this.roles = new RolesPage(fleet);
+    this.usage = new UsagePage(fleet);
+    this.grants = new GrantsPage(fleet);
     this.approvals = new ApprovalQueue(fleet);
     this.wasOnline = false;
   }
 
   get page() {
-    return ["roles", "catalog", "new-role"].includes(route().page) ? this.roles : this.runs;
+    const { page } = route();
+    if (page === "usage" || page === "grants") return this[page];
+    return ["roles", "catalog", "new-role"].includes(page) ? this.roles : this.runs;
   }
 
   navigate() {
@@ -38,12 +46,15 @@ export class App {
     this.approvals.refresh();
     const waiting = this.approvals.cards.size;
     document.title = waiting ? `(${waiting}) brood` : "brood";
-    if (isOnline) await this.runs.refresh();
+    if (!isOnline) return this.runs.store.loseTrack();
+    const { page } = this;
+    if (page instanceof UsagePage || page instanceof GrantsPage) await page.refresh();
+    await this.runs.refresh();
   }
 
   view() {
     const { state, cwd } = this.fleet;
-    /** @type {(name: "runs" | "roles") => Child} */
+    /** @type {(name: (typeof PAGES)[number]) => Child} */
     const link = (name) =>
       h(
         "a",
@@ -55,7 +66,7 @@ export class App {
         "header.top",
         {},
         h("h1", {}, h("img", { src: "icon.svg", alt: "" }), h("span", {}, "brood")),
-        h("nav", { "aria-label": t("nav.label") }, link("runs"), link("roles")),
+        h("nav", { "aria-label": t("nav.label") }, PAGES.map(link)),
         cwd && h("span.badge.project", { title: cwd }, cwd.split("/").at(-1)),
         preferences(),
       ),
@@ -65,6 +76,7 @@ export class App {
         (state === "offline" || state === "locked") && h("p.banner", {}, t(`connection.${state}`)),
         h("span.unseen", {}, this.approvals.announcement()),
       ),
+      this.approvals.lateAnswers(),
       h("div.workspace", {}, this.approvals.view(), h("main", {}, cwd && this.page.view())),
     ];
   }

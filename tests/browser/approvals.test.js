@@ -32,10 +32,13 @@ scenario("a delegation's card picks the model and thinking of that run", async (
   await find(find(card, "group", "Pinned"), "button", "test/plain").waitFor();
   await press(card, "Pin test/small");
   await press(find(card, "group", "Pinned"), "Pin test/plain");
-  await find(find(card, "group", "Pinned"), "button", "test/plain").waitFor({ state: "detached" });
+  await find(card, "button", "Pin test/plain")
+    .and(card.locator("[aria-pressed=false]"))
+    .nth(1)
+    .waitFor();
   await find(card, "searchbox", "Search models").fill("LAR");
   await drawn(page);
-  for (const key of ["ArrowDown", "ArrowDown", "Enter"]) await page.keyboard.press(key);
+  for (const key of ["ArrowDown", "Enter"]) await page.keyboard.press(key);
   await find(card, "button", "Model: test/large").and(page.locator(":focus")).waitFor();
   assert.deepEqual(await levels(card), ["Inherit", "Low", "High", "Max"]);
   await find(card, "combobox", "Thinking").selectOption("max");
@@ -153,7 +156,76 @@ scenario("a card says what is out of sight, and how far a grant reaches", async 
   const card = page.getByRole("article");
   await sees(card, "Scroll the arguments");
   await sees(card, /every call of write in the project at \/.*\/shop/);
-  assert.deepEqual(await card.locator("dt").allTextContents(), ["path", "content"]);
+  await sees(card.locator("figcaption"), /new\.txtwhole file\+61/);
   await press(card, "Deny");
   await result;
+});
+
+scenario("a denial has a reason, and a grant names its project and is revoked", async (world) => {
+  world.config('[approvals]\nls = "ask"\nfind = "ask"');
+  world.script({
+    "": [calls(["ls", {}]), calls(["find", { pattern: "*" }]), { text: "{{results}}" }],
+  });
+  world.write("shop/src/a.js", "");
+  world.commit();
+  world.cwd = "shop/src";
+  const page = await world.open();
+  const result = world.run("Look");
+  await sees(page.getByRole("article"), /in the project at \S*\/shop, /);
+  await press(page, "Always allow");
+  const card = find(page, "article", /use find/);
+  await card.getByRole("textbox").fill("Too broad");
+  await press(card, "Deny");
+  assert.match((await result).text, /denied it: Too broad/);
+
+  await find(page, "link", "Grants").click();
+  await press(find(page, "group", "ls"), "Revoke");
+  await sees(page, "There are no grants.");
+});
+
+scenario(
+  "a card keeps its pick through another's grant, and follows its run's model",
+  async (world) => {
+    world.config('[limits]\nmax_depth = 2\n[approvals]\nagent = "ask"');
+    world.script({
+      Lead: [calls(delegate("Part A"), delegate("Part B")), { text: "Done." }],
+      "": [{ text: "Seen." }],
+    });
+    const page = await world.open();
+    const result = world.run("Lead the work");
+    const card = (/** @type {string} */ hasText) => page.getByRole("article").filter({ hasText });
+    await find(card("Part A"), "link", "Part A").click();
+    await press(page, "Change model");
+    await press(page.getByRole("main"), "Model: Default (test/small)");
+    await press(page, "test/plain");
+    await press(page, "Use from the next turn");
+    await find(card("Part A"), "button", "Model: Default (test/plain)").waitFor();
+
+    await press(card("Part B"), "Model: Default (test/small)");
+    await find(card("Part B"), "button", "test/large").click();
+    await press(card("Part A"), "Allow for session");
+    await find(page, "treeitem", /Part A.*Completed.*plain/).waitFor();
+    await press(card("Part B"), "Allow once");
+    await result;
+    await find(page, "treeitem", /Part B.*Completed.*large/).waitFor();
+  },
+);
+
+scenario("each of 25 requests can be reached, and a late denial says so", async (world) => {
+  world.config('[approvals]\nls = "ask"');
+  const many = Array.from({ length: 25 }, () => /** @type {[string, object]} */ (["ls", {}]));
+  world.script({ "": [calls(...many), { text: "Done." }] });
+  const page = await world.open();
+  world.start("run", "Look");
+  const [cards, queue] = [page.getByRole("article"), page.getByRole("complementary")];
+  await press(queue, "Show more (5 left)");
+  await press(cards.nth(22), "Deny");
+  await cards.nth(24).waitFor({ state: "detached" });
+  assert((await queue.evaluate((it) => it.scrollTop)) > 1000);
+
+  // While this request is held, the page learns nothing new.
+  await new Promise((held) => void page.route("**/api/supervisors", held));
+  await world.brood("approve", String(await cards.last().getAttribute("aria-labelledby")));
+  await press(cards.last(), "Deny");
+  await sees(page.getByRole("alert"), "came too late");
 });

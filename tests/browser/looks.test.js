@@ -58,7 +58,7 @@ scenario("every page is accessible and fits the screen", async (world) => {
   );
   world.write(
     "shop/src/cart.js",
-    "export const total = (items) => items.reduce((sum, it) => sum + it.price, 0);\n",
+    "export function total(items) {\n  const sum = add(items);\n  return sum;\n}\n",
   );
   const grep = calls(["grep", { pattern: "price" }]);
   world.script({
@@ -68,7 +68,17 @@ scenario("every page is accessible and fits the screen", async (world) => {
         ...calls(["read", { path: "src/cart.js" }], ["grep", { pattern: "total" }]),
       },
       {
-        text: "Prices are summed as floats, so the order of the items can change a total by a cent.",
+        text: "Prices are summed as **floats**, so a total can be a cent off. I will round in `total`.",
+        ...calls([
+          "edit",
+          {
+            path: "src/cart.js",
+            old_text: "  const sum = add(items);\n  return sum;",
+            new_text: "  const sum = add(items);\n  return toCents(sum);",
+          },
+        ]),
+      },
+      {
         ...calls(
           delegate("Map the payment flow", "explore"),
           delegate("Find every use of price", "explore"),
@@ -89,9 +99,22 @@ scenario("every page is accessible and fits the screen", async (world) => {
         },
       ]),
     ],
+    Round: [
+      calls(["edit", { path: "src/cart.js", old_text: "sum;", new_text: "round(sum);" }]),
+      { text: "Done." },
+    ],
     Upgrade: [grep, { fail: "The provider is overloaded." }],
     "": [grep, { text: "Done." }],
   });
+  world.commit();
+  world.write(
+    "brood/workflows/triage.js",
+    `export const meta = { name: "triage", description: "Sorts the open bugs" }
+    phase("Read"); await parallel([() => agent("Bug 1"), () => agent("Upgrade bug")])
+    phase("Rank"); log("One of two was read"); return agent("Rank them")`,
+  );
+  await world.brood("workflow", "run", "--role", "explore", "triage");
+  await world.run("--worktree", "Round each total");
   await world.run("Upgrade the test runner");
   await world.run("--role", "plan", "Plan the move to integer cents");
   world.start("run", "Audit checkout for rounding bugs");
@@ -122,6 +145,7 @@ scenario("every page is accessible and fits the screen", async (world) => {
     await look("runs");
     await find(page, "treeitem", /^Audit/).click();
     await sees(page, "Prices are summed");
+    await page.getByRole("figure").waitFor();
     await look("transcript");
     await find(page, "button", words["run.timeline"]).click();
     await look("timeline");
@@ -129,6 +153,21 @@ scenario("every page is accessible and fits the screen", async (world) => {
     await page.getByRole("article").locator(".trigger").click();
     await find(page, "group", words["model.catalog"]).waitFor();
     await look("approval");
+    await find(page, "link", words["nav.runs"]).click();
+    await find(page, "button", words["filter.label"]).click();
+    await look("filters");
+    await find(page, "treeitem", /^Round/).click();
+    await find(page, "button", words["run.changes"]).click();
+    await page.getByRole("figure").waitFor();
+    await look("changes");
+    await find(page, "link", words["nav.runs"]).click();
+    await find(page, "searchbox", words["runs.search"]).fill("triage");
+    await find(page, "treeitem", /^triage/).click();
+    await find(page, "list", words["workflow.failures"]).waitFor();
+    await look("workflow");
+    await find(page, "link", words["nav.usage"]).click();
+    await page.getByRole("table").waitFor();
+    await look("usage");
     await find(page, "link", words["nav.roles"]).click();
     await find(page, "link", /^reviewer/).waitFor();
     await look("roles");

@@ -32,6 +32,8 @@ scenario(
     assert(await all.evaluate((box) => box.matches(":indeterminate")));
     await find(skills, "searchbox", "Search skills").fill("sql");
     await page.keyboard.press("Enter");
+    assert(await find(skills, "checkbox", /^sql/).isChecked());
+    await page.keyboard.press("Enter");
     await page.keyboard.press("Escape");
     await find(skills, "button", "Choose").and(page.locator(":focus")).waitFor();
     assert.equal(await page.getByText("Unsaved changes").count(), 0);
@@ -55,6 +57,7 @@ scenario(
       "sql",
       "twin",
     ]);
+    await press(skills, "Choose");
     await all.uncheck();
     await save(page);
     assert.deepEqual(entries(), ["broken", "gone", "twin"]);

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import fs from "node:fs";
 import { drawn, find, openRole, press, save, sees } from "./page.js";
 import { scenario } from "./world.js";
 
@@ -140,11 +141,11 @@ scenario(
     await sees(page.getByRole("alert"), "changed");
     assert.equal(await prompt.inputValue(), "Mine.");
     assert.doesNotMatch(world.read("brood/roles/writer.md") ?? "", /Mine/);
-    await press(page, "Discard");
-    await page.getByText("Unsaved changes").waitFor({ state: "detached" });
-    await prompt.fill("Ours.");
+    await press(page, "Reload it and keep my changes");
+    await page.getByRole("alert").waitFor({ state: "detached" });
+    await drawn(page);
     await save(page);
-    assert.match(world.read("brood/roles/writer.md") ?? "", /max_turns: 3\n---\n+Ours\./);
+    assert.match(world.read("brood/roles/writer.md") ?? "", /max_turns: 3\n---\n+Mine\./);
   },
 );
 
@@ -243,3 +244,95 @@ scenario("two changes within one frame are both kept", async (world) => {
   await save(page);
   assert.match(world.read("brood/roles/reviewer.md") ?? "", /model: test\/large\nthinking: high/);
 });
+
+scenario(
+  "a global role with the name of the project's is the one that is edited",
+  async (world) => {
+    world.role("local", "", "shop/.brood/roles");
+    const page = await world.open();
+    await find(page, "link", "Review them").click();
+    await press(page, "Trust all of these");
+    await sees(page.locator("pre"), "- local:");
+    await find(page, "link", "New role").click();
+    await find(page, "textbox", "Name").fill("local");
+    await find(page, "textbox", "Description").fill("Mine.");
+    await find(page, "textbox", "Runner").fill("codex");
+    await press(page, "Save");
+    await find(page, "link", /^local Global Shadowed On codex/).waitFor();
+    await press(page, "Delete");
+    await press(page, "Save");
+    await find(page, "link", /^local Global/).waitFor({ state: "detached" });
+    assert.equal(world.read("brood/roles/local.md"), null);
+    assert(world.read("shop/.brood/roles/local.md"));
+  },
+);
+
+scenario("a copy is not saved from an original that has changed, or is gone", async (world) => {
+  world.role("writer", "tools: read");
+  const page = await world.open();
+  await openRole(page, "writer");
+  await find(page, "textbox", "Prompt").fill("Mine.");
+  await press(page, "Copy");
+  await find(page, "textbox", "Name").waitFor();
+  world.role("writer", "tools: read, bash");
+  await press(page, "Save");
+  await press(page, "Reload it and keep my changes");
+  await find(page, "checkbox", "bash").and(page.locator(":checked")).waitFor();
+  assert.equal(world.read("brood/roles/writer-copy.md"), null);
+
+  await openRole(page, "writer");
+  fs.rmSync(`${world.root}/brood/roles/writer.md`);
+  await press(page, "Save");
+  await find(page, "button", "Keep my draft as a new role").waitFor();
+  await press(page, "Discard");
+  await find(page, "link", /^writer/).waitFor({ state: "detached" });
+});
+
+scenario("a change that takes no effect is not just called saved", async (world) => {
+  world.write("brood/mcp.json", '{"docs": {"command": "true"}}');
+  world.role("writer", "tools: read\ndisallowed_tools: bash");
+  world.role("helper", "name: helper\ntools: Read, mcp__docs__find", "home/.claude/agents");
+  const page = await world.open();
+  const saves = async (/** @type {string} */ note) => {
+    await press(page, "Save");
+    await sees(page, "Saved, but not all of it takes effect.");
+    await sees(page.getByRole("alert"), note);
+  };
+  await openRole(page, "writer");
+  await find(page, "checkbox", "bash").check();
+  await saves("It does not get bash");
+  await find(page, "textbox", "Other tools").fill("raed");
+  await saves("no counterpart to raed");
+  await press(page, "Model: Default");
+  await find(page, "searchbox", "Search models").fill("test/lagre");
+  await page.keyboard.press("Enter");
+  await saves("lagre");
+  await press(find(page, "group", "MCP servers"), "Choose");
+  await find(page, "checkbox", /^docs/).check();
+  await press(page, "Switch MCP on");
+  assert(await find(page, "switch", "MCP").isChecked());
+
+  await openRole(page, "helper");
+  await press(find(page, "group", "MCP servers"), "Choose");
+  await find(page, "checkbox", /^docs/).uncheck();
+  await save(page);
+  assert.deepEqual(
+    JSON.parse(await world.brood("roles", "show", "helper", "--json")).mcpServers,
+    [],
+  );
+});
+
+scenario(
+  "a config with a typo is not offered for trust, and refusals are translated",
+  async (world) => {
+    world.write("shop/.brood/config.toml", "[limits]\nmax_dept = 2");
+    const page = await world.open({ locale: "zh-CN" });
+    await page.locator(".notice a").click();
+    await sees(page, "配置有误");
+    await find(page, "button", "重新检查").waitFor();
+    await page.locator("a[href='#new-role']").click();
+    await page.locator("#name").fill("no spaces");
+    await press(page, "保存");
+    await sees(await notesOf(page.locator("#name")), "名称只能包含");
+  },
+);

@@ -81,6 +81,8 @@ scenario("a workflow shows as a run with its agents below it", async (world) => 
   await find(page, "treeitem", /Quick part.*Completed/).waitFor();
   await find(page, "treeitem", /audit.*waiting for its agents/).click();
   assert.equal(await find(page, "treeitem", /Slow part/).getAttribute("aria-level"), "2");
+  await sees(find(page, "group", "Progress"), "1 of 2 done · 1 running");
+  await press(page, "Transcript");
   await sees(page.getByRole("log"), "export const meta");
   await press(page, "Cancel run");
   await find(page, "treeitem", /audit.*Cancelled/).waitFor();

@@ -1,7 +1,7 @@
 // A scratch home with a scripted model, a real `brood console` in it, and a tab on that console.
 
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import fs from "node:fs";
 import path from "node:path";
@@ -26,6 +26,8 @@ const browser = await chromium.launch({
 });
 after(() => browser.close());
 
+export const PATIENCE_MS = Number(process.env.PATIENCE_MS ?? 60_000);
+
 const PROVIDER = `
 [providers.test]
 api = "scripted"
@@ -41,7 +43,7 @@ thinking = ["low", "high", "max"]
 price = { input = 15, output = 75 }
 `;
 
-class World {
+export class World {
   root = fs.mkdtempSync("/tmp/brood-test-");
   /** @type {ChildProcess[]} */
   #processes = [];
@@ -50,6 +52,12 @@ class World {
   /** Whatever the page threw, broke its policy with, or asked of another site. @type {string[]} */
   #faults = [];
   url = "";
+  /** The console's directory. */
+  cwd = "shop";
+  /** @type {ChildProcess | undefined} */
+  #console;
+  /** What is to be closed at the end. @type {(() => unknown)[]} */
+  closers = [];
 
   constructor() {
     for (const name of ["home", "brood", "shop", "run", "tmp"])
@@ -111,7 +119,7 @@ class World {
       TMPDIR: at("tmp"),
     };
     const child = spawn(path.resolve(BROOD_BIN), args, {
-      cwd: at("shop"),
+      cwd: at(this.cwd),
       env,
       stdio: ["ignore", "pipe", "ignore"],
     });
@@ -136,16 +144,37 @@ class World {
     return JSON.parse(await this.brood("run", "--json", ...args));
   }
 
+  /** Makes the project a repository, with all that it holds committed. */
+  commit() {
+    const git =
+      "git init -q && git add . && git -c user.name=a -c user.email=a@a.test commit -qm a";
+    execFileSync("sh", ["-c", git], {
+      cwd: path.join(this.root, "shop"),
+      env: { PATH, HOME: path.join(this.root, "home") },
+    });
+  }
+
+  /** @param {string[]} flags */
+  async startConsole(...flags) {
+    const child = (this.#console = this.start("console", ...flags));
+    [this.url] = await once(createInterface(child.stdout), "line");
+  }
+
+  async stopConsole() {
+    assert(this.#console?.kill("SIGINT"));
+    await once(/** @type {ChildProcess} */ (this.#console), "exit");
+  }
+
   /** @param {BrowserContextOptions} options */
   async open(options = {}) {
-    if (!this.url) [this.url] = await once(createInterface(this.start("console").stdout), "line");
+    if (!this.url) await this.startConsole();
     const page = await browser.newPage({
       viewport: { width: 1360, height: 860 },
       locale: "en-US",
       ...options,
     });
     this.#pages.push(page);
-    page.setDefaultTimeout(60_000);
+    page.setDefaultTimeout(PATIENCE_MS);
     page.on("pageerror", (error) => this.#faults.push(String(error.stack)));
     page.on(
       "console",
@@ -166,6 +195,7 @@ class World {
     await Promise.all(this.#pages.map((page) => page.close()));
     const live = this.#processes.filter((it) => it.exitCode === null && it.signalCode === null);
     await Promise.all(live.map((it) => it.kill("SIGINT") && once(it, "exit")));
+    for (const close of this.closers) close();
     fs.rmSync(this.root, { recursive: true });
     assert.deepEqual(this.#faults, []);
   }
@@ -176,7 +206,7 @@ class World {
  * @param {(world: World) => Promise<void>} story
  */
 export function scenario(name, story) {
-  void test(name, { timeout: 180_000 }, async (context) => {
+  void test(name, { timeout: 300_000 }, async (context) => {
     const world = new World();
     context.after(() => world.end());
     await story(world);

@@ -1,13 +1,16 @@
 // Every supervisor's requests for a person, oldest first.
 
 import { t } from "../i18n/index.js";
+import { button } from "../ui/controls.js";
 import { h } from "../ui/dom.js";
 import { icon } from "../ui/icons.js";
 import { ApprovalCard } from "./card.js";
 
+/** @import { Approval, Decision } from "brood" */
 /** @import { Fleet } from "../client/fleet.js" */
+/** @import { Supervisor } from "../client/supervisor.js" */
 
-const MAX_CARDS = 20;
+const CARDS_AT_ONCE = 20;
 /** With no room at the side, the queue is a bar that opens over the page. */
 const NARROW = matchMedia("(width < 1180px)");
 
@@ -15,6 +18,9 @@ export class ApprovalQueue {
   /** @type {Map<string, ApprovalCard>} */
   cards = new Map();
   isUnfolded = false;
+  #shown = CARDS_AT_ONCE;
+  /** Answers that came after their requests had ended. @type {Set<{ title: string, decision: Decision }>} */
+  #late = new Set();
 
   /** @param {Fleet} fleet */
   constructor(fleet) {
@@ -23,15 +29,41 @@ export class ApprovalQueue {
 
   refresh() {
     const cards = [...this.fleet.supervisors.values()].flatMap((supervisor) =>
-      supervisor.approvals.map(
-        (it) =>
-          this.cards.get(it.approvalId) ??
-          new ApprovalCard(it, supervisor, () => this.fleet.hurry()),
-      ),
+      supervisor.approvals.map((approval) => {
+        const known = this.cards.get(approval.approvalId);
+        return known ? Object.assign(known, { approval }) : this.#newCard(approval, supervisor);
+      }),
     );
     cards.sort((one, other) => one.approval.createdAt - other.approval.createdAt);
     this.cards = new Map(cards.map((card) => [card.approval.approvalId, card]));
-    if (cards.length === 0) this.isUnfolded = false;
+    if (cards.length === 0) [this.isUnfolded, this.#shown] = [false, CARDS_AT_ONCE];
+  }
+
+  /**
+   * @param {Approval} approval
+   * @param {Supervisor} supervisor
+   */
+  #newCard(approval, supervisor) {
+    return new ApprovalCard(approval, supervisor, {
+      isOnline: () => this.fleet.state === "online",
+      begun: () => [...this.cards].filter(([, card]) => card.isBegun).map(([id]) => id),
+      answered: () => this.fleet.hurry(),
+      cameLate: (title, decision) => this.#late.add({ title, decision }),
+    });
+  }
+
+  /** They stay until a person closes them. */
+  lateAnswers() {
+    return [...this.#late].map((late) =>
+      h(
+        "p.banner",
+        { role: "alert" },
+        t(late.decision === "deny" ? "approval.lateDenial" : "approval.late", {
+          title: late.title,
+        }),
+        button(t("picker.close"), () => this.#late.delete(late)),
+      ),
+    );
   }
 
   announcement() {
@@ -47,9 +79,9 @@ export class ApprovalQueue {
       onclick: () => (this.isUnfolded = !this.isUnfolded),
     };
     const cards = () => [
-      waiting.slice(0, MAX_CARDS).map((card) => card.view()),
-      waiting.length > MAX_CARDS &&
-        h("p.hint", {}, t("approvals.more", { count: waiting.length - MAX_CARDS })),
+      waiting.slice(0, this.#shown).map((card) => card.view()),
+      waiting.length > this.#shown &&
+        button(t("showMore", { count: waiting.length - this.#shown }), () => (this.#shown *= 2)),
     ];
     return h(
       "aside.approvals",

@@ -25,7 +25,7 @@ export class ApiError extends Error {
  */
 export const hasCode = (error, code) => error instanceof ApiError && error.code === code;
 
-export const disconnected = () => new ApiError("disconnected", t("connection.lost"));
+export const disconnected = () => new ApiError("disconnected", t("error.disconnected"));
 
 export class Connection {
   #socket;

@@ -26,7 +26,7 @@ export function tokens({ inputTokens, outputTokens, cacheWriteTokens }) {
   });
 }
 
-/** @param {Usage} usage */
+/** @param {Pick<Usage, "cost">} usage */
 export function cost({ cost }) {
   if (typeof cost !== "number") return "";
   const minimumFractionDigits = cost < 1 ? 4 : 2;

@@ -1,8 +1,10 @@
 // The one model picker, with its thinking menu. The supervisor supplies every row.
 
+import { hasCode } from "../client/connection.js";
 import { t } from "../i18n/index.js";
 import { failure, field, fits, progress, select } from "../ui/controls.js";
 import { h } from "../ui/dom.js";
+import { explain } from "../ui/errors.js";
 import { icon } from "../ui/icons.js";
 import { PickerPanel } from "../ui/picker.js";
 import { Fetched, Task } from "../ui/task.js";
@@ -17,7 +19,8 @@ import { Fetched, Task } from "../ui/task.js";
  * @property {(pick: Pick) => unknown} change
  * @property {string | null} [fallback] The model that runs with no pick, if that is known.
  * @property {ModelOption[]} [known] Rows that came with a request.
- * @property {{ model?: string, thinking?: string }} [errors]
+ * @property {boolean} [inherits] With no pick, the model is that of whichever parent starts the run.
+ * @property {{ model?: Child, thinking?: Child }} [errors]
  * @property {Child} [beside] Goes between the model and the thinking menu.
  */
 
@@ -32,6 +35,10 @@ const MAX_ROWS = 100;
 
 export class ModelPicker {
   #pinning = new Task();
+  /** Pins made since it opened. Their rows move only when it next opens. @type {Map<string, boolean>} */
+  #pins = new Map();
+  /** What each name that is in no row stands for. @type {Map<string, Fetched<ModelOption>>} */
+  #resolved = new Map();
 
   /**
    * @param {Connection["call"]} call
@@ -40,8 +47,42 @@ export class ModelPicker {
   constructor(call, place) {
     this.call = call;
     this.place = place;
-    this.choices = new Fetched(async () => (await call("model/choices", place())).modelChoices);
-    this.panel = new PickerPanel(() => this.choices.load());
+    this.choices = new Fetched(() => call("model/choices", place()));
+    this.panel = new PickerPanel(() => this.load());
+  }
+
+  async load() {
+    for (const resolved of this.#resolved.values()) void resolved.load();
+    await this.choices.load();
+    this.#pins.clear();
+  }
+
+  /**
+   * Whether the supervisor knows no such model, or its provider lists others and not this one.
+   * @param {string} name
+   */
+  isUnknown(name) {
+    const { modelChoices = [], problems = [] } = this.choices.value ?? {};
+    if (modelChoices.some((it) => it.section === "catalog" && it.model === name)) return false;
+    const { value, error } = this.#resolve(name);
+    const listed = modelChoices.filter(
+      (it) => it.section === "catalog" && it.providerId === value?.providerId,
+    );
+    const isMissing =
+      listed.length > 0 &&
+      !listed.some((it) => it.model === value?.model) &&
+      !problems.some((it) => it.providerId === value?.providerId);
+    return isMissing || hasCode(error, "unknown_model");
+  }
+
+  /** @param {string} model */
+  #resolve(model) {
+    const known = this.#resolved.get(model);
+    if (known) return known;
+    const resolved = new Fetched(() => this.call("model/resolve", { ...this.place(), model }));
+    this.#resolved.set(model, resolved);
+    void resolved.load();
+    return resolved;
   }
 
   /** @param {Props} props */
@@ -81,15 +122,18 @@ export class ModelPicker {
    * @param {Props} props
    * @param {string | null} model
    */
-  #levels({ known = [], fallback }, model) {
-    const rows = [...known, ...(this.choices.value ?? [])];
-    return rows.find((it) => it.model === (model ?? fallback))?.thinkingLevels ?? EVERY_LEVEL;
+  #levels({ known = [], fallback, inherits }, model) {
+    const name = model ?? fallback ?? "";
+    if (!name && inherits) return EVERY_LEVEL;
+    const rows = [...known, ...(this.choices.value?.modelChoices ?? [])];
+    const row = rows.find((it) => it.model === name) ?? this.#resolve(name).value;
+    return row?.thinkingLevels ?? EVERY_LEVEL;
   }
 
   /** @param {Props} props */
   #list(props) {
     const { pick, fallback } = props;
-    const all = this.choices.value ?? props.known ?? [];
+    const all = this.choices.value?.modelChoices ?? props.known ?? [];
     const query = this.panel.query.trim();
     const pinned = new Set(all.filter((it) => it.section === "pinned").map((it) => it.model));
 
@@ -102,7 +146,8 @@ export class ModelPicker {
       };
       const about = {
         type: "button",
-        "data-option": true,
+        // What was only typed is no match, so Enter takes it last.
+        "data-option": all.some((it) => it.model === model) ? model : "",
         "aria-current": model === pick.model,
         onclick,
       };
@@ -123,7 +168,7 @@ export class ModelPicker {
                 "div.choice",
                 { key: model },
                 option(model, model),
-                this.#pin(model, pinned.has(model)),
+                this.#pin(model, this.#pins.get(model) ?? pinned.has(model)),
               ),
             ),
           rows.length > MAX_ROWS &&
@@ -132,17 +177,22 @@ export class ModelPicker {
       );
     });
     const isUnlisted = query && !all.some((it) => it.model === query);
+    const problems = this.choices.value?.problems ?? [];
     return [
       h(
         "div.options",
         {},
-        h(
-          "div.choice",
-          {},
-          option(null, fallback ? t("model.defaultIs", { model: fallback }) : t("model.default")),
-        ),
+        fits(query, t("model.default")) &&
+          h(
+            "div.choice",
+            {},
+            option(null, fallback ? t("model.defaultIs", { model: fallback }) : t("model.default")),
+          ),
         sections,
         isUnlisted && h("div.choice", {}, option(query, t("model.typed", { model: query }))),
+      ),
+      problems.map(({ providerId: provider, error }) =>
+        h("div.notice", {}, t("model.unlisted", { provider }), " ", explain(error)),
       ),
       progress(this.choices),
       failure(this.#pinning.error),
@@ -157,8 +207,7 @@ export class ModelPicker {
     const onclick = () =>
       this.#pinning.run(async () => {
         await this.call("model/pin", { ...this.place(), model, pinned: !isPinned });
-        await this.choices.load();
-        this.panel.keepFocus();
+        this.#pins.set(model, !isPinned);
       });
     const about = {
       type: "button",

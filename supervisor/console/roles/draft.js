@@ -1,11 +1,13 @@
 // Changes to one role that are not saved yet. Only what differs is sent.
 
 import { ApiError } from "../client/connection.js";
+import { explain } from "../ui/errors.js";
 import { Task } from "../ui/task.js";
 import { BLANK } from "./values.js";
 
 /** @import { FileScope, RoleDetail, RoleValues as Values } from "brood" */
 /** @import { Fleet } from "../client/fleet.js" */
+/** @import { Child } from "../ui/dom.js" */
 
 /** @type {(value: unknown) => string} */
 const canonical = (value) =>
@@ -17,6 +19,8 @@ export class Draft {
   /** Saving deletes the role, or a built-in role's overlay. */
   isRemoving = false;
   saving = new Task();
+  /** Why fields of the last save took no effect. @type {Map<string, () => Child>} */
+  caveats = new Map();
 
   /**
    * @param {Fleet} fleet
@@ -47,6 +51,23 @@ export class Draft {
   set(changes) {
     this.values = { ...this.values, ...changes };
     if (this.faultyField() in changes) this.saving.error = null;
+    for (const key of Object.keys(changes)) this.caveats.delete(key);
+  }
+
+  /** Lays the changes over the role, or the original of a copy, as it is now. */
+  async rebase() {
+    if (!this.role) return;
+    const [{ name, source }, { cwd }] = [this.role, this.fleet];
+    const role = await this.fleet.call("role/get", { cwd, name, source });
+    const values = { ...role.values, ...this.#changes() };
+    [this.role, this.saved, this.values, this.isRemoving] = [role, role.values, values, false];
+  }
+
+  /** The same form as a new role, for one whose file or original is gone. */
+  asNew() {
+    const draft = new Draft(this.fleet, null, true);
+    const scope = this.isNew ? this.scope : this.role?.source === "project" ? "project" : "global";
+    return Object.assign(draft, { name: this.name, scope, values: this.values });
   }
 
   /** The field that the last refusal names, or "". */
@@ -58,7 +79,8 @@ export class Draft {
 
   /** @param {keyof Values | "name"} field */
   errorAt(field) {
-    return this.faultyField() === field ? this.saving.error?.message : undefined;
+    const { error } = this.saving;
+    return error && this.faultyField() === field ? explain(error) : this.caveats.get(field)?.();
   }
 
   /** @returns {Promise<RoleDetail | null>} Null if the role is gone. */
@@ -67,14 +89,21 @@ export class Draft {
     const { cwd } = fleet;
     const fields = this.#changes();
     if (this.isNew || !role) {
-      const copy = { copyOf: role?.name, withOverlay: true };
-      return fleet.call("role/create", { cwd, name: name.trim(), scope: this.scope, fields, ...copy });
+      const copy = { copyOf: role?.name, revision: role?.revision, withOverlay: true };
+      return fleet.call("role/create", {
+        cwd,
+        name: name.trim(),
+        scope: this.scope,
+        fields,
+        ...copy,
+      });
     }
-    const { revision } = role;
+    const { revision, source } = role;
     if (!this.isRemoving)
-      return fleet.call("role/update", { cwd, name, fields, effective: true, revision });
-    await fleet.call("role/delete", { cwd, name, overlayOnly: this.isBuiltIn, revision });
-    return this.isBuiltIn ? fleet.call("role/get", { cwd, name }) : null;
+      return fleet.call("role/update", { cwd, name, source, fields, effective: true, revision });
+    const overlayOnly = this.isBuiltIn;
+    await fleet.call("role/delete", { cwd, name, source, overlayOnly, revision });
+    return this.isBuiltIn ? fleet.call("role/get", { cwd, name, source }) : null;
   }
 
   #changes() {

@@ -1,10 +1,13 @@
 // One role's form, and what saves, discards, copies or deletes it.
 
+import { hasCode } from "../client/connection.js";
 import { t } from "../i18n/index.js";
 import { backLink, button, failure, form, submit } from "../ui/controls.js";
 import { focusSoon, h } from "../ui/dom.js";
+import { explainProblem, trustLink } from "../ui/errors.js";
 import { href } from "../ui/route.js";
 import { Draft } from "./draft.js";
+import { withoutEffect } from "./effects.js";
 import { RoleFields } from "./fields.js";
 
 /** @import { RoleDetail } from "brood" */
@@ -12,7 +15,7 @@ import { RoleFields } from "./fields.js";
  * @typedef {object} Owner
  * @property {(role: RoleDetail | null) => unknown} saved
  * @property {() => unknown} discard
- * @property {(role: RoleDetail) => unknown} copy
+ * @property {(draft: Draft) => unknown} beginNew
  */
 
 export class RoleEditor {
@@ -32,7 +35,10 @@ export class RoleEditor {
     const { draft } = this;
     const { saving, isDirty } = draft;
     const role = draft.isNew ? null : draft.role;
-    const state = isDirty ? t("editor.unsaved") : this.#hasSaved && t("editor.saved");
+    const isInForce =
+      draft.caveats.size === 0 && role?.status !== "blocked" && !this.fields.modelProblem(draft);
+    const saved = isInForce ? t("editor.saved") : h("span.error", {}, t("editor.savedInVain"));
+    const state = isDirty ? t("editor.unsaved") : this.#hasSaved && saved;
     const removal = t(draft.isBuiltIn ? "editor.willReset" : "editor.willDelete");
     return form(
       "form.editor",
@@ -57,13 +63,22 @@ export class RoleEditor {
       h(
         "div.savebar",
         {},
-        !draft.faultyField() && failure(saving.error),
+        !draft.faultyField() && failure(saving.error, this.#remedy()),
         h("p.hint", { role: "status" }, draft.isRemoving ? h("span.error", {}, removal) : state),
         (isDirty || draft.isNew) &&
           button(t("editor.discard"), () => this.#discard(), { "data-kind": "quiet" }),
         submit(t("save"), (isDirty || draft.isNew) && !saving.isBusy),
       ),
     );
+  }
+
+  #remedy() {
+    const { draft } = this;
+    if (hasCode(draft.saving.error, "conflict"))
+      return button(t("editor.rebase"), () => draft.saving.run(() => draft.rebase()));
+    if (hasCode(draft.saving.error, "unknown_role") && !draft.isRemoving)
+      return button(t("editor.asNew"), () => this.owner.beginNew(draft.asNew()));
+    return null;
   }
 
   /** @param {RoleDetail} role */
@@ -74,7 +89,8 @@ export class RoleEditor {
     return h(
       "div.actions",
       {},
-      button(t("editor.copy"), () => this.owner.copy(role)),
+      role.status !== "shadowed" &&
+        button(t("editor.copy"), () => this.owner.beginNew(new Draft(draft.fleet, role, true))),
       canRemove &&
         button(
           t(draft.isBuiltIn ? "editor.reset" : "editor.delete"),
@@ -89,7 +105,9 @@ export class RoleEditor {
    * @param {RoleDetail} role
    */
   reset(role) {
-    this.draft = new Draft(this.draft.fleet, role, false);
+    const { fleet, caveats, role: before } = this.draft;
+    this.draft = new Draft(fleet, role, false);
+    if (role.revision === before?.revision) this.draft.caveats = caveats;
   }
 
   #discard() {
@@ -108,6 +126,7 @@ export class RoleEditor {
         ([key, value]) => value !== Reflect.get(sent, key),
       );
       if (role) this.reset(role);
+      if (role && !draft.isRemoving) this.draft.caveats = withoutEffect(draft.saved, sent, role);
       this.draft.set(Object.fromEntries(later));
       this.#hasSaved = true;
       this.owner.saved(role);
@@ -117,7 +136,7 @@ export class RoleEditor {
 }
 
 /** @param {RoleDetail} role */
-function origin({ source, path, problems, overlay }) {
+function origin({ source, path, status, problemDetails: problems = [], overlay }) {
   const overlaid = Object.keys(overlay).length > 0 && source !== "builtin" && path;
   return [
     h(
@@ -132,7 +151,8 @@ function origin({ source, path, problems, overlay }) {
       h(
         "ul.notice",
         { "aria-label": t("editor.problems") },
-        problems.map((problem) => h("li", {}, problem)),
+        problems.map((problem) => h("li", {}, explainProblem(problem))),
       ),
+    status === "blocked" && h("div.actions", {}, trustLink()),
   ];
 }

@@ -2,8 +2,9 @@
 
 import { t } from "../i18n/index.js";
 import { ModelPicker } from "../models/picker.js";
-import { field, select, textBox, toggle } from "../ui/controls.js";
+import { button, field, select, textBox, toggle } from "../ui/controls.js";
 import { h } from "../ui/dom.js";
+import { explainProblem } from "../ui/errors.js";
 import { namedChoices, serverChoices } from "./choices.js";
 import { ResourcePicker } from "./resources.js";
 import { ToolsField } from "./tools.js";
@@ -75,7 +76,7 @@ export class RoleFields {
         text(draft, "prompt", 7),
         flag(draft, "enabled"),
       ),
-      group("model", this.#model(draft)),
+      group("model", this.#model(draft), runner(draft)),
       group(
         "authority",
         this.#tools.view(draft),
@@ -90,16 +91,33 @@ export class RoleFields {
         flag(draft, "codeMode"),
         flag(draft, "loadMcp"),
         this.#mcp(draft),
+        draft.values.mcpServers.length > 0 &&
+          !draft.values.loadMcp &&
+          h(
+            "div.notice",
+            {},
+            t("role.mcpIsOff"),
+            button(t("role.switchMcpOn"), () => draft.set({ loadMcp: true })),
+          ),
       ),
     ];
+  }
+
+  /**
+   * A model that cannot be used is saved all the same, since its provider may come later.
+   * @param {Draft} draft
+   */
+  modelProblem({ values: { model, runner }, saved, role }) {
+    if (!model) return null;
+    const unbound = role?.problemDetails?.find((it) => it.code === "model");
+    if (unbound && model === saved.model) return explainProblem(unbound);
+    return !runner && this.models.isUnknown(model) && t("effect.unknownModel", { model });
   }
 
   /** @param {Draft} draft */
   #model(draft) {
     const { model, thinking, allowParentModelOverride: isAllowed } = draft.values;
-    // A model that cannot be bound is saved, and comes back as one of the role's problems.
-    const problems = model && model === draft.saved.model ? draft.role?.problems : [];
-    const unbound = problems?.find((it) => /\b(provider|alias)\b/.test(it));
+    const unbound = this.modelProblem(draft);
     const about = {
       id: "allowParentModelOverride",
       label: t("role.allowParentModelOverride"),
@@ -108,6 +126,7 @@ export class RoleFields {
     };
     return this.models.view({
       pick: { model, thinking },
+      inherits: true,
       change: (pick) => draft.set(pick),
       errors: { model: draft.errorAt("model") ?? unbound, thinking: draft.errorAt("thinking") },
       beside: toggle(
@@ -201,6 +220,27 @@ const flag = (draft, key) =>
     { id: key, label: t(`role.${key}`), hint: t(`role.${key}Hint`), error: draft.errorAt(key) },
     draft.values[key],
     (isOn) => draft.set({ [key]: isOn }),
+  );
+
+/** @param {Draft} draft */
+const runner = (draft) =>
+  field(
+    {
+      id: "runner",
+      label: t("role.runner"),
+      hint: t("role.runnerHint"),
+      error: draft.errorAt("runner"),
+    },
+    (props) =>
+      textBox(
+        "input",
+        draft.values.runner ?? "",
+        (it) => draft.set({ runner: it.trim() || null }),
+        {
+          ...props,
+          spellcheck: "false",
+        },
+      ),
   );
 
 /** @param {Draft} draft */

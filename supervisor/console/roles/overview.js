@@ -12,6 +12,7 @@ import {
   submit,
 } from "../ui/controls.js";
 import { h } from "../ui/dom.js";
+import { explain, reworded, suitsPage } from "../ui/errors.js";
 import { href } from "../ui/route.js";
 import { Fetched, Task } from "../ui/task.js";
 import { DEPTHS } from "./fields.js";
@@ -65,7 +66,12 @@ export class Overview {
           {},
           h("h3", {}, t("catalog.skipped")),
           skipped.map(({ path, reason }) =>
-            h("p", {}, h("code", {}, path), h("span.hint", {}, ` ${reason}`)),
+            h(
+              "div",
+              {},
+              h("code", {}, path),
+              h("div.hint", {}, reworded("error.invalid_role", reason)),
+            ),
           ),
         ),
     );
@@ -87,7 +93,7 @@ export class Overview {
       id: "global-depth",
       label: t("catalog.depth"),
       hint: t("catalog.depthHint", { depth: inForce }),
-      error: this.#saving.error?.message,
+      error: this.#saving.error && explain(this.#saving.error),
     };
     return form(
       "form.card",
@@ -96,7 +102,7 @@ export class Overview {
         h(
           "ul.notice",
           {},
-          problems.map((problem) => h("li", {}, problem)),
+          problems.map((problem) => h("li", {}, reworded("error.invalid_config", problem))),
         ),
       field(about, (props) =>
         select(
@@ -113,6 +119,8 @@ export class Overview {
   /** @param {ProjectTrust} trust */
   #trust({ entries, digest }) {
     const blocked = entries.filter((it) => it.blocked);
+    // Once trusted, a config that cannot be read would stop every run in the project.
+    const hasBadConfig = blocked.some((it) => it.kind === "config" && !it.summary);
     const grant = () =>
       this.#trusting.run(() =>
         this.fleet
@@ -134,11 +142,18 @@ export class Overview {
             " ",
             h("span.badge", {}, t(`trust.${it.kind}`)),
             h("p.said", {}, it.summary),
-            h("p.hint", {}, it.blocked),
+            it.summary
+              ? it.blocked && suitsPage(it.blocked) && h("p.hint", {}, it.blocked)
+              : h("div.error", {}, reworded("error.invalid_config", it.blocked ?? "")),
           ),
         ),
         failure(this.#trusting.error),
-        h("div.actions", {}, button(t("trust.grant"), grant)),
+        hasBadConfig && h("p.notice", {}, t("trust.mendFirst")),
+        h(
+          "div.actions",
+          {},
+          hasBadConfig ? button(t("trust.recheck"), this.changed) : button(t("trust.grant"), grant),
+        ),
       )
     );
   }

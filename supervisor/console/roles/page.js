@@ -1,22 +1,38 @@
 // The list of roles, beside the one that is open. A draft lasts while a person looks at others.
 
+import { hasCode } from "../client/connection.js";
 import { t } from "../i18n/index.js";
 import { backLink, fits, progress, searchBox } from "../ui/controls.js";
 import { focusSoon, h } from "../ui/dom.js";
+import { suitsPage } from "../ui/errors.js";
 import { icon } from "../ui/icons.js";
 import { go, href, route } from "../ui/route.js";
 import { Fetched } from "../ui/task.js";
+import { roleBadges } from "./badges.js";
 import { Draft } from "./draft.js";
 import { RoleEditor } from "./editor.js";
 import { Overview } from "./overview.js";
 
-/** @import { ListedRole, RoleDetail } from "brood" */
+/** @import { ListedRole, RoleDetail, Source } from "brood" */
 /** @import { Fleet } from "../client/fleet.js" */
 /** @import { Child } from "../ui/dom.js" */
 /** @import { Route } from "../ui/route.js" */
 
 /** The key of the editor whose role has no file yet. */
 const NEW = "";
+
+/**
+ * A role's name may lead to another's file unless it is in use, so then its source is in its key.
+ * @param {ListedRole} role
+ */
+const keyOf = ({ name, source, status }) =>
+  status === "usable" || status === "disabled" ? name : `${source}/${name}`;
+
+/** @param {string} key */
+function roleNamedBy(key) {
+  const [, source, name = key] = /^(builtin|global|project)\/(.+)/s.exec(key) ?? [];
+  return { name, source: /** @type {Source | undefined} */ (source) };
+}
 
 export class RolesPage {
   /** @type {Map<string, RoleEditor>} */
@@ -55,15 +71,23 @@ export class RolesPage {
   }
 
   /**
-   * @param {string} name
+   * @param {string} key
    * @param {boolean} discards Whether a draft gives way to what is stored.
    */
-  #open(name, discards) {
+  #open(key, discards) {
+    const givesWay = () => discards || !this.#editors.get(key)?.draft.isDirty;
     this.#opening = new Fetched(async () => {
-      const role = await this.fleet.call("role/get", { cwd: this.fleet.cwd, name });
-      const editor = this.#editors.get(name);
-      if (!editor) this.#edit(name, new Draft(this.fleet, role, false));
-      else if (discards || !editor.draft.isDirty) editor.reset(role);
+      const wanted = { cwd: this.fleet.cwd, ...roleNamedBy(key) };
+      const role = await this.fleet.call("role/get", wanted).catch((error) => {
+        if (hasCode(error, "unknown_role") && givesWay()) {
+          this.#editors.delete(key);
+          if (discards) go("roles");
+        }
+        throw error;
+      });
+      const editor = this.#editors.get(key);
+      if (!editor) this.#edit(key, new Draft(this.fleet, role, false));
+      else if (givesWay()) editor.reset(role);
       return role;
     });
     void this.#opening.load();
@@ -77,15 +101,18 @@ export class RolesPage {
     /** @param {RoleDetail | null} role */
     const leave = (role) => {
       this.#editors.delete(key);
-      if (role) this.#edit(role.name, editor.draft);
-      go("roles", role?.name);
+      if (role) this.#edit(keyOf(role), editor.draft);
+      go("roles", role ? keyOf(role) : "");
     };
     const editor = new RoleEditor(draft, {
-      saved: (role) => (role?.name === key ? this.#load() : leave(role)),
+      saved: (role) => (role && keyOf(role) === key ? this.#load() : leave(role)),
       discard: () => (key === NEW ? leave(null) : this.#open(key, true)),
-      copy: (role) => {
-        if (this.#editors.get(NEW)?.draft.isDirty && !confirm(t("roles.replaceDraft"))) return;
-        this.#edit(NEW, new Draft(this.fleet, role, true));
+      beginNew: (draft) => {
+        const isInTheWay = key !== NEW && this.#editors.get(NEW)?.draft.isDirty;
+        if (isInTheWay && !confirm(t("roles.replaceDraft"))) return;
+        // With no original, it takes the place of this draft.
+        if (!draft.role) this.#editors.delete(key);
+        this.#edit(NEW, draft);
         go("new-role");
       },
     });
@@ -147,9 +174,13 @@ export class RolesPage {
    * @param {ListedRole} role
    * @param {string} open
    */
-  #row({ name, description, source, status, reason, problems }, open) {
-    // A shadowed role's name leads to another, so it is only listed.
-    const isLink = status !== "shadowed";
+  #row(role, open) {
+    const [{ name, description, source, status, reason, problems }, key] = [role, keyOf(role)];
+    // Of two roles with one name and one source, only the stronger can be opened.
+    const isLink =
+      status !== "shadowed" ||
+      role === this.list.value?.roles.find((it) => it.name === name && it.source === source);
+    const why = reason && suitsPage(reason) && reason;
     /** @type {(text: string, tone?: string) => Child} */
     const badge = (text, tone) => [" ", h("span.badge", { "data-tone": tone }, text)];
     return h(
@@ -157,7 +188,7 @@ export class RolesPage {
       {},
       h(
         isLink ? "a" : "div",
-        isLink ? { href: href("roles", name), "aria-current": name === open } : {},
+        isLink ? { href: href("roles", key), "aria-current": key === open } : {},
         h(
           "span",
           {},
@@ -166,9 +197,10 @@ export class RolesPage {
           status !== "usable"
             ? badge(t(`status.${status}`), "attention")
             : problems.length > 0 && badge(t("editor.problems"), "attention"),
-          isLink && this.#editors.get(name)?.draft.isDirty && badge(t("roles.draft"), "working"),
+          roleBadges(role),
+          isLink && this.#editors.get(key)?.draft.isDirty && badge(t("roles.draft"), "working"),
         ),
-        h("span.hint", {}, isLink ? description || reason : reason),
+        h("span.hint", {}, status === "shadowed" ? why || description : description || why),
       ),
     );
   }

@@ -3,11 +3,13 @@
 import { t } from "../i18n/index.js";
 import { button, checkbox, fits, progress } from "../ui/controls.js";
 import { h } from "../ui/dom.js";
+import { suitsPage } from "../ui/errors.js";
 import { PickerPanel } from "../ui/picker.js";
 import { Fetched } from "../ui/task.js";
 import { nameOf } from "./choices.js";
 
 /** @import { Listing, McpSelection } from "brood" */
+/** @import { Child } from "../ui/dom.js" */
 /** @import { Choice } from "./choices.js" */
 
 const NAMES_IN_SUMMARY = 3;
@@ -30,7 +32,7 @@ export class ResourcePicker {
    * @param {true | T[]} props.chosen True is whatever is installed when a run starts.
    * @param {(installed: Listing[]) => Choice<T>[]} props.choices
    * @param {(chosen: T[]) => unknown} props.change
-   * @param {string} [props.error]
+   * @param {Child} [props.error]
    */
   view({ chosen, choices, change, error }) {
     const { kind, panel, installed } = this;
@@ -44,7 +46,7 @@ export class ResourcePicker {
         { ...panel.trigger(), "aria-describedby": `${panel.id}-summary` },
         t("picker.choose"),
       ),
-      error && h("p.error", { role: "alert" }, error),
+      error && h("div.error", { role: "alert" }, error),
       panel.view(t(`picker.${kind}`), () => [
         installed.value && this.#list(choices(installed.value), chosen, change),
         progress(installed),
@@ -104,7 +106,7 @@ export class ResourcePicker {
             "label.check",
             { key: nameOf(entry) },
             checkbox(names.has(nameOf(entry)), (isOn) => set([entry], isOn), {
-              "data-option": true,
+              "data-option": name,
             }),
             h(
               "span",
@@ -115,7 +117,9 @@ export class ResourcePicker {
                 " ",
                 h("span.badge", { "data-tone": "attention" }, t(`status.${status}`)),
               ],
-              about && h("span.hint", { title: about }, " ", about),
+              about &&
+                (status === "usable" || suitsPage(about)) &&
+                h("span.hint", { title: about }, " ", about),
             ),
           ),
         ),

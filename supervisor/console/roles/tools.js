@@ -6,7 +6,17 @@ import { h } from "../ui/dom.js";
 
 /** @import { Draft } from "./draft.js" */
 
-const BUILT_IN = ["read", "grep", "find", "ls", "bash", "web_fetch", "write", "edit", "agent"];
+export const BUILT_IN = [
+  "read",
+  "grep",
+  "find",
+  "ls",
+  "bash",
+  "web_fetch",
+  "write",
+  "edit",
+  "agent",
+];
 
 /** @param {string} entry */
 const isBuiltIn = (entry) => BUILT_IN.includes(entry.toLowerCase());

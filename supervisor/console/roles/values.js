@@ -10,6 +10,7 @@ export const BLANK = {
   model: null,
   allowParentModelOverride: false,
   thinking: null,
+  runner: null,
   tools: null,
   readOnly: false,
   network: null,

@@ -3,18 +3,22 @@
 import { Connection } from "../client/connection.js";
 import { redraw } from "../ui/dom.js";
 import { Task } from "../ui/task.js";
+import { StreamedReply } from "./streamed.js";
 
 /** @import { Entry, Event, Run } from "brood" */
 /** @import { Fleet } from "../client/fleet.js" */
-/** @typedef {{ at: number, text: string, reasoning: string, isWhole: boolean }} Streamed */
+/** @import { Supervisor } from "../client/supervisor.js" */
 
 export class Feed {
   /** @type {Entry[]} */
   entries = [];
   /** All but deltas. @type {Event[]} */
   events = [];
-  /** @type {Streamed | null} */
-  #streamed = null;
+  /** What each running command has printed, by its call's id. @type {Map<string, string>} */
+  printed = new Map();
+  #reply = new StreamedReply();
+  #sessionId = "";
+  #peeking = new Task();
   reading = new Task();
   #isStale = false;
   /** @type {Connection | null} */
@@ -34,9 +38,9 @@ export class Feed {
 
   /** The reply that has no entry yet. */
   get streamed() {
-    const reply = this.#streamed;
+    const reply = this.#reply;
     const isStored =
-      reply?.isWhole && this.entries.some((it) => it.type === "assistant" && it.at >= reply.at);
+      reply.isWhole && this.entries.some((it) => it.type === "assistant" && it.at >= reply.at);
     return isStored ? null : reply;
   }
 
@@ -48,7 +52,10 @@ export class Feed {
     const { sessionId } = run;
     const host = this.fleet.hostOf(run);
     const source = [host.socket, sessionId, host.sessions.has(sessionId)].join();
+    if (sessionId !== this.#sessionId)
+      [this.#sessionId, this.#reply] = [sessionId, new StreamedReply()];
     this.#read();
+    if (!run.status) void this.#peeking.run(() => this.#peek(host));
     if (source === this.#source && !this.#connection?.isClosed) return;
     this.close();
     const connection = new Connection(host.socket, (event) => this.#take(event));
@@ -56,6 +63,20 @@ export class Feed {
     connection
       .call("events/subscribe", { sessionId, after: this.#seen.get(sessionId) })
       .catch(() => connection.close());
+    // What happened before a resume is among the events of the sessions that it was in then.
+    for (const earlier of new Set(run.earlierAttempts?.map((it) => it.sessionId))) {
+      if (earlier === sessionId) continue;
+      const subscription = { sessionId: earlier, after: this.#seen.get(earlier), deltas: false };
+      connection.call("events/subscribe", subscription).catch(() => {});
+    }
+  }
+
+  /** @param {Supervisor} host */
+  async #peek(host) {
+    const [reply, askedAt] = [this.#reply, Date.now()];
+    const pending = await host.call("run/pending", { runId: this.runId });
+    reply.join(pending, askedAt);
+    this.printed = new Map(pending.commands.map((it) => [it.callId, it.text]));
   }
 
   close() {
@@ -66,16 +87,11 @@ export class Feed {
   #take(event) {
     this.#seen.set(event.sessionId, event.seq);
     if (event.runId !== this.runId || event.type === "tool/progress") return;
+    const { isWhole } = this.#reply;
+    if (event.sessionId === this.#sessionId) this.#reply.take(event);
     if (event.type === "text/delta" || event.type === "thinking/delta") {
-      if (!this.#streamed || this.#streamed.isWhole) {
-        this.#streamed = { at: event.at, text: "", reasoning: "", isWhole: false };
-        this.#read();
-      }
-      this.#streamed[event.type === "text/delta" ? "text" : "reasoning"] += event.text;
+      if (isWhole) this.#read();
     } else {
-      if (event.type === "model/retry") this.#streamed = null;
-      if (this.#streamed && (event.type === "usage" || event.type === "run/ended"))
-        this.#streamed.isWhole = true;
       if (event.type === "run/ended") this.fleet.hurry();
       this.events.push(event);
       this.#read();

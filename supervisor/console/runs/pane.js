@@ -1,30 +1,42 @@
 // One run: its facts, its transcript or timeline, and what a person can do to it.
 
-import { cost, duration, moment, tokens } from "../i18n/format.js";
+import { ApiError } from "../client/connection.js";
 import { t } from "../i18n/index.js";
 import { ModelPicker, NO_PICK } from "../models/picker.js";
+import { Renderer } from "../render/renderer.js";
 import { backLink, button, failure, form, submit, textBox } from "../ui/controls.js";
 import { focusSoon, h } from "../ui/dom.js";
+import { draft, setDraft } from "../ui/drafts.js";
+import { explain } from "../ui/errors.js";
 import { href } from "../ui/route.js";
 import { Task } from "../ui/task.js";
+import { Changes } from "./changes.js";
+import { facts } from "./facts.js";
 import { Feed } from "./feed.js";
-import { mark, stateName, titleOf, toneOf, waitOf } from "./state.js";
+import { isWorkflow, titleOf } from "./state.js";
 import { Transcript } from "./transcript.js";
+import { WorkflowProgress } from "./workflow.js";
 
 /** @import { Child } from "../ui/dom.js" */
 /** @import { Pick } from "../models/picker.js" */
 /** @import { KnownRun, RunStore } from "./store.js" */
 /** @import { Timeline } from "./timeline.js" */
 
-/** What was typed for each run and not sent, kept while a person looks at another. @type {Map<string, string>} */
-const unsent = new Map();
+/** @typedef {"progress" | "transcript" | "changes" | "timeline"} Tab */
+
+/** A run may end again so soon after a resume that a repeated press would resume it once more. */
+const REPEAT_MS = 700;
 
 export class RunPane {
+  /** The one that a person chose. @type {Tab | null} */
+  tab = null;
   /** The model that is being chosen, if one is. @type {Pick | null} */
   #pick = null;
   #opening = new Task();
   #action = new Task();
+  #changingModel = new Task();
   #cancelling = new Task();
+  #resumedAt = 0;
   #isClosed = false;
 
   /**
@@ -38,7 +50,10 @@ export class RunPane {
     this.store = store;
     this.timeline = timeline;
     this.feed = new Feed(runId, fleet);
-    this.transcript = new Transcript(this.feed);
+    const renderer = new Renderer(fleet.call);
+    this.transcript = new Transcript(this.feed, renderer);
+    this.changes = new Changes(this.feed, store, renderer);
+    this.progress = new WorkflowProgress();
     this.picker = new ModelPicker(
       (method, params) => this.#host.call(method, params),
       () => {
@@ -46,7 +61,7 @@ export class RunPane {
         return this.#host.sessions.has(sessionId) ? { sessionId } : { cwd };
       },
     );
-    void this.#opening.run(() => store.reload(runId).then(() => this.refresh()));
+    void this.#opening.run(() => store.reload(runId).then(() => this.#follow()));
   }
 
   get #run() {
@@ -57,7 +72,13 @@ export class RunPane {
     return this.store.fleet.hostOf({ runId: this.runId, sessionId: this.#run?.sessionId ?? "" });
   }
 
-  refresh() {
+  async refresh() {
+    // No event tells of a change to an ended run, such as another command's `set-model`.
+    if (this.#run?.status) await this.store.reread(this.runId);
+    this.#follow();
+  }
+
+  #follow() {
     if (this.#run && !this.#isClosed) this.feed.follow(this.#run);
   }
 
@@ -81,16 +102,23 @@ export class RunPane {
         ),
       );
     }
-    /** @type {(name: "transcript" | "timeline") => Child} */
+    /** @type {Tab[]} */
+    const tabs = ["transcript", "changes", "timeline"];
+    if (isWorkflow(run)) tabs.unshift("progress");
+    const shown = this.tab ?? (isWorkflow(run) ? "progress" : "transcript");
+    /** @type {(name: Tab) => Child} */
     const tab = (name) =>
       h(
         "button",
-        {
-          "aria-pressed": String(timeline.isShown === (name === "timeline")),
-          onclick: () => (timeline.isShown = name === "timeline"),
-        },
+        { "aria-pressed": String(name === shown), onclick: () => (this.tab = name) },
         t(`run.${name}`),
       );
+    const bodies = {
+      progress: () => this.progress.view(run, this.feed.events),
+      transcript: () => this.transcript.view(run, this.store.children.get(run.runId) ?? []),
+      changes: () => this.changes.view(run),
+      timeline: () => timeline.view(run),
+    };
     return h(
       "section.pane.run",
       { key: this.runId, "aria-label": t("run.label") },
@@ -98,11 +126,11 @@ export class RunPane {
         "div.about",
         {},
         this.#heading(run),
-        facts(run),
+        facts(run, this.feed.events, this.store.asOf),
         this.#modelForm(run),
-        h("div.tabs", {}, tab("transcript"), tab("timeline")),
+        h("div.tabs", {}, tabs.map(tab), h("code.id", { title: t("run.id") }, run.runId)),
       ),
-      timeline.isShown ? timeline.view(run) : this.transcript.view(run),
+      bodies[shown](),
       this.#composer(run),
     );
   }
@@ -110,10 +138,6 @@ export class RunPane {
   /** @param {KnownRun} run */
   #heading(run) {
     const ancestors = this.store.lineage(run.parentRunId);
-    const choose = () => {
-      this.#pick = this.#pick ? null : NO_PICK;
-      void this.picker.choices.load();
-    };
     const cancel = async () => {
       await this.#host.call("run/cancel", { runId: this.runId });
       await this.store.reload(this.runId);
@@ -134,7 +158,7 @@ export class RunPane {
         h(
           "div.actions",
           {},
-          button(t("run.changeModel"), choose, {
+          button(t("run.changeModel"), () => this.#chooseModel(!this.#pick), {
             id: "change-model",
             "aria-expanded": String(this.#pick !== null),
           }),
@@ -146,6 +170,13 @@ export class RunPane {
     ];
   }
 
+  /** @param {boolean} isOpen */
+  #chooseModel(isOpen) {
+    this.#pick = isOpen ? NO_PICK : null;
+    this.#changingModel.error = null;
+    void this.picker.load();
+  }
+
   /** @param {KnownRun} run */
   #modelForm(run) {
     const pick = this.#pick;
@@ -153,26 +184,34 @@ export class RunPane {
     const apply = async () => {
       await this.#host.call("run/setModel", {
         runId: this.runId,
-        model: pick.model ?? run.model,
+        model: pick.model ?? "inherit",
         thinkingLevel: pick.thinking,
       });
-      this.#pick = null;
+      this.#pick = this.#action.error = null;
       focusSoon("#change-model");
     };
+    const { error, isBusy } = this.#changingModel;
     return form(
       "form.card",
-      () => this.#act(apply),
-      this.picker.view({ pick, change: (pick) => (this.#pick = pick), fallback: run.model }),
-      h("div.actions", {}, submit(t("run.applyModel"), !this.#action.isBusy)),
+      () => this.#act(this.#changingModel, apply),
+      this.picker.view({
+        pick,
+        change: (pick) => (this.#pick = pick),
+        fallback: run.model,
+        errors: { model: error && explain(error) },
+      }),
+      h("div.actions", {}, submit(t("run.applyModel"), !isBusy)),
     );
   }
 
   /** @param {KnownRun} run */
-  #composer({ runId, status, cwd }) {
-    const { fleet } = this.store;
-    const message = unsent.get(runId) ?? "";
+  #composer(run) {
+    const [{ runId, status, cwd }, { fleet }] = [run, this.store];
+    if (isWorkflow(run) && !status) return null;
+    const message = draft(runId);
     const isBlank = message.trim() === "";
     const isReady = Boolean(status) || !isBlank;
+    const isRepeat = () => isBlank && Date.now() - this.#resumedAt < REPEAT_MS;
     const send = async () => {
       if (status) {
         const sessionId = await fleet.session(cwd);
@@ -182,59 +221,38 @@ export class RunPane {
           prompt: isBlank ? null : message,
           approved: true,
         });
+        this.#resumedAt = Date.now();
       } else {
         await this.#host.call("run/steer", { runId, message });
       }
-      if (unsent.get(runId) === message) unsent.delete(runId);
+      if (draft(runId) === message) setDraft(runId, "");
     };
     const label = t(status ? "run.resumeWith" : "run.steerWith");
+    const { error } = this.#action;
+    const needsModel = error instanceof ApiError && error.field === "model";
     return form(
       "form.composer",
-      () => isReady && this.#act(send),
-      failure(this.#action.error),
-      textBox("textarea", message, (text) => unsent.set(runId, text), {
-        rows: 1,
-        "aria-label": label,
-        placeholder: label,
-      }),
+      () => isReady && !isRepeat() && this.#act(this.#action, send),
+      failure(error, needsModel && button(t("run.pickModel"), () => this.#chooseModel(true))),
+      !isWorkflow(run) &&
+        textBox("textarea", message, (text) => setDraft(runId, text), {
+          rows: 1,
+          "aria-label": label,
+          placeholder: label,
+        }),
       submit(t(status ? "run.resume" : "run.steer"), isReady && !this.#action.isBusy),
     );
   }
 
-  /** @param {() => Promise<void>} action */
-  #act(action) {
-    return this.#action.run(async () => {
+  /**
+   * @param {Task} task
+   * @param {() => Promise<void>} action
+   */
+  #act(task, action) {
+    return task.run(async () => {
       await action();
       await this.store.reload(this.runId);
-      this.refresh();
+      this.#follow();
     });
   }
-}
-
-/** @param {KnownRun} run */
-function facts(run) {
-  const { own, tree } = run.usage;
-  /** @type {(usage: typeof own) => string} */
-  const spend = (usage) => [cost(usage), tokens(usage)].filter(Boolean).join(" · ");
-  /** @type {(name: string, ...value: Child[]) => Child} */
-  const fact = (name, ...value) => h("div", {}, h("dt", {}, name), h("dd", {}, value));
-  const model = [run.model, run.thinking && ` · ${t(`thinking.${run.thinking}`)}`];
-  return h(
-    "dl.facts",
-    {},
-    fact(
-      t("run.state"),
-      mark(toneOf(run)),
-      h("span", { role: "status" }, stateName(run)),
-      waitOf(run) && ` · ${waitOf(run)}`,
-    ),
-    fact(t("start.role"), run.role),
-    fact(t("model.label"), model, h("span.hint", {}, ` · ${t(`modelSource.${run.modelSource}`)}`)),
-    fact(t("run.spend"), spend(own)),
-    tree.requests > own.requests && fact(t("run.treeSpend"), spend(tree)),
-    fact(
-      t("run.time"),
-      `${moment(run.createdAt)} · ${duration((run.endedAt ?? Date.now()) - run.createdAt)}`,
-    ),
-  );
 }

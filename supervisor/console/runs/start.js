@@ -1,7 +1,9 @@
 // The form that starts a run.
 
+import { hasCode } from "../client/connection.js";
 import { t } from "../i18n/index.js";
 import { ModelPicker, NO_PICK } from "../models/picker.js";
+import { roleBadges } from "../roles/badges.js";
 import {
   backLink,
   failure,
@@ -13,13 +15,16 @@ import {
   textBox,
 } from "../ui/controls.js";
 import { h } from "../ui/dom.js";
+import { draft, setDraft } from "../ui/drafts.js";
+import { explain } from "../ui/errors.js";
 import { go, href } from "../ui/route.js";
 import { Fetched, Task } from "../ui/task.js";
 
 /** @import { RunStore } from "./store.js" */
 
+const MODEL_CODES = /** @type {const} */ (["unknown_model", "ambiguous_model", "unauthenticated"]);
+
 export class StartForm {
-  #prompt = "";
   #role = "general-purpose";
   #pick = NO_PICK;
   #task = new Task();
@@ -36,13 +41,15 @@ export class StartForm {
   load() {
     void this.roles.load();
     void this.trust.load();
-    void this.picker.choices.load();
+    void this.picker.load();
   }
 
   view() {
     const roles = this.roles.value?.roles.filter((it) => it.status === "usable") ?? [];
     const role = roles.find((it) => it.name === this.#role) ?? roles[0];
-    const isReady = this.#prompt.trim() !== "";
+    const isReady = draft("prompt").trim() !== "";
+    const { error } = this.#task;
+    const isAboutModel = MODEL_CODES.some((code) => hasCode(error, code));
     return h(
       "section.pane",
       { key: "start", "aria-label": t("start.title") },
@@ -65,7 +72,7 @@ export class StartForm {
             hint: t("start.where", { cwd: this.store.fleet.cwd }),
           },
           (props) =>
-            textBox("textarea", this.#prompt, (text) => (this.#prompt = text), {
+            textBox("textarea", draft("prompt"), (text) => setDraft("prompt", text), {
               ...props,
               rows: 6,
             }),
@@ -78,13 +85,15 @@ export class StartForm {
             props,
           ),
         ),
+        role && h("p.badges", {}, roleBadges(role)),
         progress(this.roles),
         this.picker.view({
           pick: this.#pick,
           change: (pick) => (this.#pick = pick),
           fallback: role?.model,
+          errors: { model: error && isAboutModel && explain(error) },
         }),
-        failure(this.#task.error),
+        !isAboutModel && failure(error),
         h("div.actions", {}, submit(t("start.submit"), isReady && !this.#task.isBusy)),
       ),
     );
@@ -92,16 +101,16 @@ export class StartForm {
 
   /** @param {string | undefined} role */
   async #spawn(role) {
-    const { fleet } = this.store;
+    const [{ fleet }, prompt] = [this.store, draft("prompt")];
     const { runId } = await fleet.call("run/spawn", {
       sessionId: await fleet.session(fleet.cwd),
-      prompt: this.#prompt,
+      prompt,
       role,
       modelOverride: this.#pick.model,
       thinkingLevel: this.#pick.thinking,
       approved: true,
     });
-    this.#prompt = "";
+    if (draft("prompt") === prompt) setDraft("prompt", "");
     go("runs", runId);
   }
 }

@@ -26,16 +26,38 @@ const TONES = {
 export const toneOf = (run) =>
   run.waits?.some(({ kind }) => kind === "approval" || kind === "answer")
     ? "attention"
-    : TONES[run.status ?? run.state];
+    : TONES[run.isUntracked ? "ended" : (run.status ?? run.state)];
 
 /** @param {IconName} tone */
 export const mark = (tone) => h("span.mark", { "data-tone": tone }, icon(tone));
 
 /** @param {KnownRun} run */
-export const stateName = (run) => t(`state.${run.status ?? run.state}`);
+export const stateName = (run) =>
+  t(`state.${run.isUntracked ? "untracked" : (run.status ?? run.state)}`);
 
 /** @param {KnownRun} run */
 export const titleOf = (run) => run.description || run.role;
+
+/** @param {KnownRun} run */
+export const isWorkflow = (run) => Array.isArray(run.failures);
+
+/**
+ * The times at which it was live, without those between an end and a resume.
+ * @param {KnownRun} run
+ * @param {number} now
+ */
+export const attemptsOf = (run, now) => [
+  ...(run.earlierAttempts ?? []),
+  {
+    sessionId: run.sessionId,
+    startedAt: run.resumedAt ?? run.createdAt,
+    endedAt: run.endedAt ?? now,
+  },
+];
+
+/** @type {(run: KnownRun, now: number) => number} */
+export const timeSpent = (run, now) =>
+  attemptsOf(run, now).reduce((all, it) => all + it.endedAt - it.startedAt, 0);
 
 /** @param {KnownRun} run */
 export function waitOf({ waits = [] }) {

@@ -5,7 +5,10 @@ import { hasCode } from "../client/connection.js";
 /** @import { Run, Wait } from "brood" */
 /** @import { Fleet } from "../client/fleet.js" */
 /** @import { LiveRun } from "../client/supervisor.js" */
-/** @typedef {Run & { waits?: Wait[] }} KnownRun */
+/**
+ * A run `isUntracked` if it was live when the page lost its connection.
+ * @typedef {Run & { waits?: Wait[], isUntracked?: boolean }} KnownRun
+ */
 
 const PAGE_ROWS = 1000;
 const NEWS_ROWS = 50;
@@ -46,10 +49,36 @@ export class RunStore {
   }
 
   /** @param {string} runId */
-  async reload(runId) {
+  async reread(runId) {
     await this.#fetch(runId);
     this.#index();
+  }
+
+  /**
+   * The same after a change, which the supervisors are then asked about too.
+   * @param {string} runId
+   */
+  async reload(runId) {
+    await this.reread(runId);
     this.fleet.hurry();
+  }
+
+  /**
+   * Takes in runs from outside the loaded pages, with their ancestors.
+   * @param {Run[]} runs
+   */
+  async include(runs) {
+    this.#keep(runs.filter((it) => !this.#records.has(it.runId)));
+    const parents = new Set(runs.flatMap((it) => it.parentRunId ?? []));
+    const missing = [...parents].filter((id) => !this.#records.has(id));
+    await Promise.all(missing.map((id) => this.#fetch(id)));
+    this.#index();
+  }
+
+  loseTrack() {
+    for (const run of this.runs.values()) {
+      if (!run.status) Object.assign(run, { isUntracked: true, waits: [] });
+    }
   }
 
   async loadOlder() {
@@ -137,7 +166,7 @@ export class RunStore {
  * @returns {KnownRun}
  */
 function withLive(run, live) {
-  if (!live || run.state === "ended" || live.state === "ended") return run;
-  const { state, model, modelSource, thinking, usage, waits } = live;
-  return { ...run, state, model, modelSource, thinking, usage, waits };
+  if (!live || run.state === "ended" || live.state === "ended") return { ...run };
+  const { state, model, modelSource, thinking, usage, waits, phases } = live;
+  return { ...run, state, model, modelSource, thinking, usage, waits, phases };
 }

@@ -4,15 +4,15 @@ import { duration } from "../i18n/format.js";
 import { t } from "../i18n/index.js";
 import { h } from "../ui/dom.js";
 import { rowsOf } from "./rows.js";
-import { mark, stateName, titleOf, toneOf } from "./state.js";
+import { attemptsOf, mark, stateName, timeSpent, titleOf, toneOf } from "./state.js";
 import { RunTree } from "./tree.js";
 
+/** @import { Attempt } from "brood" */
 /** @import { KnownRun, RunStore } from "./store.js" */
 
 const TICKS = [0, 0.5, 1];
 
 export class Timeline {
-  isShown = false;
   #tree = new RunTree(34);
 
   /** @param {RunStore} store */
@@ -27,18 +27,13 @@ export class Timeline {
   view(selected) {
     const { store } = this;
     const now = store.asOf;
-    const endOf = (/** @type {KnownRun} */ run) => run.endedAt ?? now;
     const [top = selected] = store.lineage(selected.runId);
     const roots = (store.children.get("") ?? []).filter(
-      (it) =>
-        it === top ||
-        (it.sessionId === top.sessionId &&
-          it.createdAt <= endOf(top) &&
-          endOf(it) >= top.createdAt),
+      (it) => it === top || ranTogether(it, top, now),
     );
     const rows = rowsOf(store, roots, this.#tree.folded, () => true);
-    const start = roots[0]?.createdAt ?? now;
-    const span = rows.reduce((most, { run }) => Math.max(most, endOf(run) - start), 1);
+    const placeOf = axis(rows.flatMap(({ run }) => attemptsOf(run, now)));
+    const span = Math.max(placeOf(Infinity), 1);
     return h(
       "div.timeline",
       { key: "timeline" },
@@ -48,7 +43,11 @@ export class Timeline {
         TICKS.map((part) => h("span", {}, part && duration(span * part))),
       ),
       this.#tree.view(t("run.timeline"), rows, selected.runId, ({ run }) => {
-        const [from, length] = [run.createdAt - start, endOf(run) - run.createdAt];
+        const from = placeOf(run.createdAt);
+        const bars = attemptsOf(run, now).map(({ startedAt, endedAt }) => ({
+          from: placeOf(startedAt) / span,
+          length: (endedAt - startedAt) / span,
+        }));
         return [
           mark(toneOf(run)),
           h("span.title", {}, titleOf(run)),
@@ -56,11 +55,37 @@ export class Timeline {
           h(
             "span.track",
             {},
-            h("span.bar", { vars: { from: from / span, length: length / span } }),
+            bars.map((vars) => h("span.bar", { vars })),
           ),
-          h("span.length", {}, duration(length)),
+          h("span.length", {}, duration(timeSpent(run, now))),
         ];
       }),
     );
   }
+}
+
+/** @type {(one: KnownRun, other: KnownRun, now: number) => boolean} */
+const ranTogether = (one, other, now) =>
+  attemptsOf(one, now).some((its) =>
+    attemptsOf(other, now).some(
+      ({ sessionId, startedAt, endedAt }) =>
+        sessionId === its.sessionId && startedAt <= its.endedAt && endedAt >= its.startedAt,
+    ),
+  );
+
+/**
+ * How far along a time is, on an axis that leaves out the times when nothing ran.
+ * @param {Attempt[]} attempts
+ * @returns {(time: number) => number}
+ */
+function axis(attempts) {
+  /** @type {{ from: number, to: number }[]} */
+  const busy = [];
+  for (const it of attempts.toSorted((one, other) => one.startedAt - other.startedAt)) {
+    const last = busy.at(-1);
+    if (last && it.startedAt <= last.to) last.to = Math.max(last.to, it.endedAt);
+    else busy.push({ from: it.startedAt, to: it.endedAt });
+  }
+  return (time) =>
+    busy.reduce((all, { from, to }) => all + Math.max(Math.min(time, to) - from, 0), 0);
 }

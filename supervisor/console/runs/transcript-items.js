@@ -3,14 +3,15 @@
 import { duration } from "../i18n/format.js";
 import { t } from "../i18n/index.js";
 
-/** @import { Approval, Content, Entry, Event } from "brood" */
+/** @import { Approval, Content, Entry, Event, Run } from "brood" */
 /** @import { IconName } from "../ui/icons.js" */
 /**
- * @typedef {{ content: Content[], isError: boolean }} Output
- * @typedef {{ kind: "call", tool: string, arguments: string, output?: Output, isNested?: boolean }} Call
+ * @typedef {{ content: Content[], isError: boolean, childRunId?: string | null }} Output
+ * @typedef {{ kind: "call", id: string, tool: string, arguments: string, output?: Output, isNested?: boolean }} Call
  * @typedef {{ kind: "user" | "compaction", content: Content[] }
  *   | { kind: "text" | "reasoning", text: string }
  *   | { kind: "note", icon: IconName, tone?: IconName, text: string }
+ *   | { kind: "ended", result: Run }
  *   | Call} Happening
  * @typedef {Happening & { key: string }} Item
  */
@@ -28,6 +29,8 @@ export function itemsOf(entries, events) {
   /** @type {Map<string, Approval>} */
   const asked = new Map();
   let hasHadTurn = false;
+  /** A change of model that no reply has followed yet. @type {{ model: string, at: number } | null} */
+  let change = null;
   const moments = [...lastBranch(entries), ...events].sort((one, other) => one.at - other.at);
 
   for (const it of moments) {
@@ -47,7 +50,9 @@ export function itemsOf(entries, events) {
         add({ kind: it.type, content: it.content });
         break;
       case "model":
-        if (it.parentId) note(t("transcript.model", { model: it.model }), "chevron");
+        if (!it.parentId) break;
+        change = { model: it.model, at: items.length };
+        note(t("transcript.model", { model: it.model }), "chevron");
         break;
       case "assistant":
         it.blocks.forEach((block, part) => {
@@ -55,9 +60,15 @@ export function itemsOf(entries, events) {
           else
             calls.set(
               block.id,
-              add({ kind: "call", tool: block.name, arguments: block.arguments }, part),
+              add(
+                { kind: "call", id: block.id, tool: block.name, arguments: block.arguments },
+                part,
+              ),
             );
         });
+        // A reply that was under way at the change is the earlier model's, so it comes first.
+        if (change && change.model !== it.model) items.push(...items.splice(change.at, 1));
+        change = null;
         break;
       case "toolResult":
         Object.assign(calls.get(it.callId) ?? {}, { output: it });
@@ -69,6 +80,7 @@ export function itemsOf(entries, events) {
             it.callId,
             add({
               kind: "call",
+              id: it.callId,
               tool: it.tool,
               arguments: it.arguments,
               isNested: Boolean(it.parentCallId),
@@ -83,7 +95,10 @@ export function itemsOf(entries, events) {
       case "mcp/decision": {
         const what = `${it.scope}:${it.server}${it.tool ? `/${it.tool}` : ""}`;
         note(
-          t(it.allowed ? "transcript.brokerAllowed" : "transcript.brokerDenied", { what, reason: it.reason }),
+          t(it.allowed ? "transcript.brokerAllowed" : "transcript.brokerDenied", {
+            what,
+            reason: it.reason,
+          }),
           "shield",
           it.allowed ? "done" : "failed",
         );
@@ -91,7 +106,11 @@ export function itemsOf(entries, events) {
       }
       case "network/decision": {
         const words = it.allowed ? "transcript.hostAllowed" : "transcript.hostRefused";
-        note(t(words, { host: it.host, reason: it.reason }), "shield", it.allowed ? "done" : "failed");
+        note(
+          t(words, { host: it.host, reason: it.reason }),
+          "shield",
+          it.allowed ? "done" : "failed",
+        );
         break;
       }
       case "approval/requested":
@@ -101,7 +120,9 @@ export function itemsOf(entries, events) {
         const { tool = "", question } = asked.get(it.approvalId) ?? {};
         const isAllowed = it.resolution === "allowed";
         const text = question
-          ? t(isAllowed ? "transcript.answered" : "transcript.unanswered", { question: question.text })
+          ? t(isAllowed ? "transcript.answered" : "transcript.unanswered", {
+              question: question.text,
+            })
           : t(`resolution.${it.resolution}`, { tool });
         note(text, "shield", isAllowed ? "done" : "failed");
         break;
@@ -115,6 +136,9 @@ export function itemsOf(entries, events) {
       case "run/notice":
         note(it.text, "attention", "attention");
         break;
+      case "run/ended":
+        add({ kind: "ended", result: it.result });
+        break;
       case "run/created":
         hasHadTurn = false;
         if (it.resumed) note(t("transcript.resumed"), "chevron");
@@ -126,14 +150,14 @@ export function itemsOf(entries, events) {
 
 /** @param {Event[]} events */
 export function unreadSteers(events) {
-  /** @type {Set<string>} */
-  const unread = new Set();
-  for (const it of events) {
-    if (it.type === "steer/queued") unread.add(it.message);
-    if (it.type === "steer/delivered") unread.delete(it.message);
-    if (it.type === "run/created") unread.clear();
+  /** @type {string[]} */
+  let unread = [];
+  for (const it of events.toSorted((one, other) => one.at - other.at)) {
+    if (it.type === "run/created") unread = [...(it.run.undeliveredSteers ?? [])];
+    if (it.type === "steer/queued") unread.push(it.message);
+    if (it.type === "steer/delivered") unread.shift();
   }
-  return [...unread];
+  return unread;
 }
 
 /**

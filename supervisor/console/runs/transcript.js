@@ -1,46 +1,59 @@
 // A run's transcript on the page. It keeps to the end unless a person has scrolled away.
 
 import { language, t } from "../i18n/index.js";
-import { argumentList, gist } from "../ui/arguments.js";
+import { isEdit } from "../render/renderer.js";
+import { gist } from "../ui/arguments.js";
 import { failure } from "../ui/controls.js";
 import { h, memo } from "../ui/dom.js";
+import { explain } from "../ui/errors.js";
 import { icon } from "../ui/icons.js";
-import { mark, stateName, toneOf } from "./state.js";
+import { href } from "../ui/route.js";
+import { mark, stateName, titleOf, toneOf } from "./state.js";
 import { itemsOf, unreadSteers } from "./transcript-items.js";
 
 /** @import { Content } from "brood" */
+/** @import { Renderer } from "../render/renderer.js" */
 /** @import { Child } from "../ui/dom.js" */
 /** @import { Feed } from "./feed.js" */
 /** @import { KnownRun } from "./store.js" */
 /** @import { Item } from "./transcript-items.js" */
 
 const END_SLACK_PX = 40;
+const PRINTED_LINES = 12;
 
 export class Transcript {
-  /** @type {Set<string>} */
-  #unfolded = new Set();
+  /** The steps that a person has opened, or for edits closed. @type {Set<string>} */
+  #toggled = new Set();
   #folds = 0;
   #items = memo();
   #keepsToEnd = true;
   #scrollTop = 0;
 
-  /** @param {Feed} feed */
-  constructor(feed) {
+  /**
+   * @param {Feed} feed
+   * @param {Renderer} renderer
+   */
+  constructor(feed, renderer) {
     this.feed = feed;
+    this.renderer = renderer;
   }
 
-  /** @param {KnownRun} run */
-  view(run) {
-    const { entries, events, streamed, reading } = this.feed;
-    const items = this.#items(
-      [entries.length, events.length, run.status, this.#folds, language],
-      () =>
-        h(
-          "div.items",
-          {},
-          itemsOf(entries, events).map((item) => this.#item(item, run)),
-        ),
-    );
+  /**
+   * @param {KnownRun} run
+   * @param {KnownRun[]} children
+   */
+  view(run, children) {
+    const { entries, events, streamed, printed, reading } = this.feed;
+    const heard = [entries.length, events.length, [...printed.values()].join(), children.length];
+    const looks = [this.#folds, this.renderer.version, language];
+    const items = this.#items([...heard, run.endedAt, run.isUntracked, ...looks], () => {
+      const started = Map.groupBy(children, (it) => it.parentCallId);
+      return h(
+        "div.items",
+        {},
+        itemsOf(entries, events).map((item) => this.#item(item, run, started)),
+      );
+    });
     return h(
       "div.transcript",
       {
@@ -58,9 +71,19 @@ export class Transcript {
       },
       items,
       streamed?.reasoning && h("p.said.hint", {}, streamed.reasoning),
-      streamed?.text && h("p.said", { "data-streaming": !streamed.isWhole }, streamed.text),
+      streamed?.text &&
+        h(
+          "div.markdown",
+          { "data-streaming": !streamed.isWhole && !run.isUntracked },
+          this.renderer.growingMarkdown(streamed.text),
+        ),
       unreadSteers(events).map((message) =>
-        h("p.note", {}, mark("waiting"), t("transcript.steer", { message })),
+        h(
+          "p.note",
+          {},
+          mark("waiting"),
+          t(run.status ? "transcript.steerKept" : "transcript.steer", { message }),
+        ),
       ),
       failure(reading.error),
       run.status && ending(run),
@@ -77,8 +100,9 @@ export class Transcript {
   /**
    * @param {Item} item
    * @param {KnownRun} run
+   * @param {Map<unknown, KnownRun[]>} started Its children, by the call that started each.
    */
-  #item(item, run) {
+  #item(item, run, started) {
     const { key } = item;
     switch (item.kind) {
       case "user":
@@ -89,7 +113,9 @@ export class Transcript {
           item.content.map(part),
         );
       case "text":
-        return h("p.said", { key }, item.text);
+        return h("div.markdown", { key }, this.renderer.markdown(item.text));
+      case "ended":
+        return item.result.endedAt !== run.endedAt && h("div", { key }, outcome(item.result));
       case "reasoning":
         return this.#fold(key, t("transcript.reasoning"), () => h("p.said.hint", {}, item.text));
       case "compaction":
@@ -107,7 +133,7 @@ export class Transcript {
           ? output.isError
             ? "failed"
             : "done"
-          : run.status
+          : run.status || run.isUntracked
             ? "stopped"
             : "working";
         const summary = [
@@ -116,11 +142,26 @@ export class Transcript {
           h("code", {}, gist(item.arguments)),
           h("span.unseen", {}, t(`call.${tone}`)),
         ];
+        const showsDiff = isEdit(item.tool) && !output?.isError;
         const inside = () => [
-          argumentList(item.arguments),
-          output && h("div.output", {}, output.content.map(part)),
+          this.renderer.arguments(item.tool, item.arguments),
+          output && h("div.output", {}, output.content.map(showsDiff ? withoutHunks : part)),
         ];
-        return this.#fold(key, summary, inside, item.isNested);
+        const printed = !output && this.feed.printed.get(item.id);
+        const childId = output?.childRunId ?? started.get(item.id)?.at(-1)?.runId;
+        const child = started.get(item.id)?.find((it) => it.runId === childId);
+        return this.#fold(key, summary, inside, {
+          isNested: item.isNested,
+          startsOpen: showsDiff,
+          beside:
+            childId &&
+            h(
+              "a",
+              { href: href("runs", childId), title: child && titleOf(child) },
+              t("transcript.openChild"),
+            ),
+          below: printed && h("pre.output.printed", {}, lastLines(printed)),
+        });
       }
     }
   }
@@ -129,22 +170,35 @@ export class Transcript {
    * @param {string} key
    * @param {Child} summary
    * @param {() => Child} inside Is drawn only while it is open.
+   * @param {{ isNested?: boolean, startsOpen?: boolean, beside?: Child, below?: Child }} more
    */
-  #fold(key, summary, inside, isNested = false) {
-    const isOpen = this.#unfolded.has(key);
+  #fold(key, summary, inside, { isNested, startsOpen = false, beside, below } = {}) {
+    const isOpen = this.#toggled.has(key) !== startsOpen;
     const onclick = () => {
       this.#keepsToEnd = false;
       this.#folds++;
-      if (!this.#unfolded.delete(key)) this.#unfolded.add(key);
+      if (!this.#toggled.delete(key)) this.#toggled.add(key);
     };
     return h(
       "div.step",
       { key, "data-nested": isNested },
       h("button", { "aria-expanded": String(isOpen), onclick }, summary, icon("chevron")),
+      beside,
       isOpen && h("div.inside", {}, inside()),
+      below,
     );
   }
 }
+
+/** @param {string} text */
+const lastLines = (text) => text.trimEnd().split("\n").slice(-PRINTED_LINES).join("\n");
+
+/**
+ * An edit's result ends with the model's own copy of the diff.
+ * @param {Content} content
+ */
+const withoutHunks = (content) =>
+  part("text" in content ? { text: content.text.replace(/\n@@ .*/s, "") } : content);
 
 /** @param {Content} content */
 function part(content) {
@@ -156,22 +210,24 @@ function part(content) {
 }
 
 /** @param {KnownRun} run */
+export function outcome(run) {
+  const { stopReason, error } = run;
+  const why = error ? explain(error) : stopReason && t(`stop.${stopReason}`);
+  return h(
+    "div.note.ending",
+    {},
+    mark(toneOf(run)),
+    h("div", {}, h("b", {}, stateName(run)), why && [" · ", why]),
+  );
+}
+
+/** @param {KnownRun} run */
 function ending(run) {
-  const { stopReason, error, worktree, protectedChanges } = run;
-  const why = error?.message ?? (stopReason && t(`stop.${stopReason}`));
+  const { worktree, protectedChanges } = run;
+  const count = worktree?.changed.length ?? 0;
   return [
-    h(
-      "p.note.ending",
-      {},
-      mark(toneOf(run)),
-      h("span", {}, h("b", {}, stateName(run)), why && ` · ${why}`),
-    ),
-    worktree &&
-      h(
-        "p.note",
-        {},
-        t("transcript.worktree", { branch: worktree.branch, count: worktree.changed.length }),
-      ),
+    outcome(run),
+    count > 0 && h("p.note", {}, t("transcript.worktree", { count })),
     protectedChanges?.map((path) =>
       h("p.note", {}, mark("attention"), t("transcript.protected", { path })),
     ),

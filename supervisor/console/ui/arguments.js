@@ -8,7 +8,7 @@ const GIST_CHARACTERS = 200;
 const INVISIBLE = /(?![\n\t])[\p{Cc}\p{Cf}]/gu;
 
 /** @param {unknown} value */
-function shown(value) {
+export function shown(value) {
   const text = typeof value === "string" ? value : JSON.stringify(value, null, 2);
   return text.replace(INVISIBLE, (mark) => `\\u{${mark.codePointAt(0)?.toString(16)}}`);
 }

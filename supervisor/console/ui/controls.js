@@ -2,11 +2,12 @@
 
 import { t } from "../i18n/index.js";
 import { h } from "./dom.js";
+import { explain } from "./errors.js";
 import { icon } from "./icons.js";
 
 /** @import { Child, Props } from "./dom.js" */
 /** @import { Fetched } from "./task.js" */
-/** @typedef {{ id: string, label: string, hint?: string | false, error?: string }} Labelled */
+/** @typedef {{ id: string, label: string, hint?: string | false, error?: Child }} Labelled */
 
 /**
  * `data-kind` is `primary`, `quiet` or `danger`.
@@ -23,7 +24,17 @@ export const button = (label, onclick, props = {}) =>
  * @param {boolean} isReady
  */
 export const submit = (label, isReady) =>
-  h("button.button", { type: "submit", "data-kind": "primary", "aria-disabled": !isReady }, label);
+  h(
+    "button.button",
+    { type: "submit", "data-kind": "primary", "aria-disabled": !isReady, onclick: firstClickOnly },
+    label,
+  );
+
+/**
+ * What a click set off may be over before the second half of a double click comes.
+ * @param {MouseEvent} event
+ */
+const firstClickOnly = (event) => event.detail > 1 && event.preventDefault();
 
 /**
  * Ctrl+Enter or ⌘+Enter submits it from any field.
@@ -39,7 +50,7 @@ export function form(selector, send, ...children) {
   };
   /** @param {KeyboardEvent} event */
   const onkeydown = (event) =>
-    event.key === "Enter" && (event.ctrlKey || event.metaKey) && onsubmit(event);
+    event.key === "Enter" && (event.ctrlKey || event.metaKey) && !event.repeat && onsubmit(event);
   return h(selector, { onsubmit, onkeydown, novalidate: true }, children);
 }
 
@@ -116,7 +127,7 @@ const notes = ({ id, hint, error }) =>
   h(
     "div.notes",
     { id: `${id}-notes` },
-    error && h("p.error", { role: "alert" }, error),
+    error && h("div.error", { role: "alert" }, error),
     hint && h("p.hint", {}, hint),
   );
 
@@ -143,8 +154,12 @@ export function toggle(about, checked, change, disabled = false) {
   return h("div.toggle", {}, control, h("label", { for: about.id }, about.label), notes(about));
 }
 
-/** @param {Error | null} error */
-export const failure = (error) => error && h("p.error", { role: "alert" }, error.message);
+/**
+ * @param {Error | null} error
+ * @param {Child} remedy
+ */
+export const failure = (error, remedy = null) =>
+  error && h("div.error", { role: "alert" }, explain(error), remedy);
 
 /**
  * Says that a value is on its way, or why it did not come.

@@ -44,10 +44,27 @@ export function mount(root, view) {
   let drawn = new Map();
   draw = () => {
     isDue = false;
+    const focused = withAncestors(document.activeElement);
     drawn = patchChildren(root, drawn, view());
     for (const job of afterwards.splice(0)) job();
+    if (document.activeElement === document.body) keepFocus(focused);
   };
   draw();
+}
+
+/** @type {(element: Element | null) => Element[]} */
+const withAncestors = (element) =>
+  element && element !== document.body ? [element, ...withAncestors(element.parentElement)] : [];
+
+/**
+ * Gives the focus back to an element that a draw moved, or to what is left around one that it removed.
+ * @param {Element[]} lineage
+ */
+function keepFocus(lineage) {
+  const left = lineage.find((it) => it.isConnected);
+  if (!(left instanceof HTMLElement)) return;
+  if (left.tabIndex < 0) left.tabIndex = -1;
+  left.focus({ preventScroll: true });
 }
 
 /** Draws once in the next frame, however often it is asked. */
@@ -60,9 +77,9 @@ export function redraw() {
  * Moves the focus once the next draw has made its target.
  * @param {string} selector
  */
-export function focusSoon(selector) {
+export function focusSoon(selector, preventScroll = false) {
   afterwards.push(() =>
-    /** @type {HTMLElement | null} */ (document.querySelector(selector))?.focus(),
+    /** @type {HTMLElement | null} */ (document.querySelector(selector))?.focus({ preventScroll }),
   );
   redraw();
 }

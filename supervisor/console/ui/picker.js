@@ -1,11 +1,23 @@
 // The panel that every picker opens. One is open at a time, and opening it changes nothing.
 
 import { searchBox } from "./controls.js";
-import { focusSoon, h, uniqueId } from "./dom.js";
+import { focusSoon, h, redraw, uniqueId } from "./dom.js";
 
 /** @import { Child } from "./dom.js" */
 
 let openId = "";
+
+// Not on the press, since closing would move whatever that press was aimed at.
+document.addEventListener(
+  "click",
+  ({ target }) => {
+    if (!openId || !(target instanceof Element)) return;
+    if (target.closest(`#${openId}, [data-opens=${openId}]`)) return;
+    openId = "";
+    redraw();
+  },
+  { capture: true },
+);
 
 export class PickerPanel {
   id = uniqueId();
@@ -38,11 +50,6 @@ export class PickerPanel {
     this.#height = 0;
     this.refresh();
     focusSoon(`#${this.id} [type=search]`);
-  }
-
-  /** For a change that may remove the row which has the focus. */
-  keepFocus() {
-    focusSoon(`#${this.id}:not(:focus-within) [type=search]`);
   }
 
   close() {
@@ -88,8 +95,16 @@ export class PickerPanel {
     if (event.key === "Escape") this.close();
     else if (event.key === "ArrowDown") stops[at + 1]?.focus();
     else if (event.key === "ArrowUp") stops[at - 1]?.focus();
-    // Enter would submit the form around the picker.
     else if (event.key !== "Enter" || !(event.target instanceof HTMLInputElement)) return;
+    else if (at > 0) event.target.click();
+    else if (this.query.trim()) this.#bestMatch()?.click();
     event.preventDefault();
+  }
+
+  #bestMatch() {
+    const rows = /** @type {HTMLElement[]} */ ([
+      ...document.querySelectorAll(`#${this.id} .options [data-option]`),
+    ]);
+    return rows.find((it) => it.dataset.option === this.query.trim()) ?? rows[0];
   }
 }

@@ -1,7 +1,7 @@
 // The fragment names what is shown, so that Back, Reload and links work.
 
 /**
- * @typedef {"runs" | "new-run" | "roles" | "new-role" | "catalog"} Page
+ * @typedef {"runs" | "new-run" | "roles" | "new-role" | "catalog" | "usage" | "grants"} Page
  * @typedef {{ page: string, id: string }} Route
  */
 

@@ -34,6 +34,7 @@ impl Store {
         for sessions in Vec::from_iter(sessions).chunks(TREES_PER_COMMIT).map(<[_]>::to_vec) {
             self.commit(move |db| sessions.iter().try_for_each(|id| tidy_session(db, id))).await?;
         }
+        while pruned.removed > 0 && self.commit(compact_search).await? {}
         while self.commit(give_space_back).await? == PAGES_PER_COMMIT {}
         Ok((pruned, with_runner))
     }
@@ -127,6 +128,14 @@ fn tidy_session(db: &Connection, session: &SessionId) -> Sql {
         db.prepare_cached(sql)?.execute([session.as_str()])?;
     }
     Ok(())
+}
+
+/// The index only marks a run as removed, until its parts are merged. Gives false once they all are.
+fn compact_search(db: &Connection) -> Sql<bool> {
+    let before = db.total_changes();
+    let sql = "INSERT INTO run_search (run_search, rank) VALUES ('merge', ?)";
+    db.execute(sql, [-(PAGES_PER_COMMIT as i64)])?;
+    Ok(db.total_changes() - before > 1)
 }
 
 /// Gives the number of pages that it freed.

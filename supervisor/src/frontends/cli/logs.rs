@@ -42,13 +42,21 @@ impl Logs {
                     run.role
                 )))?;
             }
-            let mut next = Some(None);
+            let (mut next, mut model) = (Some(None), String::new());
             while let Some(cursor) = next {
                 let page = client
                     .call(RunTranscript { run_id: run_id.clone(), cursor, limit: None })
                     .await?;
                 for entry in &page.entries {
                     if self.json { text::print_json(entry) } else { text::print(show(entry)) }?;
+                    match &entry.kind {
+                        EntryKind::Model(choice) => model.clone_from(&choice.model),
+                        // It was under way when the model was changed.
+                        EntryKind::Assistant(reply) if !self.json && reply.model != model => {
+                            text::print(text::line(&format!("(a reply of {})", reply.model)))?;
+                        }
+                        _ => {}
+                    }
                 }
                 next = page.next_cursor.map(Some);
             }
@@ -93,7 +101,7 @@ pub fn show(entry: &Entry) -> String {
                 }
                 BlockKind::ToolCall(call) => show_call(call),
             });
-            (format!("assistant ({})", reply.model), blocks.collect())
+            ("assistant".into(), blocks.collect())
         }
         EntryKind::ToolResult { tool, output, .. } => {
             let kind = if output.is_error { "error" } else { "result" };

@@ -1,0 +1,14 @@
+// Where a role's runs work, and what they may reach.
+
+import { t } from "../i18n/index.js";
+import { h } from "../ui/dom.js";
+
+/** @import { ListedRole } from "brood" */
+
+/** @param {ListedRole} role */
+export function roleBadges({ runner, network }) {
+  const hosts = Array.isArray(network) ? network.join(t("comma")) : network && t("role.anyHost");
+  return [runner && t("role.runsOn", { runner }), hosts].map(
+    (text) => text && [" ", h("span.badge.cut", { title: text }, text)],
+  );
+}
