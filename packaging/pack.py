@@ -64,8 +64,8 @@ def make_tree(tree: Path, architecture: str, binary: Path, native: Path) -> None
     write(tree / "share/man/man1/brood.1", head + manual(native))
     licences = tree / "share/licenses/brood"
     write(licences / "LICENSE-LIBRARIES", libraries_licences(architecture))
-    for file in ROOT.glob("LICENSE-*"):
-        shutil.copy(file, licences)
+    for licence in ROOT.glob("LICENSE-*"):
+        shutil.copy(licence, licences)
 
 
 def archive(tree: Path, directory: Path) -> None:

@@ -49,6 +49,7 @@ mod terminal;
 mod tools;
 mod traces;
 mod trust;
+mod tutorial;
 mod user_files;
 mod windows;
 mod workflows;

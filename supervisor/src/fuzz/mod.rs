@@ -10,6 +10,7 @@ mod tests;
 
 use std::fmt::Debug;
 
+use brood_protocol::hosts::HostPattern;
 use brood_protocol::link::{Codec, FromChild, ToChild, read_frame, write_frame};
 use bytes::BytesMut;
 use serde::Serialize;
@@ -23,11 +24,29 @@ pub use self::shell::command_line;
 use crate::base::files;
 use crate::frontends::text;
 pub use crate::models::fuzz::stream;
+use crate::resources::Workflow;
 
 /// The input as a file's text, cut at each line of `%%`.
 fn parts<const N: usize>(data: &[u8]) -> Option<[String; N]> {
     let text = files::decode(data).ok()?;
     text.splitn(N, "\n%%\n").map(String::from).collect::<Vec<_>>().try_into().ok()
+}
+
+/// A host means the same when it is written out and read again, as a stored run's is.
+pub fn host(data: &[u8]) {
+    let Ok(host) = String::from_utf8_lossy(data).parse::<HostPattern>() else { return };
+    assert_eq!(host.to_string().parse().ok().as_ref(), Some(&host));
+    assert!(host.is_within(&host));
+    assert!(host.is_wildcard() || host.destinations().all(|it| host.matches(&it)));
+}
+
+/// A script's `meta` has a name, or its fault is on a line of that script.
+pub fn workflow(data: &[u8]) {
+    let Some([source]) = parts(data) else { return };
+    match Workflow::parse(None, &source) {
+        Ok(workflow) => assert!(!workflow.meta.name.is_empty()),
+        Err(fault) => assert!((1..=source.split('\n').count()).contains(&fault.line)),
+    }
 }
 
 /// A whole frame is decoded or refused, alike by both readers, and what is decoded survives the link.

@@ -39,6 +39,7 @@ macro_rules! shake {
 shake!(
     command_line,
     config,
+    host,
     link,
     rename,
     role,
@@ -47,5 +48,6 @@ shake!(
     servers,
     stream,
     terminal,
-    tools
+    tools,
+    workflow
 );

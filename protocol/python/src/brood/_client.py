@@ -75,7 +75,8 @@ async def launch(
     `args` are more flags for `brood serve`, and `env` is its whole environment. What it prints
     goes to the logger `brood`.
     """
-    sidecar = Sidecar(os.fspath(binary or env.get("BROOD_BIN") or own_binary() or "brood"), args, env)
+    found = binary or env.get("BROOD_BIN") or own_binary() or "brood"
+    sidecar = Sidecar(os.fspath(found), args, env)
     try:
         async with aclosing(await _connect(await sidecar.listening(), sidecar)) as client:
             yield client

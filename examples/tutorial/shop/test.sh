@@ -1,0 +1,2 @@
+got=$(sh price.sh 200 10)
+if [ "$got" = 180 ]; then echo "passed"; else echo "failed: got $got"; fi
