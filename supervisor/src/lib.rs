@@ -22,6 +22,8 @@ mod policy;
 
 mod network;
 
+mod cluster;
+
 mod store;
 
 mod approvals;
@@ -43,3 +45,4 @@ pub mod fuzz;
 mod layers;
 
 pub use frontends::main;
+pub use runs::pod::main as pod_main;

@@ -7,5 +7,5 @@ fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|first| first == fork_server::ARGUMENT) {
         return fork_server::serve().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
-    brood_supervisor::main()
+    brood_supervisor::pod_main().unwrap_or_else(brood_supervisor::main)
 }

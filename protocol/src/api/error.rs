@@ -63,6 +63,8 @@ pub enum ErrorCode {
     InvalidOutput,
     ChildFailed,
     WorktreeFailed,
+    /// A cluster gave the run no Pod that it could work in.
+    ClusterFailed,
     /// A workflow's script threw, or was stopped.
     ScriptFailed,
     /// A workflow ran to its end, and some of its agents gave no answer.

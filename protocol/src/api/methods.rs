@@ -153,6 +153,8 @@ params! {
         pub snapshot: Option<Box<HostSnapshot>>,
         /// Another vendor's agent that is to do the work, or `brood`. It outranks the role's.
         pub runner: Option<String>,
+        /// The cluster on which it is to get a Pod. It outranks the role's.
+        pub cluster: Option<String>,
         /// The parent agent's wish, which a role's own model may outrank.
         pub model: Option<String>,
         /// A person's pick, which outranks everything.

@@ -48,6 +48,9 @@ wire! {
         /// What is weaker because that agent uses its own login.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub login_warning: Option<String>,
+        /// The cluster that has its Pod, or for a workflow its agents' Pods.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub cluster: Option<String>,
         pub description: String,
         /// The directory of the session that started it.
         pub cwd: PathBuf,

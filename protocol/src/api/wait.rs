@@ -11,6 +11,9 @@ wire! {
         pub reason: WaitReason,
         /// How many of the run's calls wait for this.
         pub count: u32,
+        /// What holds it up, such as why a Pod is pending.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub detail: Option<String>,
     }
 
     #[serde(tag = "kind")]
@@ -44,9 +47,10 @@ wire! {
 
 impl Wait {
     pub fn in_words(waits: &[Self]) -> String {
-        let counted = |wait: &Self| match wait.count {
-            1 => wait.reason.to_string(),
-            count => format!("{} ×{count}", wait.reason),
+        let counted = |wait: &Self| match (wait.count, &wait.detail) {
+            (_, Some(detail)) => format!("{} ({detail})", wait.reason),
+            (1, None) => wait.reason.to_string(),
+            (count, None) => format!("{} ×{count}", wait.reason),
         };
         waits.iter().map(counted).collect::<Vec<_>>().join(", ")
     }
@@ -54,7 +58,7 @@ impl Wait {
 
 impl From<WaitReason> for Wait {
     fn from(reason: WaitReason) -> Self {
-        Self { reason, count: 1 }
+        Self { reason, count: 1, detail: None }
     }
 }
 

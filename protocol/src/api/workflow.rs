@@ -39,6 +39,8 @@ params! {
         pub role: Option<String>,
         /// For each agent whose role names no runner.
         pub runner: Option<String>,
+        /// For each agent whose role names no cluster.
+        pub cluster: Option<String>,
         /// A person's pick for every agent, which outranks everything.
         pub model_override: Option<ModelPick>,
         pub thinking_level: Option<Thinking>,

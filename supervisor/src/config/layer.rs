@@ -9,7 +9,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::{Approvals, Limits, LimitsLayer, ModelFacts, ProviderConfig, RunnerConfig};
+use super::{
+    Approvals, ClusterConfig, Limits, LimitsLayer, ModelFacts, ProviderConfig, RunnerConfig,
+};
 use crate::base::files::Fault;
 use crate::roles::{Fields, parse};
 
@@ -33,6 +35,8 @@ pub struct Settings {
     pub sandbox: Option<Sandbox>,
     /// Only the global config may give these.
     pub runners: BTreeMap<String, RunnerConfig>,
+    /// The same.
+    pub clusters: BTreeMap<String, ClusterConfig>,
     /// False frees runs from other tools' deny rules. Only the global config may say so.
     pub obey_deny_rules: Option<bool>,
     /// False ignores the user's files. Only a session may say so.
@@ -167,6 +171,10 @@ impl Settings {
                     "a project cannot define `runners`; move them to the global config",
                 ),
                 (
+                    !settings.clusters.is_empty(),
+                    "a project cannot define `clusters`; move them to the global config",
+                ),
+                (
                     settings.obey_deny_rules.is_some(),
                     "a project cannot set `obey_deny_rules`; move it to the global config",
                 ),
@@ -193,6 +201,9 @@ impl Settings {
         }
         if !settings.runners.is_empty() {
             return Err(invalid("runners: only the global config can set this".into()));
+        }
+        if !settings.clusters.is_empty() {
+            return Err(invalid("clusters: only the global config can set this".into()));
         }
         Ok(settings.anchored(cwd))
     }
@@ -245,6 +256,7 @@ pub struct Config {
     pub approvals: Approvals,
     pub limits: Limits,
     pub sandbox: Sandbox,
+    pub clusters: BTreeMap<String, ClusterConfig>,
     pub runners: BTreeMap<String, RunnerConfig>,
 }
 
@@ -257,6 +269,7 @@ impl Config {
         self.providers.extend(settings.providers);
         self.models.extend(settings.models);
         self.aliases.extend(settings.aliases);
+        self.clusters.extend(settings.clusters);
         self.runners.extend(settings.runners);
         self.approvals = self.approvals.with(settings.approvals);
         self.limits = self.limits.with(&settings.limits);

@@ -1,6 +1,7 @@
 //! `config.toml`, and the layers that are laid over it.
 
 mod approvals;
+mod clusters;
 pub mod document;
 mod flags;
 mod layer;
@@ -11,6 +12,7 @@ mod runners;
 mod script;
 
 pub use self::approvals::{Approval, Approvals, NETWORK_APPROVAL};
+pub use self::clusters::ClusterConfig;
 pub use self::flags::Flags;
 pub use self::layer::{Config, Restrictions, Sandbox, ServerSandbox, Settings};
 pub use self::limits::{

@@ -27,7 +27,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::actor::{LauncherActor, LauncherMessage, ignores_hangup, prepare_process};
 pub use self::footprint::Footprints;
 pub use self::keeper::KeeperHandle;
-pub use self::placement::{Keeper, Launched, Placement, Stream};
+pub use self::placement::{Keeper, Launched, Placement, Stream, cannot_start};
 pub use self::secret_commands::{resolve_secret, run_for_secret};
 use self::strays::KnownPids;
 pub use self::survivors::ProcessTag;
@@ -108,9 +108,23 @@ impl Launcher {
         max_bytes: u64,
         stop: &CancellationToken,
     ) -> io::Result<Output> {
-        let ((stdout, their_stdout), (stderr, their_stderr)) = (io::pipe()?, io::pipe()?);
+        let (stdout, their_stdout) = io::pipe()?;
+        let running = self.redirect(command, sandbox, stdin, their_stdout.into(), stop);
+        let (output, stdout) = tokio::join!(running, read_all(stdout, max_bytes));
+        Ok(Output { stdout: stdout?, ..output? })
+    }
 
-        let stdio = vec![stdin.into(), their_stdout.into(), their_stderr.into()];
+    /// The same, with its stdout going to `stdout`.
+    pub async fn redirect(
+        &self,
+        command: CommandOrders,
+        sandbox: Option<SandboxSpec>,
+        stdin: File,
+        stdout: OwnedFd,
+        stop: &CancellationToken,
+    ) -> io::Result<Output> {
+        let (stderr, their_stderr) = io::pipe()?;
+        let stdio = vec![stdin.into(), stdout, their_stderr.into()];
         let orders = Orders::Command { command, sandbox: sandbox.map(Box::new) };
         let mut keeper = self.launch(&orders, stdio).await?;
         let status = async {
@@ -121,9 +135,8 @@ impl Launcher {
             keeper.stop().await;
             status
         };
-        let (status, stdout, stderr) =
-            tokio::join!(status, read_all(stdout, max_bytes), read_all(stderr, MAX_OUTPUT_BYTES));
-        Ok(Output { status: status?, stdout: stdout?, stderr: stderr? })
+        let (status, stderr) = tokio::join!(status, read_all(stderr, MAX_OUTPUT_BYTES));
+        Ok(Output { status: status?, stdout: Vec::new(), stderr: stderr? })
     }
 }
 

@@ -12,4 +12,4 @@ mod tunnel;
 
 pub use self::fetch::fetch;
 pub use self::gate::{Gate, ListGate};
-pub use self::proxy::Proxy;
+pub use self::proxy::{Proxy, ProxySocket, take_connections};

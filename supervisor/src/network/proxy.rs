@@ -24,6 +24,9 @@ const MAX_CONNECTIONS: usize = 256;
 /// As when descriptors have run out.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(50);
 
+/// tokio has no type for a packet socket, and this one only polls it.
+pub type ProxySocket = UnixStream;
+
 /// Dropping it ends all its connections.
 pub struct Proxy {
     _task: AbortOnDropHandle<()>,
@@ -33,8 +36,7 @@ impl Proxy {
     /// Gives `sandbox` a proxy. The descriptor goes to its keeper, after all the others.
     pub fn start(sandbox: &mut SandboxSpec, gate: Arc<dyn Gate>) -> io::Result<(Self, OwnedFd)> {
         let (ours, theirs) = proxy_socket::pair()?;
-        // tokio has no type for a packet socket, and this one only polls it.
-        let ours = UnixStream::from_std(ours.into())?;
+        let ours = ProxySocket::from_std(ours.into())?;
         sandbox.has_proxy = true;
         Ok((
             Self {
@@ -45,24 +47,33 @@ impl Proxy {
     }
 }
 
-async fn serve(socket: UnixStream, gate: Arc<dyn Gate>, gateway: Option<SocketAddr>) {
+async fn serve(socket: ProxySocket, gate: Arc<dyn Gate>, gateway: Option<SocketAddr>) {
+    take_connections(socket, |stream, target| {
+        let gate = Arc::clone(&gate);
+        async move {
+            match (target, gateway) {
+                (Target::Proxy, _) => relay::serve(stream, gate).await,
+                (Target::Forward(to), _) => tunnel::forward(stream, to, gate).await,
+                (Target::Gateway, Some(gateway)) => tunnel::to_gateway(stream, gateway).await,
+                (Target::Gateway, None) => {}
+            }
+        }
+    })
+    .await;
+}
+
+/// Has `handle` serve each connection that a sandbox hands over, until the sandbox is gone.
+pub async fn take_connections<F: Future<Output = ()> + Send + 'static>(
+    socket: ProxySocket,
+    handle: impl Fn(TcpStream, Target) -> F,
+) {
     let (mut listeners, mut connections) = (Vec::new(), JoinSet::new());
     loop {
         let has_room = connections.len() < MAX_CONNECTIONS;
         tokio::select! {
             Some(_) = connections.join_next() => {}
             next = next_connection(&socket, &mut listeners), if has_room => match next {
-                Ok(Some((stream, Target::Proxy))) => {
-                    connections.spawn(relay::serve(stream, Arc::clone(&gate)));
-                }
-                Ok(Some((stream, Target::Forward(to)))) => {
-                    connections.spawn(tunnel::forward(stream, to, Arc::clone(&gate)));
-                }
-                Ok(Some((stream, Target::Gateway))) => {
-                    if let Some(gateway) = gateway {
-                        connections.spawn(tunnel::to_gateway(stream, gateway));
-                    }
-                }
+                Ok(Some((stream, target))) => drop(connections.spawn(handle(stream, target))),
                 Ok(None) => return,
                 Err(error) => {
                     tracing::warn!("a proxy cannot take a connection: {error}");
@@ -75,7 +86,7 @@ async fn serve(socket: UnixStream, gate: Arc<dyn Gate>, gateway: Option<SocketAd
 
 /// Gives `None` once the sandbox is gone. It is safe to cancel.
 async fn next_connection(
-    socket: &UnixStream,
+    socket: &ProxySocket,
     listeners: &mut Vec<(TcpListener, Target)>,
 ) -> io::Result<Option<(TcpStream, Target)>> {
     loop {

@@ -44,6 +44,8 @@ pub struct RunSpec {
     pub workflow: Option<Arc<WorkflowSpec>>,
     /// Set if another vendor's agent drives it.
     pub runner: Option<RunnerSpec>,
+    /// Where it gets a Pod. A workflow gets none, and only passes this on to its agents.
+    pub cluster: Option<String>,
 }
 
 /// A workflow's script, and what its caller said.
@@ -98,15 +100,19 @@ impl RunSpec {
         // A run that can change nothing needs a checkout of its own only to see another commit.
         let is_isolated =
             role.isolation.max(order.isolation.unwrap_or_default()) == Isolation::Worktree;
-        let worktree = (is_isolated && !confinement.read_only || order.base.is_some())
-            .then(|| confinement::worktree::plan(&confinement, places, id))
+        let above = inherited.parent.as_ref().and_then(|it| it.cluster.as_ref());
+        let cluster = order.cluster.as_ref().or(role.cluster.as_ref()).or(above).cloned();
+        cluster.as_deref().map(|name| view.config.cluster(name)).transpose()?;
+        let has_pod = cluster.is_some() && workflow.is_none();
+        let worktree = (is_isolated && !confinement.read_only || order.base.is_some() || has_pod)
+            .then(|| confinement::worktree::plan(&confinement, places, id, has_pod))
             .transpose()?;
         let own_branch = worktree.as_ref().map(|it| it.branch.clone());
         let mut snapshot = snapshot::freeze(role, view, inherited, places, confinement, worktree);
         let mut shared_prompt_bytes = None;
         if role.prompt_mode == PromptMode::Append {
             shared_prompt_bytes = Some(snapshot.system_prompt.len());
-            let situation = instructions::situation(&snapshot, own_branch.as_deref());
+            let situation = instructions::situation(&snapshot, own_branch.as_deref(), has_pod);
             snapshot.system_prompt += &situation;
         }
         Ok(Self {
@@ -118,6 +124,7 @@ impl RunSpec {
             levels_below: levels_below + u8::from(workflow.is_some()),
             workflow,
             runner: None,
+            cluster,
             max_turns: role.max_turns,
             timeout: role.timeout,
             restart: role.restart,
@@ -127,6 +134,11 @@ impl RunSpec {
             metadata: order.metadata.clone(),
             output_schema: order.output_schema.clone(),
         })
+    }
+
+    /// The cluster that has its process, if one does.
+    pub fn pod_cluster(&self) -> Option<&str> {
+        self.cluster.as_deref().filter(|_| self.workflow.is_none())
     }
 
     /// For a resume: what `run` was given stays frozen, and present restrictions can only take from it.

@@ -26,6 +26,7 @@ impl Role {
             ("tools", new.server_tools.iter().all(|it| old.has_server_tool(it))),
             // The model decides where the project's code is sent, and at what price.
             ("model", new.model == old.model),
+            ("cluster", new.cluster == old.cluster),
             ("runner", new.runner == old.runner),
             (
                 "allow_parent_model_override",
@@ -105,6 +106,7 @@ impl Role {
         parts.dedup();
         parts.extend(self.model.iter().map(|model| format!("model {model}")));
         parts.extend(self.runner.iter().map(|runner| format!("runner {runner}")));
+        parts.extend(self.cluster.iter().map(|cluster| format!("cluster {cluster}")));
         let hosts = self.network.iter().filter_map(NetworkSetting::hosts).flatten();
         parts.extend(hosts.map(|host| format!("host {host}")));
         let switches = [

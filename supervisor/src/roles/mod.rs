@@ -78,6 +78,8 @@ pub struct Role {
 
     /// Another vendor's agent that does its work.
     pub runner: Option<String>,
+    /// The cluster on which it gets a Pod.
+    pub cluster: Option<String>,
 
     /// The built-ins that it lists. `None` means all. See [`Role::builtin_tools`].
     pub tools: Option<Vec<String>>,

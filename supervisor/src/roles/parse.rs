@@ -147,6 +147,7 @@ fn set(role: &mut Role, key: Key, value: &Value, dialect: Dialect) -> Parsed {
             role.prompt_mode = word(value, &modes)?;
         }
         Key::Runner => role.runner = Some(text(value)?.trim().into()),
+        Key::Cluster => role.cluster = Some(text(value)?.trim().into()),
         Key::Model => set_model(role, value, dialect)?,
         Key::AllowParentModelOverride => role.allow_parent_model_override = flag(value)?,
         Key::Thinking if dialect == Dialect::Claude && value.is_number() => {

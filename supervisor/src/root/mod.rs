@@ -20,6 +20,7 @@ use crate::base::panics;
 use crate::base::places::{Places, claim_directory};
 use crate::base::service::{Service, ask, start_failure};
 use crate::broker::{Broker, BrokerActor, Machine};
+use crate::cluster;
 use crate::config::Flags;
 pub use crate::launcher::presence::live_sockets;
 use crate::launcher::presence::{Census, Presence};
@@ -92,6 +93,7 @@ impl Supervisor {
         if supervisor.presence.is_some() {
             supervisor.clean_up_after_the_dead().await?;
         }
+        Box::pin(cluster::sweep(&supervisor.services.places)).await;
         Ok(supervisor)
     }
 

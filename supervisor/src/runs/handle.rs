@@ -23,6 +23,7 @@ use super::life::lifecycle::Input;
 use super::life::outcome::Outcome;
 use super::life::slot::RunSlot;
 use super::life::waits::{WaitGuard, Waits};
+use super::pod::PodFiles;
 use super::record::RunRecord;
 use super::record::inbox::Inbox;
 use super::record::recorder::{Recorder, Tip};
@@ -67,6 +68,8 @@ pub struct RunHandle {
     pub(super) host_decisions: HostDecisions,
     /// Set once its own worktree is ready.
     pub(super) loan: OnceLock<Box<Loan>>,
+    /// Set while it has a Pod.
+    pub(super) pod: Mutex<Option<Arc<PodFiles>>>,
     /// When its time is up, while its clock runs.
     pub(super) deadline: Mutex<Option<Deadline>>,
     pub(super) model: watch::Sender<Arc<Model>>,
@@ -110,6 +113,7 @@ impl RunHandle {
             commands: Commands::default(),
             host_decisions: HostDecisions::default(),
             loan: OnceLock::new(),
+            pod: Mutex::default(),
             deadline: Mutex::default(),
             model: watch::Sender::new(Arc::new(model)),
             actor: OnceLock::new(),

@@ -10,6 +10,7 @@ mod handle;
 mod life;
 mod output_schema;
 mod plan;
+pub mod pod;
 mod record;
 mod services;
 pub mod session;

@@ -13,6 +13,7 @@ use crate::approvals::Approvals;
 use crate::base::panics;
 use crate::base::places::Places;
 use crate::broker::Broker;
+use crate::cluster::Clusters;
 use crate::launcher::Launcher;
 use crate::library::Library;
 use crate::models::Gateway;
@@ -36,6 +37,7 @@ pub struct Live {
     pub sessions: DashMap<SessionId, Arc<Session>>,
     pub(super) runs: DashMap<RunId, Arc<RunHandle>>,
     pub(super) memory: TotalMemory,
+    pub(super) clusters: Clusters,
     /// Runs are planned one at a time, so that they start in order and share one thread.
     planning: tokio::sync::Mutex<()>,
 }

@@ -32,7 +32,7 @@ pub fn scratch_directories(db: &Connection, owner: &SupervisorId) -> Sql<Vec<Pat
 /// Ends a dead supervisor's runs as interrupted, and closes its sessions.
 pub fn interrupt(db: &Connection, owner: &SupervisorId) -> Sql {
     let held: HashSet<_> = sessions::owned_by(db, owner)?.into_iter().collect();
-    let mut last_seqs = HashMap::new();
+    let mut last_seqs: HashMap<_, u64> = HashMap::new();
     for run in runs::owned_by(db, owner)? {
         // It was only held, as for a resume that had not begun.
         if run.state == RunState::Ended {

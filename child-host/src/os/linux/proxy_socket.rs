@@ -88,7 +88,7 @@ pub(super) fn hand_over_listeners(socket: &OwnedFd, spec: &SandboxSpec) -> io::R
 }
 
 /// Fails with `WouldBlock` while the proxy is busy.
-pub(super) fn hand_over(socket: &OwnedFd, handed: OwnedFd, target: &Target) -> io::Result<()> {
+pub fn hand_over(socket: impl AsFd, handed: OwnedFd, target: &Target) -> io::Result<()> {
     let mut packet = Vec::new();
     write_frame(&mut packet, target).map_err(io::Error::other)?;
     send_packet(socket.as_fd(), &packet, &[handed])

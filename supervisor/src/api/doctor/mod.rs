@@ -1,5 +1,6 @@
 //! `doctor`.
 
+mod clusters;
 mod files;
 mod runners;
 mod sandbox;
@@ -28,6 +29,9 @@ impl Serve for Doctor {
         checks.extend(view.iter().flat_map(|view| setup::roles(view)));
         checks.extend(view.iter().flat_map(|view| files::check(&services.places, &project, view)));
         checks.extend(view.iter().flat_map(|view| runners::check(&services.places, view)));
+        if let Ok(view) = &view {
+            checks.extend(Box::pin(clusters::check(services, view)).await);
+        }
         checks.extend(setup::state(services).await);
         checks.extend(setup::providers(services.gateway.list(&config, None, &[], true).await));
         Ok(Diagnosis { ok: checks.iter().all(|it| it.status != CheckStatus::Problem), checks })

@@ -139,6 +139,7 @@ fn report(error: &Error) -> Exit {
         ErrorCode::StorageFailed
         | ErrorCode::ProviderError
         | ErrorCode::ChildFailed
+        | ErrorCode::ClusterFailed
         | ErrorCode::McpFailed
         | ErrorCode::RunEnded
         | ErrorCode::Disconnected

@@ -40,6 +40,9 @@ pub struct TaskFlags {
     /// Have another vendor's agent do the work: claude, codex, gemini, opencode or one of your own
     #[arg(long, value_name = "NAME")]
     pub runner: Option<String>,
+    /// Work in a Pod on this cluster of the global config
+    #[arg(long, value_name = "NAME")]
+    pub cluster: Option<String>,
     /// The model, as PROVIDER/ID. It outranks the role's own
     #[arg(long)]
     pub model: Option<String>,
@@ -63,8 +66,17 @@ pub struct TaskFlags {
 impl Run {
     pub fn execute(self, places: Places) -> CommandResult {
         let Self { prompt, task, output, flags } = self;
-        let TaskFlags { role, runner, model, thinking, attach, worktree, base, output_schema } =
-            task;
+        let TaskFlags {
+            role,
+            runner,
+            cluster,
+            model,
+            thinking,
+            attach,
+            worktree,
+            base,
+            output_schema,
+        } = task;
         let prompt = output.or_error(read_prompt_and_input(Some(prompt)))?.unwrap_or_default();
         let delegate = async move |mut local: Local| {
             let cwd = working_directory()?;
@@ -75,6 +87,7 @@ impl Run {
                 prompt,
                 role,
                 runner,
+                cluster,
                 model_override: model.map(ModelPick::Name),
                 thinking_level: thinking,
                 attachments: attach,

@@ -88,8 +88,17 @@ impl AgentFlags {
         output: Output,
         order: WorkflowStart,
     ) -> Result<RunId, Error> {
-        let TaskFlags { role, runner, model, thinking, attach, worktree, base, output_schema } =
-            self.task;
+        let TaskFlags {
+            role,
+            runner,
+            cluster,
+            model,
+            thinking,
+            attach,
+            worktree,
+            base,
+            output_schema,
+        } = self.task;
         let cwd = working_directory()?;
         trust::before_run(local, cwd.clone()).await?;
         let start = WorkflowStart {
@@ -98,6 +107,7 @@ impl AgentFlags {
             max_running: self.jobs,
             role,
             runner,
+            cluster,
             model_override: model.map(ModelPick::Name),
             thinking_level: thinking,
             attachments: attach,

@@ -15,12 +15,17 @@ pub struct PlannedWorktree {
 }
 
 /// The worktree of a run that would otherwise have `shared`.
-pub fn plan(shared: &Confinement, places: &Places, run: &RunId) -> Result<PlannedWorktree, Error> {
+pub fn plan(
+    shared: &Confinement,
+    places: &Places,
+    run: &RunId,
+    has_pod: bool,
+) -> Result<PlannedWorktree, Error> {
     let Confinement { cwd, workspace, git, .. } = shared;
     let common = git.as_ref().map_or_else(|| workspace.join(".git"), |git| git.common.clone());
     if !common.is_dir() {
-        let message =
-            format!("{} is not a git repository, so it can have no worktree", workspace.display());
+        let so = if has_pod { "cannot be sent to a cluster" } else { "can have no worktree" };
+        let message = format!("{} is not a git repository, so it {so}", workspace.display());
         return Err(ErrorCode::WorktreeFailed.with(message));
     }
     let path = super::hidden::real(&places.state).join("worktrees").join(run.as_str());

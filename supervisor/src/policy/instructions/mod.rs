@@ -21,6 +21,9 @@ const MAX_BRANCH_BYTES: usize = 200;
 const WORKTREE_RULES: &str = "\nThis git worktree is your own, and lacks what others have not \
     committed. Commit your work on its branch, and leave other branches alone. Do not push or skip \
     hooks unless asked.";
+const POD_RULES: &str = "\nThis checkout is your own, in a container that may be replaced between \
+    calls. Only its branch, and the files in it that git does not ignore, are kept. Commit your work \
+    on that branch. Do not push unless asked.";
 const SHARED_CHECKOUT_RULES: &str = "\nOthers work in this checkout. Do not commit, push, switch \
     branches or skip hooks unless asked, and never stash, reset or revert changes that are not yours.";
 
@@ -73,7 +76,7 @@ pub fn update_network(snapshot: &mut Snapshot, told: &str, shared_bytes: &mut us
 }
 
 /// The part that is a run's own. `own_branch` is set if it has a worktree.
-pub fn situation(snapshot: &Snapshot, own_branch: Option<&str>) -> String {
+pub fn situation(snapshot: &Snapshot, own_branch: Option<&str>, has_pod: bool) -> String {
     let Confinement { cwd, workspace, git, read_only, .. } = &snapshot.confinement;
     let now = humantime::format_rfc3339(SystemTime::now()).to_string();
     let date = now.split('T').next().unwrap_or_default();
@@ -91,7 +94,9 @@ pub fn situation(snapshot: &Snapshot, own_branch: Option<&str>) -> String {
             .ok();
     }
     if !read_only && snapshot.builtin_tools.iter().any(|tool| tool == "bash") {
-        if own_branch.is_some() {
+        if has_pod {
+            text += POD_RULES;
+        } else if own_branch.is_some() {
             text += WORKTREE_RULES;
         } else if head.is_some() {
             text += SHARED_CHECKOUT_RULES;

@@ -21,6 +21,7 @@ use crate::base::service::{Describe, later};
 use crate::runs::RunHandle;
 use crate::runs::drivers::{self, Driver};
 use crate::runs::plan::{InitialTranscript, Plan};
+use crate::runs::pod::MAX_LOSSES;
 
 pub struct RunActor;
 
@@ -83,7 +84,8 @@ impl Actor for RunActor {
         let configured = run.view_at_start.config.limits.timeout;
         let timeout = configured.min(run.spec.timeout.unwrap_or(Duration::MAX));
         let request = plan.request.take();
-        let (lifecycle, first) = Lifecycle::new(timeout, run.spec.restart, request.is_some());
+        let restarts = run.spec.restart.max(run.spec.pod_cluster().map_or(0, |_| MAX_LOSSES));
+        let (lifecycle, first) = Lifecycle::new(timeout, restarts, request.is_some());
         let mut transcript = InitialTranscript::store(plan, lifecycle.state());
         if request.is_none() {
             transcript.approve(&run);

@@ -56,6 +56,14 @@ impl WaitGuard {
         }
         Self { run, reason }
     }
+
+    /// Says in `status` what holds it up.
+    pub fn explain(&self, detail: String) {
+        let waits = &mut self.run.waits.0.lock().waits;
+        if let Some(wait) = waits.iter_mut().find(|wait| wait.reason == self.reason) {
+            wait.detail = Some(detail);
+        }
+    }
 }
 
 impl Drop for WaitGuard {
@@ -89,6 +97,8 @@ fn frees_the_slot(reason: &WaitReason) -> bool {
 fn clocks_stopped(reason: &WaitReason) -> usize {
     match reason {
         WaitReason::Approval { .. } | WaitReason::Answer | WaitReason::Worktree => usize::MAX,
+        // Only a Pod is waited for, and that has a limit of its own.
+        WaitReason::Process => usize::MAX,
         // Each of them has a timeout of its own.
         WaitReason::Agents => 1,
         _ => 0,

@@ -17,9 +17,10 @@ use super::lifecycle::Input;
 use super::outcome::Outcome;
 use crate::base::panics;
 use crate::base::places::claim_directory;
-use crate::launcher::{Keeper, Launched, Placement};
+use crate::launcher::{Keeper, Launched, Placement, cannot_start};
 use crate::policy::confinement;
 use crate::runs::drivers::{Driver, Ending};
+use crate::runs::pod::PodPlacement;
 use crate::runs::tools::network::RunProxy;
 use crate::runs::{RunHandle, worktree};
 
@@ -83,18 +84,28 @@ async fn work(
         sleep(LAUNCH_PATIENCE).await;
     };
     let (mut launched, proxy) = tokio::select! {
-        launched = launch(run, driver) => match launched {
+        launched = launch(run, driver, stop) => match launched {
             Ok(launched) => launched,
+            Err(cause) if may_restart && cause.code == ErrorCode::ChildFailed && run.spec.pod_cluster().is_some() => {
+                return run.tell(Input::Crashed(cause));
+            }
             Err(error) => return run.stop(error),
         },
         () = stuck => return,
     };
-    let outcome: Option<Outcome> = tokio::select! {
+    let mut outcome: Option<Outcome> = tokio::select! {
         biased;
         () = stop.cancelled() => None,
         error = run.recorder.failed() => Some(error.into()),
         outcome = attend(run, driver, &mut launched) => Some(outcome),
     };
+    let mut loss = None;
+    if outcome.iter().flat_map(|it| &it.error).any(|it| it.code == ErrorCode::ChildFailed) {
+        loss = launched.keeper.loss().await;
+    }
+    // A lost Pod is no fault of the run's, so it is replaced whatever the role says.
+    let may_restart = may_restart && (loss.is_some() || run.spec.restart > 0);
+    outcome = loss.map(Outcome::from).or(outcome);
     match outcome.map(|it| driver.explain(it)) {
         None => {}
         // Nothing that happens to a process after its answer takes the answer away.
@@ -117,26 +128,27 @@ async fn work(
     release(run, launched.keeper, launched_at).await;
 }
 
-/// Where the run's process is.
-fn placement(run: &RunHandle) -> &dyn Placement {
-    &run.services().launcher
-}
-
 async fn launch(
     run: &Arc<RunHandle>,
     driver: &mut dyn Driver,
+    stop: &CancellationToken,
 ) -> Result<(Launched, Option<RunProxy>), Error> {
     claim_directory(&run.services().places.scratch)?;
-    let failed = |error| ErrorCode::ChildFailed.with(format!("cannot start its process: {error}"));
     let mut orders = driver.orders()?;
-    let (proxy, socket) = RunProxy::start(run, &mut orders).map_err(failed)?.unzip();
-    Ok((placement(run).start(&orders, socket).await.map_err(failed)?, proxy))
+    let (proxy, socket) = RunProxy::start(run, &mut orders).map_err(cannot_start)?.unzip();
+    let launched = match run.spec.pod_cluster() {
+        Some(cluster) => PodPlacement { run, cluster, stop }.start(orders, socket).await,
+        None => run.services().launcher.start(orders, socket).await,
+    };
+    Ok((launched?, proxy))
 }
 
 /// Has the driver talk to the process, while listening to the keeper.
 async fn attend(run: &RunHandle, driver: &mut dyn Driver, launched: &mut Launched) -> Outcome {
     let Launched { link, keeper } = launched;
     match keeper.report().await {
+        // A Pod's pids mean nothing here.
+        Some(Report::Started { .. }) if run.spec.pod_cluster().is_some() => {}
         Some(Report::Started { pid }) => drop(run.actor().cast(RunMessage::Spawned(pid))),
         other => return cause_of_end(other),
     }

@@ -65,6 +65,12 @@ pub fn has_stand_in(spec: &RunSpec, choice: &ModelChoice) -> bool {
 
 /// Gives `spec` to the runner, if that can be held to it. The result is what a person should know.
 pub fn assign(runner: &Runner, spec: &mut RunSpec, config: &Config) -> Result<Vec<String>, Error> {
+    if let Some(cluster) = &spec.cluster {
+        return Err(ErrorCode::InvalidParams.with(format!(
+            "the runner {} cannot work on the cluster {cluster}; only brood's own loop runs in a Pod",
+            runner.name()
+        )));
+    }
     let mut notices = runner.check_restrictions(spec, config)?;
     notices.extend(runner.uses_login().then(|| LOGIN_WARNING.into()));
     spec.runner = Some(runner.spec());

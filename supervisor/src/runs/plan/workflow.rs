@@ -73,6 +73,7 @@ pub async fn start_workflow(
     let spawn = RunSpawn {
         prompt: script.source.clone(),
         description: Some(description),
+        cluster: order.cluster,
         model_override: order.model_override,
         thinking_level: order.thinking_level,
         attachments: order.attachments,

@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fmt::Display;
+use std::fs::File;
 use std::io::{Seek, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -157,10 +158,23 @@ impl Git {
 
     /// For a command whose exit code is an answer.
     pub async fn output(&self, args: &[impl AsRef<OsStr>], input: &[u8]) -> Result<Output, Error> {
-        let settings = SETTINGS.into_iter().flat_map(|setting| ["-c", setting]);
-        let options =
-            settings.chain(["--no-optional-locks", "--literal-pathspecs"]).map(Into::into);
-        self.launch("git", options.chain(args.iter().map(Into::into)).collect(), input).await
+        self.launch("git", with_settings(args), self.file_with(input)?, None).await
+    }
+
+    /// For an input that is too large to hold.
+    pub async fn pipe(&self, args: &[impl AsRef<OsStr>], input: File) -> Result<(), Error> {
+        stdout_of(self.launch("git", with_settings(args), input, None).await?).map(drop)
+    }
+
+    /// For an output that is too large to hold.
+    pub async fn output_file(
+        &self,
+        args: &[impl AsRef<OsStr>],
+        input: &[u8],
+    ) -> Result<File, Error> {
+        let (stdin, file) = (self.file_with(input)?, self.temporary_file()?);
+        let stdout = Some(file.try_clone().map_err(failure)?);
+        stdout_of(self.launch("git", with_settings(args), stdin, stdout).await?).map(|_| file)
     }
 
     /// What another program prints in this sandbox, if it succeeds.
@@ -169,25 +183,41 @@ impl Git {
         program: &str,
         args: &[impl AsRef<OsStr>],
     ) -> Result<Vec<u8>, Error> {
-        stdout_of(self.launch(program, args.iter().map(Into::into).collect(), &[]).await?)
+        let args = args.iter().map(Into::into).collect();
+        stdout_of(self.launch(program, args, self.temporary_file()?, None).await?)
+    }
+
+    /// An empty file with no name.
+    pub fn temporary_file(&self) -> Result<File, Error> {
+        tempfile::tempfile_in(self.temporary.path()).map_err(failure)
+    }
+
+    fn file_with(&self, bytes: &[u8]) -> Result<File, Error> {
+        let mut file = self.temporary_file()?;
+        file.write_all(bytes).map(|()| file).map_err(failure)
     }
 
     async fn launch(
         &self,
         program: &str,
         args: Vec<OsString>,
-        input: &[u8],
+        mut stdin: File,
+        stdout: Option<File>,
     ) -> Result<Output, Error> {
-        let mut stdin = tempfile::tempfile_in(self.temporary.path()).map_err(failure)?;
-        stdin.write_all(input).and_then(|()| stdin.rewind()).map_err(failure)?;
+        stdin.rewind().map_err(failure)?;
         let command = CommandOrders {
             program: program.into(),
             args,
             cwd: self.sandbox.confinement.cwd.clone(),
             environment: self.environment.clone(),
         };
-        let sandbox = Some(self.sandbox());
-        let output = self.launcher.filter(command, sandbox, stdin, MAX_OUTPUT_BYTES, &self.stop);
+        let (Self { launcher, stop, .. }, sandbox) = (self, Some(self.sandbox()));
+        let output = async {
+            match stdout {
+                Some(file) => launcher.redirect(command, sandbox, stdin, file.into(), stop).await,
+                None => launcher.filter(command, sandbox, stdin, MAX_OUTPUT_BYTES, stop).await,
+            }
+        };
         let late = |_| failure(format!("`{program}` took over {COMMAND_TIMEOUT:?}"));
         timeout(COMMAND_TIMEOUT, output).await.map_err(late)?.map_err(failure)
     }
@@ -197,6 +227,12 @@ impl Git {
         confinement::own_scratch(&mut sandbox);
         sandbox
     }
+}
+
+fn with_settings(args: &[impl AsRef<OsStr>]) -> Vec<OsString> {
+    let settings = SETTINGS.into_iter().flat_map(|setting| ["-c", setting]);
+    let options = settings.chain(["--no-optional-locks", "--literal-pathspecs"]).map(Into::into);
+    options.chain(args.iter().map(Into::into)).collect()
 }
 
 /// The entries of an output in which a NUL ends each.

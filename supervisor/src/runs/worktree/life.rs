@@ -14,6 +14,7 @@ use super::git::{self, Git};
 use super::lock;
 use super::mirror::is_untouched;
 use super::removal::{delete_branch, remove_checkout};
+use super::replica::Replica;
 use super::repository::Checkout;
 use super::work::{Captured, Work};
 use crate::base::panics;
@@ -38,16 +39,28 @@ pub async fn open(run: &RunHandle, stop: &CancellationToken) -> Result<(), Error
         Some(earlier) if earlier.path.is_some() && is_kept(&own)? => Some(earlier),
         _ => None,
     };
+    let has_pod = run.spec.pod_cluster().is_some();
     let checked_out = async {
         match kept {
             Some(kept) => Ok(kept.head.clone()),
             None => {
-                let start = earlier.as_ref().map_or("HEAD", |it| &it.head);
-                add(&parent.git(&git), &own, &branch(&run.id), start, stop).await
+                let start = match &earlier {
+                    Some(earlier) => earlier.head.clone(),
+                    None if has_pod => with_uncommitted(&git, &source, &parent).await?,
+                    None => "HEAD".into(),
+                };
+                add(&parent.git(&git), &own, &branch(&run.id), &start, stop).await
             }
         }
     };
     let made = async {
+        let mut loan = Loan::new(&source, &own.root);
+        // This machine's packages would be of no use in a Pod.
+        if has_pod {
+            let head = checked_out.await?;
+            loan.add_submodules(&git, &source, &head).await;
+            return Ok((head, Vec::new(), loan));
+        }
         // Each takes long in a large project, and neither needs the other.
         let (head, status) = tokio::join!(checked_out, Status::of(&git, &source));
         let (head, Status { mut uncommitted, ignored }) = (head?, status?);
@@ -59,7 +72,6 @@ pub async fn open(run: &RunHandle, stop: &CancellationToken) -> Result<(), Error
             let git = git.clone().writing(&own.root);
             git.program("mkdir", &[Path::new("-p"), &confinement.cwd]).await?;
         }
-        let mut loan = Loan::new(&source, &own.root);
         loan.add_submodules(&git, &source, &head).await;
         loan.has_own_layout = kept.is_some();
         if kept.is_none()
@@ -94,6 +106,32 @@ pub async fn open(run: &RunHandle, stop: &CancellationToken) -> Result<(), Error
         ..worktree
     });
     Ok(())
+}
+
+/// A commit with the files of `parent` as they are now.
+async fn with_uncommitted(
+    git: &Git,
+    source: &Checkout,
+    parent: &Checkout,
+) -> Result<String, Error> {
+    let head = parent.git(git).commit("HEAD").await?.ok_or_else(no_commit)?;
+    let from = Worktree { base: head.clone(), ..Worktree::default() };
+    Ok(Work::new(source.clone(), None, &from).capture(git, parent, &head).await?.commit)
+}
+
+fn no_commit() -> Error {
+    git::failure("there is no commit to start from")
+}
+
+/// The run's open worktree, as one side of a copy in a Pod.
+pub fn replica(run: &RunHandle) -> Result<Replica, Error> {
+    // Work still comes back after a stop.
+    let git = git_for(run, &CancellationToken::new())?;
+    let (source, own) =
+        (Checkout::at(&run.session.project().root)?, checkout_of(&run.spec.snapshot.confinement)?);
+    let Worktree { branch, base, .. } =
+        run.record.read(|it| it.worktree.clone()).unwrap_or_default();
+    Ok(Replica::new(git, source, own, branch, base))
 }
 
 /// The checkout whose work a new worktree starts from, if that is still there.
@@ -188,7 +226,6 @@ async fn add(
     start: &str,
     stop: &CancellationToken,
 ) -> Result<String, Error> {
-    let no_commit = || git::failure("there is no commit to start from");
     let head = match parent.commit(&format!("refs/heads/{branch}")).await? {
         Some(head) => head,
         None => parent.commit(start).await?.ok_or_else(no_commit)?,

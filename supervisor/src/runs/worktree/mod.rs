@@ -10,10 +10,13 @@ mod life;
 mod lock;
 mod mirror;
 mod removal;
+mod replica;
 mod repository;
 mod requests;
 mod work;
 
 pub use self::dependencies::Loan;
-pub use self::life::{close, open};
+pub use self::git::Git;
+pub use self::life::{close, open, replica};
+pub use self::replica::{Origin, Parcel, Replica};
 pub use self::requests::{apply, apply_for, diff, discard, starting_at};

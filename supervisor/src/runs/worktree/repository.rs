@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use brood_child_host::common::git::{DotGit, common_directory};
 use brood_protocol::api::{Error, ErrorCode};
 use brood_protocol::snapshot::GitDirectories;
+use serde::{Deserialize, Serialize};
 
 use super::git::{self, Git, failure};
 use crate::base::panics;
@@ -19,7 +20,7 @@ use crate::policy::confinement;
 const SUBMODULE_MODE: &str = "160000";
 
 /// Files on disk, and the repository that they belong to.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Checkout {
     pub root: PathBuf,
     pub git: GitDirectories,
@@ -40,6 +41,12 @@ impl Checkout {
             return Err(ErrorCode::WorktreeFailed.with(message));
         }
         Ok(Self { root: root.into(), git })
+    }
+
+    /// A submodule of a worktree, which has its repository inside it.
+    pub fn nested(root: &Path) -> Self {
+        let own = root.join(".git");
+        Self { root: root.into(), git: GitDirectories { common: own.clone(), own } }
     }
 
     /// The submodule that is checked out at `path`. A run may have written its `.git` file, so that

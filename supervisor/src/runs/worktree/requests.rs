@@ -73,6 +73,13 @@ pub async fn apply_for(parent: Parent<'_>, id: &RunId) -> Result<Applied, Error>
     let applied = bring(&session.services, id, &run.spec.snapshot.confinement).await?;
     if applied.outcome == ApplyOutcome::Applied {
         run.note_changed_files(&applied.files);
+        // A workflow has the workspace of the run that started it.
+        let workspace = &run.spec.snapshot.confinement.workspace;
+        let mut sharers =
+            run.lineage().take_while(|it| it.spec.snapshot.confinement.workspace == *workspace);
+        if let Some(files) = sharers.find_map(|it| it.pod.lock().clone()) {
+            files.push().await?;
+        }
     }
     Ok(applied)
 }

@@ -71,6 +71,12 @@ impl Work {
         }
     }
 
+    /// What git is in the middle of, if anything.
+    pub fn under_way(&self) -> Option<&'static str> {
+        let own = &self.checkout.as_ref()?.git.own;
+        UNDER_WAY.iter().find(|(file, _)| own.join(file).exists()).map(|(_, name)| *name)
+    }
+
     /// Fails if the checkout's files lack a part of the work, as in the middle of a rebase.
     pub async fn check_settled(&self, git: &Git) -> Result<(), Error> {
         let Some(checkout) = &self.checkout else { return Ok(()) };
@@ -78,9 +84,7 @@ impl Work {
             Err(ErrorCode::WorktreeFailed
                 .with(format!("its worktree {why}; resume the run to finish that")))
         };
-        if let Some((_, name)) =
-            UNDER_WAY.iter().find(|(file, _)| checkout.git.own.join(file).exists())
-        {
+        if let Some(name) = self.under_way() {
             return unsettled(format!("is in the middle of a {name}"));
         }
         let own = checkout.git.own.file_name().unwrap_or_default().to_string_lossy();

@@ -26,6 +26,8 @@ row! {
         runner: Option<String>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         login_warning: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        cluster: Option<String>,
         description: String,
         cwd: PathBuf,
         #[serde(default)]

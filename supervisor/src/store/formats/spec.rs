@@ -44,6 +44,8 @@ row! {
         workflow: Option<Box<WorkflowRow>>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         runner: Option<RunnerRow>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        cluster: Option<String>,
     } unstored { is_follow_up }
 
     #[serde(rename_all = "camelCase")]

@@ -76,6 +76,8 @@ row! {
         restart: u8,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         runner: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        cluster: Option<String>,
     }
     unstored { dialect, description, prompt, prompt_mode, problems, hosted, thinking, discard_writes }
 

@@ -16,7 +16,7 @@ use crate::base::json::shape;
 use crate::runs::RunHandle;
 use crate::runs::drivers::{Ending, call_events};
 use crate::runs::record::history;
-use crate::runs::tools::{Guard, Permit, Ruling, code, extension};
+use crate::runs::tools::{Guard, LOOKING_TOOLS, Permit, Ruling, code, extension};
 
 const NOT_RUN: &str = "This call was not run, because the run stopped first.";
 
@@ -189,6 +189,14 @@ impl Calls {
         commands.retain(|it| it.call_id != call.id);
         commands.push(CommandOutput { call_id: call.id.clone(), text });
         Ok(())
+    }
+
+    /// Whether this is a call of the model's that the child carries out, and that can change files.
+    pub fn may_write(&self, number: CallNumber) -> bool {
+        self.calls.get(number.0 as usize).is_some_and(|(call, stage)| {
+            matches!(stage, Stage::WithChildHost { _permit: Some(_), .. })
+                && !LOOKING_TOOLS.contains(&call.name.as_str())
+        })
     }
 
     /// Takes a call's output, and gives the entries that could now be stored.

@@ -146,6 +146,9 @@ impl NativeDriver {
                 }
                 FromChild::Call(call) => self.calls.put_to_guard(guard, call)?,
                 FromChild::Output(number, output) => {
+                    if self.calls.may_write(number) {
+                        fetch_work(&self.run).await?;
+                    }
                     self.turns.extend(self.calls.finish(number, output)?)
                 }
                 FromChild::Register { extension, place, spec } => {
@@ -194,6 +197,20 @@ impl NativeDriver {
         let mut calls = self.turns.next_calls(&table.for_model()).await?;
         calls.iter_mut().for_each(|call| table.coerce(call));
         Ok(calls)
+    }
+}
+
+/// A call's changes leave its Pod before its result is stored, so no stored result can be lost.
+async fn fetch_work(run: &RunHandle) -> Result<(), Ending> {
+    let files = run.pod.lock().clone().filter(|_| !run.spec.snapshot.confinement.read_only);
+    let Some(files) = files else { return Ok(()) };
+    match Arc::clone(&files).fetch().await {
+        Ok(_) => Ok(()),
+        Err(_) if files.is_lost().await => Err(Ending::LinkClosed),
+        Err(error) => {
+            let message = format!("the work of its last call did not come back: {error}");
+            Err(Ending::Outcome(error.code.with(message).into()))
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use std::io::{self, IoSliceMut, Read};
 use std::net::{IpAddr, SocketAddr};
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
@@ -67,7 +67,13 @@ impl Call<'_> {
         let mut bytes = vec![0; len];
         let remote = [RemoteIoVec { base: self.notice.data.args[index] as usize, len }];
         let caller = Pid::from_raw(self.caller().cast_signed());
-        let read = process_vm_readv(caller, &mut [IoSliceMut::new(&mut bytes)], &remote)?;
+        let read = match process_vm_readv(caller, &mut [IoSliceMut::new(&mut bytes)], &remote) {
+            // The default seccomp profile of containerd 1.6 lacks that call. The file is slower.
+            Err(Errno::EPERM) => {
+                self.open_proc("mem")?.read_at(&mut bytes, self.notice.data.args[index])?
+            }
+            read => read?,
+        };
         bytes.truncate(read);
         Ok(bytes)
     }
@@ -149,11 +155,14 @@ impl Call<'_> {
 
     /// One of the caller's files in `/proc`.
     pub fn read_proc(&self, name: &str) -> io::Result<String> {
-        let path = format!("{}/{name}", self.caller());
         let mut bytes = Vec::new();
-        File::from(openat(&self.outside.proc, &*path, OFlag::O_RDONLY, Mode::empty())?)
-            .read_to_end(&mut bytes)?;
+        self.open_proc(name)?.read_to_end(&mut bytes)?;
         Ok(String::from_utf8_lossy(&bytes).into())
+    }
+
+    fn open_proc(&self, name: &str) -> io::Result<File> {
+        let path = format!("{}/{name}", self.caller());
+        Ok(openat(&self.outside.proc, &*path, OFlag::O_RDONLY, Mode::empty())?.into())
     }
 
     /// Answers with a new descriptor.

@@ -1,0 +1,76 @@
+"""Container images made from this machine's own programs, with no builder and no registry."""
+
+import hashlib
+import io
+import json
+import re
+import shutil
+import subprocess
+import tarfile
+from pathlib import Path
+
+Layer = bytes
+
+
+def layer(files: dict[str, bytes], links: dict[str, str] | None = None) -> Layer:
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        for name, content in files.items():
+            entry = tarfile.TarInfo(name)
+            entry.mode, entry.size = 0o755, len(content)
+            archive.addfile(entry, io.BytesIO(content))
+        for name, target in (links or {}).items():
+            entry = tarfile.TarInfo(name)
+            entry.type, entry.linkname = tarfile.SYMTYPE, target
+            archive.addfile(entry)
+    return buffer.getvalue()
+
+
+def program(path: str, directory: str = "usr/bin") -> Layer:
+    """With its shared libraries."""
+    libraries = re.findall(r"(/\S+) \(", subprocess.check_output(["ldd", path], text=True))
+    files = {library[1:]: Path(library).read_bytes() for library in libraries}
+    return layer(files | {f"{directory}/{Path(path).name}": Path(path).read_bytes()})
+
+
+def archive(images: dict[str, list[Layer]]) -> bytes:
+    """In the format of `docker save`."""
+    files: dict[str, bytes] = {}
+
+    def store(content: bytes) -> str:
+        digest = hashlib.sha256(content).hexdigest()
+        files[digest] = content
+        return digest
+
+    manifest = []
+    for name, layers in images.items():
+        digests = [store(it) for it in layers]
+        config = {
+            "os": "linux",
+            "architecture": subprocess.getoutput("dpkg --print-architecture"),
+            "rootfs": {"type": "layers", "diff_ids": [f"sha256:{it}" for it in digests]},
+            "config": {"Cmd": ["sleep", "inf"], "Env": ["PATH=/usr/bin:/bin", "TZ=Image/Zone"]},
+        }
+        stored = store(json.dumps(config).encode())
+        manifest.append({"Config": stored, "RepoTags": [f"localhost/{name}:1"], "Layers": digests})
+    return layer(files | {"manifest.json": json.dumps(manifest).encode()})
+
+
+def all_images(busybox: Path, brood: str, scratch: Path) -> bytes:
+    applets = subprocess.check_output([busybox, "--list"], text=True).split()
+    links = {f"bin/{name}": "busybox" for name in applets if name != "busybox"}
+    shell = layer({"bin/busybox": busybox.read_bytes()}, links)
+    subprocess.run(["strip", "-o", scratch / "brood", brood], check=True)
+    real = program(str(scratch / "brood"), "usr/lib/brood")
+    on_path = layer({}, {"usr/bin/brood": "../lib/brood/brood"})
+    # To the real binary, it is the supervisor that is another version.
+    other = layer({"usr/bin/brood": b'#!/bin/sh\nexec /usr/lib/brood/brood "$1" 0.0.0\n'})
+    git, bash = (program(shutil.which(it, path="/usr/bin") or it) for it in ("git", "bash"))
+    return archive(
+        {
+            "bare": [shell],
+            "no-git": [shell, real, on_path],
+            "other-version": [shell, real, other],
+            "dev": [shell, real, on_path, git, bash],
+        }
+    )
