@@ -81,6 +81,16 @@ impl Git {
         })
     }
 
+    /// Gives up its temporary directories, which otherwise last as long as it does.
+    pub fn start_afresh(&mut self) -> Result<(), Error> {
+        let fresh = TempDir::with_prefix_in("git-", self.temporary.path().with_file_name(""))
+            .map_err(failure)?;
+        let Confinement { cwd, workspace, .. } = &mut self.sandbox.confinement;
+        (*cwd, *workspace) = (fresh.path().into(), fresh.path().into());
+        self.temporary = Arc::new(fresh);
+        Ok(())
+    }
+
     /// Commands start in `directory`, and may read it.
     pub fn at(&self, directory: &Path) -> Self {
         let mut git = self.clone().reading(directory);

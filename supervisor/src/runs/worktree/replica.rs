@@ -127,6 +127,7 @@ impl Replica {
 
     /// What the other side lacks, with a pack for each part.
     pub async fn pack(&mut self) -> Result<(Parcel, Vec<File>), Error> {
+        self.git.start_afresh()?;
         let (git, work) = (&self.git, &self.work);
         if let Some(name) = work.under_way().filter(|_| !self.shared.is_empty()) {
             let left_out = Some(format!("what it has done in an unfinished {name}"));
@@ -182,6 +183,7 @@ impl Replica {
 
     /// Takes the other side's changes. Files that it has not changed stay as they are.
     pub async fn unpack(&mut self, parts: Vec<Part>, packs: Vec<File>) -> Result<(), Error> {
+        self.git.start_afresh()?;
         for (Part { path, state, .. }, pack) in parts.into_iter().zip(packs) {
             let unknown = || failure(format!("{} is none of its submodules", path.display()));
             let old = self.shared.get(&path).ok_or_else(unknown)?;
