@@ -1,8 +1,13 @@
 // What a run did, and what runs cost.
 
 import assert from "node:assert/strict";
+import { once } from "node:events";
+import fs from "node:fs";
+import http from "node:http";
 import { find, press, sees, startRun } from "./page.js";
 import { calls, delegate, scenario } from "./world.js";
+
+/** @import { AddressInfo } from "node:net" */
 
 const EDIT = calls(["edit", { new_text: "let a = 2;", old_text: "let a = 1;", path: "a.js" }]);
 
@@ -29,6 +34,69 @@ scenario("an edit is a diff, and an answer is Markdown that loads nothing", asyn
   assert.equal(await log.locator("img").count(), 0);
   await press(page, "Changes");
   await sees(find(page, "list", "Changed files"), "a.js");
+});
+
+scenario(
+  "a write is asked about as what it changes, and a list keeps its numbers",
+  async (world) => {
+    world.config('[approvals]\nwrite = "ask"');
+    world.write("shop/a.js", "one\ntwo\n");
+    const write = calls(["write", { path: "a.js", content: "one\ntwa\n" }]);
+    world.script({ "": [write, { text: "1. a\n2. b\n5. c" }] });
+    const page = await world.open();
+    await startRun(page, "Change it");
+    const card = page.getByRole("article");
+    await card.locator("mark").first().waitFor();
+    assert.deepEqual(await card.locator(".line").allTextContents(), [" one", "-two", "+twa"]);
+    await press(page, "Allow once");
+    await sees(page.getByRole("log").locator("li[value='5']"), "c");
+  },
+);
+
+scenario("a run shows its runner, and the hosts that it reached", async (world) => {
+  const server = http.createServer((_, response) => response.end("Hello"));
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  world.closers.push(() => server.close().closeAllConnections());
+  const host = `localhost:${/** @type {AddressInfo} */ (server.address()).port}`;
+  const agent = new URL("../e2e/runners/agent.py", import.meta.url);
+  world.write("agent/agent.py", fs.readFileSync(agent, "utf8"));
+  const turn = `say(urllib.request.urlopen("http://${host}").read().decode())`;
+  world.write("agent/turns.json", JSON.stringify([turn]));
+  const command = ["python3", `${world.root}/agent/agent.py`, `${world.root}/agent/turns.json`];
+  world.config(`[runners.mine]\ncommand = ${JSON.stringify(command)}`);
+  const run = await world.run("--runner", "mine", "--allow-host", host, "Fetch it");
+  assert.equal(run.text, "Hello", JSON.stringify(run));
+  const page = await world.open();
+  await find(page, "treeitem", /Fetch it/).click();
+  const fact = (/** @type {string} */ name) => page.locator(".facts div", { hasText: name });
+  await sees(fact("Runner"), "mine");
+  await sees(fact("Hosts"), host);
+});
+
+scenario("the chart has today's spend, whatever the browser's time zone", async (world) => {
+  await world.run("Spend");
+  // At any hour, one of these is on another day than the supervisor.
+  for (const timezoneId of ["Etc/GMT+12", "Etc/GMT-14"]) {
+    const page = await world.open({ timezoneId });
+    await find(page, "link", "Usage").click();
+    await sees(page.locator(".chart"), /\$0\.000[1-9]/);
+  }
+});
+
+scenario("a model whose levels are unknown is not offered Off", async (world) => {
+  world.config('[limits]\nmax_depth = 2\n[approvals]\nagent = "ask"');
+  world.role("plain", "model: test/plain");
+  world.script({ Lead: [calls(delegate("Helper", "plain"))] });
+  const page = await world.open();
+  await startRun(page, "Lead");
+  const menu = find(page.getByRole("article"), "combobox", "Thinking");
+  await menu.waitFor();
+  assert.deepEqual(await menu.locator("option").allTextContents(), [
+    "Inherit",
+    "Low",
+    "Medium",
+    "High",
+  ]);
 });
 
 scenario("a worktree's work is shown, applied and discarded", async (world) => {

@@ -94,3 +94,73 @@ fn a_sessions_grant_ends_with_it() {
         open = json!({"sessionId": asked["sessionId"]});
     }
 }
+
+#[test]
+fn a_write_over_a_file_is_asked_about_as_what_it_changes() {
+    let world = World::new();
+    world.config("[approvals]\nwrite = 'ask'");
+    world.write("a.txt", "\u{feff}one\r\ntwo\r\n");
+    world.turns([call("write", json!({"path": "a.txt", "content": "one\ntwa\n"})), say("Done.")]);
+    let mut terminal = world.terminal(&["run", "go"]);
+    assert_has(&terminal.shows("[n] deny"), "  path: a.txt\n     one\n    -two\n    +twa");
+    terminal.press("n");
+    terminal.shows("completed in");
+    terminal.exits(0);
+}
+
+#[test]
+fn a_request_to_write_shows_no_secret_and_no_file_that_is_closed_to_the_run() {
+    let world = World::new();
+    world.config("[approvals]\nwrite = 'ask'");
+    let outside = world.write(world.root.join("outside.txt"), "h7Kq2mZp9x\n");
+    world.write(".env", "DB_PASSWORD=h7Kq2mZp9x\n");
+    let mut host = world.host();
+    for (path, has_diff) in [(json!(".env"), true), (json!(outside), false), (json!("new"), false)]
+    {
+        world.turns([call("write", json!({"path": path, "content": "new\n"}))]);
+        let run = host.spawn("go");
+        let asked = host.event_of(&run, "approval/requested");
+        assert_eq!(asked["approval"]["overwrite"].is_object(), has_diff, "{asked}");
+        assert!(!asked.to_string().contains("h7Kq2mZp9x"), "{asked}");
+        host.cancel(&run);
+    }
+}
+
+#[test]
+fn a_cancel_keeps_an_unfinished_line_but_not_the_start_of_a_secret() {
+    let world = World::new();
+    let _gate = world.gate("gate");
+    world.write(".env", "DB_PASSWORD=h7Kq2mZp9x\n");
+    for (command, kept) in [
+        (r"printf '1%%\rripe %s%%' 42", "ripe 42%"),
+        ("printf 'ripe gh%s' p_aB3aB3", "ripe [secret]"),
+        ("printf 'ripe pg://me:%s' h7x", "ripe pg://me:[secret]"),
+        ("head -c 19 .env", "DB_PASSWORD=[secret]"),
+    ] {
+        world.turns([bash(&format!("{command}; read < gate"))]);
+        let mut terminal = world.terminal(&["run", "go"]);
+        terminal.shows(&format!("│ {kept}"));
+        let run = world.brood(&["cancel", "last", "--json"]).exits(0).json();
+        terminal.exits(1);
+        assert_eq!(
+            texts_of(&world.transcript(&run["runId"]), "toolResult"),
+            [format!("{kept}\nThis call was interrupted, outcome unknown.")]
+        );
+    }
+}
+
+#[test]
+fn pasted_lines_are_one_steer() {
+    let world = World::new();
+    let gate = world.gate("gate");
+    world.turns([bash("read < gate"), say("Done.")]);
+    let mut terminal = world.terminal(&["run", "go"]);
+    terminal.shows("Type to steer it");
+    terminal.press("one\r\rtwo\r");
+    terminal.shows("For its next turn");
+    gate.open();
+    terminal.shows("completed in");
+    terminal.exits(0);
+    let run = &world.brood(&["runs", "--json"]).json()["runs"][0];
+    assert_eq!(texts_of(&world.transcript(&run["runId"]), "user"), ["go", "one\n\ntwo"]);
+}

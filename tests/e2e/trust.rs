@@ -237,3 +237,15 @@ fn ctrl_c_at_the_question_ends_the_command_and_trusts_nothing() {
     }
     assert_eq!(blocked(&world).len(), 1);
 }
+
+#[test]
+fn a_project_whose_config_has_a_typo_is_not_trusted() {
+    let world = World::new();
+    world.write(".brood/config.toml", "[limits]\nmax_dept = 2");
+    let (mut host, project) = (world.host(), json!({"cwd": world.project}));
+    host.refused("trust/grant", project.clone(), "invalid_config");
+    assert_has(&world.brood(&["trust", "--yes"]).exits(2).stderr, "max_dept");
+    assert_eq!(host.call("trust/get", project.clone())["trusted"], false);
+    world.write(".brood/config.toml", "[limits]\nmax_depth = 2");
+    assert_eq!(host.call("trust/grant", project)["trusted"], true);
+}

@@ -70,17 +70,18 @@ pub async fn run(
     }
 
     let (spool, has_printed) = (RefCell::new(Spool::new(&confinement.scratch)), Notify::new());
-    let mut cleaner = Cleaner::default();
-    // Only whole lines come out of the cleaner, so no report ends within a secret.
+    let cleaner = RefCell::new(Cleaner::default());
     let take = |bytes: &[u8]| {
-        spool.borrow_mut().push(&cleaner.push(bytes));
+        spool.borrow_mut().push(&cleaner.borrow_mut().push(bytes));
         has_printed.notify_one();
     };
     let keep_reporting = async {
         loop {
             has_printed.notified().await;
             sleep(REPORT_DELAY).await;
-            report(spool.borrow().text());
+            let line = String::from_utf8_lossy(cleaner.borrow().unfinished()).into_owned();
+            // The rest of its last character may be yet to come.
+            report(spool.borrow().text() + line.trim_end_matches('\u{fffd}'));
             sleep(REPORT_INTERVAL).await;
         }
     };
@@ -89,7 +90,7 @@ pub async fn run(
         never = keep_reporting => never,
     };
     let mut spool = spool.into_inner();
-    spool.push(&cleaner.finish());
+    spool.push(cleaner.borrow().unfinished());
     let outcome = outcome.map_err(Failure::cannot("run", "the command"))?;
     if outcome == Outcome::Flooded {
         spool.discard_file();

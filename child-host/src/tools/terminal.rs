@@ -47,9 +47,9 @@ impl Cleaner {
         clean
     }
 
-    /// The last line, if it had no end.
-    pub fn finish(self) -> Vec<u8> {
-        self.line
+    /// The last line, if it has no end yet.
+    pub fn unfinished(&self) -> &[u8] {
+        &self.line
     }
 
     fn print(&mut self, text: &[u8], clean: &mut Vec<u8>) {
@@ -106,7 +106,7 @@ mod tests {
         for piece in bytes.chunks(step) {
             clean.extend(cleaner.push(piece));
         }
-        [clean, cleaner.finish()].concat()
+        [&clean, cleaner.unfinished()].concat()
     }
 
     #[test]

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use super::methods::params;
-use super::{ApprovalId, ModelPick, ProviderProblem, RunId, SessionId, Thinking, Timestamp, wire};
+use super::{
+    ApprovalId, FileDiff, ModelPick, ProviderProblem, RunId, SessionId, Thinking, Timestamp, wire,
+};
 
 params! {
     /// The pending requests, oldest first.
@@ -85,6 +87,9 @@ wire! {
         pub call_id: Option<String>,
         /// Exactly what the tool would be given.
         pub arguments: Value,
+        /// Only for a `write` over a text file: what it would change, with the file's secrets masked.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub overwrite: Option<FileDiff>,
         /// Only for a delegation. The first is what would run with no pick.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub model_choices: Option<Vec<ModelOption>>,

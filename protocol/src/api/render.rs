@@ -35,7 +35,7 @@ wire! {
         /// A link's target, if that is a web or mail address.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub href: Option<String>,
-        /// A heading's level, or the first number of a list that has numbers.
+        /// A heading's level, an item's number, or the first number of a list that has numbers.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub number: Option<u64>,
         pub children: Vec<MarkdownNode>,

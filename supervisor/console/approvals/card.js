@@ -135,7 +135,7 @@ export class ApprovalCard {
       h(
         "div.scroll",
         { tabindex: 0, role: "group", "aria-label": t("approval.arguments") },
-        this.renderer.arguments(tool, given),
+        this.renderer.arguments(tool, given, this.approval.overwrite),
       ),
       this.#isCut && h("p.notice", {}, t("approval.cut")),
       known &&

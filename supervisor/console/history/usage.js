@@ -107,9 +107,11 @@ function chart(days, since) {
   const isPriced = days.some((it) => it.cost);
   const size = (/** @type {UsageTotal} */ row) => (isPriced ? (row.cost ?? 0) : tokensOf(row));
   const words = isPriced ? costOf : tokenCount;
-  const first = since ?? new Date(`${days[0]?.key}T00:00`).getTime();
+  // The days are those of the supervisor, whose time zone may not be the browser's.
+  const starts = days.map((it) => new Date(`${it.key}T00:00`).getTime());
+  const [first, last] = [Math.min(since ?? Infinity, ...starts), Math.max(Date.now(), ...starts)];
   const bars = [];
-  for (const day = new Date(first); day <= new Date(); day.setDate(day.getDate() + 1)) {
+  for (const day = new Date(first); day.getTime() <= last; day.setDate(day.getDate() + 1)) {
     const key = new Date(day.getTime() - day.getTimezoneOffset() * 60_000).toISOString();
     const label = day.toLocaleDateString(language, { month: "short", day: "numeric" });
     bars.push({ label, rows: days.filter((it) => key.startsWith(it.key)) });

@@ -36,5 +36,6 @@ export function markdownView(node, isInHead = false) {
   const children = node.children.map((it) => markdownView(it, tag === "headRow"));
   if (href) return h("a", { href, title: href, target: "_blank", rel: "noreferrer" }, children);
   if (tag === "list" && typeof number === "number") return h("ol", { start: number }, children);
+  if (tag === "item" && typeof number === "number") return h("li", { value: number }, children);
   return h(isInHead ? "th" : ELEMENTS[tag], { "data-level": number }, children);
 }

@@ -63,8 +63,9 @@ export class Renderer {
    * A call's arguments, with an edit as a diff.
    * @param {string} tool
    * @param {unknown} given A value, or the text that a model wrote.
+   * @param {FileDiff | null} [overwrite] Is shown in place of a whole file.
    */
-  arguments(tool, given) {
+  arguments(tool, given, overwrite) {
     if (!isEdit(tool)) return argumentList(given);
     const text = typeof given === "string" ? given : JSON.stringify(given);
     const ask = () => this.call("render/call", { tool, arguments: text });
@@ -72,7 +73,7 @@ export class Renderer {
     if (!call?.diffs.length) return argumentList(given);
     return [
       Object.keys(call.rest).length > 0 && argumentList(call.rest),
-      call.diffs.map((file) => this.diff(file)),
+      call.diffs.map((file) => this.diff(file.isWholeFile && overwrite ? overwrite : file)),
     ];
   }
 

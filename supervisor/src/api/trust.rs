@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use brood_protocol::api::{Error, ProjectTrust, TrustGet, TrustGrant, TrustRevoke};
+use brood_protocol::api::{
+    Error, ErrorCode, ProjectTrust, TrustGet, TrustGrant, TrustKind, TrustRevoke,
+};
 
 use super::{Caller, Serve};
 use crate::base::files::stale;
@@ -21,6 +23,13 @@ impl Serve for TrustGrant {
             caller.with_library(self.session_id, self.cwd, |library| library.trust()).await?;
         if self.digest.is_some_and(|seen| seen != project.digest) {
             return Err(stale(project.root.display()));
+        }
+        // Once trusted, a config that cannot be read would stop every run in its project.
+        let config = project.entries.iter().find(|it| it.kind == TrustKind::Config);
+        if let Some(broken) = config.filter(|it| it.summary.is_none()) {
+            return Err(
+                ErrorCode::InvalidConfig.with(broken.blocked.as_deref().unwrap_or_default())
+            );
         }
         caller
             .services

@@ -14,9 +14,8 @@ use crate::store::{self, Store};
 /// A provider that is down must not keep a request from being shown.
 const CATALOG_PATIENCE: Duration = Duration::from_secs(3);
 
-/// What any server that takes a level takes.
-const COMMON_LEVELS: [Thinking; 4] =
-    [Thinking::Off, Thinking::Low, Thinking::Medium, Thinking::High];
+/// What any server that takes a level takes. Nothing is sent for `off`, so it might still think.
+const COMMON_LEVELS: [Thinking; 3] = [Thinking::Low, Thinking::Medium, Thinking::High];
 
 /// The models of each provider that the config or `model` names, and why any are missing.
 pub async fn catalog(

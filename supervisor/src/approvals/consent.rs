@@ -36,7 +36,7 @@ pub enum Review {
     Allowed(Consent),
     /// With the words for the model.
     Denied(String),
-    Ask(ApprovalRequest),
+    Ask(Box<ApprovalRequest>),
 }
 
 impl Approvals {
@@ -60,7 +60,7 @@ impl Approvals {
         if !must_ask && self.is_covered(project, session, &request).await? {
             return Ok(Review::Allowed(Consent("a standing approval covers it")));
         }
-        Ok(Review::Ask(request))
+        Ok(Review::Ask(Box::new(request)))
     }
 
     /// Whether a standing approval covers this request. None covers a question.

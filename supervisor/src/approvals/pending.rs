@@ -86,6 +86,7 @@ impl Pending {
             tool: request.tool.clone(),
             call_id: request.call_id.clone(),
             arguments: request.arguments.clone(),
+            overwrite: request.overwrite.clone(),
             model_choices,
             question: request.question.clone(),
             created_at: self.created_at,

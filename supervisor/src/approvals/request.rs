@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use brood_protocol::ToolCall;
-use brood_protocol::api::{Ancestor, Question, RunId, SessionId, Thinking};
+use brood_protocol::api::{Ancestor, FileDiff, Question, RunId, SessionId, Thinking};
 use serde_json::Value;
 use tokio::sync::watch;
 
@@ -27,6 +27,7 @@ pub struct ApprovalRequest {
     pub tool: String,
     pub call_id: Option<String>,
     pub arguments: Value,
+    pub overwrite: Option<FileDiff>,
     pub delegation: Option<Delegation>,
     pub question: Option<Question>,
     /// The network host that it is about, or the MCP server as `SCOPE:NAME`.
@@ -51,6 +52,7 @@ impl ApprovalRequest {
             tool: tool.into(),
             call_id: None,
             arguments,
+            overwrite: None,
             delegation: None,
             question: None,
             subject: None,

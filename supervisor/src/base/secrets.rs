@@ -112,10 +112,26 @@ pub fn mask_output<'a>(text: &'a str, found: &[FileSecret]) -> Cow<'a, str> {
     hide(text, [resolved_places(text), evident_places(text, found)].concat())
 }
 
+/// The same for the output of a command that has not ended, which may stop within a secret.
+pub fn mask_unfinished<'a>(text: &'a str, found: &[FileSecret]) -> Cow<'a, str> {
+    let unfinished = with_resolved(|resolved| {
+        let found = found.iter().map(|it| it.value.as_str());
+        unfinished_place(text, resolved.into_iter().chain(found))
+    });
+    hide(
+        text,
+        [resolved_places(text), evident_places(text, found), Vec::from_iter(unfinished)].concat(),
+    )
+}
+
 fn resolved_places(text: &str) -> Vec<Range<usize>> {
+    with_resolved(|secrets| places(text, secrets).collect())
+}
+
+fn with_resolved<T>(read: impl FnOnce(Vec<&str>) -> T) -> T {
     let (fixed, renewable) = (KNOWN.read(), RENEWABLE.read());
     let secrets = fixed.texts().chain(renewable.values().flatten().flat_map(Known::texts));
-    places(text, secrets).collect()
+    read(secrets.collect())
 }
 
 /// Kept in order.

@@ -145,7 +145,7 @@ impl RunHandle {
     pub fn pending_output(&self) -> PendingOutput {
         let mut pending = self.recorder.pending.lock().clone();
         for CommandOutput { text, .. } in &mut pending.commands {
-            *text = secrets::mask_output(text, &self.file_secrets.lock()).into_owned();
+            *text = secrets::mask_unfinished(text, &self.file_secrets.lock()).into_owned();
         }
         pending
     }

@@ -15,6 +15,9 @@ pub use self::recognize::{
 };
 pub(crate) use self::settings::{by_shape, in_json, in_settings};
 
+/// Less of a secret's start gives little away, and ordinary text often ends with it.
+const TELLING_START_BYTES: usize = 4;
+
 /// Where `text` has one of the secrets `found` in files, or any secret of a well-known shape.
 pub fn evident_places(text: &str, found: &[FileSecret]) -> Vec<Range<usize>> {
     let mut all = shapes::places(text);
@@ -37,6 +40,24 @@ pub fn places<'a>(
     // `contains` is the quicker search, and most texts hold no secret.
     let present = secrets.into_iter().filter(|secret| text.contains(secret));
     present.flat_map(|secret| text.match_indices(secret)).map(|(at, it)| at..at + it.len())
+}
+
+/// Where `text`, which may yet go on, ends with the start of one of `secrets` or of a known shape.
+pub fn unfinished_place<'a>(
+    text: &str,
+    secrets: impl IntoIterator<Item = &'a str>,
+) -> Option<Range<usize>> {
+    let begun = |secret: &str| {
+        let mut starts =
+            (TELLING_START_BYTES..secret.len()).rev().filter_map(|end| secret.get(..end));
+        starts.find(|start| text.ends_with(start)).map(str::len)
+    };
+    let length = secrets
+        .into_iter()
+        .filter_map(begun)
+        .chain(shapes::unfinished(text).map(str::len))
+        .max()?;
+    Some(text.len() - length..text.len())
 }
 
 /// `text` with a mask over each of `places`. Those that overlap share one, so none leaves a remainder.

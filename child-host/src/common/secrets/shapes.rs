@@ -30,6 +30,19 @@ pub fn places(text: &str) -> Vec<Range<usize>> {
     places
 }
 
+/// The end of `text`, if more could make it a token or a URL's password.
+pub fn unfinished(text: &str) -> Option<&str> {
+    let word = text.rsplit(|it: char| !it.is_ascii_alphanumeric() && !"_-".contains(it)).next()?;
+    let is_token = TOKEN_PREFIXES.iter().any(|it| word.len() > it.len() && word.starts_with(it));
+    let password = || {
+        let (_, authority) = text.rsplit(char::is_whitespace).next()?.rsplit_once("://")?;
+        let (_, rest) = authority.split_once(':').filter(|_| !authority.contains(['/', '@']))?;
+        let is_port = rest.bytes().all(|it| it.is_ascii_digit());
+        (!is_port).then_some(rest)
+    };
+    password().or(is_token.then_some(word))
+}
+
 /// The runs of bytes from `from` on that `is_part` accepts. It must accept only ASCII.
 fn runs(
     text: &str,

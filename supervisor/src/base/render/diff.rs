@@ -52,12 +52,48 @@ pub fn patch(patch: &str) -> Vec<FileDiff> {
         let header = &header[..binary.unwrap_or(header.len())];
         let is_remark = |it: &&str| !["index ", "--- ", "+++ "].iter().any(|no| it.starts_with(no));
         let remarks = header.lines().filter(is_remark).chain(binary.map(|_| "binary file"));
-        let lines = remarks.map(|it| line(Note, it)).chain(marked(hunks)).collect();
+        let lines = remarks.map(|it| line(Note, &unescaped(it)));
+        let lines = if is_all_crlf(hunks) {
+            let remark = line(Note, "CRLF line endings");
+            lines.chain([remark]).chain(marked(&hunks.replace("\r\n", "\n"))).collect()
+        } else {
+            lines.chain(marked(hunks)).collect()
+        };
         let path = names.rsplit_once(" b/").or_else(|| names.rsplit_once(" \"b/"));
-        let path = path.map_or(names, |(_, path)| path.trim_end_matches('"'));
-        FileDiff { path: path.into(), is_whole_file: false, lines }
+        let path = path.map_or(names, |(_, path)| path.strip_suffix('"').unwrap_or(path));
+        FileDiff { path: unescaped(path), is_whole_file: false, lines }
     };
     sections.split("\ndiff --git ").skip(1).map(file).collect()
+}
+
+/// Where only some lines end so, the difference must stay in sight.
+fn is_all_crlf(hunks: &str) -> bool {
+    let lines = hunks.split_terminator('\n');
+    let next_lines = lines.clone().skip(1).chain([""]);
+    // A remark that starts with a backslash follows a line that has no ending.
+    let mut ended = lines
+        .zip(next_lines)
+        .filter(|(it, next)| it.starts_with(['+', '-', ' ']) && !next.starts_with('\\'));
+    hunks.contains("\r\n") && ended.all(|(it, _)| it.ends_with('\r'))
+}
+
+/// git writes a name as C would, with each byte that is not ASCII in octal.
+fn unescaped(mut text: &str) -> String {
+    let mut bytes = Vec::new();
+    while let Some((plain, escape)) = text.split_once('\\') {
+        bytes.extend(plain.bytes());
+        let octal = escape.get(..3).and_then(|it| u8::from_str_radix(it, 8).ok());
+        let (byte, length) = match (octal, escape.bytes().next()) {
+            (Some(byte), _) => (byte, 3),
+            (None, Some(byte @ (b'"' | b'\\'))) => (byte, 1),
+            // A control character is best left spelled out.
+            (None, _) => (b'\\', 0),
+        };
+        bytes.push(byte);
+        text = &escape[length..];
+    }
+    bytes.extend(text.bytes());
+    String::from_utf8_lossy(&bytes).into()
 }
 
 /// Lines that begin with their own `+`, `-` or space. Any other is kept as a note.
@@ -124,6 +160,32 @@ mod tests {
         assert_eq!(files[0].path, "a b.txt");
         assert_eq!(files[0].lines, [line(Note, "@@ -1 +0,0 @@"), line(Removed, "-- x")]);
         assert_eq!(files[1].lines, [line(Note, "new file mode 100644"), line(Note, "binary file")]);
+    }
+
+    #[test]
+    fn a_patch_has_names_as_people_write_them() {
+        let files = patch(
+            r#"diff --git a/a "b/\350\256\270\\\""
+rename to "\303\251"
+"#,
+        );
+        assert_eq!(
+            (&*files[0].path, &*files[0].lines),
+            (r#"许\""#, &[line(Note, r#"rename to "é""#)][..])
+        );
+    }
+
+    #[test]
+    fn carriage_returns_show_only_where_lines_differ_in_them() {
+        let shown = |hunk: &str| {
+            let files = patch(&format!("diff --git a/a b/a\nindex 1..2\n@@\n{hunk}"));
+            files[0].lines.iter().map(|it| it.parts.concat()).collect::<Vec<_>>().join("|")
+        };
+        assert_eq!(
+            shown("-a\r\n+b\r\n c\n\\ No newline\n"),
+            "CRLF line endings|@@|a|b|c|\\ No newline"
+        );
+        assert_eq!(shown("-a\n+a\r\n"), "@@|a|a\r");
     }
 
     proptest! {

@@ -5,5 +5,5 @@ mod diff;
 mod markdown;
 
 pub use self::calls::call;
-pub use self::diff::patch;
+pub use self::diff::{between, patch};
 pub use self::markdown::markdown;

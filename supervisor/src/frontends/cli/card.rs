@@ -62,8 +62,10 @@ pub fn describe_in(approval: &Approval, colour: Colour) -> String {
             [field("question", &text.as_str().into())].into_iter().chain(choices).collect()
         }
         (None, _) if !diffs.is_empty() => {
-            let diffs =
-                diffs.iter().map(|it| format!("\n  {}", diff::draw(it, colour).join("\n    ")));
+            let diffs = diffs
+                .iter()
+                .map(|it| approval.overwrite.as_ref().filter(|_| it.is_whole_file).unwrap_or(it));
+            let diffs = diffs.map(|it| format!("\n  {}", diff::draw(it, colour).join("\n    ")));
             diffs.chain(rest.iter().map(|(name, value)| field(name, value))).collect()
         }
         (None, Value::Object(fields)) => {

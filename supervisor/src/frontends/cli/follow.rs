@@ -11,6 +11,7 @@ use brood_protocol::api::{
     RunSteer, SessionId, SessionOpen, Status,
 };
 use brood_protocol::client::Client;
+use crossterm::event::KeyCode;
 use serde_json::json;
 use tokio::sync::Notify;
 use tokio::time::{MissedTickBehavior, interval, sleep};
@@ -215,12 +216,18 @@ impl Screen {
             keyboard = keyboard.filter(Keyboard::is_held).or_else(Keyboard::take);
             let prompt = keyboard.as_ref().map(|_| self.typed.borrow().draw(has_request));
             self.progress.borrow_mut().show_prompt(prompt);
-            let key = tokio::select! {
+            let mut key = tokio::select! {
                 biased;
                 () = sleep(REDRAW_INTERVAL) => continue,
                 Some(key) = async { Some(keyboard.as_mut()?.key().await) } => key,
                 () = self.changed.notified() => continue,
             };
+            if key == KeyCode::Enter
+                && let Some(keyboard) = &mut keyboard
+                && keyboard.is_pasting().await
+            {
+                key = KeyCode::Char('\n');
+            }
             let Some(message) = self.typed.borrow_mut().press(key) else { continue };
             let steer = RunSteer { run_id: run.clone(), message: message.clone() };
             let said = match client.call(steer).await {

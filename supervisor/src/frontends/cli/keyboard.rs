@@ -7,12 +7,18 @@ use crossterm::event::{self, Event, EventStream, KeyCode, KeyModifiers};
 use futures_util::StreamExt;
 use nix::sys::termios::{FlushArg, LocalFlags, SetArg, Termios, tcflush, tcgetattr, tcsetattr};
 use nix::unistd::{getpgrp, tcgetpgrp};
+use tokio::time::timeout;
+
+/// No person types two keys this close together.
+const PASTE_GAP: Duration = Duration::from_millis(20);
 
 /// The terminal is restored on drop.
 pub struct Keyboard {
     terminal: File,
     before: Termios,
     events: EventStream,
+    /// A key that was read to see whether there is one.
+    ahead: Option<KeyCode>,
 }
 
 impl Keyboard {
@@ -28,7 +34,7 @@ impl Keyboard {
         while event::poll(Duration::ZERO).ok()? {
             event::read().ok()?;
         }
-        Some(Self { terminal, before, events: EventStream::new() })
+        Some(Self { terminal, before, events: EventStream::new(), ahead: None })
     }
 
     pub fn is_there() -> bool {
@@ -41,8 +47,17 @@ impl Keyboard {
         Self::is_there() && modes.is_ok_and(|it| !it.local_flags.contains(LocalFlags::ICANON))
     }
 
+    /// Whether another key follows the last at once. Not every terminal marks a paste.
+    pub async fn is_pasting(&mut self) -> bool {
+        self.ahead = timeout(PASTE_GAP, self.key()).await.ok();
+        self.ahead.is_some()
+    }
+
     /// It is safe to cancel, and never returns once the terminal is gone.
     pub async fn key(&mut self) -> KeyCode {
+        if let Some(key) = self.ahead.take() {
+            return key;
+        }
         while let Some(Ok(event)) = self.events.next().await {
             if let Event::Key(key) = event
                 && (key.modifiers - KeyModifiers::SHIFT).is_empty()

@@ -37,10 +37,7 @@ fn inline(nodes: &[MarkdownNode], style: &Style) -> String {
     nodes.iter().map(draw).collect()
 }
 
-fn element(
-    MarkdownElement { tag, href, number, children }: &MarkdownElement,
-    style: Style,
-) -> String {
+fn element(MarkdownElement { tag, href, children, .. }: &MarkdownElement, style: Style) -> String {
     match tag {
         MarkdownTag::Paragraph | MarkdownTag::Cell | MarkdownTag::Row | MarkdownTag::HeadRow => {
             inline(children, &style)
@@ -61,8 +58,8 @@ fn element(
         MarkdownTag::Rule => "─".repeat(RULE_COLUMNS),
         MarkdownTag::Item => blocks(children, "\n"),
         MarkdownTag::List => {
-            let items = (0..).zip(elements(children)).map(|(index, item)| {
-                let marker = number.map_or("• ".into(), |first| format!("{}. ", first + index));
+            let items = elements(children).map(|item| {
+                let marker = item.number.map_or("• ".into(), |number| format!("{number}. "));
                 indent(&element(item, Style::new()), &marker, &" ".repeat(marker.chars().count()))
             });
             items.collect::<Vec<_>>().join("\n")

@@ -137,7 +137,7 @@ impl<'a> Parent<'a> {
         match session.services.approvals.review(case, subjects, request).await? {
             Review::Allowed(_) => Ok(None),
             Review::Denied(why) => Err(ErrorCode::Denied.with(why.trim_end_matches('.'))),
-            Review::Ask(request) => Ok(Some(request)),
+            Review::Ask(request) => Ok(Some(*request)),
         }
     }
 

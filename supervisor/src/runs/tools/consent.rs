@@ -5,7 +5,7 @@ use std::sync::Arc;
 use brood_protocol::ToolCall;
 use brood_protocol::api::WaitReason;
 
-use super::Denial;
+use super::{Denial, overwrite};
 use crate::approvals::{Answer, ApprovalRequest, Case, Consent, Review};
 use crate::policy::rules::{self, Subjects, Tool};
 use crate::roles::Permission;
@@ -41,11 +41,14 @@ pub async fn seek(
         must_ask: call.is_some_and(|call| run.record.awaits_approval(&call.id)),
     };
     let review = run.services().approvals.review(case, subjects, request).await;
-    let request = match review.map_err(|error| error.message)? {
+    let mut request = match review.map_err(|error| error.message)? {
         Review::Allowed(consent) => return Ok(consent),
         Review::Denied(why) => return Err(why),
-        Review::Ask(request) => request,
+        Review::Ask(request) => *request,
     };
+    if tool.identity == "write" {
+        request.overwrite = overwrite::diff(run, &request.arguments).await;
+    }
     let tool = Some(call.map_or(tool.identity, |call| &call.name).to_owned());
     match approval::ask(run, request, WaitReason::Approval { tool }).await {
         Answer::Allowed(consent, _) => Ok(consent),

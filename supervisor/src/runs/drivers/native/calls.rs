@@ -269,9 +269,12 @@ impl Calls {
 
 /// The result of a call that a stop interrupted, with what its command had printed.
 fn cut_short(run: &RunHandle, call: &ToolCall) -> ToolOutput {
-    let pending = run.recorder.pending.lock();
-    let printed = pending.commands.iter().find(|it| it.call_id == call.id).map(|it| &*it.text);
-    ToolOutput::error(printed.unwrap_or_default().to_owned() + &history::interrupted().to_text())
+    let command = run.pending_output().commands.into_iter().find(|it| it.call_id == call.id);
+    let mut printed = command.map(|it| it.text).unwrap_or_default();
+    if !printed.is_empty() && !printed.ends_with('\n') {
+        printed.push('\n');
+    }
+    ToolOutput::error(printed + &history::interrupted().to_text())
 }
 
 fn store(run: &RunHandle, call: &ToolCall, output: ToolOutput, child_run: Option<RunId>) -> Entry {
