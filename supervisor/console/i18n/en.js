@@ -411,6 +411,7 @@ export const en = {
   "error.provider_error": "The provider failed, or did not answer.",
   "error.context_overflow": "The conversation does not fit the model’s window.",
   "error.invalid_output": "The answer does not have the shape that was asked for.",
+  "error.cluster_failed": "The cluster could not start or keep this run.",
   "error.child_failed": "The run’s process failed.",
   "error.worktree_failed": "Its worktree could not be used.",
   "error.script_failed": "The workflow’s script failed.",

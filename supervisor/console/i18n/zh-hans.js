@@ -397,6 +397,7 @@ export const zhHans = {
   "error.provider_error": "提供商出错或没有响应。",
   "error.context_overflow": "对话超出了模型的上下文窗口。",
   "error.invalid_output": "回答不符合要求的格式。",
+  "error.cluster_failed": "集群未能启动或维持这次运行。",
   "error.child_failed": "该运行的进程出错了。",
   "error.worktree_failed": "无法使用它的工作树。",
   "error.script_failed": "工作流的脚本出错了。",

@@ -398,6 +398,7 @@ export const zhHant = {
   "error.provider_error": "供應商出錯或沒有回應。",
   "error.context_overflow": "對話超出了模型的上下文視窗。",
   "error.invalid_output": "回答不符合要求的格式。",
+  "error.cluster_failed": "叢集未能啟動或維持這次執行。",
   "error.child_failed": "該執行的程序出錯了。",
   "error.worktree_failed": "無法使用它的工作樹。",
   "error.script_failed": "工作流程的腳本出錯了。",
