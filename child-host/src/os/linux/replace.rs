@@ -14,10 +14,13 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
-use nix::fcntl::{AtFlags, OFlag, RenameFlags, openat, renameat, renameat2};
+use nix::fcntl::{AtFlags, OFlag, openat, renameat};
 use nix::sys::stat::Mode;
 use nix::unistd::{UnlinkatFlags, geteuid, linkat, unlinkat};
-use rustix::fs::{XattrFlags, fgetxattr, flistxattr, fremovexattr, fsetxattr, ioctl_getflags};
+use rustix::fs::{
+    RenameFlags, XattrFlags, fgetxattr, flistxattr, fremovexattr, fsetxattr, ioctl_getflags,
+    renameat_with,
+};
 
 use super::files::{self, Stamp};
 use crate::common::is_shared_package_file;
@@ -169,7 +172,9 @@ impl Draft {
 
     fn publish_as(&self, name: &OsStr) -> nix::Result<()> {
         let (directory, draft) = (&self.directory, &*self.name);
-        match renameat2(directory, draft, directory, name, RenameFlags::RENAME_NOREPLACE) {
+        // glibc has no such function before 2.28, so rustix makes the system call.
+        let renamed = renameat_with(directory, draft, directory, name, RenameFlags::NOREPLACE);
+        match renamed.map_err(|errno| Errno::from_raw(errno.raw_os_error())) {
             // NFS lacks the flag, and a link never replaces a file either.
             Err(Errno::EINVAL) => linkat(directory, draft, directory, name, AtFlags::empty()),
             renamed => renamed,
