@@ -35,12 +35,15 @@ fn typing_steers_a_run_and_never_answers_its_request() {
     terminal.shows("A request waits");
     terminal.press("ft, always\r");
     terminal.shows("[n] deny");
+    terminal.press("and stay\r");
+    terminal.shows("For its next turn: and stay");
+    terminal.shows("[n] deny");
     terminal.press("n");
     terminal.shows("completed in");
     terminal.exits(0);
     let run = &world.brood(&["runs", "--json"]).json()["runs"][0];
     let transcript = world.transcript(&run["runId"]);
-    assert_eq!(texts_of(&transcript, "user"), ["go", "Go left, always"]);
+    assert_eq!(texts_of(&transcript, "user"), ["go", "Go left, always", "and stay"]);
     assert_has(&texts_of(&transcript, "toolResult")[1], "denied");
 }
 

@@ -48,6 +48,7 @@ export const en = {
   "start.submit": "Start",
   "run.label": "Run",
   "run.unknown": "There is no such run.",
+  "run.cluster": "Cluster",
   "run.state": "State",
   "run.spend": "Spend",
   "run.treeSpend": "With descendants",

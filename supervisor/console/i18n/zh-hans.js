@@ -47,6 +47,7 @@ export const zhHans = {
   "start.submit": "开始",
   "run.label": "运行详情",
   "run.unknown": "没有这个运行。",
+  "run.cluster": "集群",
   "run.state": "状态",
   "run.spend": "用量",
   "run.treeSpend": "含子运行",

@@ -47,6 +47,7 @@ export const zhHant = {
   "start.submit": "開始",
   "run.label": "執行詳情",
   "run.unknown": "沒有這個執行。",
+  "run.cluster": "叢集",
   "run.state": "狀態",
   "run.spend": "用量",
   "run.treeSpend": "含子執行",

@@ -45,6 +45,7 @@ export function facts(run, events, now) {
       ),
       fact(t("start.role"), run.role),
       run.runner && fact(t("role.runner"), run.runner),
+      run.cluster && fact(t("run.cluster"), run.cluster),
       fact(
         t("model.label"),
         model,

@@ -121,6 +121,11 @@ impl Card {
         }
     }
 
+    /// Whether one letter would now answer it.
+    pub fn is_deciding(&self) -> bool {
+        matches!(self.mode, Mode::Deciding)
+    }
+
     pub fn press(&mut self, key: KeyCode) -> Option<ApprovalDecide> {
         let (rows, has_choices) = (self.rows(), !self.choices().is_empty());
         match (&mut self.mode, key) {

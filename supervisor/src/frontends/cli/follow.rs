@@ -202,8 +202,7 @@ impl Screen {
 
     /// Returns once a request waits. A message that is half typed comes first, or its next letter
     /// could answer that request.
-    async fn take_steers(&self, client: &Client, run: &RunId) {
-        let mut keyboard = None;
+    async fn take_steers(&self, client: &Client, run: &RunId, mut keyboard: Option<Keyboard>) {
         loop {
             let has_request = !self.cards.borrow().is_empty();
             if has_request && (keyboard.is_none() || self.typed.borrow().is_empty()) {
@@ -239,12 +238,13 @@ impl Screen {
     }
 
     async fn read_keys(&self, client: &Client, run: &RunId) -> Result<Run, Error> {
+        let mut typing = None;
         loop {
-            self.take_steers(client, run).await;
-            while !self.cards.borrow().is_empty() {
+            self.take_steers(client, run, typing.take()).await;
+            while typing.is_none() && !self.cards.borrow().is_empty() {
                 let keyboard = self.progress.borrow().is_live().then(Keyboard::take).flatten();
                 match keyboard {
-                    Some(keyboard) => self.put_first(client, keyboard).await,
+                    Some(keyboard) => typing = self.put_first(client, keyboard).await,
                     None => self.cards.take().iter().for_each(|card| {
                         self.progress.borrow().say(approve::with_instructions(&card.approval))
                     }),
@@ -253,11 +253,10 @@ impl Screen {
         }
     }
 
-    /// Returns once the first card is answered, here or elsewhere.
-    async fn put_first(&self, client: &Client, mut keyboard: Keyboard) {
-        let Some(approval) = self.cards.borrow().front().map(|card| card.approval.clone()) else {
-            return;
-        };
+    /// Returns once the first card is answered, here or elsewhere. If the person begins a message
+    /// instead, it gives the keyboard back, so that no letter of that is taken for an answer.
+    async fn put_first(&self, client: &Client, mut keyboard: Keyboard) -> Option<Keyboard> {
+        let approval = self.cards.borrow().front()?.approval.clone();
         self.progress.borrow_mut().show_question(card::describe_in(&approval, Colour::ForStderr));
         let with_card = |act: &mut dyn FnMut(&mut Card)| {
             self.cards
@@ -268,10 +267,23 @@ impl Screen {
                 .is_some()
         };
         while with_card(&mut |card| self.progress.borrow_mut().show_menu(card.lines())) {
-            let mut decision = None;
-            tokio::select! {
-                () = self.changed.notified() => {}
-                key = keyboard.key() => drop(with_card(&mut |card| decision = card.press(key))),
+            let key = tokio::select! {
+                () = self.changed.notified() => continue,
+                key = keyboard.key() => key,
+            };
+            let (mut decision, mut may_be_text) = (None, false);
+            with_card(&mut |card| {
+                let was_deciding = card.is_deciding();
+                decision = card.press(key);
+                may_be_text = was_deciding && card.is_deciding() && matches!(key, KeyCode::Char(_));
+            });
+            if may_be_text
+                && self.takes_steers.get()
+                && (decision.is_none() || keyboard.is_typing().await)
+            {
+                self.typed.borrow_mut().press(key);
+                self.progress.borrow_mut().end_question();
+                return Some(keyboard);
             }
             if let Some(decision) = decision
                 && let Err(error) = client.call(decision).await
@@ -281,5 +293,6 @@ impl Screen {
         }
         self.progress.borrow_mut().end_question();
         sleep(PAUSE_BETWEEN_QUESTIONS).await;
+        None
     }
 }

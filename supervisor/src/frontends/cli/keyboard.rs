@@ -12,6 +12,9 @@ use tokio::time::timeout;
 /// No person types two keys this close together.
 const PASTE_GAP: Duration = Duration::from_millis(20);
 
+/// The next letter of a word comes sooner than this.
+const WORD_GAP: Duration = Duration::from_millis(500);
+
 /// The terminal is restored on drop.
 pub struct Keyboard {
     terminal: File,
@@ -51,6 +54,12 @@ impl Keyboard {
     pub async fn is_pasting(&mut self) -> bool {
         self.ahead = timeout(PASTE_GAP, self.key()).await.ok();
         self.ahead.is_some()
+    }
+
+    /// Whether the last key was only the start of a word.
+    pub async fn is_typing(&mut self) -> bool {
+        self.ahead = timeout(WORD_GAP, self.key()).await.ok();
+        matches!(self.ahead, Some(KeyCode::Char(_)))
     }
 
     /// It is safe to cancel, and never returns once the terminal is gone.

@@ -35,7 +35,8 @@ impl Logs {
                     .as_ref()
                     .map(|id| format!(", child of {id}"))
                     .unwrap_or_default();
-                let runner: String = run.runner.iter().map(|it| format!(" on {it}")).collect();
+                let runner: String =
+                    run.runner.iter().chain(&run.cluster).map(|it| format!(" on {it}")).collect();
                 let project = run.project.as_ref().unwrap_or(&run.cwd).display();
                 text::print(text::line(&format!(
                     "{run_id}: {}{runner}{parent}, in {project}",
