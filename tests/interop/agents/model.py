@@ -40,10 +40,12 @@ def chat(reply: Reply) -> list[Json]:
         delta = {"role": "assistant", "tool_calls": calls}
     reason = "stop" if isinstance(reply, str) else "tool_calls"
     usage = {"prompt_tokens": 10, "completion_tokens": 1, "total_tokens": 11}
-    return [
-        {"choices": [{"index": 0, "delta": delta}]},
+    head = {"id": new_id("chatcmpl"), "object": "chat.completion.chunk"}
+    chunks: list[Json] = [
+        {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]},
         {"choices": [{"index": 0, "delta": {}, "finish_reason": reason}], "usage": usage},
     ]
+    return [{**head, "created": 1, "model": "mock", **chunk} for chunk in chunks]
 
 
 def responses(reply: Reply) -> list[Json]:
@@ -120,6 +122,13 @@ APIS = {
 }
 
 
+def event_stream(api: Callable[[Reply], list[Json]], reply: Reply) -> str:
+    events = api(reply)
+    names = [f"event: {event['type']}\n" if "type" in event else "" for event in events]
+    lines = [f"{name}data: {json.dumps(it)}\n\n" for name, it in zip(names, events, strict=True)]
+    return "".join(lines) + ("data: [DONE]\n\n" if api is chat else "")
+
+
 class Model(ThreadingHTTPServer):
     """Answers each request with what `script` makes of its body."""
 
@@ -152,15 +161,11 @@ class Handler(BaseHTTPRequestHandler):
         if api is None:
             self.send_error(404)
             return
-        events = api(self.server.script(body))
+        reply = self.server.script(body)
         if api is responses and not body.get("stream"):
-            self.send("application/json", json.dumps(events[-1]["response"]))
-            return
-        names = [f"event: {event['type']}\n" if "type" in event else "" for event in events]
-        lines = [
-            f"{name}data: {json.dumps(it)}\n\n" for name, it in zip(names, events, strict=True)
-        ]
-        self.send("text/event-stream", "".join(lines) + ("data: [DONE]\n\n" if api is chat else ""))
+            self.send("application/json", json.dumps(responses(reply)[-1]["response"]))
+        else:
+            self.send("text/event-stream", event_stream(api, reply))
 
     def send(self, content_type: str, text: str) -> None:
         self.send_response(200)
