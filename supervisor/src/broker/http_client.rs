@@ -152,10 +152,10 @@ async fn read_reply(response: Response) -> Result<StreamableHttpPostResponse, Ht
 }
 
 fn parse(status: StatusCode, body: &[u8]) -> Result<ServerJsonRpcMessage, String> {
-    let substitute = screen::substitute(body);
-    let reply = screen::check_size(substitute.as_deref().unwrap_or(body)).and_then(|json| {
-        serde_json::from_slice::<ServerJsonRpcMessage>(json).map_err(|error| error.to_string())
-    });
+    let read = |json: &[u8]| {
+        serde_json::from_slice(screen::check_size(json)?).map_err(|error| error.to_string())
+    };
+    let reply = read(body).or_else(|fault| read(&screen::substitute(body).ok_or(fault)?));
     let is_about_access = matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);
     match reply {
         Ok(reply) if status.is_success() => Ok(reply),

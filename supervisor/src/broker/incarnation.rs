@@ -6,7 +6,6 @@ use std::time::Duration;
 use humantime::format_duration;
 use parking_lot::Mutex;
 use rmcp::service::{ClientInitializeError, ClientLifecycleMode};
-use rmcp::transport::async_rw::AsyncRwTransport;
 use tokio::sync::SetOnce;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
@@ -154,9 +153,7 @@ impl ServerIncarnation {
                 let (started, (stdout, stdin)) =
                     Process::start(&self.machine.launcher, orders, sandbox.clone()).await?;
                 *self.pid.lock() = Some(process.insert(started).pid);
-                let stdout = screened(mended(stdout));
-                ClientEvents::greet(Probing::new(AsyncRwTransport::new_client(stdout, stdin)), mode)
-                    .await
+                ClientEvents::greet(Probing::new(screened(mended(stdout), stdin)), mode).await
             }
             Target::Http(remote) => http::greet(remote, mode).await?,
         })

@@ -1,20 +1,60 @@
 //! Turns a reply that cannot be read into an error for its call, which would otherwise wait in vain.
 
+use std::sync::Arc;
 use std::{fmt, io, mem};
 
 use bytes::{Bytes, BytesMut};
-use rmcp::model::{ErrorData, RequestId, ServerJsonRpcMessage};
-use rmcp::transport::async_rw::DEFAULT_MAX_LINE_LENGTH;
+use parking_lot::Mutex;
+use rmcp::RoleClient;
+use rmcp::model::{ClientJsonRpcMessage, ErrorData, RequestId, ServerJsonRpcMessage};
+use rmcp::transport::Transport;
+use rmcp::transport::async_rw::{AsyncRwTransport, DEFAULT_MAX_LINE_LENGTH};
 use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::Value;
-use tokio::io::AsyncRead;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::codec::{Decoder, FramedRead};
 use tokio_util::io::StreamReader;
 
 use crate::base::json::shape;
 
-pub fn screened(stdout: impl AsyncRead + Unpin) -> impl AsyncRead + Unpin {
-    StreamReader::new(FramedRead::new(stdout, Screen::default()))
+/// The last line that rmcp was given, until a message has come of it.
+type Unparsed = Arc<Mutex<Option<Bytes>>>;
+
+/// rmcp's transport over a server's pipes. Only a line that rmcp passes over is parsed again.
+pub struct Screened<T> {
+    transport: T,
+    unparsed: Unparsed,
+}
+
+pub fn screened(
+    stdout: impl AsyncRead + Send + Unpin,
+    stdin: impl AsyncWrite + Send + Unpin + 'static,
+) -> Screened<impl Transport<RoleClient, Error = io::Error>> {
+    let screen = Screen::default();
+    let unparsed = Arc::clone(&screen.unparsed);
+    let lines = StreamReader::new(FramedRead::new(stdout, screen));
+    Screened { transport: AsyncRwTransport::new_client(lines, stdin), unparsed }
+}
+
+impl<T: Transport<RoleClient>> Transport<RoleClient> for Screened<T> {
+    type Error = T::Error;
+
+    fn send(
+        &mut self,
+        message: ClientJsonRpcMessage,
+    ) -> impl Future<Output = Result<(), T::Error>> + Send + 'static {
+        self.transport.send(message)
+    }
+
+    async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
+        let message = self.transport.receive().await;
+        *self.unparsed.lock() = None;
+        message
+    }
+
+    fn close(&mut self) -> impl Future<Output = Result<(), T::Error>> + Send {
+        self.transport.close()
+    }
 }
 
 #[derive(Default)]
@@ -22,6 +62,7 @@ struct Screen {
     searched: usize,
     /// Such a line is passed on as it comes, since rmcp refuses it without holding it.
     is_in_long_line: bool,
+    unparsed: Unparsed,
 }
 
 impl Decoder for Screen {
@@ -29,15 +70,19 @@ impl Decoder for Screen {
     type Error = io::Error;
 
     fn decode(&mut self, read: &mut BytesMut) -> io::Result<Option<Bytes>> {
+        // rmcp reads on only when it is done with the line before.
+        let passed_over = self.unparsed.lock().take();
+        if let Some(error) = passed_over.and_then(|line| substitute(&line)) {
+            return Ok(Some(error));
+        }
         let from = mem::take(&mut self.searched);
         if let Some(end) = memchr::memchr(b'\n', &read[from..]) {
             let line = read.split_to(from + end + 1).freeze();
-            let is_whole = !mem::take(&mut self.is_in_long_line);
-            if !is_whole {
+            if mem::take(&mut self.is_in_long_line) {
                 return Ok(Some(line));
             }
-            let harmless = || check_size(&line).map_or_else(|_| "\n".into(), |_| line.clone());
-            return Ok(Some(substitute(&line).unwrap_or_else(harmless)));
+            *self.unparsed.lock() = Some(line.clone());
+            return Ok(Some(if check_size(&line).is_ok() { line } else { "\n".into() }));
         }
         self.is_in_long_line |= read.len() > DEFAULT_MAX_LINE_LENGTH;
         if self.is_in_long_line && !read.is_empty() {
