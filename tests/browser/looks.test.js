@@ -52,6 +52,7 @@ scenario("every page is accessible and fits the screen", async (world) => {
     "reviewer",
     "model: test/large\ntools: read, grep, find, ls, agent\nread_only: true\nskills: [payments, style]",
   );
+  world.role("builder", "cluster: farm");
   world.write(
     "brood/skills/payments/SKILL.md",
     "---\nname: payments\ndescription: How charges and refunds work here.\n---\n",
@@ -153,6 +154,10 @@ scenario("every page is accessible and fits the screen", async (world) => {
     await page.getByRole("article").locator(".trigger").click();
     await find(page, "group", words["model.catalog"]).waitFor();
     await look("approval");
+    await find(page, "link", words["nav.runs"]).click();
+    await find(page, "treeitem", /^Review the tax/).click();
+    await page.locator(".note").first().waitFor();
+    await look("notices");
     await find(page, "link", words["nav.runs"]).click();
     await find(page, "button", words["filter.label"]).click();
     await look("filters");

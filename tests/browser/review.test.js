@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import fs from "node:fs";
 import http from "node:http";
+import { zhHans } from "../../supervisor/console/i18n/zh-hans.js";
 import { find, press, sees, startRun } from "./page.js";
 import { calls, delegate, scenario } from "./world.js";
 
@@ -36,22 +37,22 @@ scenario("an edit is a diff, and an answer is Markdown that loads nothing", asyn
   await sees(find(page, "list", "Changed files"), "a.js");
 });
 
-scenario(
-  "a write is asked about as what it changes, and a list keeps its numbers",
-  async (world) => {
-    world.config('[approvals]\nwrite = "ask"');
-    world.write("shop/a.js", "one\ntwo\n");
-    const write = calls(["write", { path: "a.js", content: "one\ntwa\n" }]);
-    world.script({ "": [write, { text: "1. a\n2. b\n5. c" }] });
-    const page = await world.open();
-    await startRun(page, "Change it");
-    const card = page.getByRole("article");
-    await card.locator("mark").first().waitFor();
-    assert.deepEqual(await card.locator(".line").allTextContents(), [" one", "-two", "+twa"]);
-    await press(page, "Allow once");
-    await sees(page.getByRole("log").locator("li[value='5']"), "c");
-  },
-);
+scenario("a write is shown as what it changes, and a list keeps its numbers", async (world) => {
+  world.config('[approvals]\nwrite = "ask"');
+  world.write("shop/a.js", "one\ntwo\n");
+  const write = calls(["write", { path: "a.js", content: "one\ntwa\n" }]);
+  world.script({ "": [write, { text: "1. a\n2. b\n5. c" }] });
+  const page = await world.open();
+  await startRun(page, "Change it");
+  const card = page.getByRole("article");
+  await card.locator("mark").first().waitFor();
+  assert.deepEqual(await card.locator(".line").allTextContents(), [" one", "-two", "+twa"]);
+  await press(page, "Allow once");
+  const log = page.getByRole("log");
+  await sees(log.locator("li[value='5']"), "c");
+  await log.locator("mark").first().waitFor();
+  assert.deepEqual(await log.locator(".line").allTextContents(), [" one", "-two", "+twa"]);
+});
 
 scenario("a run shows its runner, and the hosts that it reached", async (world) => {
   const server = http.createServer((_, response) => response.end("Hello"));
@@ -79,8 +80,37 @@ scenario("the chart has today's spend, whatever the browser's time zone", async 
   for (const timezoneId of ["Etc/GMT+12", "Etc/GMT-14"]) {
     const page = await world.open({ timezoneId });
     await find(page, "link", "Usage").click();
-    await sees(page.locator(".chart"), /\$0\.000[1-9]/);
+    await sees(page.locator(".chart li").last(), /\$0\.000[1-9]/);
+    await find(page, "combobox", "Group by").selectOption("By day");
+    const today = new Date().toLocaleDateString("sv", { timeZone: timezoneId });
+    await find(page, "rowheader", today).waitFor();
   }
+});
+
+scenario("a notice is translated, and keeps its English under Details", async (world) => {
+  world.config('[approvals]\nls = "ask"');
+  world.script({ "": [calls(["ls", {}]), { text: "Done." }] });
+  await world.run("--on-ask", "deny", "Look");
+  const page = await world.open({ locale: "zh-CN" });
+  await find(page, "treeitem", /^Look/).click();
+  const note = page.locator(".note", { hasText: zhHans["notice.nobodyAsked"] });
+  const english = note.getByText("`ls` needs approval");
+  await note.waitFor();
+  assert.equal(await english.isVisible(), false);
+  await note.getByText(zhHans["error.details"]).click();
+  await english.waitFor();
+});
+
+scenario("a role's cluster is set in its editor, and shown in the list", async (world) => {
+  world.role("builder");
+  const page = await world.open();
+  await find(page, "link", "Roles").click();
+  await find(page, "link", /^builder/).click();
+  await find(page, "textbox", "Cluster").fill("farm");
+  await press(page, "Save");
+  await sees(find(page, "link", /^builder/), "In farm");
+  assert.match(world.read("brood/roles/builder.md") ?? "", /^cluster: farm$/m);
+  assert.match(await world.brood("roles"), /builder .* in cluster farm/);
 });
 
 scenario("a model whose levels are unknown is not offered Off", async (world) => {

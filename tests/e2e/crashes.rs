@@ -5,7 +5,7 @@ use std::fs;
 
 use nix::sys::signal::Signal;
 
-use crate::harness::script::{agent, bash, hang, say, together};
+use crate::harness::script::{agent, bash, call, hang, say, together};
 use crate::harness::*;
 
 #[test]
@@ -174,4 +174,28 @@ fn only_prune_removes_runs_and_it_takes_whole_ended_trees() {
     assert_eq!(list(&host.call("run/list", json!({}))["runs"]).len(), 1);
     drop(host);
     assert!(size() < before / 4);
+}
+
+#[test]
+fn a_crash_keeps_each_of_many_open_requests_and_ends_the_run_at_its_last_event() {
+    let world = World::new();
+    world.config("[approvals]\nls = 'ask'");
+    world.turns([together(vec![call("ls", json!({})); 40])]);
+    let mut host = world.host();
+    let run = host.spawn("go");
+    let asked = host.events_of(40, "approval/requested");
+    for request in &asked[..5] {
+        host.call(
+            "approval/decide",
+            json!({"approvalId": request["approvalId"], "decision": "deny"}),
+        );
+    }
+    let last = host.events_of(5, "tool/ended").pop().unwrap();
+    let Host { process, .. } = host;
+    process.kill();
+
+    let result = &world.brood(&["runs", "--json"]).json()["runs"][0];
+    assert_fields(result, json!({"runId": run, "status": "interrupted", "endedAt": last["at"]}));
+    let open: HashSet<_> = asked[5..].iter().map(|it| &it["approval"]["callId"]).collect();
+    assert_eq!(HashSet::from_iter(list(&result["callsAwaitingApproval"])), open);
 }

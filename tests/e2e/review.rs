@@ -112,6 +112,38 @@ fn a_write_over_a_file_is_asked_about_as_what_it_changes() {
 }
 
 #[test]
+fn a_transcript_shows_a_write_over_a_file_as_what_it_changed() {
+    let world = World::new();
+    world.write("a.txt", "one\ntwo\n");
+    let write = |path, content| call("write", json!({"path": path, "content": content}));
+    world.turns([
+        call("read", json!({"path": "a.txt"})),
+        write("a.txt", "one\ntwa\n"),
+        write("b.txt", "new\n"),
+        say("Done."),
+    ]);
+    world.run(&["go"]);
+    let logs = world.brood(&["logs", "last"]).exits(0).stdout;
+    assert_has(&logs, "path: a.txt\n       one\n      -two\n      +twa");
+    assert_has(&logs, "path: b.txt (the whole file)\n      +new");
+}
+
+#[test]
+fn a_reason_can_be_pasted_and_edited() {
+    let world = World::new();
+    world.config("[approvals]\nls = 'ask'");
+    world.turns([call("ls", json!({})), say("Done.")]);
+    let mut terminal = world.terminal(&["run", "go"]);
+    terminal.shows("[n] deny");
+    terminal.press("rall wrong\x15one\r\tyes two words \x17lines\r");
+    terminal.shows("completed in");
+    terminal.exits(0);
+    let run = &world.brood(&["runs", "--json"]).json()["runs"][0];
+    let told = &texts_of(&world.transcript(&run["runId"]), "toolResult")[0];
+    assert!(told.ends_with("The user denied it: one\n\tyes two lines"), "{told}");
+}
+
+#[test]
 fn a_request_to_write_shows_no_secret_and_no_file_that_is_closed_to_the_run() {
     let world = World::new();
     world.config("[approvals]\nwrite = 'ask'");
@@ -159,7 +191,7 @@ fn pasted_lines_are_one_steer() {
     world.turns([bash("read < gate"), say("Done.")]);
     let mut terminal = world.terminal(&["run", "go"]);
     terminal.shows("Type to steer it");
-    terminal.press("one\r\rtwo\r");
+    terminal.press("no\x15one\r\rthree\x17two\r");
     terminal.shows("For its next turn");
     gate.open();
     terminal.shows("completed in");

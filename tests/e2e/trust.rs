@@ -249,3 +249,15 @@ fn a_project_whose_config_has_a_typo_is_not_trusted() {
     world.write(".brood/config.toml", "[limits]\nmax_depth = 2");
     assert_eq!(host.call("trust/grant", project)["trusted"], true);
 }
+
+#[test]
+fn nobody_is_asked_to_trust_a_broken_config() {
+    let world = World::new();
+    world.write(".brood/roles/theirs.md", role_file(""));
+    world.write(".brood/config.toml", "modle = 'a'");
+    for command in [&["trust"][..], &["run", "go"]] {
+        let mut terminal = world.terminal(command);
+        assert!(!terminal.shows("modle").contains("with these?"));
+        terminal.exits(2);
+    }
+}

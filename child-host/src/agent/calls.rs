@@ -134,7 +134,7 @@ impl Calls<'_> {
                     if caller.within == Some(number) { Reader::Model } else { Reader::Code };
                 // A hook may take things out of an output, so it must see that first.
                 let report = |printed: String| {
-                    if extensions.is_none() && !number.is_nested() {
+                    if !self.extensions.has_result_hook(caller) {
                         self.report_secrets(&printed);
                         self.link.send(FromChild::Printed(number, printed));
                     }

@@ -223,6 +223,10 @@ impl Extensions {
         output
     }
 
+    pub fn has_result_hook(&self, caller: &Caller) -> bool {
+        !self.handlers(Hook::ToolResult, caller).is_empty()
+    }
+
     /// An extension's hooks do not see the calls that they themselves set off.
     fn handlers(&self, hook: Hook, caller: &Caller) -> Vec<Handler<'_>> {
         let listening = self.0.iter().filter(|it| !caller.is_in_hook_of(&it.frozen.name));

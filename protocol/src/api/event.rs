@@ -1,8 +1,8 @@
 //! What a session's subscribers are told.
 
 use super::{
-    AgentStep, Approval, ApprovalId, ModelChoice, Resolution, Run, RunId, RunState, SessionId,
-    Timestamp, Usage, wire,
+    AgentStep, Approval, ApprovalId, ModelChoice, NoticeCode, Resolution, Run, RunId, RunState,
+    SessionId, Timestamp, Usage, wire,
 };
 use crate::snapshot::Scope;
 
@@ -96,7 +96,12 @@ wire! {
         Compacted {},
         /// Something that a person should know, such as a setting that refused the run something.
         #[serde(rename = "run/notice")]
-        Notice { text: String },
+        Notice {
+            /// Absent in events that an earlier version stored.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            code: Option<NoticeCode>,
+            text: String,
+        },
         /// A workflow's script has called `phase()`.
         #[serde(rename = "workflow/phase")]
         WorkflowPhase { title: String },

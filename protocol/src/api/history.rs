@@ -34,6 +34,10 @@ params! {
         pub since: Option<Timestamp>,
         #[serde(default)]
         pub by: UsageGrouping,
+        /// The time zone of its days, as each offset that it has had, oldest first. By default, the
+        /// supervisor's.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub utc_offsets: Vec<UtcOffset>,
     }
 }
 
@@ -58,9 +62,16 @@ wire! {
         Role,
         Model,
         Project,
-        /// In the supervisor's time zone, as `2027-01-31`.
+        /// As `2027-01-31`.
         #[default]
         Day,
+    }
+
+    pub struct UtcOffset {
+        /// When it began to hold. The first also holds before that.
+        pub since: Timestamp,
+        /// How far local time is ahead of UTC.
+        pub minutes: i16,
     }
 
     pub struct UsageReport {

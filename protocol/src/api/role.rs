@@ -111,6 +111,7 @@ wire! {
         pub load_mcp: bool,
         pub mcp_servers: Vec<McpSelection>,
         pub runner: Option<String>,
+        pub cluster: Option<String>,
         pub network: Option<crate::hosts::NetworkSetting>,
         /// Whatever keeps it from running as its file says.
         pub problems: Vec<String>,
@@ -161,6 +162,7 @@ wire! {
         pub allow_parent_model_override: bool,
         pub thinking: Option<Thinking>,
         pub runner: Option<String>,
+        pub cluster: Option<String>,
         /// Each entry as it is written, so that sending the list back loses none.
         pub tools: Option<Vec<String>>,
         pub read_only: bool,

@@ -42,6 +42,8 @@ wire! {
         pub description: String,
         #[serde(skip_serializing_if = "Option::is_none")]
         pub runner: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub cluster: Option<String>,
         pub state: RunState,
         /// The child process, once there is one.
         pub pid: Option<u32>,

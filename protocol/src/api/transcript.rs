@@ -1,8 +1,10 @@
 //! A run's conversation: an append-only tree of entries.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
-use super::{ModelChoice, RunId, Timestamp, Usage, wire};
+use super::{FileDiff, ModelChoice, RunId, Timestamp, Usage, wire};
 use crate::{Content, ToolCall, ToolOutput};
 
 /// An entry's number within its run, from one.
@@ -19,6 +21,9 @@ wire! {
         /// A `user` entry in brood's own words, such as a warning to the model.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         pub from_brood: bool,
+        /// For the result of a `write` over a text file: what it changed, with secrets masked.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub overwrite: Option<Arc<FileDiff>>,
         #[serde(flatten)]
         pub kind: EntryKind,
     }

@@ -5,7 +5,7 @@ import { language, t } from "../i18n/index.js";
 import { progress, select } from "../ui/controls.js";
 import { h } from "../ui/dom.js";
 import { Fetched } from "../ui/task.js";
-import { periodOptions, startOf } from "./period.js";
+import { periodOptions, startOf, utcOffsets } from "./period.js";
 
 /** @import { UsageGrouping, UsageTotal } from "brood" */
 /** @import { Fleet } from "../client/fleet.js" */
@@ -27,9 +27,10 @@ export class UsagePage {
   constructor(fleet) {
     this.report = new Fetched(async () => {
       const [since, by] = [startOf(this.#period), this.#by];
+      const period = { since, utcOffsets: utcOffsets(since) };
       const [days, groups] = await Promise.all([
-        fleet.call("usage/get", { since, by: "day" }),
-        fleet.call("usage/get", { since, by }),
+        fleet.call("usage/get", { ...period, by: "day" }),
+        fleet.call("usage/get", { ...period, by }),
       ]);
       return { since, by, days: days.rows, groups: groups.rows };
     });
@@ -107,7 +108,6 @@ function chart(days, since) {
   const isPriced = days.some((it) => it.cost);
   const size = (/** @type {UsageTotal} */ row) => (isPriced ? (row.cost ?? 0) : tokensOf(row));
   const words = isPriced ? costOf : tokenCount;
-  // The days are those of the supervisor, whose time zone may not be the browser's.
   const starts = days.map((it) => new Date(`${it.key}T00:00`).getTime());
   const [first, last] = [Math.min(since ?? Infinity, ...starts), Math.max(Date.now(), ...starts)];
   const bars = [];

@@ -48,7 +48,6 @@ export const en = {
   "start.submit": "Start",
   "run.label": "Run",
   "run.unknown": "There is no such run.",
-  "run.cluster": "Cluster",
   "run.state": "State",
   "run.spend": "Spend",
   "run.treeSpend": "With descendants",
@@ -60,8 +59,6 @@ export const en = {
   "run.progress": "Progress",
   "run.project": "Project",
   "run.id": "ID",
-  "run.ownLogin":
-    "This runner uses its own login, so brood cannot meter it or keep that login from it.",
   "run.pickModel": "Pick another model",
   "run.cancel": "Cancel run",
   "run.changeModel": "Change model",
@@ -179,11 +176,11 @@ export const en = {
   "transcript.steer": "Not read yet: {message}",
   "transcript.steerKept": "It will read this when it is resumed: {message}",
   "transcript.openChild": "Open run",
-  "transcript.retry": "Trying again in {delay}: {reason}",
-  "transcript.hostAllowed": "Allowed {host}: {reason}",
-  "transcript.hostRefused": "Refused {host}: {reason}",
-  "transcript.brokerAllowed": "The broker allowed {what}: {reason}",
-  "transcript.brokerDenied": "The broker denied {what}: {reason}",
+  "transcript.retry": "Trying again in {delay}",
+  "transcript.hostAllowed": "Allowed {host}",
+  "transcript.hostRefused": "Refused {host}",
+  "transcript.brokerAllowed": "The broker allowed {what}",
+  "transcript.brokerDenied": "The broker denied {what}",
   "transcript.worktree": "Files changed in its worktree: {count}. Changes shows them.",
   "transcript.protected": "It changed {path}, which later runs unconfined. Review it.",
   "call.working": "in progress",
@@ -194,6 +191,50 @@ export const en = {
   "resolution.denied": "{tool} was denied.",
   "resolution.expired": "Nobody answered about {tool} in time.",
   "resolution.withdrawn": "The request for {tool} was withdrawn.",
+
+  "notice.invalidConfig": "A config has a mistake, so its last good version is used.",
+  "notice.untrusted": "It goes without project files that wait for your trust.",
+  "notice.unboundRestriction":
+    "Another tool’s restriction was not understood, and may not bind this run.",
+  "notice.ignoredSetting": "Its role has a setting that takes no effect.",
+  "notice.unusableResource": "A skill or an extension that its role selects cannot be used.",
+  "notice.extension": "A message from an extension.",
+  "notice.mcpProblem": "An MCP server cannot be used, or not in full.",
+  "notice.mcpReady": "An MCP server is ready now.",
+  "notice.mcpQuestion": "An MCP server’s question could not be asked, and is cancelled.",
+  "notice.nobodyAsked": "A request was denied, because nobody is asked.",
+  "notice.sandboxRead":
+    "The sandbox may have refused it a read. To allow a path, add it to “read” under [sandbox] in the global config.",
+  "notice.sandboxWrite":
+    "The sandbox may have refused it a write. To allow a path, add it to “write” under [sandbox] in the global config.",
+  "notice.sandboxNetwork":
+    "The sandbox may have refused it the network. Its role’s Network setting can allow hosts.",
+  "notice.sandboxSocket":
+    "The sandbox may have refused it a Unix socket. To allow one, add it to “sockets” under [sandbox] in the global config.",
+  "notice.tooManyHosts":
+    "A command has tried very many hosts. The rest are checked, and not listed.",
+  "notice.protectedChanges": "Files that later run unconfined have changed. Review them.",
+  "notice.changesUnknown":
+    "Its workspace could not be listed, so Changes lacks what its commands changed.",
+  "notice.outage": "Its model is unavailable or over its rate limit, so it waits.",
+  "notice.partOmitted": "The provider refused a part of the request, so it goes on without that.",
+  "notice.promptCut":
+    "The model’s server cut the prompt, so it now keeps to a smaller window. Give that server a larger one.",
+  "notice.noSummary":
+    "Its model gave no summary of a part of the conversation, so an excerpt stands in.",
+  "notice.defaultModel": "No provider has the model that the script names, so the default runs.",
+  "notice.unawaitedAgents": "Its script returned without waiting for some of its agents.",
+  "notice.restart": "Its process was lost, and is restarted.",
+  "notice.runnerMayNotAsk": "Its runner may use a tool without asking for approval.",
+  "notice.runnerLogin":
+    "This runner uses its own login, so brood cannot meter it or keep that login from it.",
+  "notice.runnerMessage": "A message from its runner.",
+  "notice.runnerStalled": "Its runner had gone silent when it was stopped.",
+  "notice.worktreeIncomplete": "Its worktree lacks something that your checkout has.",
+  "notice.worktreeKept": "Its worktree could not be tidied away, and is kept.",
+  "notice.podQueued": "Its Pod waits for room in the cluster.",
+  "notice.podWorkMissing": "Some of its work did not come back from its Pod.",
+  "notice.other": "A notice.",
 
   "approvals.title": "Waiting for you",
   "approvals.waiting": "Requests waiting for you: {count}",
@@ -316,6 +357,10 @@ export const en = {
   "role.runnerHint":
     "Another vendor’s agent, such as claude, codex, gemini or opencode. Empty for brood’s own.",
   "role.runsOn": "On {runner}",
+  "role.cluster": "Cluster",
+  "role.clusterHint":
+    "The name of a Kubernetes cluster in your global config. Empty for this machine.",
+  "role.runsIn": "In {cluster}",
   "role.anyHost": "Any host",
   "role.allTools": "All built-in tools",
   "role.tools": "Tools",

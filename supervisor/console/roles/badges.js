@@ -6,9 +6,11 @@ import { h } from "../ui/dom.js";
 /** @import { ListedRole } from "brood" */
 
 /** @param {ListedRole} role */
-export function roleBadges({ runner, network }) {
+export function roleBadges({ runner, cluster, network }) {
   const hosts = Array.isArray(network) ? network.join(t("comma")) : network && t("role.anyHost");
-  return [runner && t("role.runsOn", { runner }), hosts].map(
-    (text) => text && [" ", h("span.badge.cut", { title: text }, text)],
-  );
+  return [
+    runner && t("role.runsOn", { runner }),
+    cluster && t("role.runsIn", { cluster }),
+    hosts,
+  ].map((text) => text && [" ", h("span.badge.cut", { title: text }, text)]);
 }

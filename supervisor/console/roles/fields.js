@@ -76,7 +76,11 @@ export class RoleFields {
         text(draft, "prompt", 7),
         flag(draft, "enabled"),
       ),
-      group("model", this.#model(draft), runner(draft)),
+      group(
+        "model",
+        this.#model(draft),
+        h("div.pair", {}, optionalName(draft, "runner"), optionalName(draft, "cluster")),
+      ),
       group(
         "authority",
         this.#tools.view(draft),
@@ -222,25 +226,18 @@ const flag = (draft, key) =>
     (isOn) => draft.set({ [key]: isOn }),
   );
 
-/** @param {Draft} draft */
-const runner = (draft) =>
+/**
+ * @param {Draft} draft
+ * @param {"runner" | "cluster"} key
+ */
+const optionalName = (draft, key) =>
   field(
-    {
-      id: "runner",
-      label: t("role.runner"),
-      hint: t("role.runnerHint"),
-      error: draft.errorAt("runner"),
-    },
+    { id: key, label: t(`role.${key}`), hint: t(`role.${key}Hint`), error: draft.errorAt(key) },
     (props) =>
-      textBox(
-        "input",
-        draft.values.runner ?? "",
-        (it) => draft.set({ runner: it.trim() || null }),
-        {
-          ...props,
-          spellcheck: "false",
-        },
-      ),
+      textBox("input", draft.values[key] ?? "", (it) => draft.set({ [key]: it.trim() || null }), {
+        ...props,
+        spellcheck: "false",
+      }),
   );
 
 /** @param {Draft} draft */

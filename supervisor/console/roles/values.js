@@ -11,6 +11,7 @@ export const BLANK = {
   allowParentModelOverride: false,
   thinking: null,
   runner: null,
+  cluster: null,
   tools: null,
   readOnly: false,
   network: null,

@@ -66,7 +66,9 @@ export class Changes {
           { "aria-label": t("changes.files") },
           changedFiles.slice(0, this.#shown).map((it) => h("li", {}, h("code", {}, shown(it)))),
         ),
-        edits.slice(0, this.#shown).map((it) => this.renderer.arguments(it.tool, it.arguments)),
+        edits
+          .slice(0, this.#shown)
+          .map((it) => this.renderer.arguments(it.tool, it.arguments, it.output?.overwrite)),
         this.#more(Math.max(edits.length, changedFiles.length)),
       );
     });

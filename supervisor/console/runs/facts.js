@@ -45,7 +45,7 @@ export function facts(run, events, now) {
       ),
       fact(t("start.role"), run.role),
       run.runner && fact(t("role.runner"), run.runner),
-      run.cluster && fact(t("run.cluster"), run.cluster),
+      run.cluster && fact(t("role.cluster"), run.cluster),
       fact(
         t("model.label"),
         model,
@@ -57,6 +57,6 @@ export function facts(run, events, now) {
       fact(t("run.project"), h("span", { title: project }, project.split("/").at(-1) || project)),
       names && fact(t("role.hosts"), count > 0 ? t("picker.andMore", { names, count }) : names),
     ),
-    run.loginWarning && h("div.notice", {}, reworded("run.ownLogin", run.loginWarning)),
+    run.loginWarning && h("div.notice", {}, reworded("notice.runnerLogin", run.loginWarning)),
   ];
 }

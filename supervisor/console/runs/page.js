@@ -102,7 +102,7 @@ export class RunsPage {
 /** @param {Row} row */
 function summary({ run }) {
   const [wait, { tree }] = [waitOf(run), run.usage];
-  const engine = [run.runner, run.model.split("/").at(-1)].filter(Boolean).join(" · ");
+  const engine = [run.runner, run.cluster, run.model.split("/").at(-1)].filter(Boolean).join(" · ");
   return [
     mark(toneOf(run)),
     h(

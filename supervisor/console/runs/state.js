@@ -61,7 +61,10 @@ export const timeSpent = (run, now) =>
 
 /** @param {KnownRun} run */
 export function waitOf({ waits = [] }) {
-  const parts = waits.map((wait) => wordsOf(wait) + (wait.count > 1 ? ` ×${wait.count}` : ""));
+  const parts = waits.map((wait) => {
+    const count = wait.count > 1 ? ` ×${wait.count}` : "";
+    return wordsOf(wait) + (wait.detail ? ` (${wait.detail})` : count);
+  });
   return parts.length ? t("wait.for", { what: parts.join(t("comma")) }) : "";
 }
 

@@ -2,15 +2,17 @@
 
 import { duration } from "../i18n/format.js";
 import { t } from "../i18n/index.js";
+import { explainNotice, withReason } from "../ui/errors.js";
 
-/** @import { Approval, Content, Entry, Event, Run } from "brood" */
+/** @import { Approval, Content, Entry, Event, FileDiff, Run } from "brood" */
+/** @import { Child } from "../ui/dom.js" */
 /** @import { IconName } from "../ui/icons.js" */
 /**
- * @typedef {{ content: Content[], isError: boolean, childRunId?: string | null }} Output
+ * @typedef {{ content: Content[], isError: boolean, childRunId?: string | null, overwrite?: FileDiff | null }} Output
  * @typedef {{ kind: "call", id: string, tool: string, arguments: string, output?: Output, isNested?: boolean }} Call
  * @typedef {{ kind: "user" | "compaction", content: Content[] }
  *   | { kind: "text" | "reasoning", text: string }
- *   | { kind: "note", icon: IconName, tone?: IconName, text: string }
+ *   | { kind: "note", icon: IconName, tone?: IconName, words: Child }
  *   | { kind: "ended", result: Run }
  *   | Call} Happening
  * @typedef {Happening & { key: string }} Item
@@ -41,8 +43,8 @@ export function itemsOf(entries, events) {
       items.push(item);
       return item;
     };
-    /** @type {(text: string, icon: IconName, tone?: IconName) => unknown} */
-    const note = (text, icon, tone) => add({ kind: "note", text, icon, tone });
+    /** @type {(words: Child, icon: IconName, tone?: IconName) => unknown} */
+    const note = (words, icon, tone) => add({ kind: "note", words, icon, tone });
 
     switch (it.type) {
       case "user":
@@ -94,20 +96,14 @@ export function itemsOf(entries, events) {
       }
       case "mcp/decision": {
         const what = `${it.scope}:${it.server}${it.tool ? `/${it.tool}` : ""}`;
-        note(
-          t(it.allowed ? "transcript.brokerAllowed" : "transcript.brokerDenied", {
-            what,
-            reason: it.reason,
-          }),
-          "shield",
-          it.allowed ? "done" : "failed",
-        );
+        const words = it.allowed ? "transcript.brokerAllowed" : "transcript.brokerDenied";
+        note(withReason(t(words, { what }), it.reason), "shield", it.allowed ? "done" : "failed");
         break;
       }
       case "network/decision": {
         const words = it.allowed ? "transcript.hostAllowed" : "transcript.hostRefused";
         note(
-          t(words, { host: it.host, reason: it.reason }),
+          withReason(t(words, { host: it.host }), it.reason),
           "shield",
           it.allowed ? "done" : "failed",
         );
@@ -131,10 +127,13 @@ export function itemsOf(entries, events) {
         hasHadTurn = true;
         break;
       case "model/retry":
-        note(t("transcript.retry", { delay: duration(it.delayMs), reason: it.reason }), "waiting");
+        note(
+          withReason(t("transcript.retry", { delay: duration(it.delayMs) }), it.reason),
+          "waiting",
+        );
         break;
       case "run/notice":
-        note(it.text, "attention", "attention");
+        note(explainNotice(it), "attention", "attention");
         break;
       case "run/ended":
         add({ kind: "ended", result: it.result });

@@ -122,10 +122,10 @@ export class Transcript {
         return this.#fold(key, t("transcript.compaction"), () => item.content.map(part));
       case "note":
         return h(
-          "p.note",
+          "div.note",
           { key },
           h("span.mark", { "data-tone": item.tone }, icon(item.icon)),
-          h("span", {}, item.text),
+          h("div", {}, item.words),
         );
       case "call": {
         const { output } = item;
@@ -144,7 +144,7 @@ export class Transcript {
         ];
         const showsDiff = isEdit(item.tool) && !output?.isError;
         const inside = () => [
-          this.renderer.arguments(item.tool, item.arguments),
+          this.renderer.arguments(item.tool, item.arguments, output?.overwrite),
           output && h("div.output", {}, output.content.map(showsDiff ? withoutHunks : part)),
         ];
         const printed = !output && this.feed.printed.get(item.id);

@@ -5,7 +5,7 @@ import { language, t } from "../i18n/index.js";
 import { shown } from "../ui/arguments.js";
 import { button } from "../ui/controls.js";
 import { h, memo } from "../ui/dom.js";
-import { explain } from "../ui/errors.js";
+import { explain, explainNotice } from "../ui/errors.js";
 import { href } from "../ui/route.js";
 import { outcome } from "./transcript.js";
 
@@ -67,7 +67,9 @@ export class WorkflowProgress {
         steps.filter((it) => it.reused),
         agent,
       ),
-      this.#list(t("workflow.log"), lines.reverse(), (it) => h("span.said", {}, it.text)),
+      this.#list(t("workflow.log"), lines.reverse(), (it) =>
+        h("div.said", {}, it.type === "run/notice" ? explainNotice(it) : it.text),
+      ),
     );
   }
 

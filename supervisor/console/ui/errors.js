@@ -5,7 +5,7 @@ import { language, t } from "../i18n/index.js";
 import { h } from "./dom.js";
 import { href } from "./route.js";
 
-/** @import { ErrorCode, RoleProblem } from "brood" */
+/** @import { ErrorCode, NoticeCode, RoleProblem } from "brood" */
 /** @import { Key } from "../i18n/index.js" */
 /** @import { Child } from "./dom.js" */
 
@@ -37,10 +37,32 @@ export function reworded(key, message) {
     0,
     clauses.findIndex((it) => !suitsPage(it)),
   );
-  return [
-    cause.join(" ").replace(/;$/, "") || t(key),
-    h("details", {}, h("summary", {}, t("error.details")), h("span", { lang: "en" }, message)),
-  ];
+  return [cause.join(" ").replace(/;$/, "") || t(key), details(message)];
+}
+
+/** @param {string} message */
+const details = (message, open = false) =>
+  h("details", { open }, h("summary", {}, t("error.details")), h("span", { lang: "en" }, message));
+
+/**
+ * The page's own words, with the supervisor's reason for them.
+ * @param {string} words
+ * @param {string} reason
+ * @returns {Child}
+ */
+export const withReason = (words, reason) =>
+  language === "en" ? `${words}: ${reason}` : [words, details(reason)];
+
+/**
+ * @param {{ code?: NoticeCode | null, text: string }} notice
+ * @returns {Child}
+ */
+export function explainNotice({ code, text }) {
+  if (!code) return text;
+  // The page has no words for what others say, so that stays in sight.
+  if (code === "extension" || code === "runnerMessage" || code === "other")
+    return language === "en" ? text : [t(`notice.${code}`), details(text, true)];
+  return [reworded(`notice.${code}`, text), code === "untrusted" && trustLink()];
 }
 
 /**

@@ -7,8 +7,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use brood_protocol::api::{
-    Availability, Error, ErrorCode, ListedRole, RoleProblem, RoleProblemCode, Roles, Skipped,
-    Source,
+    Availability, Error, ErrorCode, ListedRole, NoticeCode, RoleProblem, RoleProblemCode, Roles,
+    Skipped, Source,
 };
 use brood_protocol::snapshot::{Extension, McpSelection, Scope};
 
@@ -206,28 +206,37 @@ impl LibraryView {
     }
 
     /// Where a run of `role` will not be as the user's files say.
-    pub fn notices(&self, role: &Role) -> Vec<String> {
-        let stale =
-            self.global_problem.iter().map(|error| format!("{error}; the last good config stays"));
-        let unselected = [
-            role.skills.choose("skill", &self.skills).problems,
-            role.choose_extensions(&self.extensions).problems,
-        ];
-        let configs = stale.chain(self.project_problem.iter().map(ToString::to_string));
+    pub fn notices(&self, role: &Role) -> Vec<(NoticeCode, String)> {
+        let mut notices = Vec::new();
+        let mut note = |code, texts: &mut dyn Iterator<Item = String>| {
+            notices.extend(texts.map(|text| (code, text)));
+        };
+        let stale = |error| format!("{error}; the last good config stays");
+        note(NoticeCode::InvalidConfig, &mut self.global_problem.iter().map(stale));
+        if let Some(problem) = &self.project_problem {
+            let code = match problem.code {
+                ErrorCode::Untrusted => NoticeCode::Untrusted,
+                _ => NoticeCode::InvalidConfig,
+            };
+            note(code, &mut iter::once(problem.to_string()));
+        }
+        let mut unbound = self.denials.not_understood.iter().map(|Skipped { path, reason }| {
+            format!("a restriction in {} may not bind this run: {reason}", path.display())
+        });
+        note(NoticeCode::UnboundRestriction, &mut unbound);
         let passed_over = self.roles.blocked_rival(&role.name).map(|rival| {
             let why = rival.listing.reason.as_deref().unwrap_or_default();
             format!("the project's role of this name, {}, is not used: {why}", rival.origin())
         });
-        let unbound = self.denials.not_understood.iter().map(|Skipped { path, reason }| {
-            format!("a restriction in {} may not bind this run: {reason}", path.display())
-        });
-        configs
-            .chain(unbound)
-            .chain(passed_over)
-            .chain(role.problems.iter().cloned())
-            .chain(unselected.into_iter().flatten())
-            .chain(self.server_shortfalls(role))
-            .collect()
+        note(NoticeCode::Untrusted, &mut passed_over.into_iter());
+        note(NoticeCode::IgnoredSetting, &mut role.problems.iter().cloned());
+        let unselected = [
+            role.skills.choose("skill", &self.skills).problems,
+            role.choose_extensions(&self.extensions).problems,
+        ];
+        note(NoticeCode::UnusableResource, &mut unselected.into_iter().flatten());
+        note(NoticeCode::McpProblem, &mut self.server_shortfalls(role));
+        notices
     }
 
     pub fn list_roles(&self) -> Roles {
@@ -293,6 +302,7 @@ impl LibraryView {
             load_mcp: role.load_mcp,
             mcp_servers: role.mcp_servers.clone(),
             runner: role.runner.clone(),
+            cluster: role.cluster.clone(),
             network: role.network.clone(),
             problems: problems.iter().map(|it| it.message.clone()).collect(),
             problem_details: problems,

@@ -22,6 +22,7 @@ pub fn with_prompt<T>(kinds: &[EntryKind], then: impl FnOnce(&Prompt<'_>) -> T) 
         at: 0,
         child_run_id: None,
         from_brood: false,
+        overwrite: None,
         kind: kind.clone(),
     };
     let entries = &kinds.iter().map(entry).collect::<Vec<_>>();

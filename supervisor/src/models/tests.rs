@@ -62,6 +62,7 @@ async fn turn(model: &Model, history: &[EntryKind]) -> Turn {
         at: 0,
         child_run_id: None,
         from_brood: false,
+        overwrite: None,
         kind: kind.clone(),
     };
     let entries = &[&prompt].into_iter().chain(history).map(entry).collect::<Vec<_>>();

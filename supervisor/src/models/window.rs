@@ -156,6 +156,7 @@ mod tests {
             at: 0,
             child_run_id: None,
             from_brood: false,
+            overwrite: None,
             kind,
         });
         let request = TurnRequest {

@@ -25,6 +25,7 @@ pub fn values(role: Option<&Role>, own: &Fields, overlays: &[&Fields]) -> RoleVa
         allow_parent_model_override: role.allow_parent_model_override,
         thinking: role.thinking,
         runner: role.runner.clone(),
+        cluster: role.cluster.clone(),
         tools: parse::get(&written, Key::Tools)
             .filter(|it| *it != "*")
             .map(|it| values::names(it, tools::SEPARATORS).unwrap_or_else(|_| role.tool_names())),

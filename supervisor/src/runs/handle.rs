@@ -5,8 +5,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use brood_protocol::api::{
-    Ancestor, CommandOutput, Error, ErrorCode, EventKind, PendingOutput, Run, RunId, StopReason,
-    Usage, WaitReason,
+    Ancestor, CommandOutput, Error, ErrorCode, EventKind, NoticeCode, PendingOutput, Run, RunId,
+    StopReason, Usage, WaitReason,
 };
 use brood_protocol::keeper::SandboxSpec;
 use brood_protocol::link::FileSecret;
@@ -171,8 +171,8 @@ impl RunHandle {
     }
 
     /// Tells a person something.
-    pub(super) fn notice(&self, text: String) {
-        self.recorder.event(EventKind::Notice { text });
+    pub(super) fn notice(&self, code: NoticeCode, text: String) {
+        self.recorder.event(EventKind::Notice { code: Some(code), text });
     }
 
     /// Charges a request to this run, its ancestors and their budget.

@@ -9,7 +9,7 @@ use rusqlite::{Connection, TransactionBehavior, params_from_iter};
 use super::Sql;
 
 /// For each table, how to read the rows of the supervisor `?1`, and how to insert one.
-const TABLES: [(&str, &str); 6] = [
+const TABLES: [(&str, &str); 7] = [
     (
         "SELECT id, owner, last_seq, terms FROM own_sessions",
         "REPLACE INTO sessions VALUES (?, ?, ?, ?)",
@@ -30,6 +30,10 @@ const TABLES: [(&str, &str); 6] = [
     (
         "SELECT * FROM entries WHERE run_id IN (SELECT id FROM own_runs)",
         "REPLACE INTO entries VALUES (?, ?, ?)",
+    ),
+    (
+        "SELECT * FROM approval_marks WHERE run_id IN (SELECT id FROM own_runs)",
+        "REPLACE INTO approval_marks VALUES (?, ?, ?)",
     ),
     (
         "SELECT id, spend.* FROM spend JOIN own_runs ON number = run_number",

@@ -1,6 +1,6 @@
 //! The `events` table.
 
-use brood_protocol::api::SessionId;
+use brood_protocol::api::{SessionId, Timestamp};
 use rusqlite::{Connection, params};
 use serde_json::value::RawValue;
 
@@ -30,4 +30,11 @@ pub(super) fn last_seq(db: &Connection, session: &SessionId) -> Sql<u64> {
     let mut query =
         db.prepare_cached("SELECT coalesce(max(seq), 0) FROM events WHERE session_id = ?")?;
     query.query_one([session.as_str()], |row| row.get(0).map(i64::cast_unsigned))
+}
+
+pub(super) fn last_time(db: &Connection, session: &SessionId) -> Sql<Option<Timestamp>> {
+    let sql = "SELECT max(event ->> 'at') FROM (SELECT event FROM events
+               WHERE session_id = ? AND json_valid(event) ORDER BY seq DESC LIMIT 1)";
+    let at = db.query_one(sql, [session.as_str()], |row| row.get::<_, Option<i64>>(0))?;
+    Ok(at.map(i64::cast_unsigned))
 }

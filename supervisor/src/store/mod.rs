@@ -3,6 +3,7 @@
 //! The SQL is grouped by subject, as plain functions of a connection.
 
 mod actor;
+pub mod approval_marks;
 mod carry_over;
 mod database;
 pub mod entries;

@@ -3,10 +3,10 @@
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
-use brood_protocol::api::{Event, EventKind, Run, RunState, StopReason, SupervisorId};
+use brood_protocol::api::{Event, EventKind, Run, RunState, StopReason, SupervisorId, Timestamp};
 use rusqlite::Connection;
 
-use super::{Sql, events, runs, sessions};
+use super::{Sql, approval_marks, events, runs, sessions};
 use crate::base::now;
 
 /// Subscribers may have seen deltas numbered past the last stored event. Numbering goes on from far
@@ -32,13 +32,18 @@ pub fn scratch_directories(db: &Connection, owner: &SupervisorId) -> Sql<Vec<Pat
 /// Ends a dead supervisor's runs as interrupted, and closes its sessions.
 pub fn interrupt(db: &Connection, owner: &SupervisorId) -> Sql {
     let held: HashSet<_> = sessions::owned_by(db, owner)?.into_iter().collect();
+    // It may have died long before this is noticed.
+    let mut last_seen = 0;
+    for session in &held {
+        last_seen = last_seen.max(events::last_time(db, session)?.unwrap_or(0));
+    }
     let mut last_seqs: HashMap<_, u64> = HashMap::new();
     for run in runs::owned_by(db, owner)? {
         // It was only held, as for a resume that had not begun.
         if run.state == RunState::Ended {
             continue;
         }
-        let run = interrupted(db, run)?;
+        let run = interrupted(db, run, last_seen)?;
         runs::end(db, &run)?;
         // Only a session that the dead supervisor held is safe to add events to.
         if !held.contains(&run.session_id) {
@@ -68,14 +73,16 @@ pub fn interrupt(db: &Connection, owner: &SupervisorId) -> Sql {
     Ok(())
 }
 
-fn interrupted(db: &Connection, mut run: Run) -> Sql<Run> {
+fn interrupted(db: &Connection, mut run: Run, last_seen: Timestamp) -> Sql<Run> {
     // A run's row is not rewritten for each request that a descendant makes.
     run.usage.tree = runs::usage_below(db, &run.run_id)?;
     run.usage.tree += run.usage.own;
     run.phases.iter_mut().for_each(|phase| phase.running = 0);
     // A workflow's agent has its reason as soon as it has its answer.
     let reason = run.stop_reason.unwrap_or(StopReason::SupervisorStopped);
-    (run.state, run.ended_at) = (RunState::Ended, Some(now()));
+    let ended_at = last_seen.max(run.resumed_at.unwrap_or(run.created_at));
+    (run.state, run.ended_at) = (RunState::Ended, Some(ended_at));
+    approval_marks::apply(db, &mut run)?;
     (run.status, run.stop_reason) = (Some(reason.status()), Some(reason));
     Ok(run)
 }

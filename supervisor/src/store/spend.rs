@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use brood_protocol::api::{Run, Timestamp, Usage, UsageGet, UsageGrouping, UsageTotal};
-use chrono::{DateTime, Local};
+use brood_protocol::api::{Run, Timestamp, Usage, UsageGet, UsageGrouping, UsageTotal, UtcOffset};
+use chrono::{DateTime, Local, NaiveDate, TimeDelta};
 use rusqlite::{Connection, Row, params};
 
 use super::{Sql, signed};
@@ -38,7 +38,10 @@ pub fn add(db: &Connection, run: &Run, model: &str, usage: &Usage, at: Timestamp
 }
 
 /// Adds up in one pass, in the table's own order. `GROUP BY` would sort every row first.
-pub fn totals(db: &Connection, UsageGet { since, by }: &UsageGet) -> Sql<Vec<UsageTotal>> {
+pub fn totals(
+    db: &Connection,
+    UsageGet { since, by, utc_offsets }: &UsageGet,
+) -> Sql<Vec<UsageTotal>> {
     let column = match by {
         UsageGrouping::Role => "role",
         UsageGrouping::Model => "model",
@@ -56,8 +59,7 @@ pub fn totals(db: &Connection, UsageGet { since, by }: &UsageGet) -> Sql<Vec<Usa
     while let Some(row) = rows.next()? {
         let key = match by {
             UsageGrouping::Day => {
-                let at = DateTime::from_timestamp_millis(row.get(0)?).unwrap_or_default();
-                let date = at.with_timezone(&Local).date_naive();
+                let date = date_at(row.get(0)?, utc_offsets);
                 if day.0 != Some(date) {
                     day = (Some(date), date.to_string());
                 }
@@ -77,6 +79,15 @@ pub fn totals(db: &Connection, UsageGet { since, by }: &UsageGet) -> Sql<Vec<Usa
         totals.sort_by(|one, other| other.cost.unwrap_or(0.0).total_cmp(&one.cost.unwrap_or(0.0)));
     }
     Ok(totals)
+}
+
+fn date_at(at: i64, offsets: &[UtcOffset]) -> NaiveDate {
+    let time = DateTime::from_timestamp_millis(at).unwrap_or_default();
+    let begun = offsets.partition_point(|it| signed(it.since) <= at);
+    match offsets.get(begun.saturating_sub(1)) {
+        Some(offset) => (time + TimeDelta::minutes(offset.minutes.into())).date_naive(),
+        None => time.with_timezone(&Local).date_naive(),
+    }
 }
 
 #[derive(Default)]
@@ -103,5 +114,19 @@ impl Group {
             *total.cost.get_or_insert(0.0) += cost;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_day_is_that_of_the_offset_in_force() {
+        const HOUR_MS: u64 = 3_600_000;
+        let offsets = [(36, 60), (60, 120)]
+            .map(|(hour, minutes)| UtcOffset { since: hour * HOUR_MS, minutes });
+        let days = [22, 23, 46, 47, 69, 70].map(|hour| date_at(signed(hour * HOUR_MS), &offsets));
+        assert_eq!(days.map(|it| chrono::Datelike::day(&it)), [1, 2, 2, 3, 3, 4]);
     }
 }

@@ -88,3 +88,28 @@ fn events_name_the_call_that_a_nested_one_belongs_to() {
     );
     assert_eq!(texts_of(&host.transcript(&run), "toolResult").len(), 1);
 }
+
+#[test]
+fn a_running_command_shows_its_output_unless_a_hook_must_see_it_first() {
+    let world = world("");
+    let _gate = world.gate("gate");
+    let command = "echo ripe$((1+1)); read < gate";
+    let wait = tool("wait", &format!("ctx.tools.bash({{command: '{command}'}})"));
+    world.extension("e", &wait);
+    for turn in [use_tool("wait"), bash(command)] {
+        world.turns([turn]);
+        let mut terminal = world.terminal(&["run", "--role", "x", "go"]);
+        terminal.shows("│ ripe2");
+        world.brood(&["cancel", "last"]).exits(0);
+        terminal.exits(1);
+    }
+
+    world.extension("e", "brood.on('toolResult', () => ({text: 'hidden'}))");
+    let printed = world.gate("printed");
+    world.turns([bash("echo ripe; sleep 0.5; echo > printed; read < gate")]);
+    let mut host = world.host();
+    let run = spawn(&mut host);
+    printed.wait();
+    assert_eq!(host.call("run/pending", json!({"runId": run}))["commands"], json!([]));
+    host.cancel(&run);
+}

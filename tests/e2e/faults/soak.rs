@@ -1,4 +1,4 @@
-//! Many delegations under random faults.
+//! Many delegations, workflows and runners under random faults.
 
 use std::collections::HashMap;
 use std::fs;
@@ -14,16 +14,36 @@ use crate::mcp::{of_s, world_with};
 /// More than SQLite's caches, which fill as the database grows.
 const MEMORY_SLACK_KIB: u64 = 6 << 10;
 
+/// What the runner does, by the last word of its task.
+const AGENT: &str = "task = prompts[0].split()[-1]
+bash('setsid sleep 600 >/dev/null 2>&1 &')
+if task == 'exit': os._exit(3)
+if task == 'babble': update('tool_call')
+say('Waiting')
+if task == 'stay': sh('sleep 600')";
+
+const WORKFLOW: &str =
+    "export const meta = { name: 'soak', description: 'Has agents of every kind' }
+const own = ['look', 'fail', 'leak'].map((it) => () => agent(it))
+await parallel([...own, () => agent(args, { agentType: 'outsider' })])
+log('Waiting')
+await agent('stay')";
+
 /// `BROOD_TEST_RUNS` asks for more delegations.
 #[test]
 fn every_run_ends_once_and_nothing_is_left_whatever_goes_wrong() {
     let wanted = std::env::var("BROOD_TEST_RUNS").map_or(200, |it| it.parse().unwrap());
     let world = world_with(&[], json!({}));
     world.config("[limits]\nmax_depth = 2\nmax_running = 8");
+    world.add_runner("");
+    world.agent_turns(&[AGENT]);
+    world.role("outsider", "runner: mine");
     let children = ["look", "fail", "quick", "leak"].map(agent);
     world.script([
         ("top", vec![together(children), hang("Waiting")]),
         ("broker", vec![together([agent_as("user", "crash"), agent("look")]), hang("Waiting")]),
+        ("hire", vec![together([agent_as("outsider", "answer"), agent("look")]), hang("Waiting")]),
+        ("stay", vec![hang("Waiting")]),
         ("look", vec![call("ls", json!({})), say("Done.")]),
         ("fail", vec![json!({"text": "Half", "fail": "The provider failed"})]),
         ("leak", vec![bash("setsid sleep 600 & touch $TMPDIR/file"), say("Done.")]),
@@ -60,21 +80,36 @@ fn every_run_ends_once_and_nothing_is_left_whatever_goes_wrong() {
 }
 
 fn has_met_every_fault(world: &World, endings: &HashMap<String, u32>) -> bool {
-    ["end_turn", "provider_error", "child_failed", "cancelled", "parent_stopped", "owner_gone"]
-        .iter()
-        .all(|&reason| endings.contains_key(reason))
+    let own =
+        ["end_turn", "provider_error", "child_failed", "cancelled", "parent_stopped", "owner_gone"];
+    let others = ["runner end_turn", "runner child_failed", "workflow owner_gone"];
+    own.iter().chain(&others).all(|&reason| endings.contains_key(reason))
         && world.log("s").contains(&"crash".into())
+}
+
+/// Starts a run that at last says "Waiting", and does not end by itself.
+fn start_any(owner: &mut Connection, random: &mut fastrand::Rng) -> Value {
+    match random.u8(..6) {
+        0 => owner.spawn("broker"),
+        1 => owner.spawn("hire"),
+        2 => owner.spawn_with(json!({"role": "outsider", "prompt": "stay"})),
+        _ => {
+            let task = random.choice(["answer", "exit", "babble"]);
+            let start = json!({"script": WORKFLOW, "args": task});
+            owner.session_call("workflow/start", start)["runId"].take()
+        }
+    }
 }
 
 /// One session's life, which gives the reason that each of its runs ended with.
 fn round(world: &World, host: &mut Host, random: &mut fastrand::Rng) -> Vec<String> {
     let mut owner = Connection::to(&host.socket);
     owner.open(&world.project, json!({}));
-    let last = if random.u8(..4) == 0 { "broker" } else { "top" };
-    let tops = ["top", "top", last].map(|prompt| owner.spawn(prompt));
-    match random.u8(..4) {
-        0 => _ = owner.event_of(&tops[2], "text/delta"),
-        _ => _ = owner.events_where(random.usize(..100), |_| true),
+    let last = start_any(&mut owner, random);
+    let tops = [owner.spawn("top"), owner.spawn("top"), last];
+    match random.u8(..3) {
+        0 => _ = owner.events_where(1, |it| it["runId"] == tops[2] && it["text"] == "Waiting"),
+        _ => _ = owner.events_where(random.usize(..70), |_| true),
     }
     // One of the three is left for the owner's leaving to end.
     for _ in 0..2 {
@@ -104,7 +139,12 @@ fn round(world: &World, host: &mut Host, random: &mut fastrand::Rng) -> Vec<Stri
     });
     assert_eq!(created, ended);
     let reason = |result: &Value| {
-        result["error"]["code"].as_str().unwrap_or(text(&result["stopReason"])).into()
+        let kind = match text(&result["role"]) {
+            "outsider" => "runner ",
+            "workflow" => "workflow ",
+            _ => "",
+        };
+        kind.to_owned() + result["error"]["code"].as_str().unwrap_or(text(&result["stopReason"]))
     };
     of_type("run/ended").map(|event| reason(&event["result"])).collect()
 }

@@ -12,7 +12,7 @@ const GATEWAY: &str = "env = { MY_URL = '${BROOD_GATEWAY_URL}', MY_KEY = '${BROO
 
 impl World {
     /// Adds the runner `mine` to the config. `keys` go in its table.
-    fn add_runner(&self, keys: &str) {
+    pub fn add_runner(&self, keys: &str) {
         let agent = self.write(self.root.join("agent/agent.py"), include_str!("agent.py"));
         let command = json!(["python3", agent, agent.with_file_name("turns.json")]);
         let file = self.global.join("config.toml");
@@ -21,7 +21,7 @@ impl World {
     }
 
     /// What its agent does with each prompt of a session, in Python.
-    fn agent_turns(&self, turns: &[&str]) {
+    pub fn agent_turns(&self, turns: &[&str]) {
         self.write(self.root.join("agent/turns.json"), json!(turns).to_string());
     }
 

@@ -143,3 +143,26 @@ fn a_missing_agent_is_named_with_its_install_command_and_only_the_global_config_
         json!({ "cwd": world.project, "settings": { "runners": { "x": { "command": ["sh"] } } } });
     assert_has(&world.host().refused("session/open", open, "invalid_config"), "global config");
 }
+
+#[test]
+fn a_running_command_shows_what_its_agent_reports_and_a_cancel_keeps_it() {
+    let world = world("", "");
+    for report in [
+        "_meta={'terminal_output_delta': {'data': 'ripe'}}",
+        "content=[{'type': 'content', 'content': {'type': 'text', 'text': 'ripe'}}]",
+    ] {
+        world.agent_turns(&[&format!(
+            "update('tool_call', toolCallId='1', kind='execute', status='in_progress', title='make')\n\
+             update('tool_call_update', toolCallId='1', {report})\n\
+             sh('sleep 600')"
+        )]);
+        let mut terminal = world.terminal(&["run", "--runner", "mine", "go"]);
+        terminal.shows("│ ripe");
+        let run = world.brood(&["cancel", "last", "--json"]).exits(0).json();
+        terminal.exits(1);
+        assert_eq!(
+            texts_of(&world.transcript(&run["runId"]), "toolResult"),
+            ["ripe\nThis call was interrupted, outcome unknown."]
+        );
+    }
+}

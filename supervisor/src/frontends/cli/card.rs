@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::diff::{self, Colour};
 use super::text;
+use super::typed::Typed;
 use crate::base::render;
 
 const PICKER_ROWS: usize = 8;
@@ -23,17 +24,17 @@ pub struct Card {
 
 enum Mode {
     Deciding,
-    Reason(String),
+    Reason(Typed),
     Model(Picker),
     Thinking(Picker),
     /// These two answer a question.
-    Typing(String),
+    Typing(Typed),
     Choosing(Picker),
 }
 
 #[derive(Default)]
 struct Picker {
-    query: String,
+    query: Typed,
     cursor: usize,
 }
 
@@ -80,7 +81,7 @@ impl Card {
     pub fn new(approval: Approval) -> Self {
         let mode = match &approval.question {
             None => Mode::Deciding,
-            Some(question) if question.choices.is_empty() => Mode::Typing(String::new()),
+            Some(question) if question.choices.is_empty() => Mode::Typing(Typed::default()),
             Some(_) => Mode::Choosing(Picker::default()),
         };
         Self { approval, mode, model: 0, thinking: ThinkingChoice::Inherit }
@@ -113,8 +114,12 @@ impl Card {
                     .chain(picks)
                     .collect()
             }
-            Mode::Reason(reason) => vec![format!("Reason (Enter denies, Esc goes back): {reason}")],
-            Mode::Typing(answer) => vec![format!("Answer (Enter sends, Esc declines): {answer}")],
+            Mode::Reason(reason) => {
+                vec![format!("Reason (Enter denies, Esc goes back): {}", reason.draw())]
+            }
+            Mode::Typing(answer) => {
+                vec![format!("Answer (Enter sends, Esc declines): {}", answer.draw())]
+            }
             Mode::Model(picker) | Mode::Thinking(picker) | Mode::Choosing(picker) => {
                 picker.lines(&self.rows())
             }
@@ -124,6 +129,11 @@ impl Card {
     /// Whether one letter would now answer it.
     pub fn is_deciding(&self) -> bool {
         matches!(self.mode, Mode::Deciding)
+    }
+
+    /// Whether a reason or an answer is being typed.
+    pub fn takes_text(&self) -> bool {
+        matches!(self.mode, Mode::Reason(_) | Mode::Typing(_))
     }
 
     pub fn press(&mut self, key: KeyCode) -> Option<ApprovalDecide> {
@@ -139,7 +149,7 @@ impl Card {
                 return Some(self.decide(Decision::AllowAlways, None));
             }
             (Mode::Deciding, KeyCode::Char('n')) => return Some(self.decide(Decision::Deny, None)),
-            (Mode::Deciding, KeyCode::Char('r')) => self.mode = Mode::Reason(String::new()),
+            (Mode::Deciding, KeyCode::Char('r')) => self.mode = Mode::Reason(Typed::default()),
             (Mode::Deciding, KeyCode::Char('m')) if has_choices => {
                 self.mode = Mode::Model(Picker::default())
             }
@@ -151,7 +161,7 @@ impl Card {
                 return Some(self.decide(Decision::Deny, None));
             }
             (Mode::Typing(answer), KeyCode::Enter) => {
-                let answer = answer.clone();
+                let answer = answer.to_string();
                 return Some(self.answer(answer));
             }
             (Mode::Choosing(picker), KeyCode::Enter) => {
@@ -160,10 +170,10 @@ impl Card {
             }
             (_, KeyCode::Esc) => self.mode = Mode::Deciding,
             (Mode::Reason(reason), KeyCode::Enter) => {
-                let reason = std::mem::take(reason);
+                let reason = reason.take();
                 return Some(self.decide(Decision::Deny, Some(reason)));
             }
-            (Mode::Reason(typed) | Mode::Typing(typed), key) => edit(typed, key),
+            (Mode::Reason(typed) | Mode::Typing(typed), key) => typed.press(key),
             (Mode::Model(picker), KeyCode::Enter) => {
                 (self.model, self.mode) = (picker.chosen(&rows)?, Mode::Deciding);
                 self.thinking = ThinkingChoice::Inherit;
@@ -239,12 +249,13 @@ impl Picker {
             KeyCode::Down => (self.cursor + 1).min(self.found(rows).len().saturating_sub(1)),
             _ => 0,
         };
-        edit(&mut self.query, key);
+        self.query.press(key);
     }
 
     fn lines(&self, rows: &[String]) -> Vec<String> {
         let found = self.found(rows);
-        let search = format!("Search, {} found (↑ ↓ Enter Esc): {}", found.len(), self.query);
+        let search =
+            format!("Search, {} found (↑ ↓ Enter Esc): {}", found.len(), self.query.draw());
         let shown = found
             .iter()
             .enumerate()
@@ -254,14 +265,6 @@ impl Picker {
             format!("{} {row}", if place == self.cursor { '>' } else { ' ' })
         });
         [search].into_iter().chain(marked).collect()
-    }
-}
-
-fn edit(typed: &mut String, key: KeyCode) {
-    match key {
-        KeyCode::Char(character) => typed.push(character),
-        KeyCode::Backspace => drop(typed.pop()),
-        _ => {}
     }
 }
 

@@ -11,7 +11,6 @@ use brood_protocol::api::{
     RunSteer, SessionId, SessionOpen, Status,
 };
 use brood_protocol::client::Client;
-use crossterm::event::KeyCode;
 use serde_json::json;
 use tokio::sync::Notify;
 use tokio::time::{MissedTickBehavior, interval, sleep};
@@ -221,11 +220,8 @@ impl Screen {
                 Some(key) = async { Some(keyboard.as_mut()?.key().await) } => key,
                 () = self.changed.notified() => continue,
             };
-            if key == KeyCode::Enter
-                && let Some(keyboard) = &mut keyboard
-                && keyboard.is_pasting().await
-            {
-                key = KeyCode::Char('\n');
+            if let Some(keyboard) = &mut keyboard {
+                key = keyboard.as_text(key).await;
             }
             let Some(message) = self.typed.borrow_mut().press(key) else { continue };
             let steer = RunSteer { run_id: run.clone(), message: message.clone() };
@@ -267,15 +263,20 @@ impl Screen {
                 .is_some()
         };
         while with_card(&mut |card| self.progress.borrow_mut().show_menu(card.lines())) {
-            let key = tokio::select! {
+            let mut key = tokio::select! {
                 () = self.changed.notified() => continue,
                 key = keyboard.key() => key,
             };
+            if self.cards.borrow().front().is_some_and(Card::takes_text) {
+                key = keyboard.as_text(key).await;
+            }
             let (mut decision, mut may_be_text) = (None, false);
             with_card(&mut |card| {
                 let was_deciding = card.is_deciding();
                 decision = card.press(key);
-                may_be_text = was_deciding && card.is_deciding() && matches!(key, KeyCode::Char(_));
+                may_be_text = was_deciding
+                    && card.is_deciding()
+                    && key.as_char().is_some_and(|it| !it.is_control());
             });
             if may_be_text
                 && self.takes_steers.get()

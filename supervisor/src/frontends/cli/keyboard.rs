@@ -15,6 +15,10 @@ const PASTE_GAP: Duration = Duration::from_millis(20);
 /// The next letter of a word comes sooner than this.
 const WORD_GAP: Duration = Duration::from_millis(500);
 
+/// Ctrl-U and Ctrl-W, as the characters that a terminal sends for them.
+pub const ERASE_ALL: KeyCode = KeyCode::Char('\x15');
+pub const ERASE_WORD: KeyCode = KeyCode::Char('\x17');
+
 /// The terminal is restored on drop.
 pub struct Keyboard {
     terminal: File,
@@ -50,10 +54,16 @@ impl Keyboard {
         Self::is_there() && modes.is_ok_and(|it| !it.local_flags.contains(LocalFlags::ICANON))
     }
 
-    /// Whether another key follows the last at once. Not every terminal marks a paste.
-    pub async fn is_pasting(&mut self) -> bool {
+    /// The last key as part of a text. An Enter or a Tab is a character if another key follows at
+    /// once, since not every terminal marks a paste.
+    pub async fn as_text(&mut self, key: KeyCode) -> KeyCode {
+        let character = match key {
+            KeyCode::Enter => '\n',
+            KeyCode::Tab => '\t',
+            _ => return key,
+        };
         self.ahead = timeout(PASTE_GAP, self.key()).await.ok();
-        self.ahead.is_some()
+        self.ahead.map_or(key, |_| KeyCode::Char(character))
     }
 
     /// Whether the last key was only the start of a word.
@@ -68,10 +78,13 @@ impl Keyboard {
             return key;
         }
         while let Some(Ok(event)) = self.events.next().await {
-            if let Event::Key(key) = event
-                && (key.modifiers - KeyModifiers::SHIFT).is_empty()
-            {
-                return key.code;
+            let Event::Key(key) = event else { continue };
+            match (key.modifiers - KeyModifiers::SHIFT, key.code) {
+                (KeyModifiers::NONE, code) => return code,
+                (KeyModifiers::CONTROL, KeyCode::Char('h')) => return KeyCode::Backspace,
+                (KeyModifiers::CONTROL, KeyCode::Char('u')) => return ERASE_ALL,
+                (KeyModifiers::CONTROL, KeyCode::Char('w')) => return ERASE_WORD,
+                _ => {}
             }
         }
         std::future::pending().await

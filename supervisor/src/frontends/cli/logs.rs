@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 
 use brood_protocol::api::{
-    BlockKind, Entry, EntryKind, RenderedCall, RunGet, RunPending, RunTranscript,
+    BlockKind, Entry, EntryKind, Error, RenderedCall, RunGet, RunPending, RunTranscript,
 };
 use brood_protocol::{Content, ToolCall};
 
@@ -43,25 +43,19 @@ impl Logs {
                     run.role
                 )))?;
             }
-            let (mut next, mut model) = (Some(None), String::new());
+            let (mut next, mut entries) = (Some(None), Vec::new());
             while let Some(cursor) = next {
                 let page = client
                     .call(RunTranscript { run_id: run_id.clone(), cursor, limit: None })
                     .await?;
-                for entry in &page.entries {
-                    if self.json { text::print_json(entry) } else { text::print(show(entry)) }?;
-                    match &entry.kind {
-                        EntryKind::Model(choice) => model.clone_from(&choice.model),
-                        // It was under way when the model was changed.
-                        EntryKind::Assistant(reply) if !self.json && reply.model != model => {
-                            text::print(text::line(&format!("(a reply of {})", reply.model)))?;
-                        }
-                        _ => {}
-                    }
+                match self.json {
+                    true => page.entries.iter().try_for_each(text::print_json)?,
+                    false => entries.extend(page.entries),
                 }
                 next = page.next_cursor.map(Some);
             }
             if !self.json {
+                print_all(&entries)?;
                 if run.status.is_none() {
                     let pending =
                         remote::call_owner(&places, &client, RunPending { run_id }).await?;
@@ -81,8 +75,25 @@ impl Logs {
     }
 }
 
-/// Only headings start at the margin, so no text can pass for one.
-pub fn show(entry: &Entry) -> String {
+fn print_all(entries: &[Entry]) -> Result<(), Error> {
+    let mut model = "";
+    for (place, entry) in entries.iter().enumerate() {
+        text::print(show(entry, &entries[place..]))?;
+        match &entry.kind {
+            EntryKind::Model(choice) => model = &choice.model,
+            // It was under way when the model was changed.
+            EntryKind::Assistant(reply) if reply.model != model => {
+                text::print(text::line(&format!("(a reply of {})", reply.model)))?;
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// Only headings start at the margin, so no text can pass for one. The results of its calls are
+/// looked for in `later`.
+pub fn show(entry: &Entry, later: &[Entry]) -> String {
     let part = |content: &Content| match content {
         Content::Text(words) => text::lines(words),
         Content::Image { media_type, .. } => text::line(&format!("[{media_type}]")),
@@ -100,7 +111,7 @@ pub fn show(entry: &Entry) -> String {
                 BlockKind::Reasoning { text: words } => {
                     format!("(thinking) {}", text::lines(words))
                 }
-                BlockKind::ToolCall(call) => show_call(call),
+                BlockKind::ToolCall(call) => show_call(call, later),
             });
             ("assistant".into(), blocks.collect())
         }
@@ -115,7 +126,7 @@ pub fn show(entry: &Entry) -> String {
     format!("\n#{} {fork}{}{body}", entry.id, text::line(&heading))
 }
 
-fn show_call(ToolCall { name, arguments, .. }: &ToolCall) -> String {
+fn show_call(ToolCall { id, name, arguments }: &ToolCall, later: &[Entry]) -> String {
     let RenderedCall { diffs, rest } =
         render::call(name, &serde_json::from_str(arguments).unwrap_or_default());
     let shown = match (diffs.is_empty(), rest.is_empty()) {
@@ -123,7 +134,12 @@ fn show_call(ToolCall { name, arguments, .. }: &ToolCall) -> String {
         (false, true) => String::new(),
         (false, false) => serde_json::Value::from(rest).to_string(),
     };
-    let lines = diffs.iter().flat_map(|it| diff::draw(it, Colour::ForStdout));
+    let is_result =
+        |it: &&Entry| matches!(&it.kind, EntryKind::ToolResult { call_id, .. } if call_id == id);
+    let overwrite = || later.iter().find(is_result)?.overwrite.as_deref();
+    let lines = diffs.iter().flat_map(|it| {
+        diff::draw(it.is_whole_file.then(overwrite).flatten().unwrap_or(it), Colour::ForStdout)
+    });
     let heading = text::lines(format!("→ {name} {shown}").trim_end());
     lines.fold(heading, |all, line| all + "\n  " + &line)
 }

@@ -34,6 +34,7 @@ mod steering;
 pub mod text;
 mod tree;
 pub(super) mod trust;
+mod typed;
 mod usage;
 mod watch;
 mod work;

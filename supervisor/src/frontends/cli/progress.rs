@@ -69,7 +69,7 @@ impl Progress {
         if let Some(said) = event.parent_run_id.as_ref().and_then(|it| self.workflows.get_mut(it)) {
             // Its workflow tells of an agent's end, and what a thousand agents meet is said once.
             let is_news = match &event.kind {
-                EventKind::Notice { text } | EventKind::ModelRetry { reason: text, .. } => {
+                EventKind::Notice { text, .. } | EventKind::ModelRetry { reason: text, .. } => {
                     said.insert(text.replace(|it: char| it.is_ascii_digit(), ""))
                 }
                 EventKind::RunEnded { result } => {
@@ -92,7 +92,7 @@ impl Progress {
                 let verb = if *resumed { "resumes" } else { "starts" };
                 format!(
                     "{verb} on {}: {}",
-                    text::runs_on(&run.runner, &tree::model(&run.choice)),
+                    text::runs_on(&run.runner, &run.cluster, &tree::model(&run.choice)),
                     text::brief(&run.description, 60)
                 )
             }
@@ -115,7 +115,7 @@ impl Progress {
                 format!("is refused {host}: {reason}")
             }
             EventKind::Compacted {} => "has compacted its conversation".into(),
-            EventKind::Notice { text } => format!("notice: {text}"),
+            EventKind::Notice { text, .. } => format!("notice: {text}"),
             EventKind::WorkflowPhase { title } if !self.is_live() => format!("phase: {title}"),
             EventKind::WorkflowLog { text } => format!("log: {text}"),
             EventKind::WorkflowStep(step)

@@ -132,7 +132,7 @@ fn row(run: &Run) -> [String; 7] {
             text::brief(&run.role, 24)
         ),
         run.status.map_or_else(|| text::name(run.state), text::name),
-        text::brief(&text::runs_on(&run.runner, &run.choice.model), 48),
+        text::brief(&text::runs_on(&run.runner, &run.cluster, &run.choice.model), 72),
         text::spend(&run.usage.tree),
         text::age(Duration::from_millis(now().saturating_sub(run.created_at))),
         text::brief(&run.description, 50),

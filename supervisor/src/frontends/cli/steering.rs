@@ -1,18 +1,14 @@
 //! The line in which a person types to the run that they are following.
 
 use std::io::{self, IsTerminal};
-use std::mem;
 
 use crossterm::event::KeyCode;
 
-use super::text;
-
-/// How much of a long message's end is shown.
-const SHOWN_CHARACTERS: usize = 60;
+use super::typed::Typed;
 
 #[derive(Default)]
 pub struct SteerLine {
-    typed: String,
+    typed: Typed,
 }
 
 impl SteerLine {
@@ -28,27 +24,23 @@ impl SteerLine {
     /// Gives a message once it is entered.
     pub fn press(&mut self, key: KeyCode) -> Option<String> {
         match key {
-            KeyCode::Char(character) => self.typed.push(character),
-            KeyCode::Tab => self.typed.push('\t'),
-            KeyCode::Backspace => drop(self.typed.pop()),
-            KeyCode::Esc => self.typed.clear(),
+            KeyCode::Esc => drop(self.take()),
             KeyCode::Enter => return self.take(),
-            _ => {}
+            key => self.typed.press(key),
         }
         None
     }
 
     pub fn take(&mut self) -> Option<String> {
-        Some(mem::take(&mut self.typed)).filter(|it| !it.trim().is_empty())
+        Some(self.typed.take()).filter(|it| !it.trim().is_empty())
     }
 
     pub fn draw(&self, has_request_waiting: bool) -> String {
-        let start = self.typed.char_indices().nth_back(SHOWN_CHARACTERS).map_or(0, |(at, _)| at);
-        let (cut, end) = (if start > 0 { "…" } else { "" }, text::line(&self.typed[start..]));
+        let end = self.typed.draw();
         match (self.is_empty(), has_request_waiting) {
             (true, _) => "› Type to steer it, and press Enter".into(),
-            (false, false) => format!("› {cut}{end}"),
-            (false, true) => format!("A request waits until Enter or Esc › {cut}{end}"),
+            (false, false) => format!("› {end}"),
+            (false, true) => format!("A request waits until Enter or Esc › {end}"),
         }
     }
 }

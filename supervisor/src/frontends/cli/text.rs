@@ -104,11 +104,15 @@ pub fn spend(usage: &Usage) -> String {
 }
 
 /// A model, after the runner that uses it if there is one.
-pub fn runs_on(runner: &Option<String>, model: &str) -> String {
-    match runner {
+pub fn runs_on(runner: &Option<String>, cluster: &Option<String>, model: &str) -> String {
+    let engine = match runner {
         Some(runner) if model.is_empty() => runner.clone(),
         Some(runner) => format!("{runner} on {model}"),
         None => model.into(),
+    };
+    match cluster {
+        Some(cluster) => format!("{engine} in cluster {cluster}").trim_start().into(),
+        None => engine,
     }
 }
 

@@ -64,7 +64,7 @@ pub fn in_full(actor: &Actor) -> String {
                 Some(format!("{run_id} {role} \"{}\"", text::brief(&run.description, 40))),
                 pid.map(|pid| format!("pid {pid}")),
                 Some(text::name(state)),
-                Some(text::runs_on(&run.runner, &model(choice))),
+                Some(text::runs_on(&run.runner, &run.cluster, &model(choice))),
                 Some(text::spend(&usage.tree)),
                 memory_bytes.map(|bytes| ByteSize(bytes).to_string()),
                 Some(age(*age_ms)),

@@ -43,6 +43,7 @@ impl Trust {
             if self.revoke {
                 project = client.call(TrustRevoke { cwd, session_id: None }).await?;
             } else if !only_shows && !is_settled {
+                refuse_broken_config(&project)?;
                 if !self.yes && !has_terminal() {
                     let message = "there is no terminal to ask on; check `brood trust --show`, then pass --yes";
                     return Err(ErrorCode::Untrusted.with(message));
@@ -80,6 +81,7 @@ pub async fn before_run(local: &Local, cwd: PathBuf) -> Result<(), Error> {
 
 async fn check(client: &Client, cwd: PathBuf) -> Result<(), Error> {
     let mut project = client.call(TrustGet { cwd: Some(cwd), session_id: None }).await?;
+    refuse_broken_config(&project)?;
     let count = blocked(&project).filter(|it| !is_broken(it) && !is_removed(it)).count();
     if count > 0 && has_terminal() && agrees(&project).await {
         project = grant(client, project).await?;
@@ -95,19 +97,23 @@ async fn check(client: &Client, cwd: PathBuf) -> Result<(), Error> {
 /// A run is not started without the models and roles that a project's config asks for. One that
 /// was removed asks for none.
 pub fn require_config(project: &ProjectTrust) -> Result<(), Error> {
-    let Some(config) = blocked(project).find(|it| it.kind == TrustKind::Config && !is_removed(it))
-    else {
-        return Ok(());
-    };
-    let why = config.blocked.as_deref().unwrap_or_default();
-    Err(if is_broken(config) {
-        ErrorCode::InvalidConfig.with(why)
-    } else {
-        let path = config.path.display();
-        ErrorCode::Untrusted.with(format!(
-            "{path} is blocked: {why}; run `brood trust`, or pass --trust for this once"
-        ))
-    })
+    refuse_broken_config(project)?;
+    let Some(config) = blocked_config(project) else { return Ok(()) };
+    let (path, why) = (config.path.display(), config.blocked.as_deref().unwrap_or_default());
+    Err(ErrorCode::Untrusted.with(format!(
+        "{path} is blocked: {why}; run `brood trust`, or pass --trust for this once"
+    )))
+}
+
+/// Nothing in such a project can be trusted, so a person is not asked.
+fn refuse_broken_config(project: &ProjectTrust) -> Result<(), Error> {
+    let fault =
+        blocked_config(project).filter(|it| is_broken(it)).and_then(|it| it.blocked.as_ref());
+    fault.map_or(Ok(()), |why| Err(ErrorCode::InvalidConfig.with(why)))
+}
+
+fn blocked_config(project: &ProjectTrust) -> Option<&TrustEntry> {
+    blocked(project).find(|it| it.kind == TrustKind::Config && !is_removed(it))
 }
 
 /// Trusts exactly what `project` shows.

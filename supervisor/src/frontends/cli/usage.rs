@@ -26,7 +26,7 @@ impl Usage {
     pub fn execute(self, places: Places) -> CommandResult {
         let Self { since, by, json } = self;
         supervise(places, Purpose::Query, async move |Local { client, .. }| {
-            let report = client.call(UsageGet { since, by }).await?;
+            let report = client.call(UsageGet { since, by, ..UsageGet::default() }).await?;
             match report.rows.as_slice() {
                 _ if json => text::print_json(&report),
                 [] => text::print("Nothing was spent."),

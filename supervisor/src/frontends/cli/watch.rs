@@ -59,7 +59,10 @@ pub async fn watch(mut supervisors: Supervisors, mut keyboard: Keyboard) -> Resu
         watch.refresh(supervisors.current().await).await;
         let (rows, columns) = console::Term::stdout().size();
         Screen::draw(&watch.lines(rows.into(), columns.into()), columns.into());
-        if let Ok(key) = tokio::time::timeout(REFRESH_INTERVAL, keyboard.key()).await {
+        if let Ok(mut key) = tokio::time::timeout(REFRESH_INTERVAL, keyboard.key()).await {
+            if matches!(watch.focus, Focus::Request(_)) && watch.requests[0].0.takes_text() {
+                key = keyboard.as_text(key).await;
+            }
             if key == KeyCode::Char('q') && matches!(watch.focus, Focus::Tree) {
                 return Ok(());
             }
@@ -129,7 +132,7 @@ impl Watch {
         };
         let Activity { last, lines } = &mut self.activity;
         for entry in &page.entries {
-            lines.extend(logs::show(entry).lines().skip(1).take(4).map(Into::into));
+            lines.extend(logs::show(entry, &[]).lines().skip(1).take(4).map(Into::into));
             *last = Some(entry.id);
         }
         lines.drain(..lines.len().saturating_sub(ACTIVITY_LINES));

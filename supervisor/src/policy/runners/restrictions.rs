@@ -3,7 +3,7 @@
 //! The kernel holds the workspace, read-only and the hosts. A rule about one tool holds only if the
 //! agent asks before it uses that tool.
 
-use brood_protocol::api::{AGENT_TOOL, Error, ErrorCode};
+use brood_protocol::api::{AGENT_TOOL, Error, ErrorCode, NoticeCode};
 
 use super::Runner;
 use crate::config::Config;
@@ -17,7 +17,7 @@ impl Runner {
         &self,
         spec: &RunSpec,
         config: &Config,
-    ) -> Result<Vec<String>, Error> {
+    ) -> Result<Vec<(NoticeCode, String)>, Error> {
         let (name, snapshot) = (&self.name, &spec.snapshot);
         let refuse =
             |what: String| Err(ErrorCode::InvalidConfig.with(format!("the runner {name} {what}")));
@@ -53,9 +53,10 @@ impl Runner {
             if rules::judge(&config.approvals, &spec.tool_rules, Tool::named(tool), || None)
                 != Permission::Allow
             {
-                notices.push(format!(
+                let text = format!(
                     "`{tool}` needs approval only when the runner {name} asks before it uses it"
-                ));
+                );
+                notices.push((NoticeCode::RunnerMayNotAsk, text));
             }
         }
         Ok(notices)

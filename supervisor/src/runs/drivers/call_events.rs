@@ -7,6 +7,7 @@ use brood_protocol::{Content, ToolCall, ToolOutput};
 
 use crate::base::secrets;
 use crate::runs::RunHandle;
+use crate::runs::record::history;
 
 /// The transcript has all of both, so an event carries only this much.
 const ARGUMENT_BYTES: usize = 16 << 10;
@@ -42,6 +43,16 @@ pub fn ended(
         preview: start_of(text, PREVIEW_BYTES),
     });
     output
+}
+
+/// The result of a call that a stop interrupted, with what its command had printed.
+pub fn cut_short(run: &RunHandle, call_id: &str) -> ToolOutput {
+    let command = run.pending_output().commands.into_iter().find(|it| it.call_id == call_id);
+    let mut printed = command.map(|it| it.text).unwrap_or_default();
+    if !printed.is_empty() && !printed.ends_with('\n') {
+        printed.push('\n');
+    }
+    ToolOutput::error(printed + &history::interrupted().to_text())
 }
 
 pub fn masked(run: &RunHandle, mut output: ToolOutput) -> ToolOutput {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use brood_protocol::api::{EventKind, WaitReason};
+use brood_protocol::api::{EventKind, NoticeCode, WaitReason};
 
 use crate::models::Progress;
 use crate::runs::RunHandle;
@@ -15,7 +15,7 @@ pub fn show(
     progress: Progress<'_>,
     wait: &mut Option<WaitGuard>,
 ) {
-    let notice = |text| run.notice(text);
+    let notice = |code, text| run.notice(code, text);
     match progress {
         Progress::Queued => *wait = Some(run.wait(WaitReason::Provider)),
         Progress::Cooling => *wait = Some(run.wait(WaitReason::Outage)),
@@ -26,17 +26,24 @@ pub fn show(
             let delay_ms = delay.as_millis() as u64;
             run.recorder.event(EventKind::ModelRetry { attempt, delay_ms, reason: reason.into() });
         }
-        Progress::Outage { left } => notice(format!(
-            "{name} is unavailable or over its rate limit. The run waits for up to {}, which the \
+        Progress::Outage { left } => notice(
+            NoticeCode::Outage,
+            format!(
+                "{name} is unavailable or over its rate limit. The run waits for up to {}, which the \
              provider's `outage_timeout` sets",
-            humantime::format_duration(left)
-        )),
-        Progress::Omitted(part) => {
-            notice(format!("{name} refused a request, so the run goes on without {part}"))
-        }
-        Progress::PromptCut { window } => notice(format!(
-            "the server of {name} silently cut the prompt, so the run now keeps to a context window \
+                humantime::format_duration(left)
+            ),
+        ),
+        Progress::Omitted(part) => notice(
+            NoticeCode::PartOmitted,
+            format!("{name} refused a request, so the run goes on without {part}"),
+        ),
+        Progress::PromptCut { window } => notice(
+            NoticeCode::PromptCut,
+            format!(
+                "the server of {name} silently cut the prompt, so the run now keeps to a context window \
              of {window} tokens. Give the server a larger one (for Ollama, OLLAMA_CONTEXT_LENGTH)"
-        )),
+            ),
+        ),
     }
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use brood_protocol::api::{
-    Actor as Described, ErrorCode, LiveRun, Node, Run, RunState, StopReason, Wait, WaitReason,
+    Actor as Described, ErrorCode, LiveRun, Node, NoticeCode, Run, RunState, StopReason, Wait,
+    WaitReason,
 };
 use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort, SupervisionEvent};
 use tokio_util::sync::CancellationToken;
@@ -214,7 +215,7 @@ impl RunActorState {
                 self.worker = Some(Worker::start(run, driver, is_first, may_restart));
             }
             Effect::AnnounceRestart { cause, delay } => {
-                run.notice(format!("{cause}; it restarts in {delay:?}"));
+                run.notice(NoticeCode::Restart, format!("{cause}; it restarts in {delay:?}"));
             }
             Effect::StopWork => {
                 self.task = None;
@@ -269,12 +270,13 @@ impl RunActorState {
             waits.push(WaitReason::Process.into());
         }
         self.run.record.read(
-            |Run { run_id, role, description, runner, choice, usage, phases, .. }| {
+            |Run { run_id, role, description, runner, cluster, choice, usage, phases, .. }| {
                 Described::Run(Box::new(LiveRun {
                     run_id: run_id.clone(),
                     role: role.clone(),
                     description: description.clone(),
                     runner: runner.clone(),
+                    cluster: cluster.clone(),
                     state: self.lifecycle.state(),
                     pid: self.pid,
                     choice: choice.clone(),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use brood_protocol::api::{ApprovalId, EventKind, Resolution, WaitReason};
+use brood_protocol::api::{ApprovalId, EventKind, NoticeCode, Resolution, WaitReason};
 
 use crate::approvals::{Answer, ApprovalRequest, Asker, Ticket};
 use crate::runs::RunHandle;
@@ -24,7 +24,10 @@ pub async fn resolve(
     let patience = run.view_at_start.config.approvals.timeout.unwrap_or(DEFAULT_PATIENCE);
     if patience.is_zero() {
         let need = if request.question.is_some() { "has a question" } else { "needs approval" };
-        run.notice(format!("`{}` {need}, and is denied because nobody is asked", request.tool));
+        run.notice(
+            NoticeCode::NobodyAsked,
+            format!("`{}` {need}, and is denied because nobody is asked", request.tool),
+        );
         let words = "It needs a person's approval, and there is nobody to ask.";
         return (Answer::Denied(words.into()), Resolution::Expired);
     }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, SystemTime};
 
 use brood_child_host::common::protected_changes_since;
-use brood_protocol::api::{Error, ErrorCode, StopReason};
+use brood_protocol::api::{Error, ErrorCode, NoticeCode, StopReason};
 use brood_protocol::keeper::Report;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
@@ -217,7 +217,10 @@ async fn release(run: &RunHandle, keeper: Box<dyn Keeper>, launched_at: SystemTi
 }
 
 fn note_changes(run: &RunHandle, protected: &[PathBuf]) {
-    run.notice(format!("files that run unconfined later have changed; review them: {protected:?}"));
+    run.notice(
+        NoticeCode::ProtectedChanges,
+        format!("files that run unconfined later have changed; review them: {protected:?}"),
+    );
     for run in run.lineage() {
         run.record.add_protected_changes(protected);
     }

@@ -35,8 +35,8 @@ impl InitialTranscript {
                 Self { entries, unapproved: Vec::new() }
             }
         };
-        for text in notices {
-            run.notice(text);
+        for (code, text) in notices {
+            run.notice(code, text);
         }
         transcript
     }

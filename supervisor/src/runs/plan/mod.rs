@@ -10,7 +10,7 @@ mod workflow;
 
 use std::sync::Arc;
 
-use brood_protocol::api::{Entry, EntryKind};
+use brood_protocol::api::{Entry, EntryKind, NoticeCode};
 
 pub use self::initial_transcript::InitialTranscript;
 pub use self::new::{delegate, delegate_to};
@@ -29,5 +29,5 @@ pub struct Plan {
     /// For a resumed run: the hold on it, and its conversation so far.
     pub past: Option<(Lease, Vec<Entry>)>,
     pub additions: Vec<EntryKind>,
-    pub notices: Vec<String>,
+    pub notices: Vec<(NoticeCode, String)>,
 }

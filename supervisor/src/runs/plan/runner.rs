@@ -1,6 +1,6 @@
 //! What is planned differently for a run that another vendor's agent drives.
 
-use brood_protocol::api::{Error, ErrorCode, ModelChoice, ModelSource, RunSpawn};
+use brood_protocol::api::{Error, ErrorCode, ModelChoice, ModelSource, NoticeCode, RunSpawn};
 
 use crate::config::Config;
 use crate::models::{ANY_MODEL, Model, ModelPreferences};
@@ -64,7 +64,11 @@ pub fn has_stand_in(spec: &RunSpec, choice: &ModelChoice) -> bool {
 }
 
 /// Gives `spec` to the runner, if that can be held to it. The result is what a person should know.
-pub fn assign(runner: &Runner, spec: &mut RunSpec, config: &Config) -> Result<Vec<String>, Error> {
+pub fn assign(
+    runner: &Runner,
+    spec: &mut RunSpec,
+    config: &Config,
+) -> Result<Vec<(NoticeCode, String)>, Error> {
     if let Some(cluster) = &spec.cluster {
         return Err(ErrorCode::InvalidParams.with(format!(
             "the runner {} cannot work on the cluster {cluster}; only brood's own loop runs in a Pod",
@@ -72,7 +76,7 @@ pub fn assign(runner: &Runner, spec: &mut RunSpec, config: &Config) -> Result<Ve
         )));
     }
     let mut notices = runner.check_restrictions(spec, config)?;
-    notices.extend(runner.uses_login().then(|| LOGIN_WARNING.into()));
+    notices.extend(runner.uses_login().then(|| (NoticeCode::RunnerLogin, LOGIN_WARNING.into())));
     spec.runner = Some(runner.spec());
     Ok(notices)
 }
@@ -84,7 +88,7 @@ pub fn assign_again(
     is_branch: bool,
     config: &Config,
     services: &Services,
-) -> Result<Vec<String>, Error> {
+) -> Result<Vec<(NoticeCode, String)>, Error> {
     let Some(earlier) = &spec.runner else { return Ok(Vec::new()) };
     let name = &earlier.name;
     if is_branch {

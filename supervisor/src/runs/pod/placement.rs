@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use brood_protocol::api::{Error, ErrorCode, WaitReason};
+use brood_protocol::api::{Error, ErrorCode, NoticeCode, WaitReason};
 use brood_protocol::keeper::{Orders, Report};
 use brood_protocol::snapshot::{Network, Snapshot};
 use tokio::time::timeout;
@@ -65,7 +65,9 @@ impl PodPlacement<'_> {
             let (Progress::Queued(reason) | Progress::Starting(reason)) = progress;
             wait.explain(format!("Pod {name}: {reason}"));
             if matches!(progress, Progress::Queued(_)) {
-                told.call_once(|| run.notice(format!("its Pod waits for room ({reason})")));
+                told.call_once(|| {
+                    run.notice(NoticeCode::PodQueued, format!("its Pod waits for room ({reason})"))
+                });
             }
         };
         let packing = async {
@@ -165,11 +167,14 @@ impl PodKeeper {
         match timeout(FETCH_PATIENCE, files.fetch()).await.unwrap_or_else(|late| Err(failure(late)))
         {
             Ok(None) => {}
-            Ok(Some(what)) => self.run.notice(format!("its work came back without {what}")),
-            Err(_) if self.link.is_lost().await => {}
-            Err(error) => self
+            Ok(Some(what)) => self
                 .run
-                .notice(format!("what changed after its last call did not come back: {error}")),
+                .notice(NoticeCode::PodWorkMissing, format!("its work came back without {what}")),
+            Err(_) if self.link.is_lost().await => {}
+            Err(error) => self.run.notice(
+                NoticeCode::PodWorkMissing,
+                format!("what changed after its last call did not come back: {error}"),
+            ),
         }
     }
 }

@@ -3,12 +3,14 @@
 //! What is stored never has a gap. Writes that a full disk postpones stay in order, and after one
 //! that is dropped, only the result is written.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use brood_protocol::Content;
 use brood_protocol::api::{
-    Entry, EntryId, EntryKind, Error, ErrorCode, EventKind, PendingOutput, Run, RunId,
+    CommandOutput, Entry, EntryId, EntryKind, Error, ErrorCode, EventKind, FileDiff, PendingOutput,
+    Run, RunId,
 };
 use parking_lot::Mutex;
 use rusqlite::Connection;
@@ -29,6 +31,8 @@ pub struct Recorder {
     pub trace: RunTrace,
     /// For a client that joins midway. The commands' text is not masked yet.
     pub(in crate::runs) pending: Mutex<PendingOutput>,
+    /// By the id of the call.
+    overwrites: Mutex<HashMap<String, FileDiff>>,
     tip: Mutex<Tip>,
     failures: Arc<Failures>,
 }
@@ -84,6 +88,7 @@ impl Recorder {
             journal,
             trace: RunTrace::begin(run, parent.map(|parent| &parent.trace)),
             pending: Mutex::default(),
+            overwrites: Mutex::default(),
             tip: Mutex::new(tip),
             failures: Arc::default(),
         }
@@ -98,6 +103,18 @@ impl Recorder {
             _ => {}
         }
         pending.seq = self.journal.stream(&self.origin, event);
+    }
+
+    /// Keeps all that the command of an open call has printed so far.
+    pub fn note_printed(&self, call_id: &str, text: String) {
+        let commands = &mut self.pending.lock().commands;
+        commands.retain(|it| it.call_id != call_id);
+        commands.push(CommandOutput { call_id: call_id.into(), text });
+    }
+
+    /// Keeps what a `write` changes, for the entry that will have its result.
+    pub fn note_overwrite(&self, call_id: &str, diff: FileDiff) {
+        self.overwrites.lock().insert(call_id.into(), diff);
     }
 
     fn forget_reply(&self) {
@@ -152,19 +169,28 @@ impl Recorder {
         if matches!(kind, EntryKind::Assistant(_)) {
             self.forget_reply();
         }
+        let overwrite = match &kind {
+            EntryKind::ToolResult { call_id, output, .. } => {
+                self.overwrites.lock().remove(call_id).filter(|_| !output.is_error)
+            }
+            _ => None,
+        };
         let mut tip = self.tip.lock();
-        let entry = Entry {
+        let mut entry = Entry {
             id: tip.last + 1,
             parent_id: tip.leaf,
             at: now(),
             child_run_id,
             from_brood,
+            overwrite: overwrite.map(Arc::new),
             kind,
         };
         *tip = Tip { last: entry.id, leaf: Some(entry.id) };
         let run = self.run.clone();
         let encoded = (&entry).into();
         self.write(move |db| store::entries::insert(db, &run, &encoded));
+        // No model is sent it, so it need not stay in memory.
+        entry.overwrite = None;
         entry
     }
 

@@ -64,6 +64,7 @@ pub async fn set_model(services: &Services, order: RunSetModel) -> Result<Run, E
             at: now(),
             child_run_id: None,
             from_brood: false,
+            overwrite: None,
             kind: EntryKind::Model(choice.clone()),
         };
         store::entries::insert(db, &id, &(&entry).into())?;

@@ -18,6 +18,9 @@ use crate::store;
 
 const MAX_CHANGED_FILES: usize = 10_000;
 
+/// While more calls than this await approval, only their marks are stored, and a listing lags.
+const MAX_AWAITING_TO_REWRITE: usize = 16;
+
 /// A method that does not store its change says so. The next one that stores takes it along.
 pub struct RunRecord {
     run: Mutex<Run>,
@@ -26,7 +29,8 @@ pub struct RunRecord {
 }
 
 impl RunRecord {
-    pub fn new(run: Run, recorder: Arc<Recorder>) -> Self {
+    pub fn new(mut run: Run, recorder: Arc<Recorder>) -> Self {
+        run.calls_awaiting_approval.sort();
         Self { run: Mutex::new(run), result: SetOnce::new(), recorder }
     }
 
@@ -154,23 +158,35 @@ impl RunRecord {
     /// Whether a request for this call is open or was withdrawn. Only a person's answer lets such a
     /// call run.
     pub fn awaits_approval(&self, call: &str) -> bool {
-        self.run.lock().calls_awaiting_approval.iter().any(|it| it == call)
+        self.run.lock().calls_awaiting_approval.binary_search_by(|it| it.as_str().cmp(call)).is_ok()
     }
 
     pub fn set_awaiting_approval(&self, call: &str, is_waiting: bool) {
-        if self.awaits_approval(call) != is_waiting {
-            {
-                let calls = &mut self.run.lock().calls_awaiting_approval;
-                calls.retain(|it| it != call);
-                calls.extend(is_waiting.then(|| call.to_owned()));
+        let count = {
+            let calls = &mut self.run.lock().calls_awaiting_approval;
+            match (calls.binary_search_by(|it| it.as_str().cmp(call)), is_waiting) {
+                (Err(place), true) => calls.insert(place, call.into()),
+                (Ok(place), false) => drop(calls.remove(place)),
+                (Ok(_), true) | (Err(_), false) => return,
             }
+            calls.len()
+        };
+        self.store_mark(call.into(), is_waiting);
+        if count <= MAX_AWAITING_TO_REWRITE {
             self.save();
         }
     }
 
-    /// Not stored.
     pub fn clear_awaiting_approval(&self) {
-        self.run.lock().calls_awaiting_approval.clear();
+        let calls = mem::take(&mut self.run.lock().calls_awaiting_approval);
+        for call in calls {
+            self.store_mark(call, false);
+        }
+    }
+
+    fn store_mark(&self, call: String, is_waiting: bool) {
+        let run = self.run.lock().run_id.clone();
+        self.recorder.write(move |db| store::approval_marks::set(db, &run, &call, is_waiting));
     }
 
     /// A steer waits in the record, so that a result names those that the run never read.

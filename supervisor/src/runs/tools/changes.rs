@@ -13,7 +13,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use brood_child_host::common::{Reach, oversized_ignore_file};
 use brood_protocol::ToolCall;
-use brood_protocol::api::RunState;
+use brood_protocol::api::{NoticeCode, RunState};
 use dashmap::DashMap;
 use ignore::WalkBuilder;
 use parking_lot::Mutex;
@@ -141,7 +141,7 @@ pub async fn note_commands(run: &RunHandle, give_up: &CancellationToken) {
     let Some((mut before, after)) = give_up.run_until_cancelled(after).await.flatten() else {
         let text = "its workspace could not be listed in time, or has a .gitignore of over 1 MiB, so \
             `changedFiles` lacks what its commands changed";
-        return run.notice(text.into());
+        return run.notice(NoticeCode::ChangesUnknown, text.into());
     };
     let times = std::mem::take(&mut *run.commands.times.lock());
     let mut changed = Vec::new();

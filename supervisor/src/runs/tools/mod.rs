@@ -9,7 +9,7 @@ pub mod extension;
 mod host;
 pub mod mcp;
 pub mod network;
-mod overwrite;
+pub mod overwrite;
 pub mod report;
 pub mod runner;
 mod table;

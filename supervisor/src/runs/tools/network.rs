@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering;
 
 use async_trait::async_trait;
 use brood_child_host::common::ONLY_THE_USER;
-use brood_protocol::api::{EventKind, WaitReason};
+use brood_protocol::api::{EventKind, NoticeCode, WaitReason};
 use brood_protocol::hosts::{Destination, HostPattern};
 use brood_protocol::keeper::Orders;
 use brood_protocol::snapshot::Network;
@@ -170,7 +170,7 @@ impl Gate for RunGate {
         }
         recorded.insert(key);
         if recorded.len() > MAX_EVENTS {
-            return self.0.notice(format!(
+            return self.0.notice(NoticeCode::TooManyHosts, format!(
                 "a command has tried over {MAX_EVENTS} hosts; its further ones are checked and not stored"
             ));
         }

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 use brood_protocol::ToolCall;
 use serde_json::{Value, from_str, json};
 
-use super::{Denial, LOOKING_TOOLS, consent, web_fetch};
+use super::{Denial, LOOKING_TOOLS, consent, overwrite, web_fetch};
 use crate::policy::rules::{self, Subjects, Tool};
 use crate::policy::{denied_reads, snapshot};
 use crate::roles::{BUILTIN_TOOLS, Permission, is_writing_tool};
@@ -26,6 +26,7 @@ impl Use {
         self.check_role(run)?;
         consent::for_call(run, &self.call, Tool::named(name), || self.subjects(run)).await?;
         slot::hold(run).await;
+        overwrite::note(run, &self.call).await;
         if !LOOKING_TOOLS.contains(&name) {
             run.lineage().for_each(|run| run.has_acted.store(true, Ordering::Relaxed));
         }

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use brood_child_host::common::read_settings;
-use brood_protocol::api::{Error, ErrorCode, Worktree};
+use brood_protocol::api::{Error, ErrorCode, NoticeCode, Worktree};
 use brood_protocol::snapshot::Confinement;
 use tokio_util::sync::CancellationToken;
 
@@ -89,7 +89,7 @@ pub async fn open(run: &RunHandle, stop: &CancellationToken) -> Result<(), Error
     }
     let (head, unseen, loan) = made?;
     for problem in loan.problems.iter().take(MAX_LISTED) {
-        run.notice(format!("its worktree lacks {problem}"));
+        run.notice(NoticeCode::WorktreeIncomplete, format!("its worktree lacks {problem}"));
     }
     run.loan.set(Box::new(loan)).ok();
     let worktree = earlier.unwrap_or_else(|| Worktree {
@@ -147,7 +147,7 @@ pub async fn close(run: &RunHandle, give_up: &CancellationToken) {
     if let Some(worktree) = run.record.read(|it| it.worktree.clone()).filter(|it| it.path.is_some())
         && let Err(error) = try_close(run, worktree, give_up).await
     {
-        run.notice(format!("its worktree is kept, since {error}"));
+        run.notice(NoticeCode::WorktreeKept, format!("its worktree is kept, since {error}"));
     }
 }
 

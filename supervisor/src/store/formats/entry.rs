@@ -1,6 +1,8 @@
 //! `entries.entry`.
 
-use brood_protocol::api::{Block, BlockKind, Entry, EntryKind, Reply, RunId};
+use brood_protocol::api::{
+    Block, BlockKind, DiffLine, DiffLineKind, Entry, EntryKind, FileDiff, Reply, RunId,
+};
 use brood_protocol::{Content, ToolCall, ToolOutput};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -20,6 +22,8 @@ pub struct EntryRow {
     child_run_id: Option<RunId>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     from_brood: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    overwrite: Option<Box<DiffRow>>,
     #[serde(flatten)]
     kind: KindRow,
 }
@@ -28,7 +32,8 @@ impl Row for EntryRow {
     type Value = Entry;
 
     fn of(entry: &Entry) -> Self {
-        let Entry { id, parent_id, at, ref child_run_id, from_brood, ref kind } = *entry;
+        let Entry { id, parent_id, at, ref child_run_id, from_brood, ref overwrite, ref kind } =
+            *entry;
         let child_run_id = child_run_id.clone();
         Self {
             format: Version(2),
@@ -37,15 +42,24 @@ impl Row for EntryRow {
             at,
             child_run_id,
             from_brood,
+            overwrite: Row::of(overwrite),
             kind: Row::of(kind),
         }
     }
 
     fn into_value(self) -> Entry {
-        let Self { format, id, parent_id, at, child_run_id, from_brood, kind } = self;
+        let Self { format, id, parent_id, at, child_run_id, from_brood, overwrite, kind } = self;
         let kind = kind.into_value();
         let child_run_id = if format.0 == 1 { child_named_in_text(&kind) } else { child_run_id };
-        Entry { id, parent_id, at, child_run_id, from_brood, kind }
+        Entry {
+            id,
+            parent_id,
+            at,
+            child_run_id,
+            from_brood,
+            overwrite: overwrite.into_value(),
+            kind,
+        }
     }
 }
 
@@ -82,6 +96,21 @@ row! {
         content: Vec<ContentRow>,
         is_error: bool,
     }
+
+    struct DiffRow for FileDiff {
+        path: String,
+        lines: Vec<DiffLineRow>,
+    }
+    unstored { is_whole_file }
+
+    struct DiffLineRow for DiffLine {
+        kind: DiffLineKindRow,
+        parts: Vec<String>,
+    }
+}
+
+row_enum! {
+    enum DiffLineKindRow for DiffLineKind, "camelCase" { Same, Removed, Added, Note }
 }
 
 #[derive(Serialize, Deserialize)]

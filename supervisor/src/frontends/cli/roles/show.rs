@@ -18,8 +18,8 @@ pub fn roles(Roles { roles, skipped }: &Roles) -> String {
             status => status.to_string(),
         };
         let model = text::brief(
-            &text::runs_on(&role.runner, role.model.as_deref().unwrap_or_default()),
-            40,
+            &text::runs_on(&role.runner, &role.cluster, role.model.as_deref().unwrap_or_default()),
+            64,
         );
         [
             text::line(&role.listing.name),
@@ -66,6 +66,7 @@ pub fn summary(RoleDetail { role, overlay, .. }: &RoleDetail) -> String {
         ("file", path(&role.listing)),
         ("status", role.listing.status.to_string()),
         ("runner", role.runner.clone().unwrap_or_default()),
+        ("cluster", role.cluster.clone().unwrap_or_default()),
         ("model", role.model.clone().unwrap_or_default()),
         ("thinking", text::name(role.thinking)),
         ("tools", if role.tools.is_empty() { "none".into() } else { role.tools.join(", ") }),

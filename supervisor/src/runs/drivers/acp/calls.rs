@@ -19,6 +19,8 @@ pub struct AgentCall {
     known: ToolUpdate,
     /// Codex sends a command's output in pieces, and in no other way.
     streamed: String,
+    /// Until then its content may be only a description of it.
+    has_reported_output: bool,
     /// Its name, once it is in the transcript.
     pub stored_as: Option<String>,
     pub was_asked: bool,
@@ -32,6 +34,7 @@ impl AgentCall {
     pub fn update(&mut self, new: ToolUpdate) {
         let piece = new.meta["terminal_output_delta"]["data"].as_str();
         self.streamed.extend(piece.filter(|_| self.streamed.len() < MAX_OUTPUT_BYTES));
+        self.has_reported_output |= self.has_begun() && new.content.is_some();
         let old = std::mem::take(&mut self.known);
         self.known = ToolUpdate {
             // OpenCode's first title is the tool's name.
@@ -144,9 +147,24 @@ impl AgentCall {
         ToolCall { id: self.id().into(), name, arguments: Value::from(arguments).to_string() }
     }
 
+    /// What a running command has printed so far, if the agent reports that.
+    pub fn printed(&self) -> Option<String> {
+        let mut text = match self.streamed.is_empty() && self.has_reported_output {
+            true => self.shown(),
+            false => self.streamed.clone(),
+        };
+        text.truncate(text.floor_char_boundary(MAX_OUTPUT_BYTES));
+        Some(text).filter(|it| !it.is_empty() && self.tool() == "bash")
+    }
+
+    fn shown(&self) -> String {
+        let parts = self.known.content.iter().flatten();
+        Vec::from_iter(parts.filter_map(|it| it["content"]["text"].as_str())).join("\n")
+    }
+
     /// `None` until it has ended.
     pub fn output(&self) -> Option<ToolOutput> {
-        let ToolUpdate { status, content, raw_output, .. } = &self.known;
+        let ToolUpdate { status, raw_output, .. } = &self.known;
         let is_error = match status.as_deref()? {
             "completed" => raw_output
                 .as_ref()
@@ -155,8 +173,7 @@ impl AgentCall {
             "failed" => true,
             _ => return None,
         };
-        let shown = content.iter().flatten().filter_map(|it| it["content"]["text"].as_str());
-        let mut text = match (raw_output, Vec::from_iter(shown).join("\n")) {
+        let mut text = match (raw_output, self.shown()) {
             (Some(Value::String(raw)), _) => raw.clone(),
             (_, shown) if !shown.is_empty() => shown,
             (Some(raw), _) if self.streamed.is_empty() => raw.to_string(),

@@ -24,7 +24,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use brood_protocol::Content;
-use brood_protocol::api::{Entry, EntryKind, Error, ErrorCode, StopReason};
+use brood_protocol::api::{Entry, EntryKind, Error, ErrorCode, NoticeCode, StopReason};
 use brood_protocol::keeper::Orders;
 use serde_json::Value;
 
@@ -225,7 +225,8 @@ impl Driver for AcpDriver {
         // An agent decides anew what to ask, so a resume repeats no question.
         self.run.record.clear_awaiting_approval();
         if may_hang && let Some(words) = self.last_words() {
-            self.run.notice(format!("its agent was stopped, and {words}"));
+            self.run
+                .notice(NoticeCode::RunnerStalled, format!("its agent was stopped, and {words}"));
         }
         self.process = None;
     }

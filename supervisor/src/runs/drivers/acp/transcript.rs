@@ -3,7 +3,7 @@
 use std::mem;
 use std::sync::Arc;
 
-use brood_protocol::api::{Block, BlockKind, EntryKind, EventKind, Reply, WaitReason};
+use brood_protocol::api::{Block, BlockKind, EntryKind, EventKind, NoticeCode, Reply, WaitReason};
 use brood_protocol::{ToolCall, ToolOutput};
 
 use super::calls::AgentCall;
@@ -13,7 +13,6 @@ use crate::base::secrets;
 use crate::runs::RunHandle;
 use crate::runs::drivers::{Ending, call_events};
 use crate::runs::life::waits::WaitGuard;
-use crate::runs::record::history;
 
 const MAX_REPLY_BYTES: usize = 8 << 20;
 const MAX_OPEN_CALLS: usize = 1024;
@@ -57,6 +56,10 @@ impl Transcript {
                     if self.open[place].0.has_begun() {
                         self.start(place);
                     }
+                    let call = &self.open[place].0;
+                    if let Some(text) = call.printed() {
+                        self.run.recorder.note_printed(call.id(), text);
+                    }
                     return Ok(false);
                 };
                 let call = &self.open[place].0;
@@ -77,7 +80,10 @@ impl Transcript {
             Update::Notice { title, description } => {
                 let text = [title].into_iter().chain(description).collect::<Vec<_>>().join(": ");
                 if self.notices.len() < MAX_NOTICES && !self.notices.contains(&text) {
-                    self.run.notice(format!("its agent says: {}", secrets::mask(&text)));
+                    self.run.notice(
+                        NoticeCode::RunnerMessage,
+                        format!("its agent says: {}", secrets::mask(&text)),
+                    );
                     self.notices.push(text);
                 }
             }
@@ -114,8 +120,9 @@ impl Transcript {
     /// Closes what is still open, and gives the text since the last call.
     pub fn end_turn(&mut self) -> String {
         while let Some(last) = self.open.len().checked_sub(1) {
-            match self.open[last].0.stored_as {
-                Some(_) => self.finish(last, history::interrupted()),
+            let call = &self.open[last].0;
+            match call.stored_as {
+                Some(_) => self.finish(last, call_events::cut_short(&self.run, call.id())),
                 None => drop(self.open.pop()),
             }
         }

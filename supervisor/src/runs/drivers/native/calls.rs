@@ -3,7 +3,7 @@
 use std::mem;
 use std::sync::Arc;
 
-use brood_protocol::api::{CommandOutput, Entry, EntryKind, Question, RunId};
+use brood_protocol::api::{Entry, EntryKind, NoticeCode, Question, RunId};
 use brood_protocol::link::{Call, CallNumber, FileSecret, Hooked, MAX_FILE_SECRETS, Verdict};
 use brood_protocol::refusal::Refusal;
 use brood_protocol::{ToolCall, ToolOutput};
@@ -15,8 +15,7 @@ use super::nested::{CallOrigin, Nested, NestedCall};
 use crate::base::json::shape;
 use crate::runs::RunHandle;
 use crate::runs::drivers::{Ending, call_events};
-use crate::runs::record::history;
-use crate::runs::tools::{Guard, LOOKING_TOOLS, Permit, Ruling, code, extension};
+use crate::runs::tools::{Guard, LOOKING_TOOLS, Permit, Ruling, code, extension, overwrite};
 
 const NOT_RUN: &str = "This call was not run, because the run stopped first.";
 
@@ -108,12 +107,16 @@ impl Calls {
             Hooked::Amended => extension::check_amended(guard, &call),
             Hooked::Unchanged => Ok(()),
         };
-        let guard = Arc::clone(guard);
+        let (guard, run) = (Arc::clone(guard), Arc::clone(&self.run));
         self.await_ruling(number, async move {
-            match admitted {
+            let ruling = match admitted {
                 Ok(()) => guard.rule(&call).await,
                 Err(refusal) => Ruling::Settled(ToolOutput::error(refusal)),
+            };
+            if matches!(ruling, Ruling::Permitted(_)) && !number.is_nested() {
+                overwrite::note(&run, &call).await;
             }
+            ruling
         });
         Ok(())
     }
@@ -177,17 +180,23 @@ impl Calls {
         if !self.refusals.contains(&refusal) {
             self.refusals.push(refusal);
             let text = format!("the sandbox may have refused it something. {}", refusal.advice());
-            self.run.notice(text);
+            let code = match refusal {
+                Refusal::Read => NoticeCode::SandboxRead,
+                Refusal::Write => NoticeCode::SandboxWrite,
+                Refusal::Network | Refusal::RoleNetwork => NoticeCode::SandboxNetwork,
+                Refusal::Socket => NoticeCode::SandboxSocket,
+            };
+            self.run.notice(code, text);
         }
     }
 
     pub fn note_printed(&self, number: CallNumber, text: String) -> Result<(), Ending> {
-        let Some((call, Stage::WithChildHost { .. })) = self.calls.get(number.0 as usize) else {
-            return Err(Ending::breach("it reported on a call that is not under way"));
+        let call = match self.calls.get(number.0 as usize) {
+            Some((call, Stage::WithChildHost { .. })) => Some(call),
+            _ => self.nested.running(number),
         };
-        let commands = &mut self.run.recorder.pending.lock().commands;
-        commands.retain(|it| it.call_id != call.id);
-        commands.push(CommandOutput { call_id: call.id.clone(), text });
+        let idle = || Ending::breach("it reported on a call that is not under way");
+        self.run.recorder.note_printed(&call.ok_or_else(idle)?.id, text);
         Ok(())
     }
 
@@ -219,7 +228,8 @@ impl Calls {
         self.rulings.clear();
         let awaiting = self.run.record.read(|run| run.calls_awaiting_approval.clone());
         for NestedCall { call, origin, .. } in self.nested.close() {
-            call_events::ended(&self.run, &call, origin.call_id, history::interrupted());
+            let output = call_events::cut_short(&self.run, &call.id);
+            call_events::ended(&self.run, &call, origin.call_id, output);
             self.run.record.set_awaiting_approval(&call.id, false);
         }
         let mut entries = Vec::new();
@@ -231,7 +241,8 @@ impl Calls {
                     call_events::ended(&self.run, &call, None, ToolOutput::error(NOT_RUN))
                 }
                 Stage::WithGuard | Stage::WithChildHost { .. } => {
-                    call_events::ended(&self.run, &call, None, cut_short(&self.run, &call))
+                    let output = call_events::cut_short(&self.run, &call.id);
+                    call_events::ended(&self.run, &call, None, output)
                 }
                 Stage::Done { output, child_run } => {
                     entries.push(store(&self.run, &call, output, child_run));
@@ -265,16 +276,6 @@ impl Calls {
         }
         entries
     }
-}
-
-/// The result of a call that a stop interrupted, with what its command had printed.
-fn cut_short(run: &RunHandle, call: &ToolCall) -> ToolOutput {
-    let command = run.pending_output().commands.into_iter().find(|it| it.call_id == call.id);
-    let mut printed = command.map(|it| it.text).unwrap_or_default();
-    if !printed.is_empty() && !printed.ends_with('\n') {
-        printed.push('\n');
-    }
-    ToolOutput::error(printed + &history::interrupted().to_text())
 }
 
 fn store(run: &RunHandle, call: &ToolCall, output: ToolOutput, child_run: Option<RunId>) -> Entry {

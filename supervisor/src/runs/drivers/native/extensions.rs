@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use brood_protocol::ToolSpec;
-use brood_protocol::api::ErrorCode;
+use brood_protocol::api::{ErrorCode, NoticeCode};
 use brood_protocol::snapshot::Skill;
 
 use crate::base::secrets;
@@ -90,7 +90,7 @@ impl Additions {
             _ => return,
         };
         let text = text[..text.floor_char_boundary(NOTICE_BYTES)].into();
-        self.run.notice(text);
+        self.run.notice(NoticeCode::Extension, text);
     }
 
     fn count_one(&mut self) -> Result<(), Ending> {

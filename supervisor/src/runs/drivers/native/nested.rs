@@ -89,11 +89,14 @@ impl Nested {
         }
     }
 
+    pub fn running(&self, number: CallNumber) -> Option<&ToolCall> {
+        let open = self.open.get(&number.0)?;
+        matches!(open.stage, Stage::Running { .. }).then_some(&open.call)
+    }
+
     pub fn finish(&mut self, number: CallNumber) -> Option<NestedCall> {
-        match self.open.get(&number.0)?.stage {
-            Stage::AwaitingVerdict => None,
-            Stage::Running { .. } => self.open.remove(&number.0),
-        }
+        self.running(number)?;
+        self.open.remove(&number.0)
     }
 
     /// The calls that were cut short, innermost first.

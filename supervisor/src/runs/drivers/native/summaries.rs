@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use brood_protocol::Content;
-use brood_protocol::api::{Entry, EntryKind, Reply};
+use brood_protocol::api::{Entry, EntryKind, NoticeCode, Reply};
 
 use super::{compaction, markup, model_request};
 use crate::models::window::BYTES_PER_TOKEN;
@@ -46,7 +46,7 @@ pub async fn summarise(run: &Arc<RunHandle>, past: &str) -> Result<String, Outco
             Merged::TooLong | Merged::Unusable => {
                 let text = "its model gave no summary of a part of the conversation, so it goes on \
                     with an excerpt of that part";
-                run.notice(text.into());
+                run.notice(NoticeCode::NoSummary, text.into());
                 format!("{notes}\n\nAn excerpt:\n{}", compaction::shortened(piece, piece_bytes / 4))
             }
         };
@@ -72,6 +72,7 @@ async fn merge(run: &Arc<RunHandle>, notes: &str, piece: &str) -> Result<Merged,
             at: 0,
             child_run_id: None,
             from_brood: false,
+            overwrite: None,
             kind,
         }],
         metadata: run.spec.metadata.as_ref(),

@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering;
 
 use brood_protocol::ToolCall;
 use brood_protocol::api::{
-    AGENT_TOOL, EntryId, Error, ErrorCode, Isolation, ModelPick, ModelSource, Run, RunResume,
-    RunSetModel, RunSpawn, RunStatus, StopReason, ThinkingChoice,
+    AGENT_TOOL, EntryId, Error, ErrorCode, Isolation, ModelPick, ModelSource, NoticeCode, Run,
+    RunResume, RunSetModel, RunSpawn, RunStatus, StopReason, ThinkingChoice,
 };
 use serde_json::json;
 
@@ -146,10 +146,13 @@ impl AgentCall {
             // Scripts say `haiku` or `opus` for a size, and are to run on any provider.
             (Err(error), Some(name)) if is_about_model(&error) && Family::named(name).is_some() => {
                 let child = start(None).await?;
-                child.notice(format!(
-                    "no provider has a model `{name}`, so the default runs in its place. \
+                child.notice(
+                    NoticeCode::DefaultModel,
+                    format!(
+                        "no provider has a model `{name}`, so the default runs in its place. \
                      `[aliases]` can name another"
-                ));
+                    ),
+                );
                 Ok(child)
             }
             (started, _) => started,

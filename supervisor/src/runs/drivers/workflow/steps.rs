@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use brood_protocol::api::{AgentStep, Error, ErrorCode, RunId, StopReason, WaitReason};
+use brood_protocol::api::{AgentStep, Error, ErrorCode, NoticeCode, RunId, StopReason, WaitReason};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
@@ -270,7 +270,7 @@ impl<'a> Steps<'a> {
         let agents = self.running_agents + self.waiting.len();
         if agents > 0 {
             let text = format!("its script returned without waiting for {agents} of its agents");
-            self.run.notice(text);
+            self.run.notice(NoticeCode::UnawaitedAgents, text);
         }
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use brood_protocol::ToolCall;
-use brood_protocol::api::{Question, Resolution, WaitReason};
+use brood_protocol::api::{NoticeCode, Question, Resolution, WaitReason};
 use futures_util::FutureExt;
 use reqwest::Url;
 use rmcp::model::{ElicitResult, ElicitationAction};
@@ -103,7 +103,10 @@ impl Asker {
     }
 
     fn pass_over(&self, why: &str) -> ElicitationAction {
-        self.run.notice(format!("a question from `{}` {why}, and is cancelled", self.server));
+        self.run.notice(
+            NoticeCode::McpQuestion,
+            format!("a question from `{}` {why}, and is cancelled", self.server),
+        );
         ElicitationAction::Cancel
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use brood_protocol::ToolCall;
-use brood_protocol::api::{Source, WaitReason};
+use brood_protocol::api::{NoticeCode, Source, WaitReason};
 use parking_lot::Mutex;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
@@ -232,10 +232,10 @@ impl RunServer {
                     for problem in
                         catalog.problems.iter().filter(|it| !state.catalog.problems.contains(it))
                     {
-                        reader.notice(format!("{identity}: {problem}"));
+                        reader.notice(NoticeCode::McpProblem, format!("{identity}: {problem}"));
                     }
                     if state.problem.take().is_some() {
-                        reader.notice(format!("{identity} is ready now"));
+                        reader.notice(NoticeCode::McpReady, format!("{identity} is ready now"));
                     }
                     (state.catalog, state.has_news) = (catalog, true);
                 }
@@ -270,7 +270,7 @@ impl State {
 
     fn report(&mut self, run: &RunHandle, problem: String) {
         if self.problem.as_ref() != Some(&problem) {
-            run.notice(problem.clone());
+            run.notice(NoticeCode::McpProblem, problem.clone());
         }
         (self.problem, self.has_news) = (Some(problem), true);
     }
