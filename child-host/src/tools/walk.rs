@@ -2,7 +2,7 @@
 //!
 //! So a result does not depend on which thread was quicker, and takes bounded memory.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -208,6 +208,9 @@ impl<'a> Walk<'a> {
         if !found.lock().enter(path, self.hasher.hash_one(path)) {
             return WalkState::Skip;
         }
+        if entry.error().is_some_and(loses_every_pattern) {
+            found.lock().unobeyed.insert(path.into());
+        }
         let lines = match (entry.depth(), self.admits(entry)) {
             (0, _) if is_directory(entry) => Ok(Vec::new()),
             _ if self.reach.0.borrowed.iter().any(|it| it.target == path) => {
@@ -232,6 +235,14 @@ fn too_large(file: &Path) -> String {
     format!("{} is over 1 MiB. Set `include_ignored` to search without it.", file.display())
 }
 
+/// Whether an ignore file's patterns were too many to compile. A single bad one is only left out.
+fn loses_every_pattern(error: &ignore::Error) -> bool {
+    match error {
+        ignore::Error::Partial(errors) => errors.iter().any(loses_every_pattern),
+        other => matches!(other, ignore::Error::Glob { glob: None, .. }),
+    }
+}
+
 fn is_directory(entry: &DirEntry) -> bool {
     entry.file_type().is_some_and(|kind| kind.is_dir())
 }
@@ -245,6 +256,8 @@ struct Found {
     /// Hashes of the paths that the walk came to, for as long as it has found nothing.
     visited: HashSet<u64>,
     skipped: Skipped,
+    /// The directories whose ignore files could not be compiled.
+    unobeyed: BTreeSet<PathBuf>,
 }
 
 impl Found {
@@ -278,6 +291,12 @@ impl Found {
         } else {
             lines.extend(self.skipped.failure_note());
         }
+        lines.extend(self.unobeyed.first().map(|it| {
+            format!(
+                "[An ignore file in {} has too many wildcards, and was not obeyed.]",
+                it.display()
+            )
+        }));
         ToolOutput::text(lines.join("\n"))
     }
 }

@@ -57,3 +57,21 @@ fn an_ignore_file_that_is_too_large_is_named_and_never_compiled() {
     let all = json!({"pattern": "needle", "path": "deep", "include_ignored": true});
     assert_eq!(place.call("grep", all).unwrap(), "deep/file:1:needle");
 }
+
+#[test]
+fn a_repositorys_own_list_of_exclusions_has_the_same_limit() {
+    let place = Place::new();
+    place.put(".git/info/exclude", "**/a*/b*\n".repeat(200_000));
+    place.refuses("grep", json!({"pattern": "needle"}), "info/exclude is over 1 MiB");
+}
+
+#[test]
+fn an_ignore_file_that_cannot_be_compiled_is_named() {
+    let place = Place::new();
+    place.put("file", "needle");
+    place.put(".gitignore", "[z-a]");
+    assert_eq!(place.call("grep", json!({"pattern": "needle"})).unwrap(), "file:1:needle");
+    place.put(".gitignore", format!("a/{}\n", "?".repeat(200)).repeat(2000));
+    let found = place.call("grep", json!({"pattern": "needle"})).unwrap();
+    assert!(found.starts_with("file:1:") && found.ends_with("was not obeyed.]"), "{found}");
+}
