@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from rig import Json, Rig, call, chunk, milliseconds, model, rig, scripted
 
@@ -90,6 +91,35 @@ def live_runs() -> None:
             status = milliseconds(partial(unparsed_status, brood), 9)
             cancel = milliseconds(partial(brood.host.call, "session/close", brood.session))
             print(f"  {count} runs: status {status:.1f} ms, cancelling all {cancel:.0f} ms")
+
+
+def busy_runs() -> None:
+    """Each of 200 runs has a command that waits at a gate, and then keeps a core busy."""
+    spin = call("bash", command="{ mktemp -p .; read; } < gate; while :; do :; done")
+    with TemporaryDirectory() as cwd, rig(scripted({"": [spin]}, maxRunning=200), cwd) as brood:
+        os.mkfifo(f"{cwd}/gate")
+        gate = os.open(f"{cwd}/gate", os.O_RDWR)
+        for _ in range(200):
+            brood.spawn("go")
+        while len(os.listdir(cwd)) <= 200:
+            time.sleep(0.1)
+        waiting = milliseconds(partial(unparsed_status, brood), 9)
+        os.close(gate)
+        time.sleep(1)
+        busy = milliseconds(partial(unparsed_status, brood), 9)
+        print(f"  status {waiting:.1f} ms while the commands wait, and {busy:.1f} ms as they spin")
+
+
+def ignore_file() -> None:
+    """Each pattern has wildcards, which are the slowest kind to compile."""
+    for count in [0, 1000, 10_000, 50_000, 2_000_000]:
+        turns = [call("grep", pattern="needle"), call("bash", command=":"), DONE]
+        with TemporaryDirectory() as cwd, rig(scripted({"": turns}), cwd) as brood:
+            patterns = "".join(f"**/a{number}*/b*\n" for number in range(count))
+            Path(cwd, ".gitignore").write_text(patterns)
+            Path(cwd, "file").write_text("needle")
+            each = milliseconds(partial(brood.run, "go"), 3)
+            print(f"  {count} patterns, {len(patterns) >> 10} KiB: grep and bash {each:.0f} ms")
 
 
 def unparsed_status(brood: Rig) -> None:
@@ -232,7 +262,8 @@ def idle() -> None:
 
 if __name__ == "__main__":
     small = [confinement, script, idle]
-    for measure in [*small, many_roles, live_runs, deltas, long_run, search, stored_runs]:
+    runs = [live_runs, busy_runs, deltas, long_run, stored_runs]
+    for measure in [*small, many_roles, *runs, search, ignore_file]:
         if measure.__name__ in sys.argv[1:] or not sys.argv[1:]:
             print(measure.__name__, flush=True)
             measure()

@@ -229,3 +229,20 @@ scenario("each of 25 requests can be reached, and a late denial says so", async 
   await press(cards.last(), "Deny");
   await sees(page.getByRole("alert"), "came too late");
 });
+
+scenario("a delegation's card says which runner or cluster would do the work", async (world) => {
+  world.config(`[limits]\nmax_depth = 2\n[approvals]\nagent = "ask"
+    [runners.mine]\ncommand = ["true"]\n[clusters.farm]\ncontext = "farm"\nimage = "none"`);
+  world.role("outsider", "runner: mine");
+  world.role("builder", "cluster: farm");
+  world.script({ Lead: [calls(delegate("Ask", "outsider"), delegate("Build", "builder"))] });
+  world.write("shop/a.js", "");
+  world.commit();
+  const page = await world.open();
+  world.start("run", "Lead");
+  await sees(find(page, "article", /outsider/), "On mine");
+  await sees(find(page, "article", /builder/), "In farm");
+  const listed = await world.brood("approve");
+  assert.match(listed, /outsider \S+ \(mine\) needs approval/);
+  assert.match(listed, /builder \S+ \(in cluster farm\) needs approval/);
+});

@@ -1,7 +1,7 @@
 // Models, steers and resumes, as they reach a provider's API.
 
 import assert from "node:assert/strict";
-import { find, press, sees } from "./page.js";
+import { find, press, sees, startRun } from "./page.js";
 import { provider } from "./provider.js";
 import { scenario } from "./world.js";
 
@@ -106,4 +106,28 @@ scenario("a resume keeps the failure, counts no idle time, and is paid for once"
     [run.earlierAttempts[0].startedAt, run.earlierAttempts[0].endedAt],
     [createdAt, endedAt],
   );
+});
+
+scenario("a resume keeps its notices, and its timeline leaves out other runs", async (world) => {
+  world.role("writer", "skills: [gone]");
+  world.script({ "": [{ text: "First." }, { text: "Second." }, { text: "Third." }] });
+  const page = await world.open();
+  const log = page.getByRole("log");
+  await startRun(page, "Write", "writer");
+  await sees(log, "It gave its answer.");
+  await startRun(page, "Unrelated");
+  await find(page, "treeitem", /^Unrelated.*Completed/).waitFor();
+
+  world.role("writer");
+  await find(page, "treeitem", /^Write/).click();
+  await find(page, "button", "Resume").dblclick();
+  await sees(log, "Second.");
+  await find(page, "treeitem", /^Write.*Completed/).waitFor();
+  assert.match(await log.innerText(), /`gone` is not selected.*First\..*Second\./s);
+  await press(page, "Timeline");
+  const rows = find(page, "tree", "Timeline").getByRole("treeitem");
+  await rows.locator(".bar").nth(1).waitFor();
+  assert.equal(await rows.count(), 1);
+  const { runs } = JSON.parse(await world.brood("runs", "--role", "writer", "--json"));
+  assert.equal(runs[0].earlierAttempts.length, 1);
 });

@@ -37,7 +37,7 @@ scenario(
     assert.equal(world.read("brood/roles/reviewer.md"), null);
     await press(page, "Save");
     await find(page, "heading", "reviewer").waitFor();
-    assert.equal(await page.getByText("Unsaved changes").count(), 0);
+    await page.getByText("Saved", { exact: true }).waitFor();
     const file = world.read("brood/roles/reviewer.md") ?? "";
     for (const line of [
       /model: test\/large/,
@@ -336,3 +336,45 @@ scenario(
     await sees(await notesOf(page.locator("#name")), "名称只能包含");
   },
 );
+
+scenario("a change that `permission` or a wait for trust undoes says so", async (world) => {
+  world.role("careful", "tools: read\npermission:\n  bash: deny");
+  world.role("local", "", "shop/.brood/roles");
+  const page = await world.open();
+  await openRole(page, "careful");
+  await find(page, "checkbox", "bash").check();
+  await press(page, "Save");
+  await sees(page.getByRole("alert"), "It does not get bash");
+
+  await openRole(page, "local");
+  await find(page, "textbox", "Prompt").fill("Mine.");
+  await press(page, "Save");
+  await sees(page, "Saved, but not all of it takes effect.");
+
+  world.write("shop/.brood/config.toml", '[roles.local]\nmodel = "test/large"');
+  await world.brood("trust", "--yes");
+  world.write("shop/.brood/config.toml", '[roles.local]\nmodel = "test/plain"');
+  await page.reload();
+  await press(page, /^Model: /);
+  await press(page, "test/small");
+  await press(page, "Save");
+  await sees(page, "Saved, but not all of it takes effect.");
+});
+
+scenario("a picker's rows stay put as they are ticked", async (world) => {
+  for (const name of ["rust", "sql"])
+    world.write(`brood/skills/${name}/SKILL.md`, `---\nname: ${name}\ndescription: A.\n---\n`);
+  world.role("writer", "skills: [gone]");
+  const page = await world.open();
+  await openRole(page, "writer");
+  await press(find(page, "group", "Skills"), "Choose");
+  await find(page, "checkbox", /^sql/).waitFor();
+  const rows = () => page.locator(".picker .options .title").allTextContents();
+  const before = await rows();
+  for (const name of [/^sql/, /^gone/]) {
+    await find(page, "checkbox", name).click();
+    await drawn(page);
+    assert.deepEqual(await rows(), before);
+    await find(page, "checkbox", name).and(page.locator(":focus")).waitFor();
+  }
+});

@@ -111,6 +111,10 @@ wire! {
         pub run_id: RunId,
         pub role: String,
         pub description: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub runner: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub cluster: Option<String>,
     }
 
     pub struct ModelChoices {

@@ -5,6 +5,7 @@ import { moment } from "../i18n/format.js";
 import { t } from "../i18n/index.js";
 import { ModelPicker, NO_PICK } from "../models/picker.js";
 import { Renderer } from "../render/renderer.js";
+import { roleBadges } from "../roles/badges.js";
 import { button, failure, form, submit, textBox } from "../ui/controls.js";
 import { focusSoon, h, redraw } from "../ui/dom.js";
 import { href } from "../ui/route.js";
@@ -82,6 +83,7 @@ export class ApprovalCard {
             {},
             h("a", { href: href("runs", it.runId) }, it.description || it.role),
             h("span", {}, ` (${it.role})`),
+            roleBadges(it),
           ),
         ),
       ),

@@ -5,7 +5,7 @@ import { h } from "../ui/dom.js";
 
 /** @import { ListedRole } from "brood" */
 
-/** @param {ListedRole} role */
+/** @param {Pick<Partial<ListedRole>, "runner" | "cluster" | "network">} role */
 export function roleBadges({ runner, cluster, network }) {
   const hosts = Array.isArray(network) ? network.join(t("comma")) : network && t("role.anyHost");
   return [

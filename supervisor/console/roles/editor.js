@@ -19,7 +19,7 @@ import { RoleFields } from "./fields.js";
  */
 
 export class RoleEditor {
-  #hasSaved = false;
+  hasSaved = false;
 
   /**
    * @param {Draft} draft
@@ -38,7 +38,7 @@ export class RoleEditor {
     const isInForce =
       draft.caveats.size === 0 && role?.status !== "blocked" && !this.fields.modelProblem(draft);
     const saved = isInForce ? t("editor.saved") : h("span.error", {}, t("editor.savedInVain"));
-    const state = isDirty ? t("editor.unsaved") : this.#hasSaved && saved;
+    const state = isDirty ? t("editor.unsaved") : this.hasSaved && saved;
     const removal = t(draft.isBuiltIn ? "editor.willReset" : "editor.willDelete");
     return form(
       "form.editor",
@@ -111,7 +111,7 @@ export class RoleEditor {
   }
 
   #discard() {
-    this.#hasSaved = false;
+    this.hasSaved = false;
     this.owner.discard();
     focusSoon(".savebar [type=submit]");
   }
@@ -128,7 +128,7 @@ export class RoleEditor {
       if (role) this.reset(role);
       if (role && !draft.isRemoving) this.draft.caveats = withoutEffect(draft.saved, sent, role);
       this.draft.set(Object.fromEntries(later));
-      this.#hasSaved = true;
+      this.hasSaved = true;
       this.owner.saved(role);
     });
     if (draft.faultyField()) focusSoon(`#${draft.faultyField()}`);

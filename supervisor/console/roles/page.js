@@ -101,7 +101,7 @@ export class RolesPage {
     /** @param {RoleDetail | null} role */
     const leave = (role) => {
       this.#editors.delete(key);
-      if (role) this.#edit(keyOf(role), editor.draft);
+      if (role) this.#edit(keyOf(role), editor.draft).hasSaved = true;
       go("roles", role ? keyOf(role) : "");
     };
     const editor = new RoleEditor(draft, {
@@ -117,6 +117,7 @@ export class RolesPage {
       },
     });
     this.#editors.set(key, editor);
+    return editor;
   }
 
   view() {

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use brood_protocol::api::{Actor, Error, ErrorCode, Node, Status};
 
 use super::{Caller, Serve};
-use crate::launcher::Footprints;
+use crate::launcher::private_memory;
 use crate::runs::Services;
 
 impl Serve for Status {
@@ -14,21 +14,22 @@ impl Serve for Status {
         let mut tree = caller.root.describe().await?;
         let services = Arc::clone(&caller.services);
         let measured = tokio::task::spawn_blocking(move || {
-            measure(&mut tree, &services, &Footprints::default());
+            measure(&mut tree, &services);
             tree
         });
         measured.await.map_err(|error| ErrorCode::Internal.with(error))
     }
 }
 
-fn measure(node: &mut Node, services: &Services, footprints: &Footprints) {
+/// Commands count as their warden last measured them. Reading every process here would take long
+/// on a machine that they keep busy.
+fn measure(node: &mut Node, services: &Services) {
     if let Actor::Run(run) = &mut node.actor {
-        let has_run_commands = services
-            .live_run(&run.run_id)
-            .is_some_and(|it| it.has_run_commands.load(Ordering::Relaxed));
-        run.memory_bytes = run.pid.and_then(|child| footprints.of(child, has_run_commands));
+        let live = services.live_run(&run.run_id);
+        let commands = live.map_or(0, |it| it.command_memory.load(Ordering::Relaxed));
+        run.memory_bytes = run.pid.and_then(private_memory).map(|child| child + commands);
     }
     for child in &mut node.children {
-        measure(child, services, footprints);
+        measure(child, services);
     }
 }

@@ -1,30 +1,12 @@
-//! How much memory a run's processes hold.
+//! How much memory a process holds.
 
-use std::cell::OnceCell;
 use std::fs::File;
 use std::io::Read;
 
-use brood_child_host::os::processes::{Process, Table};
-use nix::unistd::{Pid, SysconfVar, sysconf};
-
-/// Reads the process table once, for any number of runs.
-#[derive(Default)]
-pub struct Footprints(OnceCell<Table>);
-
-impl Footprints {
-    /// The bytes of everything below the keeper of this child.
-    pub fn of(&self, child: u32, has_run_commands: bool) -> Option<u64> {
-        if !has_run_commands {
-            return private_memory(Pid::from_raw(child.cast_signed()));
-        }
-        let keeper = Process::read(Pid::from_raw(child.cast_signed()))?.parent;
-        let processes = self.0.get_or_init(Table::read).below(keeper, &[]);
-        Some(processes.iter().filter_map(|process| private_memory(process.pid)).sum())
-    }
-}
+use nix::unistd::{SysconfVar, sysconf};
 
 /// The bytes that a process has resident, without mapped files.
-fn private_memory(pid: Pid) -> Option<u64> {
+pub fn private_memory(pid: u32) -> Option<u64> {
     // One read, where `read_to_string` makes three calls, since `status` does this for every run.
     let mut bytes = [0; 160];
     let length = File::open(format!("/proc/{pid}/statm")).ok()?.read(&mut bytes).ok()?;

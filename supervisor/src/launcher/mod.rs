@@ -25,7 +25,7 @@ use tokio::net::unix::pipe;
 use tokio_util::sync::CancellationToken;
 
 pub use self::actor::{LauncherActor, LauncherMessage, ignores_hangup, prepare_process};
-pub use self::footprint::Footprints;
+pub use self::footprint::private_memory;
 pub use self::keeper::KeeperHandle;
 pub use self::placement::{Keeper, Launched, Placement, Stream, cannot_start};
 pub use self::secret_commands::{resolve_secret, run_for_secret};

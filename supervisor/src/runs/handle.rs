@@ -1,7 +1,7 @@
 //! What a live run's actor, worker, relatives and clients share.
 
 use std::path::Path;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
 use brood_protocol::api::{
@@ -43,7 +43,9 @@ pub struct RunHandle {
     pub record: Arc<RunRecord>,
     pub recorder: Arc<Recorder>,
     /// Whether it has ever had more processes than its child host.
-    pub has_run_commands: AtomicBool,
+    pub(super) has_run_commands: AtomicBool,
+    /// The bytes that its commands held when they were last measured.
+    pub command_memory: AtomicU64,
     /// Whether it or a descendant has made a call that can have effects.
     pub(super) has_acted: AtomicBool,
     /// Whether a request of its own failed for a spent quota.
@@ -97,6 +99,7 @@ impl RunHandle {
             record,
             recorder,
             has_run_commands: AtomicBool::new(false),
+            command_memory: AtomicU64::new(0),
             has_acted: AtomicBool::new(false),
             is_over_quota: AtomicBool::new(false),
             warm_ups: WarmUps::default(),
@@ -232,10 +235,12 @@ impl RunHandle {
     }
 
     pub(super) fn as_ancestor(&self) -> Ancestor {
-        self.record.read(|Run { role, description, .. }| Ancestor {
+        self.record.read(|Run { role, description, runner, cluster, .. }| Ancestor {
             run_id: self.id.clone(),
             role: role.clone(),
             description: description.clone(),
+            runner: runner.clone(),
+            cluster: cluster.clone(),
         })
     }
 

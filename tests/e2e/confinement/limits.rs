@@ -1,5 +1,7 @@
 //! Each command here takes only a little more than a small limit, and no more if it is not stopped.
 
+use std::time::Instant;
+
 use super::machine::{Kernel, Machine, everywhere, on};
 use crate::harness::script::*;
 use crate::harness::*;
@@ -123,6 +125,21 @@ fn the_largest_run_is_stopped_when_all_together_hold_too_much() {
         assert_has(text(&result["error"]["message"]), "max_total_memory = 80.0 MiB");
         go.open();
         assert_fields(&host.wait(&small), json!({ "status": "completed" }));
+    });
+}
+
+#[test]
+fn status_counts_what_a_runs_commands_hold() {
+    on(Kernel::Native, |machine| {
+        machine.turns([memfd(55, "time.sleep(100)")]);
+        let mut host = machine.host();
+        let run = host.spawn("go");
+        let began = Instant::now();
+        // No event tells of a measurement.
+        while runs_in(&host.call("status", json!({})))[0]["memoryBytes"].as_u64() < Some(50 << 20) {
+            assert!(began.elapsed() < PATIENCE, "the command's memory is not counted");
+        }
+        host.cancel(&run);
     });
 }
 

@@ -1,7 +1,7 @@
 //! An approval as a person answers it at a terminal: keys go in, and lines and a decision come out.
 
 use brood_protocol::api::{
-    Approval, ApprovalDecide, Decision, ModelOption, ModelPick, PickerSection, Question,
+    Ancestor, Approval, ApprovalDecide, Decision, ModelOption, ModelPick, PickerSection, Question,
     RenderedCall, ThinkingChoice, WORKFLOW_TOOL,
 };
 use crossterm::event::KeyCode;
@@ -45,8 +45,7 @@ pub fn describe(approval: &Approval) -> String {
 
 pub fn describe_in(approval: &Approval, colour: Colour) -> String {
     let RenderedCall { diffs, rest } = render::call(&approval.tool, &approval.arguments);
-    let ancestry: Vec<_> =
-        approval.ancestry.iter().map(|run| format!("{} {}", run.role, run.run_id)).collect();
+    let ancestry: Vec<_> = approval.ancestry.iter().map(ancestor).collect();
     let need =
         if approval.question.is_some() { "has a question from" } else { "needs approval for" };
     let heading =
@@ -75,6 +74,13 @@ pub fn describe_in(approval: &Approval, colour: Colour) -> String {
         (None, other) => field("arguments", other),
     };
     text::line(&heading) + &arguments
+}
+
+fn ancestor(Ancestor { role, run_id, runner, cluster, .. }: &Ancestor) -> String {
+    match text::runs_on(runner, cluster, "").as_str() {
+        "" => format!("{role} {run_id}"),
+        place => format!("{role} {run_id} ({place})"),
+    }
 }
 
 impl Card {

@@ -169,13 +169,18 @@ async fn attend(run: &RunHandle, driver: &mut dyn Driver, launched: &mut Launche
 async fn death(run: &RunHandle, keeper: &mut dyn Keeper) -> Outcome {
     let limit = run.view_at_start.config.limits.max_total_memory;
     let memory = run.services().live.memory.share(limit);
+    // After a restart, the earlier commands are gone.
+    run.command_memory.store(0, Ordering::Relaxed);
     loop {
         let report = tokio::select! {
             report = keeper.report() => report,
             () = memory.exceeded() => return Outcome::over_total_memory(memory.limit()),
         };
         match report {
-            Some(Report::Memory(bytes)) => memory.set(bytes),
+            Some(Report::Memory(bytes)) => {
+                run.command_memory.store(bytes, Ordering::Relaxed);
+                memory.set(bytes);
+            }
             Some(Report::ProtectedChanges(paths)) => note_changes(run, &paths),
             Some(Report::Clean) => {}
             last => return cause_of_end(last),
