@@ -10,5 +10,5 @@ pub mod os;
 mod tools;
 
 pub use tools::builtin_specs;
-#[cfg(any(test, fuzzing))]
+#[cfg(any(test, feature = "fuzz"))]
 pub use tools::fuzz;

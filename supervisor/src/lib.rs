@@ -38,7 +38,7 @@ mod root;
 
 mod frontends;
 
-#[cfg(any(test, fuzzing))]
+#[cfg(any(test, feature = "fuzz"))]
 pub mod fuzz;
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 mod bash;
 mod change;
 mod edit;
-#[cfg(any(test, fuzzing))]
+#[cfg(any(test, feature = "fuzz"))]
 pub mod fuzz;
 mod hints;
 mod hunks;

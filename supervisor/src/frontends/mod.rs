@@ -5,5 +5,5 @@ mod console;
 mod mcp_server;
 
 pub use self::cli::main;
-#[cfg(any(test, fuzzing))]
+#[cfg(any(test, feature = "fuzz"))]
 pub use self::cli::text;

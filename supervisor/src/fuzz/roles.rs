@@ -1,11 +1,15 @@
+use std::path::Path;
+
 use serde_json::Value;
 
 use super::parts;
 use crate::base::files::decode;
 use crate::base::files::frontmatter::Document;
 use crate::base::secrets::MASK;
+use crate::resources::other_tools::DenialForm;
+use crate::roles::denials::Reader;
 use crate::roles::keys::{self, Key};
-use crate::roles::{Dialect, Fields, Role, edit, parse};
+use crate::roles::{Denials, Dialect, Fields, Permission, Role, ToolRule, edit, parse};
 use crate::store::formats::{RoleRow, Row};
 
 /// The first byte chooses the dialect: `1` is brood's own.
@@ -94,4 +98,24 @@ fn as_trusted(role: &Role) -> Role {
     let stored =
         serde_json::to_value(RoleRow::of(role)).and_then(serde_json::from_value::<RoleRow>);
     stored.expect("its row is read").into_value()
+}
+
+/// Given another tool's deny rules as JSON: a path that is closed to the shell is closed to the
+/// file tools too, and only a rule that denies the rest has exceptions.
+pub fn denials(data: &[u8]) {
+    use DenialForm::*;
+    let Ok(value) = serde_json::from_slice::<Value>(data) else { return };
+    let paths = [UnreadablePaths, UnwritablePaths, IgnoreFile];
+    let servers = [ServerNames, ServerMatches, ServerSwitches];
+    for form in [[Calls, CallPrefixes, Actions], paths, servers].concat() {
+        let mut denials = Denials::default();
+        let (file, folder) = (Path::new("f"), Some(Path::new("/p")));
+        Reader { denials: &mut denials, file, folder, below: None }.read("k", form, &value);
+        for (tool, closed) in [("read", &denials.unreadable), ("write", &denials.unwritable)] {
+            let rules = || denials.tool_rules.iter().filter(|it| it.tool == tool);
+            assert!(closed.iter().all(|path| rules().any(|it| it.deny.contains(path))));
+        }
+        let is_denial = |it: &ToolRule| it.otherwise == Permission::Deny || it.allow.is_empty();
+        assert!(denials.tool_rules.iter().all(is_denial));
+    }
 }

@@ -3,11 +3,14 @@ use std::panic::catch_unwind;
 
 use fastrand::Rng;
 
+use super::{Check, TARGETS};
+
+const SEEDS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/fuzz/seeds");
 const ROUNDS: usize = 400;
 
 /// Runs `check` on the seeds of its target, and on those with pieces moved, dropped or changed.
-fn shake(target: &str, check: fn(&[u8])) {
-    let folder = format!("{}/../tests/fuzz/seeds/{target}", env!("CARGO_MANIFEST_DIR"));
+fn shake(target: &str, check: Check) {
+    let folder = format!("{SEEDS}/{target}");
     let mut seeds: Vec<_> =
         fs::read_dir(folder).unwrap().map(|it| fs::read(it.unwrap().path()).unwrap()).collect();
     seeds.sort();
@@ -27,27 +30,10 @@ fn shake(target: &str, check: fn(&[u8])) {
     }
 }
 
-macro_rules! shake {
-    ($($target:ident),*) => {$(
-        #[test]
-        fn $target() {
-            shake(stringify!($target), super::$target);
-        }
-    )*};
+#[test]
+fn each_target_holds_near_its_seeds() {
+    assert_eq!(fs::read_dir(SEEDS).unwrap().count(), TARGETS.len());
+    let broken =
+        TARGETS.iter().filter(|(name, check)| catch_unwind(|| shake(name, *check)).is_err());
+    assert_eq!(Vec::from_iter(broken.map(|it| it.0)), [""; 0]);
 }
-
-shake!(
-    command_line,
-    config,
-    host,
-    link,
-    rename,
-    role,
-    role_edit,
-    secrets,
-    servers,
-    stream,
-    terminal,
-    tools,
-    workflow
-);

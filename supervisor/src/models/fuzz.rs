@@ -1,4 +1,4 @@
-//! What must hold for any stream, and for any conversation.
+//! What must hold for any stream, any error, and for any conversation.
 
 use std::collections::HashSet;
 
@@ -7,8 +7,11 @@ use serde_json::{Value, json};
 
 use super::dialects::{Anthropic, Chat, Flow, Gemini, Prompt, Responses, WireFormat};
 use super::draft::Draft;
+use super::event_stream::Frames;
 use super::history::{self, Audience};
 use super::omissions::Omissions;
+use super::think_tags::Splitter;
+use super::wording::Wording;
 use super::{Progress, TurnRequest};
 use crate::config::ModelFacts;
 
@@ -116,4 +119,44 @@ pub fn stream(data: &[u8]) {
     let own = serde_json::from_str(&stored).expect("it is read back");
     body(dialect, &[own]);
     makes_a_valid_request(&[EntryKind::Assistant(Reply { model: "p/other".into(), ..reply })]);
+}
+
+/// Given the length of a frame's headers, and then its content: the frame is one event or an error.
+pub fn frames(data: &[u8]) {
+    let Some((&header_bytes, content)) = data.split_first() else { return };
+    let summed = |bytes: &[u8]| [bytes, &crc32fast::hash(bytes).to_be_bytes()].concat();
+    let sizes = [16 + content.len() as u32, header_bytes.into()].map(u32::to_be_bytes);
+    let frame = summed(&[&summed(&sizes.concat()), content].concat());
+    let Ok(event) = Frames::default().push(&frame) else { return };
+    let line = event.strip_prefix(b"data: ").and_then(|it| it.strip_suffix(b"\n\n"));
+    assert!(line.is_some_and(|it| !it.contains(&b'\n') && !it.contains(&b'\r')));
+}
+
+/// A reply has the same reasoning and the same answer, whether it comes whole or letter by letter.
+pub fn reasoning(data: &[u8]) {
+    let text = String::from_utf8_lossy(data);
+    let split = |pieces: &[&str]| {
+        let (mut splitter, mut said, mut thought) = (Splitter::default(), vec![], vec![]);
+        let mut sort = |progress: Progress<'_>| match progress {
+            Progress::Text(more) => said.extend(more.chars()),
+            Progress::Thinking(more) => thought.extend(more.chars()),
+            _ => {}
+        };
+        for piece in pieces {
+            splitter.push(piece, &mut sort);
+        }
+        splitter.finish(&mut sort);
+        (said, thought)
+    };
+    // Only so much blank space is held back.
+    if text.len() - text.trim_start().len() < 200 {
+        assert_eq!(split(&[&text]), split(&Vec::from_iter(text.split_inclusive(|_| true))));
+    }
+}
+
+/// A provider's error gives a window or a delay only if it has a number.
+pub fn wording(data: &[u8]) {
+    let wording = Wording::of(&String::from_utf8_lossy(data));
+    let has_figure = wording.window().is_some() | wording.delay().is_some();
+    assert!(!has_figure || data.iter().any(u8::is_ascii_digit));
 }

@@ -13,7 +13,7 @@ mod endpoint;
 mod event_stream;
 mod exchange;
 mod failure;
-#[cfg(any(test, fuzzing))]
+#[cfg(any(test, feature = "fuzz"))]
 pub mod fuzz;
 mod gateway;
 mod history;

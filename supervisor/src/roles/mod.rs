@@ -4,7 +4,7 @@
 
 mod authority;
 mod catalog;
-mod denials;
+pub mod denials;
 mod describe;
 mod dialect;
 pub mod edit;

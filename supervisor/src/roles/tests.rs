@@ -241,7 +241,7 @@ proptest! {
 
     #[test]
     fn no_description_hides_a_restriction(prose in "[a-z :#'\"\\[\\]{},&*!|>%\\\\\n-]{0,30}") {
-        crate::fuzz::role(format!("2---\ndescription: A{prose}\n---\n").as_bytes());
+        crate::fuzz::roles::role(format!("2---\ndescription: A{prose}\n---\n").as_bytes());
     }
 }
 

@@ -4,7 +4,7 @@ mod config;
 mod harmless;
 mod index;
 mod refs;
-mod reftable;
+pub(crate) mod reftable;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -2,7 +2,7 @@
 
 mod arrivals;
 mod files;
-mod markdown;
+pub mod markdown;
 
 use std::env::consts::{ARCH, OS};
 use std::fmt::Write;

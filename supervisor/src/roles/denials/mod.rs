@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use brood_protocol::api::{Availability, Skipped};
 
-use self::reader::Reader;
+pub use self::reader::Reader;
 use super::{ToolRule, matches};
 use crate::base::files::Scan;
 use crate::resources::other_tools::{DenialForm, Holds};

@@ -90,7 +90,7 @@ pub use self::entry::EntryRow;
 pub use self::run::RunRow;
 pub use self::spec::{SessionOptionsRow, SpecRow};
 pub use self::step::{AgentRow, StepRow};
-#[cfg(any(test, fuzzing))]
+#[cfg(any(test, feature = "fuzz"))]
 pub use self::trust::RoleRow;
 pub use self::trust::TrustRow;
 
