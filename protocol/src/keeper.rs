@@ -45,6 +45,15 @@ impl Orders {
             Self::Probe(sandbox) => Some(sandbox),
         }
     }
+
+    pub fn sandbox_mut(&mut self) -> Option<&mut SandboxSpec> {
+        match self {
+            Self::Run(run) => Some(&mut run.sandbox),
+            Self::Agent(agent) => Some(&mut agent.sandbox),
+            Self::Command { sandbox, .. } => sandbox.as_deref_mut(),
+            Self::Probe(sandbox) => Some(sandbox),
+        }
+    }
 }
 
 /// What confined commands may touch and use.

@@ -38,16 +38,10 @@ DATA, PING = 0, 2
 SYN, ACK, FIN = 1, 2, 4
 HEARTBEAT, FILES, KEEPER, LINK = 1, 3, 5, 7
 
-
-def text(value: bytes) -> bytes:
-    return bytes([len(value)]) + value
-
-
 # In bincode, a variant is its place in its enum.
 EMPTY_PARCEL, STARTED, CLEAN = b"\0\0\0", b"\1\1", b"\x09"
 
 READY, NEXT_TURN = b"\1", b"\3"
-CALL = b"\4\0\0" + text(b"ls") + text(b"{}") + b"\0"
 OUTPUT = b"\7\0\0\0"
 
 
@@ -90,7 +84,7 @@ class Pod:
 
     def answer(self, stream: int, variant: int) -> None:
         if stream == LINK:
-            self.say(LINK, *[[], [READY, NEXT_TURN], [CALL], [OUTPUT, NEXT_TURN]][variant])
+            self.say(LINK, *[[], [READY, NEXT_TURN], [], [OUTPUT, NEXT_TURN]][variant])
         else:
             self.say(stream, EMPTY_PARCEL if stream == FILES else STARTED)
 

@@ -11,6 +11,9 @@ from pathlib import Path
 
 Layer = bytes
 
+AGENT = Path(__file__).resolve().parents[1] / "e2e/runners/agent.py"
+PYTHON = "/usr/bin/python3"
+
 
 def layer(files: dict[str, bytes], links: dict[str, str] | None = None) -> Layer:
     buffer = io.BytesIO()
@@ -26,11 +29,25 @@ def layer(files: dict[str, bytes], links: dict[str, str] | None = None) -> Layer
     return buffer.getvalue()
 
 
+def libraries(*programs: str) -> dict[str, bytes]:
+    paths = re.findall(r"(/\S+) \(", subprocess.check_output(["ldd", *programs], text=True))
+    return {path[1:]: Path(path).read_bytes() for path in paths}
+
+
 def program(path: str, directory: str = "usr/bin") -> Layer:
     """With its shared libraries."""
-    libraries = re.findall(r"(/\S+) \(", subprocess.check_output(["ldd", path], text=True))
-    files = {library[1:]: Path(library).read_bytes() for library in libraries}
-    return layer(files | {f"{directory}/{Path(path).name}": Path(path).read_bytes()})
+    return layer(libraries(path) | {f"{directory}/{Path(path).name}": Path(path).read_bytes()})
+
+
+def agent() -> Layer:
+    """The tests' ACP agent, with as much of Python as it imports."""
+    imports = re.findall(r"^import .*", AGENT.read_text(), re.MULTILINE)
+    show = "print(*(getattr(it, '__file__', '') for it in sys.modules.values()))"
+    source = "\n".join([*imports, "import pathlib, encodings.idna", show])
+    modules = subprocess.check_output([PYTHON, "-I", "-S", "-c", source], text=True).split()
+    files = {path[1:]: Path(path).read_bytes() for path in [PYTHON, *modules]}
+    native = [path for path in modules if path.endswith(".so")]
+    return layer(files | libraries(PYTHON, *native) | {"usr/lib/agent.py": AGENT.read_bytes()})
 
 
 def archive(images: dict[str, list[Layer]]) -> bytes:
@@ -49,7 +66,10 @@ def archive(images: dict[str, list[Layer]]) -> bytes:
             "os": "linux",
             "architecture": subprocess.getoutput("dpkg --print-architecture"),
             "rootfs": {"type": "layers", "diff_ids": [f"sha256:{it}" for it in digests]},
-            "config": {"Cmd": ["sleep", "inf"], "Env": ["PATH=/usr/bin:/bin", "TZ=Image/Zone"]},
+            "config": {
+                "Cmd": ["sleep", "inf"],
+                "Env": ["PATH=/usr/local/bin:/usr/bin:/bin", "TZ=Image/Zone"],
+            },
         }
         stored = store(json.dumps(config).encode())
         manifest.append({"Config": stored, "RepoTags": [f"localhost/{name}:1"], "Layers": digests})
@@ -57,6 +77,7 @@ def archive(images: dict[str, list[Layer]]) -> bytes:
 
 
 def all_images(busybox: Path, brood: str, scratch: Path) -> bytes:
+    """Also leaves a stripped `brood` in `scratch`, and a `toolchain.tar` that lacks it."""
     applets = subprocess.check_output([busybox, "--list"], text=True).split()
     links = {f"bin/{name}": "busybox" for name in applets if name != "busybox"}
     shell = layer({"bin/busybox": busybox.read_bytes()}, links)
@@ -66,11 +87,14 @@ def all_images(busybox: Path, brood: str, scratch: Path) -> bytes:
     # To the real binary, it is the supervisor that is another version.
     other = layer({"usr/bin/brood": b'#!/bin/sh\nexec /usr/lib/brood/brood "$1" 0.0.0\n'})
     git, bash = (program(shutil.which(it, path="/usr/bin") or it) for it in ("git", "bash"))
+    toolchain = [shell, layer(libraries(brood)), git, bash]
+    (scratch / "toolchain.tar").write_bytes(archive({"toolchain": toolchain}))
     return archive(
         {
             "bare": [shell],
             "no-git": [shell, real, on_path],
             "other-version": [shell, real, other],
             "dev": [shell, real, on_path, git, bash],
+            "agent": [shell, real, on_path, git, bash, agent()],
         }
     )

@@ -39,6 +39,32 @@ class Authority(unittest.TestCase):
                 process.terminate()
                 process.wait()
 
+    def test_what_a_rule_denies_stays_here_unless_it_is_committed(self) -> None:
+        with user() as me:
+            me.write("tracked.key", "committed\n")
+            me.sh("git add . && git commit -qm Key")
+            for name in (
+                "tracked.key",
+                "staged.key",
+                "deep/new.key",
+                "~/.config/brood/skills/s/a.key",
+            ):
+                me.write(name, "private\n")
+            me.sh("git add staged.key")
+            me.write("open", "shared\n")
+            skill = me.write("~/.config/brood/skills/s/SKILL.md", "---\ndescription: A.\n---\nA.")
+            me.role("limited", "skills: s\ndisallowedTools: Read(*.key)")
+            objects = "git cat-file --batch --batch-all-objects"
+            files = f"find . {skill.parent} -type f | xargs cat"
+            look = f"({objects}; {files}) | grep -aEx 'committed|shared|private'"
+            me.script("look", bash(f"{look} | sort -u; echo more >> open"), RESULTS)
+            result = me.run("--role", "limited", "look")
+            self.assertEqual(result["text"].split(), ["committed", "shared"])
+            unseen = sorted(result["worktree"]["unseen"])
+            self.assertEqual(unseen, ["deep/new.key", "staged.key", "tracked.key"])
+            self.assertEqual(me.json("apply", result["runId"])["files"], ["open"])
+            self.assertEqual({me.read(name) for name in unseen}, {"private\n"})
+
     def test_a_read_only_run_writes_nothing(self) -> None:
         with user() as me:
             me.role("reader", "read_only: true")

@@ -25,7 +25,7 @@ class Losses(unittest.TestCase):
     def check_it_went_on(self, me: User, result: object, cause: str) -> None:
         run = completed(result)
         self.assertEqual(run["text"].strip(), "before")
-        self.assertIn(cause, (me.home / "stderr").read_text())
+        self.assertIn(cause, me.notices())
         self.assertIn("interrupted", me.brood("logs", run["runId"]))
 
     def test_a_deleted_or_evicted_pod_costs_only_the_call_in_flight(self) -> None:
@@ -144,11 +144,9 @@ class Refusals(unittest.TestCase):
             small = {"containers": [{"resources": {"limits": {"memory": "150Mi"}}}]}
             me.cluster("test", pod={"spec": small})
             # The kernel takes the largest process, and each of these is smaller than brood.
-            me.script(
-                "go",
-                bash("for n in $(seq 400); do (a=$(seq 50000); sleep 60; :) & done; wait"),
-                RESULTS,
-            )
+            hog = bash("for n in $(seq 400); do (a=$(seq 50000); sleep 60; :) & done; wait")
+            # It can still take only commands, or containerd can miss the event.
+            me.script("go", hog, hog, hog, RESULTS)
             self.assertIn("out of memory", failure(me))
 
     def test_a_full_quota_queues_and_status_says_why(self) -> None:

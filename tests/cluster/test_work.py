@@ -1,18 +1,14 @@
 """What goes to a Pod, and what comes back."""
 
+import json
 import os
+import signal
+import threading
 import unittest
 
-from user import RESULTS, bash, call, completed, user
-
-FAN_OUT = """
-export const meta = { name: "writers", description: "Sixteen writers" };
-const labels = Array.from({ length: 16 }, (_, number) => `w${number}`);
-await parallel(labels.map((label) => () => agent(`file-${label}.`, { label })));
-const outcomes = [];
-for (const label of labels) outcomes.push((await apply(label)).outcome);
-return outcomes;
-"""
+from node import until
+from relay import Relay
+from user import RESULTS, Json, bash, call, chat_reply, completed, pid_of, result_of, serving, user
 
 
 class Work(unittest.TestCase):
@@ -56,6 +52,35 @@ class Work(unittest.TestCase):
             self.assertFalse((me.project / "gone").exists())
             me.sh("git fsck --no-dangling")
 
+    def test_a_call_and_its_changes_take_one_round_trip(self) -> None:
+        relay, is_answered = Relay(), threading.Event()
+
+        def model(_: str, request: Json) -> str:
+            results = [it for it in request["messages"] if it["role"] == "tool"]
+            if len(results) == 2:
+                is_answered.set()
+                return chat_reply({"content": "done"})
+            if results:
+                relay.hold("down")
+            command = "sleep 7501; echo made > a" if results else "true"
+            function = {"name": "bash", "arguments": json.dumps({"command": command})}
+            return chat_reply({"tool_calls": [{"index": 0, "id": command, "function": function}]})
+
+        with user() as me, serving(model) as port:
+            me.log_in("developer", relay.port)
+            me.use_model(port)
+            with me.start("run", "--cluster", "test", "--json", "go") as process:
+                until("the call, with nothing heard from the Pod", lambda: pid_of(7501))
+                self.assertTrue(sleeper := pid_of(7501))
+                relay.hold("up")
+                os.kill(sleeper, signal.SIGTERM)
+                until("the result, with nothing said to the Pod", is_answered.is_set)
+                [made] = me.home.glob(".local/state/brood/worktrees/*/a")
+                self.assertEqual(made.read_text(), "made\n")
+                relay.hold(None)
+                completed(result_of(process))
+            self.assertNotIn("lost its link", me.notices())
+
     def test_work_that_cannot_come_back_fails_the_run_and_earlier_work_is_kept(self) -> None:
         with user() as me:
             me.script("go", bash("echo kept > a"), bash("echo b > b; chmod 0 b"), RESULTS)
@@ -70,9 +95,55 @@ class Work(unittest.TestCase):
             again = bash("cat a b; git status --short; git rev-list --count HEAD; echo 3 >> a")
             me.script("twice", first, {"text": "done"}, again, RESULTS)
             run = me.run("twice")["runId"]
-            self.assertIn("1\n2\n?? b\n50", completed(me.json("resume", run, "again"))["text"])
+            self.assertIn("1\n2\n?? b\n51", completed(me.json("resume", run, "again"))["text"])
             me.brood("apply", run)
             self.assertEqual(me.read("a"), "1\n3\n")
+
+    def test_other_branches_tags_and_stashes_come_back_and_go_to_the_next_pod(self) -> None:
+        with user() as me:
+            # The sandbox refuses a stash, as it does in any worktree.
+            me.config["sandbox"] = {"enabled": False}
+            me.sh("git branch idea")
+            first = """set -e; git branch dropped; git tag -am Marked v1
+                for n in 1 2; do echo stash $n > README; git stash push -qm number$n; done
+                git checkout -qb idea; echo idea > idea; git add idea; git commit -qm Idea"""
+            again = """git branch --show-current; git log -1 --format=%s; git tag -n
+                git stash list --format=%gs; git stash pop -q; git status --short; cat README"""
+            done = {"text": "done"}
+            me.script("go", bash(first), bash("git branch -D dropped"), done, bash(again), RESULTS)
+            run = me.run("go")["runId"]
+            kept = f"git for-each-ref --format='%(refname:lstrip=3)' refs/brood/{run}/"
+            names = ["HEAD", "heads/idea", "on/idea", "stash/0", "stash/1", "tags/v1"]
+            self.assertEqual(me.sh(kept).split(), names)
+            self.assertIn(f"refs/brood/{run}/heads/idea", me.notices())
+            self.assertEqual(me.sh(f"git show brood/{run}/stash/1:README"), "stash 1\n")
+            self.assertEqual(me.sh("git log --format=%s idea; git stash list; git tag"), "First\n")
+
+            said = completed(me.json("resume", run, "again"))["text"]
+            self.assertRegex(
+                said, r"(?s)^idea\nIdea\nv1 +Marked\n.*number2\n.*number1\n M README\nstash 2"
+            )
+            self.assertEqual(me.sh(f"git show brood/{run}/stash/0:README"), "stash 1\n")
+            me.brood("apply", run)
+            self.assertEqual(me.read("README") + me.read("idea"), "stash 2\nidea\n")
+            me.sh("git fsck --no-dangling")
+
+    def test_a_branch_that_cannot_come_back_is_told_of_and_costs_no_other_work(self) -> None:
+        with user() as me:
+            shallow = """set -e; git init -q $TMPDIR/other
+                for n in 1 2; do git -C $TMPDIR/other -c user.name=A -c user.email=a@example.com \
+                    commit -q --allow-empty -m $n; done
+                git fetch -q --depth 1 --upload-pack 'git upload-pack' $TMPDIR/other HEAD:cut"""
+            me.script("go", bash(shallow), bash("echo kept > a"), RESULTS)
+            self.assertEqual(me.run("go")["worktree"]["changed"], ["a"])
+            self.assertIn("without its latest other branches", me.notices())
+            me.sh("git fsck --no-dangling")
+
+    def test_work_is_not_applied_if_the_run_has_left_its_commits_behind(self) -> None:
+        with user() as me:
+            leave = "echo 1 > a && git add a && git commit -qm A && git checkout -q HEAD~"
+            me.script("go", bash(leave), RESULTS)
+            self.assertIn("has left commits behind", me.brood("apply", me.run("go")["runId"]))
 
     def test_submodules_skills_and_attachments_travel(self) -> None:
         with user() as me:
@@ -89,30 +160,11 @@ class Work(unittest.TestCase):
             notes = me.write("~/Downloads/notes", "attached\n")
             me.role("skilled", "skills: s\ncluster: test")
             line = f"cat library/code {notes} && {skill.parent}/run.sh && echo pod >> library/code"
-            me.script("use", bash(line), RESULTS)
+            stash = "cd library && echo stashed > code && git stash -q"
+            me.script("use", bash(stash), bash(line), RESULTS)
             result = completed(me.json("run", "--role", "skilled", "--attach", str(notes), "use"))
             self.assertIn("library\nuncommitted\nattached\nscripted", result["text"])
             self.assertEqual(me.json("apply", result["runId"])["files"], ["library/code"])
             self.assertEqual(me.read("library/code"), "library\nuncommitted\npod\n")
-
-    def test_a_child_in_a_pod_sees_its_parents_work_and_the_parent_applies_its_own(self) -> None:
-        with user() as me:
-            me.write("flow.js", FAN_OUT.replace("16 }", "1 }"))
-            me.role("lead", "tools: bash, agent, workflow")
-            me.script("file-w0", bash("cat parents > childs; id -u >> childs"), RESULTS)
-            flow = call("workflow", script=me.read("flow.js"))
-            me.script("lead", bash("echo parent > parents"), flow, bash("cat childs"), RESULTS)
-            result = me.run("--max-depth", "2", "--role", "lead", "lead")
-            self.assertIn("parent\n1000", result["text"])
-            self.assertEqual(result["worktree"]["changed"], ["childs", "parents"])
-
-    def test_a_workflow_applies_the_work_of_sixteen_writers(self) -> None:
-        with user() as me:
-            for number in range(16):
-                me.script(f"file-w{number}.", bash(f"hostname > w{number}"), RESULTS)
-            flow = me.write("~/writers.js", FAN_OUT)
-            result = completed(
-                me.json("workflow", "run", str(flow), "--cluster", "test", "-j", "16")
-            )
-            self.assertEqual(result["output"], ["applied"] * 16)
-            self.assertEqual(len({me.read(f"w{number}") for number in range(16)}), 16)
+            stashed = me.sh(f"git -C library show brood/{result['runId']}/stash/0:code")
+            self.assertEqual(stashed, "stashed\n")

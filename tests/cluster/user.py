@@ -4,14 +4,18 @@ import json
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from ssl import SSLContext
 from typing import Any
 
 from node import API_PORT, BROOD, kubeconfig, succeeds, until
 
 Json = Any
+STATE = Path(os.environ["KUBECONFIG"]).parent
 SHIPPED = Path(__file__).resolve().parents[2] / "examples/cluster"
 
 
@@ -35,13 +39,22 @@ def toml(value: Json) -> str:
     return json.dumps(value)
 
 
+def chat_reply(delta: Json) -> str:
+    chunk = {"choices": [{"delta": delta, "finish_reason": "stop"}]}
+    return f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n"
+
+
 def is_running(marker: int) -> bool:
-    """Whether any Pod has a `sleep MARKER`. The node's processes are all in view."""
+    return pid_of(marker) > 0
+
+
+def pid_of(marker: int) -> int:
+    """Of the `sleep MARKER` in any Pod, or else 0. The node's processes are all in view."""
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
             if (process / "cmdline").read_bytes() == b"sleep\0%d\0" % marker:
-                return True
-    return False
+                return int(process.name)
+    return 0
 
 
 RESULTS = {"text": "{{results}}"}
@@ -67,7 +80,7 @@ class User:
         until("an account", lambda: succeeds(f"kubectl -n {self.namespace} get sa default"))
 
     def log_in(self, name: str, port: int = API_PORT) -> None:
-        self.write("~/.kube/config", kubeconfig(Path(os.environ["KUBECONFIG"]).parent, name, port))
+        self.write("~/.kube/config", kubeconfig(STATE, name, port))
 
     def cluster(self, name: str, image: str = "dev", **more: Json) -> None:
         where = {"image": f"localhost/{image}:1", "namespace": self.namespace}
@@ -78,9 +91,15 @@ class User:
         self.scripts.append({"match": match, "turns": list(turns)})
         self.save()
 
+    def use_model(self, port: int, **keys: str) -> None:
+        """In place of the scripts."""
+        provider = {"api": "openai-chat", "base_url": f"http://127.0.0.1:{port}/v1"}
+        self.config["providers"] = {"test": provider | keys}
+        self.save()
+
     def save(self) -> None:
         model = {"providers": {"test": {"api": "scripted", "scripts": self.scripts}}}
-        lines = [f"{key} = {toml(value)}\n" for key, value in (self.config | model).items()]
+        lines = [f"{key} = {toml(value)}\n" for key, value in (model | self.config).items()]
         self.write("~/.config/brood/config.toml", "".join(lines))
 
     def role(self, name: str, keys: str) -> None:
@@ -96,6 +115,9 @@ class User:
     def read(self, name: str) -> str:
         return (self.project / name).read_text()
 
+    def notices(self) -> str:
+        return (self.home / "stderr").read_text()
+
     def sh(self, line: str) -> str:
         return subprocess.check_output(line, shell=True, cwd=self.project, env=self.env, text=True)
 
@@ -106,17 +128,18 @@ class User:
         return list(json.loads(self.kubectl("get pods -o json"))["items"])
 
     @contextmanager
-    def start(self, *args: str) -> Iterator["subprocess.Popen[str]"]:
+    def start(self, *args: str, stdin: str = "") -> Iterator["subprocess.Popen[str]"]:
         """The command gets SIGKILL when the block is left."""
         with (
+            open(self.write("~/stdin", stdin)) as given,
             open(self.home / "stderr", "a") as stderr,
             subprocess.Popen(
                 [BROOD, *args],
                 cwd=self.project,
                 env=self.env,
-                stdin=subprocess.DEVNULL,
+                stdin=given,
                 stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT if "--json" not in args else stderr,
+                stderr=subprocess.STDOUT if not {"--json", "batch"} & {*args} else stderr,
                 text=True,
             ) as process,
         ):
@@ -125,8 +148,8 @@ class User:
             finally:
                 process.kill()
 
-    def brood(self, *args: str) -> str:
-        with self.start(*args) as process:
+    def brood(self, *args: str, stdin: str = "") -> str:
+        with self.start(*args, stdin=stdin) as process:
             return process.communicate(timeout=150)[0]
 
     def json(self, *args: str) -> Json:
@@ -135,6 +158,35 @@ class User:
     def run(self, *args: str) -> Json:
         """A run on the cluster, which must complete."""
         return completed(self.json("run", "--cluster", "test", *args))
+
+
+@contextmanager
+def serving(answer: Callable[[str, Json], str], tls: SSLContext | None = None) -> Iterator[int]:
+    """Gives a port on loopback. `answer` gets each POST's `Authorization` and body."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+            reply = answer(self.headers.get("authorization", ""), body)
+            self.send_response(200)
+            is_stream = reply.startswith("data:")
+            self.send_header(
+                "content-type", "text/event-stream" if is_stream else "application/json"
+            )
+            self.end_headers()
+            self.wfile.write(reply.encode())
+
+        def log_message(self, *_: object) -> None:
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield server.server_port
+        finally:
+            server.shutdown()
 
 
 def result_of(process: "subprocess.Popen[str]") -> Json:

@@ -20,6 +20,8 @@ pub struct Link {
     outbox: mpsc::UnboundedSender<FromChild>,
     turn: Cell<Option<oneshot::Sender<Vec<ToolCall>>>>,
     verdicts: RefCell<HashMap<CallNumber, oneshot::Sender<Verdict>>>,
+    /// The verdicts that need no asking, until their calls are made.
+    promised: RefCell<HashMap<CallNumber, oneshot::Receiver<Verdict>>>,
     next_nested: Cell<CallNumber>,
 }
 
@@ -35,6 +37,7 @@ impl Link {
             outbox,
             turn: Cell::default(),
             verdicts: RefCell::default(),
+            promised: RefCell::default(),
             next_nested: Cell::new(CallNumber::FIRST_NESTED),
         };
         let work = async {
@@ -65,12 +68,20 @@ impl Link {
         self.next_nested.replace(CallNumber(self.next_nested.get().0 + 1))
     }
 
-    /// Sends a frame that has this number, and waits for its verdict.
+    /// Waits for the verdict on a frame that has this number, and sends that frame if it is needed.
     pub async fn ask(&self, number: CallNumber, frame: FromChild) -> Verdict {
+        let promised = self.promised.borrow_mut().remove(&number);
+        let answered = promised.unwrap_or_else(|| {
+            self.send(frame);
+            self.expect_verdict(number)
+        });
+        answered.await.expect("calls in flight have distinct numbers")
+    }
+
+    fn expect_verdict(&self, number: CallNumber) -> oneshot::Receiver<Verdict> {
         let (answer, answered) = oneshot::channel();
         self.verdicts.borrow_mut().insert(number, answer);
-        self.send(frame);
-        answered.await.expect("calls in flight have distinct numbers")
+        answered
     }
 
     async fn receive(&self, reader: impl AsyncRead + Unpin) -> FrameError {
@@ -83,8 +94,11 @@ impl Link {
                 Some(Ok(ToChild::Hello { .. } | ToChild::Snapshot(_) | ToChild::Script(_))) => {
                     return unasked();
                 }
-                Some(Ok(ToChild::Turn(calls))) => {
+                Some(Ok(ToChild::Turn { calls, unasked: count })) => {
                     let Some(answer) = self.turn.take() else { return unasked() };
+                    for number in (0..count).map(CallNumber) {
+                        self.promised.borrow_mut().insert(number, self.expect_verdict(number));
+                    }
                     answer.send(calls).ok();
                 }
                 Some(Ok(ToChild::Verdict(number, verdict))) => {

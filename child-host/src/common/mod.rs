@@ -9,6 +9,7 @@ mod packages;
 mod patterns;
 pub(crate) mod protected;
 pub(crate) mod reach;
+mod secret_files;
 pub mod secrets;
 mod settings;
 
@@ -18,4 +19,5 @@ pub(crate) use packages::is_shared_package_file;
 pub use patterns::PathPatterns;
 pub use protected::changed_since as protected_changes_since;
 pub use reach::Reach;
+pub use secret_files::SecretFiles;
 pub use settings::read_settings;

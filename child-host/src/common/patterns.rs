@@ -22,6 +22,10 @@ impl PathPatterns {
         )
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// `path` is from the workspace if it is inside it, and else absolute. A directory's pattern
     /// covers all that is in it.
     pub fn cover(&self, path: &Path) -> bool {

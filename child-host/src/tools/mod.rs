@@ -16,7 +16,6 @@ mod near_miss;
 mod output;
 mod read;
 mod search;
-mod secret_files;
 mod seen;
 mod shell_read;
 mod skipped;
@@ -41,10 +40,10 @@ use brood_protocol::{ToolOutput, ToolSpec};
 use parking_lot::Mutex;
 use tokio::sync::RwLock;
 
-use self::secret_files::SecretFiles;
 pub use self::seen::Reader;
 use self::seen::Seen;
 pub use self::web_fetch::show as show_web_page;
+use crate::common::SecretFiles;
 use crate::common::{Failure, PathPatterns, Reach, arguments};
 use crate::os::shell::Shell;
 

@@ -51,6 +51,8 @@ wire! {
         PodQueued,
         /// Some of the work in a Pod did not come back.
         PodWorkMissing,
+        /// Where the other branches, tags and stashes that it made in a Pod are.
+        PodRefs,
         /// Any that this version does not know.
         #[serde(other)]
         Other,

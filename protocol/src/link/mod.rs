@@ -14,6 +14,7 @@
 //! ```
 //!
 //! With no extension, the model is asked while the child starts, and its answer ends the run at once.
+//! Nothing can amend a call then, so a turn's first calls need no `Call`, and each costs one round trip.
 //!
 //! Extensions and scripts make calls of their own, in the same three frames. These nested calls,
 //! and questions and searches, come before `Ready`, or within a call of the model.
@@ -36,7 +37,7 @@ use crate::snapshot::{Skill, Snapshot};
 use crate::{ToolCall, ToolOutput, ToolSpec};
 
 /// Raise this with any change to the frames, to the snapshot or to a keeper's orders.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 
 /// The tool that runs a script.
 pub const CODE: &str = "code";
@@ -73,8 +74,12 @@ pub enum ToChild {
         version: u32,
     },
     Snapshot(Box<Snapshot>),
-    /// The calls that the model made. None means that the work is over.
-    Turn(Vec<ToolCall>),
+    Turn {
+        /// The calls that the model made. None means that the work is over.
+        calls: Vec<ToolCall>,
+        /// How many of the first get their verdicts without being asked for.
+        unasked: u32,
+    },
     Verdict(CallNumber, Verdict),
     /// JSON for a workflow's script: first the script itself, and then one answer at a time.
     Script(String),
@@ -101,7 +106,7 @@ pub enum FromChild {
     /// The child cannot go on, for this reason.
     Failed(String),
     NextTurn,
-    /// Asks whether a call may be made. Every call is asked for, whoever carries it out.
+    /// Asks whether a call may be made. Every call gets a verdict, whoever carries it out.
     Call(Call),
     /// The sandbox refused a call something that a setting would allow.
     Refused(Refusal),

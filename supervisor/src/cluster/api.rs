@@ -3,86 +3,83 @@
 //! Pods are plain JSON here: a template is merged as JSON, and few fields are read.
 
 use std::collections::HashMap;
-use std::error::Error as _;
-use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use brood_protocol::api::{Error, ErrorCode};
+use brood_protocol::api::Error;
 use futures_util::{Stream, StreamExt};
 use hyper::{Method, Request};
 use kube::api::{AttachParams, AttachedProcess, WatchEvent};
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client};
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tokio::sync::{Mutex, Notify};
-use tokio::time::timeout;
+use tokio::sync::{Mutex, Notify, OnceCell};
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::task::TaskTracker;
 
+use super::client::{Address, root_cause};
 use super::failure;
 use super::manifest::CONTAINER;
+use crate::base::backoff::Backoff;
 use crate::base::places::Places;
-use crate::base::{http, panics};
 use crate::config::ClusterConfig;
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(20);
 
+pub const RETRIES: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(10));
+
+/// How long a deletion is tried or waited for. After that, a later command sweeps the Pod.
+const CLOSE_PATIENCE: Duration = Duration::from_secs(5);
+
+/// A connection can die in silence, so brood ends each watch itself.
+const WATCH_TIME: Duration = Duration::from_secs(30);
+
 /// kube's default of 1 KiB would make a large pack slow.
 const PIPE_BYTES: usize = 64 << 10;
 
-/// Where Pods are. In [`Pods::address`] nothing is left to a default, which could change.
-#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Address {
-    kubeconfigs: Vec<PathBuf>,
-    context: Option<String>,
-    namespace: Option<String>,
-}
-
-impl Address {
-    fn of(config: &ClusterConfig, places: &Places) -> Self {
-        let listed = std::env::var_os("KUBECONFIG").filter(|it| !it.is_empty());
-        let kubeconfigs = match (&config.kubeconfig, listed) {
-            (Some(path), _) => vec![places.expand(path)],
-            // As for kubectl, a listed file may be missing.
-            (None, Some(list)) => {
-                std::env::split_paths(&list).flat_map(|it| it.canonicalize()).collect()
-            }
-            (None, None) => vec![places.expand("~/.kube/config".as_ref())],
-        };
-        Self { kubeconfigs, context: config.context.clone(), namespace: config.namespace.clone() }
-    }
-}
+/// What a new namespace or quota answers, until the cluster's controllers have seen it.
+const UNPREPARED: [&str; 2] = [r#"serviceaccount "default" not found"#, "status unknown for quota"];
 
 /// The clusters that a supervisor has used. A login can run a command, so each is made once.
 #[derive(Default)]
-pub struct Clusters(Mutex<HashMap<Address, Arc<Pods>>>);
+pub struct Clusters {
+    known: parking_lot::Mutex<HashMap<Address, Arc<OnceCell<Arc<Pods>>>>>,
+    /// Has a token for each Pod, until that is deleted.
+    pub(super) pods: TaskTracker,
+}
 
 impl Clusters {
-    pub(super) async fn pods(
+    pub(super) async fn connect(
         &self,
         config: &ClusterConfig,
         places: &Places,
     ) -> Result<Arc<Pods>, Error> {
-        let (address, mut known) = (Address::of(config, places), self.0.lock().await);
-        if let Some(pods) = known.get(&address).filter(|it| !it.has_expired()) {
-            return Ok(Arc::clone(pods));
+        let address = Address::of(config, places);
+        let cell = Arc::clone(self.known.lock().entry(address.clone()).or_default());
+        cell.get_or_try_init(async || Pods::connect(address).await.map(Arc::new)).await.cloned()
+    }
+
+    /// Waits for the Pods that have been given up to be deleted.
+    pub async fn close(&self) {
+        self.pods.close();
+        if !self.pods.is_empty() {
+            timeout(CLOSE_PATIENCE, self.pods.wait()).await.ok();
         }
-        let pods = Arc::new(Pods::connect(address.clone()).await?);
-        known.insert(address, Arc::clone(&pods));
-        Ok(pods)
     }
 }
 
 /// The Pods of one namespace.
 pub struct Pods {
     pub address: Address,
-    /// One of this supervisor's Pods has been deleted.
+    /// One of this supervisor's Pods has been deleted, or has gone to another run.
     pub freed: Notify,
-    client: Client,
+    client: Mutex<Arc<Client>>,
+    has_answered: AtomicBool,
 }
 
 pub enum Refusal {
     FullQuota(String),
+    Exists,
     /// The server said no, with this status.
     Status(u16, String),
     /// It is unknown whether the server has acted.
@@ -90,48 +87,26 @@ pub enum Refusal {
 }
 
 impl Pods {
-    pub async fn connect(
-        Address { kubeconfigs, context, namespace }: Address,
-    ) -> Result<Self, Error> {
-        let invalid = |cause: String| {
-            ErrorCode::InvalidConfig.with(format!("its kubeconfig cannot be used: {cause}"))
-        };
-        let mut merged = Kubeconfig::default();
-        for path in &kubeconfigs {
-            let read = Kubeconfig::read_from(path).and_then(|it| merged.merge(it));
-            merged = read.map_err(|error| invalid(error.to_string()))?;
-        }
-        let context = context.or_else(|| merged.current_context.clone());
-        let options = KubeConfigOptions { context: context.clone(), ..Default::default() };
-        let config = kube::Config::from_custom_kubeconfig(merged, &options).await;
-        let mut config = config.map_err(|error| invalid(error.to_string()))?;
-        let namespace = namespace.unwrap_or(config.default_namespace);
-        if namespace.is_empty()
-            || !namespace.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'-')
-        {
-            return Err(
-                ErrorCode::InvalidConfig.with(format!("{namespace:?} is no valid namespace"))
-            );
-        }
-        config.default_namespace = namespace.clone();
-        http::install_tls();
-        let client =
-            panics::blocking(|| Client::try_from(config).map_err(|error| error.to_string()));
-        Ok(Self {
-            client: client.await?.map_err(invalid)?,
-            address: Address { kubeconfigs, context, namespace: Some(namespace) },
-            freed: Notify::new(),
-        })
+    pub async fn connect(address: Address) -> Result<Self, Error> {
+        let (client, address) = address.log_in().await?;
+        let (freed, has_answered) = Default::default();
+        Ok(Self { address, freed, client: Mutex::new(Arc::new(client)), has_answered })
     }
 
-    /// A login command can give a certificate that lasts only hours.
-    fn has_expired(&self) -> bool {
-        self.client.valid_until().is_some_and(|end| end <= k8s_openapi::jiff::Timestamp::now())
+    /// Whether the same call may succeed later. A server that has never answered is not waited for.
+    pub fn may_pass(&self, refusal: &Refusal) -> bool {
+        match refusal {
+            Refusal::Status(403, message) => UNPREPARED.iter().any(|it| message.contains(it)),
+            Refusal::Status(status, _) => matches!(status, 429 | 500..),
+            Refusal::NoAnswer(_) => self.has_answered.load(Ordering::Relaxed),
+            Refusal::FullQuota(_) | Refusal::Exists => false,
+        }
     }
 
-    pub async fn create(&self, pod: &Value) -> Result<(), Refusal> {
+    /// Gives the Pod as the cluster's webhooks have left it.
+    pub async fn create(&self, pod: &Value) -> Result<Value, Refusal> {
         // Otherwise a misspelt field of the template would be dropped in silence.
-        self.call(Method::POST, "?fieldValidation=Strict", pod.to_string().into()).await.map(drop)
+        self.call(Method::POST, "?fieldValidation=Strict", pod.to_string().into()).await
     }
 
     /// `None` if there is no such Pod.
@@ -142,15 +117,24 @@ impl Pods {
     /// With no grace, the Pod leaves the API before its processes are known to be gone.
     pub async fn delete(&self, name: &str, grace_seconds: u8) -> Result<(), Refusal> {
         let path = format!("/{name}?gracePeriodSeconds={grace_seconds}");
-        if_found(self.call(Method::DELETE, &path, Vec::new()).await).map(drop)
+        let (began, mut attempt) = (Instant::now(), 0);
+        loop {
+            attempt += 1;
+            match if_found(self.call(Method::DELETE, &path, Vec::new()).await) {
+                Err(it) if self.may_pass(&it) && began.elapsed() < CLOSE_PATIENCE => {}
+                answer => return answer.map(drop),
+            }
+            sleep(RETRIES.jittered(attempt)).await;
+        }
     }
 
-    /// The Pod as it is and after each change, until it is deleted or the server ends the watch.
+    /// The Pod as it is and after each change, until it is deleted or the watch has had its time.
     pub async fn watch(&self, name: &str) -> Result<impl Stream<Item = Value> + use<>, Refusal> {
-        let query = format!("?watch=true&timeoutSeconds=30&fieldSelector=metadata.name%3D{name}");
-        let request = self.request(Method::GET, &query, Vec::new())?;
-        let events = answered(self.client.request_events::<Value>(request)).await?;
-        Ok(events.scan((), |(), event| {
+        let query = &format!("?watch=true&fieldSelector=metadata.name%3D{name}");
+        let events = self.ask(|client| async move {
+            client.request_events::<Value>(request(&client, Method::GET, query, Vec::new())?).await
+        });
+        Ok(events.await?.take_until(sleep(WATCH_TIME)).scan((), |(), event| {
             std::future::ready(match event {
                 Ok(WatchEvent::Added(pod) | WatchEvent::Modified(pod)) => Some(pod),
                 _ => None,
@@ -160,27 +144,57 @@ impl Pods {
 
     /// Exec, and not attach, since that would copy the link into the Pod's log.
     pub async fn exec(&self, name: &str, command: [&str; 2]) -> Result<AttachedProcess, Refusal> {
-        let pods = Api::<k8s_openapi::api::core::v1::Pod>::default_namespaced(self.client.clone());
         let params = AttachParams::default().container(CONTAINER).stdin(true).stderr(false);
-        let params = params.max_stdin_buf_size(PIPE_BYTES).max_stdout_buf_size(PIPE_BYTES);
-        answered(pods.exec(name, command, &params)).await
+        let params = &params.max_stdin_buf_size(PIPE_BYTES).max_stdout_buf_size(PIPE_BYTES);
+        let exec = |client| async move {
+            let pods = Api::<k8s_openapi::api::core::v1::Pod>::default_namespaced(client);
+            pods.exec(name, command, params).await
+        };
+        self.ask(exec).await
     }
 
     async fn call(&self, method: Method, path: &str, body: Vec<u8>) -> Result<Value, Refusal> {
-        answered(self.client.request(self.request(method, path, body)?)).await
+        let call = |client: Client| {
+            let request = request(&client, method.clone(), path, body.clone());
+            async move { client.request(request?).await }
+        };
+        self.ask(call).await
     }
 
-    fn request(
+    /// If the login is refused, it logs in again: the old one may have run out, and been renewed.
+    async fn ask<T, F: Future<Output = kube::Result<T>>>(
         &self,
-        method: Method,
-        path: &str,
-        body: Vec<u8>,
-    ) -> Result<Request<Vec<u8>>, Refusal> {
-        let uri = format!("/api/v1/namespaces/{}/pods{path}", self.client.default_namespace());
-        let request =
-            Request::builder().method(method).uri(uri).header("content-type", "application/json");
-        request.body(body).map_err(|error| Refusal::Status(400, error.to_string()))
+        call: impl Fn(Client) -> F,
+    ) -> Result<T, Refusal> {
+        let used = Arc::clone(&*self.client.lock().await);
+        match answered(call(Client::clone(&used))).await {
+            Err(Refusal::Status(401, _)) => {}
+            answer => {
+                self.has_answered.fetch_or(answer.is_ok(), Ordering::Relaxed);
+                return answer;
+            }
+        }
+        let mut client = self.client.lock().await;
+        if Arc::ptr_eq(&client, &used)
+            && let Ok((renewed, _)) = self.address.clone().log_in().await
+        {
+            *client = Arc::new(renewed);
+        }
+        let again = call(Client::clone(&client));
+        drop(client);
+        answered(again).await
     }
+}
+
+fn request(
+    client: &Client,
+    method: Method,
+    path: &str,
+    body: Vec<u8>,
+) -> kube::Result<Request<Vec<u8>>> {
+    let uri = format!("/api/v1/namespaces/{}/pods{path}", client.default_namespace());
+    let request = Request::builder().method(method).uri(uri);
+    request.header("content-type", "application/json").body(body).map_err(kube::Error::HttpError)
 }
 
 async fn answered<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, Refusal> {
@@ -189,14 +203,12 @@ async fn answered<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, R
         kube::Error::Api(status) if status.message.contains("exceeded quota") => {
             Refusal::FullQuota(status.message)
         }
+        kube::Error::Api(status) if status.reason == "AlreadyExists" => Refusal::Exists,
         kube::Error::Api(status) => Refusal::Status(status.code, status.message),
         kube::Error::UpgradeConnection(kube::client::UpgradeConnectionError::ProtocolSwitch(
             status,
         )) => Refusal::Status(status.as_u16(), format!("pods/exec: {status}")),
-        error => {
-            let root = std::iter::successors(error.source(), |&it| it.source()).last();
-            Refusal::NoAnswer(root.unwrap_or(&error).to_string())
-        }
+        error => Refusal::NoAnswer(root_cause(&error)),
     })
 }
 
@@ -211,6 +223,7 @@ impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Self {
         failure(match refusal {
             Refusal::FullQuota(message) => format!("the quota is full: {message}"),
+            Refusal::Exists => "its Pod exists already".into(),
             Refusal::Status(401, _) => "the cluster does not accept your kubeconfig's login".into(),
             Refusal::Status(403, message)
                 if message.contains("cannot ") || message.starts_with("pods/exec") =>

@@ -1,7 +1,7 @@
 //! A Pod's PID 1. The kernel ends all of a container when that exits, so it only waits: for the
 //! link's process to arrive, and then for that to go.
 
-use std::io;
+use std::io::{self, Write};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::process::ExitCode;
@@ -21,8 +21,11 @@ pub const LINK_ARGUMENT: &str = "__pod-link";
 /// The exit code if the versions differ.
 pub const OTHER_VERSION: u8 = 3;
 
+/// The exit code if the link's process was killed.
+pub const LINK_KILLED: u8 = 4;
+
 /// A Pod whose supervisor has not come by then ends itself.
-const ARRIVAL_LIMIT: Duration = Duration::from_secs(60);
+pub const ARRIVAL_LIMIT: Duration = Duration::from_secs(60);
 
 /// The link's process may start before PID 1 listens.
 const HOLD_ATTEMPTS: usize = 500;
@@ -44,13 +47,12 @@ pub async fn wait(supervisors_version: &str) -> io::Result<ExitCode> {
     let held = async {
         let (mut holder, _) = timeout(ARRIVAL_LIMIT, listener.accept()).await??;
         drop(listener);
-        holder.read_u8().await
+        io::Result::Ok(holder.read_u8().await.map_or(LINK_KILLED, |_| 0))
     };
     tokio::select! {
-        _ = termination.recv() => {}
-        _ = held => {}
+        _ = termination.recv() => Ok(ExitCode::SUCCESS),
+        code = held => Ok(code.map_or(ExitCode::SUCCESS, Into::into)),
     }
-    Ok(ExitCode::SUCCESS)
 }
 
 /// The Pod lives for as long as the result does. Only one process can ever hold it.
@@ -62,6 +64,11 @@ pub fn hold() -> io::Result<UnixStream> {
         std::thread::sleep(HOLD_INTERVAL);
     }
     UnixStream::connect_addr(&address()?)
+}
+
+/// Ends the Pod, and tells it that nothing was killed.
+pub fn release(mut held: UnixStream) -> io::Result<()> {
+    held.write_all(&[0])
 }
 
 fn address() -> io::Result<SocketAddr> {

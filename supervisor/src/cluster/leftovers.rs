@@ -13,13 +13,16 @@ use futures_util::future::join_all;
 use tempfile::NamedTempFile;
 use tokio::time::timeout;
 
-use super::api::{Address, Pods};
+use super::api::Pods;
+use super::client::Address;
 use crate::base::places::{Places, create_directory, unusable};
 
 pub const NAME_PREFIX: &str = "brood-";
 
 /// A cluster that is out of reach delays one command by this much, and is then left for a while.
 const SWEEP_TIMEOUT: Duration = Duration::from_secs(3);
+/// The same for a login command.
+const LOGIN_TIMEOUT: Duration = Duration::from_secs(10);
 const RETRY_AFTER: Duration = Duration::from_secs(600);
 
 pub struct Note {
@@ -68,15 +71,15 @@ pub async fn sweep(places: &Places) {
         }
     }
     let clusters = left.into_iter().map(|(address, notes)| async move {
-        let Ok(pods) = &Pods::connect(address).await else { return };
+        let Ok(Ok(pods)) = &timeout(LOGIN_TIMEOUT, Pods::connect(address)).await else { return };
         let deletions = notes.iter().map(|(name, note)| async move {
             if pods.delete(name, 0).await.is_ok() {
                 note.remove();
             }
         });
-        join_all(deletions).await;
+        timeout(SWEEP_TIMEOUT, join_all(deletions)).await.ok();
     });
-    timeout(SWEEP_TIMEOUT, join_all(clusters)).await.ok();
+    join_all(clusters).await;
 }
 
 fn directory(places: &Places) -> PathBuf {

@@ -2,11 +2,12 @@
 
 use std::future::poll_fn;
 use std::io;
+use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Mutex, mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 use tokio_util::compat::{Compat, FuturesAsyncReadCompatExt, TokioAsyncReadCompatExt};
 use tokio_util::sync::CancellationToken;
@@ -29,22 +30,21 @@ const EXTRA_WINDOW_BYTES: usize = 16 << 20;
 
 pub type Substream = Compat<yamux::Stream>;
 
-/// The streams that the other end opens, in its order.
-pub type Incoming = mpsc::UnboundedReceiver<Substream>;
-
 type Openings = mpsc::UnboundedReceiver<oneshot::Sender<Substream>>;
 
 /// It closes when its last clone is dropped.
 #[derive(Clone)]
 pub struct Link {
     openings: mpsc::UnboundedSender<oneshot::Sender<Substream>>,
+    /// The streams that the other end opens, in its order.
+    incoming: Arc<Mutex<mpsc::UnboundedReceiver<Substream>>>,
     closed: CancellationToken,
 }
 
 impl Link {
     /// The supervisor's end. `owner` is kept for as long as `stream` is in use.
-    pub fn to_pod(stream: impl Stream, owner: impl Send + 'static) -> (Self, Incoming) {
-        let (link, incoming) = Self::new(stream, Mode::Client, owner);
+    pub fn to_pod(stream: impl Stream, owner: impl Send + 'static) -> Self {
+        let link = Self::new(stream, Mode::Client, owner);
         let heartbeat = link.open();
         link.close_after(async move {
             let mut heartbeat = heartbeat.await?;
@@ -55,23 +55,23 @@ impl Link {
                 heartbeat.write_u8(0).await?;
             }
         });
-        (link, incoming)
+        link
     }
 
     /// The Pod's end.
-    pub async fn to_supervisor(stream: impl Stream) -> io::Result<(Self, Incoming)> {
-        let (link, mut incoming) = Self::new(stream, Mode::Server, ());
-        let mut heartbeat = timeout(SILENCE_LIMIT, accept(&mut incoming)).await??;
+    pub async fn to_supervisor(stream: impl Stream) -> io::Result<Self> {
+        let link = Self::new(stream, Mode::Server, ());
+        let mut heartbeat = timeout(SILENCE_LIMIT, link.accept()).await??;
         link.close_after(async move {
             loop {
                 heartbeat.write_u8(0).await?;
                 timeout(SILENCE_LIMIT, heartbeat.read_u8()).await??;
             }
         });
-        Ok((link, incoming))
+        Ok(link)
     }
 
-    fn new(stream: impl Stream, mode: Mode, owner: impl Send + 'static) -> (Self, Incoming) {
+    fn new(stream: impl Stream, mode: Mode, owner: impl Send + 'static) -> Self {
         let mut config = Config::default();
         config.set_max_num_streams(MAX_STREAMS);
         config.set_max_connection_receive_window(Some(
@@ -80,12 +80,13 @@ impl Link {
         let connection = Connection::new(stream.compat(), config, mode);
         let ((openings, opened), (accepted, incoming)) =
             (mpsc::unbounded_channel(), mpsc::unbounded_channel());
-        let link = Self { openings, closed: CancellationToken::new() };
+        let incoming = Arc::new(Mutex::new(incoming));
+        let link = Self { openings, incoming, closed: CancellationToken::new() };
         link.close_after(async move {
             let _owner = owner;
             carry(connection, opened, accepted).await.map_err(io::Error::other)
         });
-        (link, incoming)
+        link
     }
 
     /// Does `work` until the link closes, and closes the link if `work` ends first.
@@ -99,7 +100,7 @@ impl Link {
         });
     }
 
-    /// The other end must [`accept`] it.
+    /// The other end must [`Self::accept`] it.
     pub fn open(&self) -> impl Future<Output = io::Result<Substream>> + use<> {
         let (reply, opened) = oneshot::channel();
         self.openings.send(reply).ok();
@@ -109,6 +110,22 @@ impl Link {
             stream.write_u8(0).await?;
             Ok(stream)
         }
+    }
+
+    pub async fn accept(&self) -> io::Result<Substream> {
+        let mut stream = self.incoming.lock().await.recv().await.ok_or_else(closed)?;
+        stream.read_u8().await?;
+        Ok(stream)
+    }
+
+    /// Ends the streams that the other end has opened, and that nobody has accepted.
+    pub async fn refuse_waiting(&self) {
+        let mut incoming = self.incoming.lock().await;
+        while incoming.try_recv().is_ok() {}
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.closed.is_cancelled()
     }
 
     pub fn close(&self) {
@@ -123,12 +140,6 @@ impl Link {
     pub async fn closed(&self) {
         self.closed.cancelled().await;
     }
-}
-
-pub async fn accept(incoming: &mut Incoming) -> io::Result<Substream> {
-    let mut stream = incoming.recv().await.ok_or_else(closed)?;
-    stream.read_u8().await?;
-    Ok(stream)
 }
 
 /// yamux moves bytes only while it is polled for inbound streams.
@@ -174,12 +185,12 @@ mod tests {
     #[tokio::test]
     async fn streams_arrive_in_order_and_end_with_the_link() -> io::Result<()> {
         let (ours, theirs) = tokio::io::duplex(64);
-        let (link, _) = Link::to_pod(ours, ());
-        let (far, mut incoming) = Link::to_supervisor(theirs).await?;
+        let link = Link::to_pod(ours, ());
+        let far = Link::to_supervisor(theirs).await?;
         let (mut first, mut second) = (link.open().await?, link.open().await?);
         second.write_u8(2).await?;
         first.write_u8(1).await?;
-        let (mut one, mut two) = (accept(&mut incoming).await?, accept(&mut incoming).await?);
+        let (mut one, mut two) = (far.accept().await?, far.accept().await?);
         assert_eq!((one.read_u8().await?, two.read_u8().await?), (1, 2));
         drop(link);
         far.closed().await;

@@ -10,6 +10,8 @@ use crate::config::ClusterConfig;
 
 pub const CONTAINER: &str = "brood";
 
+const USER: u32 = 1000;
+
 /// A volume over one of these would hide the image's own programs.
 const SYSTEM: [&str; 12] = [
     "/bin",
@@ -35,7 +37,8 @@ pub struct Needs {
     pub has_network: bool,
 }
 
-pub fn manifest(name: &str, config: &ClusterConfig, needs: &Needs) -> Result<Value, Error> {
+/// It has no name yet.
+pub fn manifest(config: &ClusterConfig, needs: &Needs) -> Result<Value, Error> {
     let (mut volumes, mut mounts) = (Vec::new(), Vec::new());
     for (number, path) in mount_points(&needs.directories)?.iter().enumerate() {
         volumes.push(json!({ "name": format!("brood-{number}"), "emptyDir": {} }));
@@ -46,8 +49,8 @@ pub fn manifest(name: &str, config: &ClusterConfig, needs: &Needs) -> Result<Val
     let mut pod = json!({ "spec": {
         "securityContext": {
             "runAsNonRoot": true,
-            "runAsUser": 1000,
-            "runAsGroup": 1000,
+            "runAsUser": USER,
+            "runAsGroup": USER,
             "seccompProfile": { "type": "RuntimeDefault" },
         },
         "terminationGracePeriodSeconds": 1,
@@ -59,7 +62,7 @@ pub fn manifest(name: &str, config: &ClusterConfig, needs: &Needs) -> Result<Val
     let insisted = json!({
         "apiVersion": "v1",
         "kind": "Pod",
-        "metadata": { "name": name, "labels": {
+        "metadata": { "labels": {
             "app.kubernetes.io/managed-by": "brood",
             "brood-network": if needs.has_network { "open" } else { "closed" },
         }},
@@ -82,7 +85,30 @@ pub fn manifest(name: &str, config: &ClusterConfig, needs: &Needs) -> Result<Val
     if let Some(Value::Object(container)) = pod.pointer_mut("/spec/containers/0") {
         container.insert("command".into(), json!(["brood", init::ARGUMENT, init::version()]));
     }
+    // Any ordinary container would keep the Pod alive after brood's. A sidecar ends with it.
+    let containers = pod.pointer_mut("/spec/containers").and_then(Value::as_array_mut);
+    for mut other in containers.map(|all| all.split_off(1)).unwrap_or_default() {
+        merge(&mut other, json!({ "restartPolicy": "Always" }));
+        merge(&mut pod, json!({ "spec": { "initContainers": [other] } }));
+    }
     Ok(pod)
+}
+
+/// Whether emptying brood's volumes makes such a Pod as good as new.
+pub fn is_reusable(pod: &Value) -> bool {
+    let lasting =
+        ["initContainers", "containers/1", "activeDeadlineSeconds", "containers/0/lifecycle"];
+    lasting.iter().all(|field| pod.pointer(&format!("/spec/{field}")).is_none())
+}
+
+/// Leaves the choice of a user to the cluster, as OpenShift demands. Says whether that is a change.
+pub fn leave_user_open(pod: &mut Value) -> bool {
+    let Some(Value::Object(context)) = pod.pointer_mut("/spec/securityContext") else {
+        return false;
+    };
+    let fields = context.len();
+    context.retain(|key, id| !(["runAsUser", "runAsGroup"].contains(&&**key) && *id == USER));
+    context.len() < fields
 }
 
 /// Tables are merged and lists are joined, except that the first container is brood's.
@@ -107,7 +133,7 @@ fn merge(base: &mut Value, more: Value) {
 }
 
 /// The fewest directories that hold all those `needed`, and `/tmp`.
-fn mount_points(needed: &[PathBuf]) -> Result<Vec<&Path>, Error> {
+pub fn mount_points(needed: &[PathBuf]) -> Result<Vec<&Path>, Error> {
     let mut points = vec![Path::new("/tmp")];
     for path in needed {
         if SYSTEM.iter().any(|system| Path::new(system).starts_with(path))
@@ -133,7 +159,7 @@ mod tests {
     fn pod(template: &str, directories: &[&str]) -> Result<Value, Error> {
         let config = toml::from_str(&format!("image = 'dev:1'\n{template}")).expect("it is valid");
         let directories = directories.iter().map(PathBuf::from).collect();
-        manifest("brood-1", &config, &Needs { directories, has_network: false })
+        manifest(&config, &Needs { directories, has_network: false })
     }
 
     #[test]
@@ -154,7 +180,7 @@ mod tests {
         );
         assert_eq!(spec["containers"][0]["command"][0], "brood");
         assert_eq!(spec["containers"][0]["resources"]["limits"]["cpu"], "2");
-        assert_eq!(spec["containers"][1], json!({ "name": "db" }));
+        assert_eq!(spec["initContainers"], json!([{ "name": "db", "restartPolicy": "Always" }]));
         Ok(())
     }
 

@@ -7,6 +7,8 @@
 
 mod api;
 pub mod channel;
+pub mod clearing;
+mod client;
 pub mod init;
 mod leftovers;
 pub mod link;
@@ -22,7 +24,7 @@ use brood_protocol::api::{Error, ErrorCode};
 pub use self::api::Clusters;
 pub use self::leftovers::sweep;
 pub use self::manifest::Needs;
-pub use self::pod::{Pod, Progress};
+pub use self::pod::{Kind, Pod, Progress};
 
 pub fn failure(cause: impl Display) -> Error {
     ErrorCode::ClusterFailed.with(cause)

@@ -1,33 +1,38 @@
 //! One Pod, from the request for it until it is gone.
 
+use std::path::PathBuf;
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use brood_protocol::api::Error;
 use futures_util::StreamExt;
 use parking_lot::Mutex;
 use serde_json::Value;
+use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::api::{Clusters, Pods, Refusal};
+use super::api::{Clusters, Pods, RETRIES, Refusal};
+use super::client::Address;
 use super::leftovers::{NAME_PREFIX, Note};
-use super::link::{Incoming, Link, SILENCE_LIMIT};
-use super::manifest::{Needs, manifest};
+use super::link::{Link, SILENCE_LIMIT};
+use super::manifest::{self, Needs};
 use super::status::{Phase, lost};
 use super::{failure, init};
-use crate::base::backoff::Backoff;
+use crate::base::files;
 use crate::base::places::Places;
 use crate::config::ClusterConfig;
-
-const RETRIES: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(10));
 
 /// How long a node may take to say why a Pod's link closed.
 const CAUSE_PATIENCE: Duration = Duration::from_secs(5);
 
 /// How long the API server may be out of reach while a Pod is starting.
 const OUTAGE_PATIENCE: Duration = Duration::from_secs(60);
+
+/// How long a node may try again what has failed, such as a pull.
+const FAULT_PATIENCE: Duration = Duration::from_secs(120);
 
 /// Why a Pod is not running yet.
 #[derive(Clone, PartialEq, Eq)]
@@ -37,12 +42,22 @@ pub enum Progress {
     Starting(String),
 }
 
-/// Dropping it leaves the Pod to end by itself, and to the next command's sweep.
+/// Equal for Pods that differ only in name.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Kind(Address, String);
+
+/// Dropping it deletes it, without waiting.
 pub struct Pod {
     pub name: String,
+    pub kind: Kind,
+    /// Where brood's own volumes are mounted.
+    pub volumes: Vec<PathBuf>,
+    pub is_reusable: bool,
     pods: Arc<Pods>,
+    /// Null once the cluster has it.
     manifest: Value,
-    note: Note,
+    /// Held until it is deleted.
+    claim: Option<(Note, TaskTrackerToken)>,
     start_timeout: Duration,
     may_exist: bool,
 }
@@ -56,27 +71,34 @@ impl Pod {
         needs: &Needs,
     ) -> Result<Self, Error> {
         let name = format!("{NAME_PREFIX}{:016x}", getrandom::u64().map_err(failure)?);
-        let manifest = manifest(&name, config, needs)?;
-        let pods = clusters.pods(config, places).await?;
-        let note = Note::write(places, &name, &pods.address)?;
+        let mut manifest = manifest::manifest(config, needs)?;
+        let pods = clusters.connect(config, places).await?;
+        let kind = Kind(pods.address.clone(), files::digest([manifest.to_string()]));
+        manifest["metadata"]["name"] = name.as_str().into();
+        let volumes = manifest::mount_points(&needs.directories)?;
         Ok(Self {
+            claim: Some((Note::write(places, &name, &pods.address)?, clusters.pods.token())),
             name,
+            kind,
+            volumes: volumes.into_iter().map(Into::into).collect(),
+            is_reusable: false,
             pods,
             manifest,
-            note,
             start_timeout: config.start_timeout,
             may_exist: false,
         })
     }
 
-    /// Returns when the Pod runs and is linked. [`Self::remove`] must follow, even after an error.
+    /// Returns when the Pod runs and is linked. Only `stop` may cut it short, or the Pod's deletion
+    /// could overtake its creation.
     pub async fn start(
         &mut self,
         stop: &CancellationToken,
         on_progress: impl Fn(&Progress) + Sync,
-    ) -> Result<(Link, Incoming), Error> {
+    ) -> Result<Link, Error> {
         let (pods, limit) = (Arc::clone(&self.pods), self.start_timeout);
         let last = Mutex::new(Progress::Starting("Pending".into()));
+        on_progress(&last.lock());
         let report = |progress| {
             on_progress(&progress);
             *last.lock() = progress;
@@ -91,40 +113,19 @@ impl Pod {
                 humantime::format_duration(limit)
             ))
         });
+        let mut heard = Instant::now();
         for attempt in 1.. {
-            // Never cut short, or the deletion could overtake it.
-            let created = pods.create(&self.manifest).await;
-            self.may_exist = matches!(created, Ok(()) | Err(Refusal::NoAnswer(_)));
-            match created {
-                Ok(()) => break,
-                Err(Refusal::FullQuota(message)) => {
-                    let detail = message.split_once("forbidden: ").map_or(&*message, |it| it.1);
-                    report(Progress::Queued(detail.into()));
-                }
-                // Pods that are made at the same moment contend for the quota's counter.
-                Err(Refusal::Status(409, _)) => {}
-                Err(refusal) => return Err(refusal.into()),
-            }
+            let Some(progress) = self.create(&mut heard).await? else { break };
+            report(progress);
             tokio::select! {
                 error = &mut give_up => return Err(error),
                 () = pods.freed.notified() => {}
                 () = sleep(RETRIES.jittered(attempt)) => {}
             }
         }
+        self.manifest = Value::Null;
         let linked = async {
-            let running = self.until(|phase| match phase {
-                Phase::Unschedulable(reason) => {
-                    report(Progress::Queued(reason));
-                    None
-                }
-                Phase::Starting(reason) => {
-                    report(Progress::Starting(reason));
-                    None
-                }
-                Phase::Running => Some(Ok(())),
-                Phase::Ended(cause) => Some(Err(cause)),
-            });
-            running.await??;
+            self.until_running(report).await?;
             self.link().await
         };
         tokio::select! {
@@ -133,18 +134,84 @@ impl Pod {
         }
     }
 
-    async fn link(&self) -> Result<(Link, Incoming), Error> {
-        let mut process = match self.pods.exec(&self.name, ["brood", init::LINK_ARGUMENT]).await {
-            Ok(process) => process,
-            Err(refusal @ Refusal::Status(401 | 403, _)) => return Err(refusal.into()),
-            Err(refusal) => {
-                let unlinked = || lost(&format!("got no link, since {}", Error::from(refusal)));
-                return Err(self.ending().await.unwrap_or_else(unlinked));
+    /// Gives the reason to try again, if there is one. `heard` is when the server last worked.
+    async fn create(&mut self, heard: &mut Instant) -> Result<Option<Progress>, Error> {
+        let created = self.pods.create(&self.manifest).await;
+        self.may_exist |=
+            !matches!(created, Err(Refusal::FullQuota(_) | Refusal::Status(..500, _)));
+        match created {
+            Ok(admitted) => {
+                self.is_reusable = manifest::is_reusable(&admitted);
+                Ok(None)
+            }
+            // Its name is random, so an earlier attempt has made it.
+            Err(Refusal::Exists) => Ok(None),
+            Err(Refusal::FullQuota(message)) => {
+                *heard = Instant::now();
+                let detail = message.split_once("forbidden: ").map_or(&*message, |it| it.1);
+                Ok(Some(Progress::Queued(detail.into())))
+            }
+            // Pods that are made at the same moment contend for the quota's counter.
+            Err(Refusal::Status(409, message)) => Ok(Some(Progress::Starting(message))),
+            Err(Refusal::Status(403, message))
+                if message.contains("security context constraint")
+                    && manifest::leave_user_open(&mut self.manifest) =>
+            {
+                Ok(Some(Progress::Starting(message)))
+            }
+            Err(refusal) if self.pods.may_pass(&refusal) && heard.elapsed() < OUTAGE_PATIENCE => {
+                Ok(Some(Progress::Starting(Error::from(refusal).message)))
+            }
+            Err(refusal) => Err(refusal.into()),
+        }
+    }
+
+    async fn until_running(&self, report: impl Fn(Progress) + Sync) -> Result<(), Error> {
+        let first_fault = OnceLock::new();
+        let running = self.until(|phase| {
+            report(match phase {
+                Phase::Running => return Some(Ok(())),
+                Phase::Ended(cause) => return Some(Err(cause)),
+                Phase::Faulty(cause)
+                    if first_fault.get_or_init(Instant::now).elapsed() > FAULT_PATIENCE =>
+                {
+                    return Some(Err(failure(cause)));
+                }
+                Phase::Faulty(reason) | Phase::Starting(reason) => Progress::Starting(reason),
+                Phase::Unschedulable(reason) => Progress::Queued(reason),
+            });
+            None
+        });
+        running.await?
+    }
+
+    /// A node that has just joined runs Pods for a while before it takes an exec.
+    async fn link(&self) -> Result<Link, Error> {
+        let began = Instant::now();
+        let mut process = loop {
+            let refusal = match self.pods.exec(&self.name, ["brood", init::LINK_ARGUMENT]).await {
+                Ok(process) => break process,
+                Err(refusal @ Refusal::Status(401 | 403, _)) => return Err(refusal.into()),
+                Err(refusal) => refusal,
+            };
+            // This is also the pause between attempts.
+            if let Some(cause) = self.ending().await {
+                return Err(cause);
+            }
+            if !self.pods.may_pass(&refusal)
+                || began.elapsed() + 2 * CAUSE_PATIENCE > init::ARRIVAL_LIMIT
+            {
+                return Err(lost(&format!("got no link, since {}", Error::from(refusal))));
             }
         };
         let (stdout, stdin) =
             process.stdout().zip(process.stdin()).ok_or_else(|| failure("exec gave no pipes"))?;
         Ok(Link::to_pod(tokio::io::join(stdout, stdin), process))
+    }
+
+    /// It has gone to another run, so the queue for Pods has moved.
+    pub fn note_handover(&self) {
+        self.pods.freed.notify_waiters();
     }
 
     /// Why its link has closed.
@@ -159,18 +226,31 @@ impl Pod {
     }
 
     /// Deletes a Pod in which nothing of a run is alive.
-    pub async fn remove(&self) {
-        if !self.may_exist || self.pods.delete(&self.name, 0).await.is_ok() {
-            self.note.remove();
+    pub async fn remove(mut self) {
+        if let Some(removal) = self.begin_removal() {
+            removal.await.ok();
         }
-        if self.may_exist {
-            self.pods.freed.notify_waiters();
+    }
+
+    fn begin_removal(&mut self) -> Option<JoinHandle<()>> {
+        let (note, token) = self.claim.take()?;
+        if !self.may_exist {
+            note.remove();
+            return None;
         }
+        let (pods, name) = (Arc::clone(&self.pods), self.name.clone());
+        Some(tokio::spawn(async move {
+            if pods.delete(&name, 0).await.is_ok() {
+                note.remove();
+            }
+            pods.freed.notify_waiters();
+            drop(token);
+        }))
     }
 
     /// Deletes a Pod whose link has closed, and returns when its processes are gone: its node says
     /// so, or the time has passed after which it ends itself.
-    pub async fn kill(&self) {
+    pub async fn kill(self) {
         let certain = Instant::now() + SILENCE_LIMIT;
         let confirmed = async {
             self.pods.delete(&self.name, 1).await?;
@@ -195,8 +275,7 @@ impl Pod {
             match self.follow(&decide).await {
                 Ok(Some(answer)) => return Ok(answer),
                 Ok(None) => heard = Instant::now(),
-                Err(Refusal::NoAnswer(_) | Refusal::Status(429 | 500.., _))
-                    if heard.elapsed() < OUTAGE_PATIENCE => {}
+                Err(it) if self.pods.may_pass(&it) && heard.elapsed() < OUTAGE_PATIENCE => {}
                 Err(refusal) => return Err(refusal.into()),
             }
             sleep(RETRIES.jittered(1)).await;
@@ -216,5 +295,11 @@ impl Pod {
             }
         }
         Ok(None)
+    }
+}
+
+impl Drop for Pod {
+    fn drop(&mut self) {
+        self.begin_removal();
     }
 }

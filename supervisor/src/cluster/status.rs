@@ -6,11 +6,17 @@ use serde_json::Value;
 use super::manifest::CONTAINER;
 use super::{failure, init};
 
+/// What registries say of an image that no later pull will get.
+const NO_SUCH_IMAGE: [&str; 6] =
+    ["not found", "manifest unknown", "does not exist", "unauthorized", "denied", "403 forbidden"];
+
 #[derive(Debug, PartialEq)]
 pub enum Phase {
     /// No node has room for it, for this reason.
     Unschedulable(String),
     Starting(String),
+    /// Something has failed that its node tries again, such as a pull.
+    Faulty(String),
     Running,
     /// With the code `ChildFailed`, another Pod may fare better.
     Ended(Error),
@@ -18,17 +24,14 @@ pub enum Phase {
 
 impl Phase {
     pub fn of(pod: &Value) -> Self {
-        let (status, image) = (&pod["status"], text(&pod["spec"]["containers"][0]["image"]));
+        let status = &pod["status"];
+        let image = text(&find(&pod["spec"]["containers"], "name", CONTAINER)["image"]);
         let state = &find(&status["containerStatuses"], "name", CONTAINER)["state"];
         let (waiting, terminated) = (&state["waiting"], &state["terminated"]);
         let disruption = find(&status["conditions"], "type", "DisruptionTarget");
         let scheduling = find(&status["conditions"], "type", "PodScheduled");
         let ended = |cause: String| Self::Ended(failure(cause));
 
-        if text(&terminated["reason"]) == "OOMKilled" {
-            let cause = "its Pod ran out of memory (OOMKilled); the cluster's `pod` template can give it more";
-            return Self::Ended(ErrorCode::LimitExceeded.with(cause));
-        }
         if text(&status["reason"]) == "DeadlineExceeded" {
             return ended(format!("its Pod was ended ({})", explain(status)));
         }
@@ -47,7 +50,15 @@ impl Phase {
                 _ if text(&terminated["reason"]) == "StartError" => {
                     ended(no_brood(image, terminated))
                 }
+                // The reason stays `OOMKilled` even if the kernel took only a command, long ago.
                 0 => Self::Ended(lost("lost its link")),
+                _ if text(&terminated["reason"]) == "OOMKilled" => {
+                    let cause = "its Pod ran out of memory (OOMKilled); the cluster's `pod` template can give it more";
+                    Self::Ended(ErrorCode::LimitExceeded.with(cause))
+                }
+                code if code == i64::from(init::LINK_KILLED) => {
+                    Self::Ended(lost("lost its link, whose process was killed"))
+                }
                 // A brood from before clusters takes the argument for bad usage.
                 code if code == i64::from(init::OTHER_VERSION) || code == 2 => ended(format!(
                     "the image {image} has another version of brood than {}; put this one in it. It said: {}",
@@ -60,25 +71,63 @@ impl Phase {
                 _ => ended(format!("brood cannot run in the image {image}: {message}")),
             };
         }
+        if !state["running"].is_null() {
+            return Self::Running;
+        }
+        let mut containers = ["initContainerStatuses", "containerStatuses"]
+            .into_iter()
+            .flat_map(|list| status[list].as_array().into_iter().flatten());
+        let has_failed = status["phase"] == "Failed";
+        if let Some(phase) = containers.find_map(|it| Self::of_container(it, has_failed)) {
+            return phase;
+        }
         match text(&waiting["reason"]) {
-            // A node pulls only a few images a second, and tries the others again.
-            _ if text(&waiting["message"]).contains("QPS exceeded") => {
-                Self::Starting(explain(waiting))
-            }
-            "ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName" => {
-                ended(format!("the image {image} cannot be pulled ({})", explain(waiting)))
-            }
-            "RunContainerError" | "CreateContainerError" => ended(no_brood(image, waiting)),
-            "CreateContainerConfigError" => {
-                ended(format!("its Pod cannot start ({})", explain(waiting)))
-            }
-            _ if status["phase"] == "Failed" => {
-                Self::Ended(lost(&format!("failed ({})", explain(status))))
-            }
-            _ if !state["running"].is_null() => Self::Running,
+            _ if has_failed => Self::Ended(lost(&format!("failed ({})", explain(status)))),
             _ if scheduling["status"] == "False" => Self::Unschedulable(explain(scheduling)),
             "" => Self::Starting("Pending".into()),
             _ => Self::Starting(explain(waiting)),
+        }
+    }
+
+    /// `None` unless this container keeps its Pod from starting.
+    fn of_container(container: &Value, has_pod_failed: bool) -> Option<Self> {
+        let (name, image) = (text(&container["name"]), text(&container["image"]));
+        let (waiting, terminated) =
+            (&container["state"]["waiting"], &container["state"]["terminated"]);
+        let ended = |cause: String| Some(Self::Ended(failure(cause)));
+        if let Some(code) = terminated["exitCode"].as_i64().filter(|it| *it != 0) {
+            let cause = format!(
+                "its Pod's container {name} exited with code {code} ({})",
+                explain(terminated)
+            );
+            return if has_pod_failed { ended(cause) } else { Some(Self::Faulty(cause)) };
+        }
+        let (message, why) = (text(&waiting["message"]).to_lowercase(), explain(waiting));
+        let unpulled = format!("the image {image} cannot be pulled ({why})");
+        let unstarted = format!("its Pod's container {name} cannot start ({why})");
+        match text(&waiting["reason"]) {
+            // A node pulls only a few images a second, and tries the others again.
+            _ if message.contains("qps exceeded") => Some(Self::Starting(why)),
+            "ErrImagePull" | "ImagePullBackOff"
+                if !NO_SUCH_IMAGE.iter().any(|it| message.contains(it)) =>
+            {
+                Some(Self::Faulty(unpulled))
+            }
+            "ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName" => {
+                ended(unpulled)
+            }
+            "RunContainerError" | "CreateContainerError"
+                if name == CONTAINER && message.contains("executable file") =>
+            {
+                ended(no_brood(image, waiting))
+            }
+            // A busy node may be late with a Secret or a ConfigMap that exists.
+            "CreateContainerConfigError" if !message.contains("failed to sync") => ended(unstarted),
+            "RunContainerError"
+            | "CreateContainerError"
+            | "CreateContainerConfigError"
+            | "CrashLoopBackOff" => Some(Self::Faulty(unstarted)),
+            _ => None,
         }
     }
 }
@@ -138,14 +187,28 @@ mod tests {
                 "DeadlineExceeded",
             ),
             (
-                container(json!({ "terminated": { "reason": "OOMKilled" } })),
+                container(json!({ "terminated": { "reason": "OOMKilled", "exitCode": 137 } })),
                 LimitExceeded,
                 "out of memory",
             ),
             (
-                container(json!({ "waiting": { "reason": "ImagePullBackOff" } })),
+                container(json!({ "terminated": { "reason": "OOMKilled", "exitCode": 0 } })),
+                ChildFailed,
+                "lost its link",
+            ),
+            (
+                container(
+                    json!({ "waiting": { "reason": "ErrImagePull", "message": "x: not found" } }),
+                ),
                 ClusterFailed,
                 "cannot be pulled",
+            ),
+            (
+                json!({ "phase": "Failed", "initContainerStatuses": [
+                    { "name": "setup", "state": { "terminated": { "exitCode": 3, "reason": "Error" } } }
+                ] }),
+                ClusterFailed,
+                "container setup exited with code 3",
             ),
             (
                 container(
@@ -164,10 +227,18 @@ mod tests {
     }
 
     #[test]
-    fn a_throttled_pull_is_waited_for() {
-        let status = container(
-            json!({ "waiting": { "reason": "ErrImagePull", "message": "pull QPS exceeded" } }),
-        );
-        assert!(matches!(Phase::of(&json!({ "status": status })), Phase::Starting(_)));
+    fn a_fault_that_a_node_tries_again_is_waited_for() {
+        let phase = |reason: &str, message: &str| {
+            let state = json!({ "waiting": { "reason": reason, "message": message } });
+            Phase::of(&json!({ "status": container(state) }))
+        };
+        assert!(matches!(phase("ErrImagePull", "pull QPS exceeded"), Phase::Starting(_)));
+        for (reason, message) in [
+            ("ErrImagePull", "429 Too Many Requests"),
+            ("CreateContainerError", "context deadline exceeded"),
+            ("CreateContainerConfigError", "failed to sync secret cache"),
+        ] {
+            assert!(matches!(phase(reason, message), Phase::Faulty(_)), "{message}");
+        }
     }
 }

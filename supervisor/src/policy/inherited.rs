@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use brood_protocol::api::{Error, ErrorCode, Thinking};
+use brood_protocol::api::{Error, ErrorCode, RunSpawn, Thinking};
 use brood_protocol::snapshot::Confinement;
 
 use super::{RunSpec, rules};
 use crate::base::places::Project;
 use crate::config::Limits;
-use crate::roles::ToolRule;
+use crate::roles::{Role, ToolRule};
 
 /// What a session was opened with, and keeps when it is opened again.
 #[derive(Debug, Clone, Default)]
@@ -45,6 +45,12 @@ pub struct Inherited {
 impl Inherited {
     pub fn confinement(&self) -> Option<&Confinement> {
         self.parent.as_ref().map(|parent| &parent.snapshot.confinement)
+    }
+
+    /// The cluster of a new run: its order's, else its role's, else its parent's.
+    pub fn cluster<'a>(&'a self, order: &'a RunSpawn, role: &'a Role) -> Option<&'a String> {
+        let above = self.parent.as_ref().and_then(|it| it.cluster.as_ref());
+        order.cluster.as_ref().or(role.cluster.as_ref()).or(above)
     }
 
     pub fn is_read_only(&self) -> bool {

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use brood_child_host::common::PathPatterns;
 use brood_protocol::api::{Error, ErrorCode, Isolation, Run, RunId, RunSpawn, Thinking};
 use brood_protocol::hosts::NetworkSetting;
 use brood_protocol::snapshot::{Confinement, Snapshot};
@@ -100,10 +101,12 @@ impl RunSpec {
         // A run that can change nothing needs a checkout of its own only to see another commit.
         let is_isolated =
             role.isolation.max(order.isolation.unwrap_or_default()) == Isolation::Worktree;
-        let above = inherited.parent.as_ref().and_then(|it| it.cluster.as_ref());
-        let cluster = order.cluster.as_ref().or(role.cluster.as_ref()).or(above).cloned();
+        let cluster = inherited.cluster(order, role).cloned();
         cluster.as_deref().map(|name| view.config.cluster(name)).transpose()?;
         let has_pod = cluster.is_some() && workflow.is_none();
+        if has_pod {
+            confinement::open_in_pod(&mut confinement, places, &view.config.sandbox);
+        }
         let worktree = (is_isolated && !confinement.read_only || order.base.is_some() || has_pod)
             .then(|| confinement::worktree::plan(&confinement, places, id, has_pod))
             .transpose()?;
@@ -141,6 +144,13 @@ impl RunSpec {
         self.cluster.as_deref().filter(|_| self.workflow.is_none())
     }
 
+    /// The files that a rule keeps the run from reading, by name.
+    pub fn denied_files(&self) -> PathPatterns {
+        let by_rule = self.tool_rules.iter().filter(|it| it.tool == "read").flat_map(|it| &it.deny);
+        let patterns = by_rule.chain(&self.snapshot.confinement.unreadable);
+        PathPatterns::widely(&Vec::from_iter(patterns.cloned()))
+    }
+
     /// For a resume: what `run` was given stays frozen, and present restrictions can only take from it.
     pub fn tighten(
         &mut self,
@@ -149,6 +159,7 @@ impl RunSpec {
         view: &LibraryView,
         places: &Places,
     ) -> Result<(), Error> {
+        let has_pod = self.pod_cluster().is_some();
         let snapshot = &mut self.snapshot;
         if !self.has_worktree && !snapshot.confinement.cwd.is_dir() {
             let message = format!(
@@ -167,8 +178,11 @@ impl RunSpec {
             network: self.network.clone(),
             ..Role::default()
         };
-        let present =
+        let mut present =
             confinement::confine(places, &view.config.sandbox, inherited, &as_role, &run.run_id)?;
+        if has_pod {
+            confinement::open_in_pod(&mut present, places, &view.config.sandbox);
+        }
         let told = instructions::network(&snapshot.confinement);
         hosts::resume(&mut snapshot.confinement, &present, view.config.sandbox.widens_resumed);
         confinement::tighten(&mut snapshot.confinement, present);

@@ -123,6 +123,7 @@ impl Supervisor {
 
     pub async fn stop(&self) {
         self.interrupt().await;
+        self.services.release_pods().await;
         self.listener.call(ListenerMessage::HangUp).await.ok();
         self.services.store.close().await;
         self.root.stop_children_and_wait(None, None).await;

@@ -7,6 +7,7 @@ use dashmap::DashMap;
 
 use super::life::recovery;
 use super::life::total_memory::TotalMemory;
+use super::pod::WarmPods;
 use super::session::Session;
 use super::{Admission, RunHandle};
 use crate::approvals::Approvals;
@@ -38,6 +39,7 @@ pub struct Live {
     pub(super) runs: DashMap<RunId, Arc<RunHandle>>,
     pub(super) memory: TotalMemory,
     pub(super) clusters: Clusters,
+    pub(super) warm_pods: WarmPods,
     /// Runs are planned one at a time, so that they start in order and share one thread.
     planning: tokio::sync::Mutex<()>,
 }
@@ -54,6 +56,12 @@ impl Services {
     /// Ends the runs of supervisors that have died, as interrupted.
     pub async fn recover(&self) -> Result<(), Error> {
         recovery::recover(&self.store, &self.places).await
+    }
+
+    /// Returns when the Pods that no run has are deleted.
+    pub async fn release_pods(&self) {
+        self.live.warm_pods.clear();
+        self.live.clusters.close().await;
     }
 
     /// Does the part of a run's plan that reads the disk. With attachments, which can be large, that is

@@ -78,6 +78,18 @@ pub fn for_writer(
     Ok(confinement)
 }
 
+/// Adds the paths of `[sandbox]` as they are written, since only a Pod can tell which of them it has.
+pub fn open_in_pod(confinement: &mut Confinement, places: &Places, sandbox: &Sandbox) {
+    let Confinement { read, write, .. } = confinement;
+    for (opened, listed) in [(read, &sandbox.read), (write, &sandbox.write)] {
+        for path in listed.iter().map(|it| places.expand(it)) {
+            if path.is_absolute() && !opened.contains(&path) {
+                opened.push(path);
+            }
+        }
+    }
+}
+
 /// Takes from a resumed run's confinement whatever a new run would not get.
 pub fn tighten(frozen: &mut Confinement, present: Confinement) {
     frozen.unsandboxed &= present.unsandboxed;

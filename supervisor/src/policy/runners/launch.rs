@@ -21,6 +21,8 @@ const IN_HOME: [(&str, &str); 4] = [
     ("XDG_STATE_HOME", ".local/state"),
 ];
 
+pub const GATEWAY_VARIABLES: [&str; 3] = ["BROOD_GATEWAY_URL", "BROOD_GATEWAY_KEY", "BROOD_MODEL"];
+
 /// Where the gateway serves brood's tools over MCP.
 pub const TOOLS_PATH: &str = "/mcp";
 
@@ -88,38 +90,31 @@ impl Runner {
             self.config.command[1..].iter().map(|it| self.fill_in(it, gateway).map(Into::into));
         let args: Vec<OsString> = args.collect::<Result<_, _>>()?;
 
-        // An interpreter's script is an argument.
-        let scripts = args.iter().map(Path::new).filter(|it| it.is_absolute());
-        let installed = scripts.chain([&*self.program]).filter_map(installation);
-        let given = self.config.read.iter().filter_map(|it| places.expand(it).canonicalize().ok());
-        confinement.read.extend(installed.chain(given));
+        let given = self.config.read.iter().map(|it| places.expand(it));
+        match self.program {
+            Some(_) => confinement.read.extend(given.flat_map(|it| it.canonicalize())),
+            None => confinement.read.extend(given),
+        }
         confinement.home = Some(home.clone());
         confinement.hosts.added.extend(self.spec().hosts);
 
-        // A sandbox opens each `bin` on the path, with the libraries beside it.
-        let bins = [Some(self.program.clone()), self.program.canonicalize().ok()];
-        let bins =
-            bins.iter().flatten().filter_map(|it| it.parent()).filter(|it| it.ends_with("bin"));
-        if let Some((_, path)) = sandbox.environment.0.iter_mut().find(|it| it.0 == "PATH") {
-            bins.for_each(|bin| path.extend([":".as_ref(), bin.as_os_str()]));
-        }
-
-        let program = self.program.canonicalize().ok().filter(|it| in_packages(it).is_some());
-        let program = program.unwrap_or_else(|| self.program.clone()).into();
         let command = CommandOrders {
-            program,
+            program: (&self.config.command[0]).into(),
             args,
             cwd: confinement.cwd.clone(),
             environment: Environment(env),
         };
         let login = |(name, users)| LoginFile { users, copy: home.join::<PathBuf>(name) };
-        let orders = AgentOrders {
+        let mut orders = AgentOrders {
             files: settings.files.into_iter().map(|(path, text)| (home.join(path), text)).collect(),
             logins: self.logins(places).into_iter().map(login).collect(),
             log: directory.join("stderr"),
             command,
             sandbox,
         };
+        if let Some(program) = &self.program {
+            point_at(&mut orders, program);
+        }
         let mode = self.config.mode.as_deref().or(self.built_in.and_then(|it| it.mode));
         Ok(Launch {
             orders,
@@ -132,19 +127,32 @@ impl Runner {
 
     fn fill_in(&self, value: &str, gateway: Option<&GatewayAccess>) -> Result<String, Error> {
         let mut value = value.to_owned();
-        for (name, own) in gateway.iter().flat_map(|it| {
-            [
-                ("BROOD_GATEWAY_URL", it.url()),
-                ("BROOD_GATEWAY_KEY", it.key.clone()),
-                ("BROOD_MODEL", it.model.clone()),
-            ]
-        }) {
+        let values = gateway.iter().flat_map(|it| [it.url(), it.key.clone(), it.model.clone()]);
+        for (name, own) in GATEWAY_VARIABLES.into_iter().zip(values) {
             let is_bare = value.strip_prefix('$') == Some(name);
             value = if is_bare { own } else { value.replace(&format!("${{{name}}}"), &own) };
         }
-        secrets::expand(&value, secrets::variable)
+        // A Pod gets none of this machine's variables.
+        secrets::expand(&value, if self.program.is_some() { secrets::variable } else { |_| None })
             .map_err(|why| ErrorCode::InvalidConfig.with(format!("[runners.{}]: {why}", self.name)))
     }
+}
+
+/// Has `orders` start this `program`, and opens its installation to their sandbox.
+pub fn point_at(AgentOrders { command, sandbox, .. }: &mut AgentOrders, program: &Path) {
+    // An interpreter's script is an argument.
+    let scripts = command.args.iter().map(Path::new).filter(|it| it.is_absolute());
+    sandbox.confinement.read.extend(scripts.chain([program]).filter_map(installation));
+
+    // A sandbox opens each `bin` on the path, with the libraries beside it.
+    let real = program.canonicalize().ok();
+    let bins = [program].into_iter().chain(real.as_deref());
+    let bins = bins.filter_map(Path::parent).filter(|it| it.ends_with("bin"));
+    if let Some((_, path)) = sandbox.environment.0.iter_mut().find(|it| it.0 == "PATH") {
+        bins.for_each(|bin| path.extend([":".as_ref(), bin.as_os_str()]));
+    }
+    let packaged = real.as_deref().filter(|it| in_packages(it).is_some());
+    command.program = packaged.unwrap_or(program).into();
 }
 
 /// What must be readable for this file to run: all the packages that it is among, or else itself.

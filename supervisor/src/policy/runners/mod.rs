@@ -11,8 +11,10 @@ use brood_protocol::api::{Error, ErrorCode, RunId};
 use brood_protocol::hosts::HostPattern;
 
 use self::built_in::{BUILT_IN, BuiltIn};
-pub use self::launch::{GatewayAccess, Launch, TOOLS_PATH};
+use self::launch::GATEWAY_VARIABLES;
+pub use self::launch::{GatewayAccess, Launch, TOOLS_PATH, point_at};
 use crate::base::places::{Places, find_program};
+use crate::base::secrets::{self, Unresolved};
 use crate::config::{Api, Config, RunnerConfig};
 use crate::roles::BUILTIN_TOOLS;
 
@@ -33,12 +35,13 @@ pub struct RunnerSpec {
     pub asks: Vec<String>,
 }
 
-/// An agent that is installed.
+/// An agent that is installed, or that a Pod's image is to have.
 pub struct Runner {
     name: String,
     config: RunnerConfig,
     built_in: Option<&'static BuiltIn>,
-    pub program: PathBuf,
+    /// Only a Pod can tell where its own is.
+    pub program: Option<PathBuf>,
 }
 
 /// Those that are built in or configured.
@@ -51,8 +54,16 @@ pub fn directory(places: &Places, run: &RunId) -> PathBuf {
     super::confinement::real(&places.state).join("runners").join(run.as_str())
 }
 
+/// The file that a runner's `command` starts with, on this machine.
+pub fn program(command: &str, places: &Places) -> Option<PathBuf> {
+    match command.contains('/') {
+        true => Some(places.expand(command.as_ref())).filter(|it| it.is_file()),
+        false => find_program(command),
+    }
+}
+
 impl Runner {
-    pub fn find(name: &str, all: &Config, places: &Places) -> Result<Self, Error> {
+    pub fn find(name: &str, has_pod: bool, all: &Config, places: &Places) -> Result<Self, Error> {
         let invalid = |problem: String| ErrorCode::InvalidConfig.with(problem);
         let built_in = BUILT_IN.iter().find(|it| it.name == name);
         let mut config = all.runners.get(name).cloned().unwrap_or_default();
@@ -66,11 +77,11 @@ impl Runner {
                  [runners.{name}] to the global config"
             )));
         };
-        let program = match command.contains('/') {
-            true => Some(places.expand(command.as_ref())).filter(|it| it.is_file()),
-            false => find_program(command),
-        };
-        let program = program.ok_or_else(|| {
+        if has_pod {
+            let runner = Self { name: name.into(), config, built_in, program: None };
+            return runner.check_for_pod().map(|()| runner);
+        }
+        let program = program(command, places).ok_or_else(|| {
             let fix = match built_in {
                 Some(BuiltIn { package, .. }) => {
                     format!("install it with `npm install -g {package}`")
@@ -79,7 +90,7 @@ impl Runner {
             };
             invalid(format!("the runner {name} needs `{command}`, which is not installed; {fix}"))
         })?;
-        let runner = Self { name: name.into(), config, built_in, program };
+        let runner = Self { name: name.into(), config, built_in, program: Some(program) };
         let logins = runner.logins(places);
         if !logins.is_empty() && logins.iter().all(|(_, users)| !users.is_file()) {
             let file = logins[0].1.display();
@@ -88,6 +99,33 @@ impl Runner {
             )));
         }
         Ok(runner)
+    }
+
+    /// Refuses settings that would take a secret, or a variable of this machine, to a Pod.
+    fn check_for_pod(&self) -> Result<(), Error> {
+        let (name, RunnerConfig { command, env, login, .. }) = (&self.name, &self.config);
+        let refuse = |why: &str| {
+            let message = format!("the runner {name} cannot work on a cluster: {why}");
+            Err(ErrorCode::InvalidConfig.with(message))
+        };
+        if *login {
+            return refuse(&format!(
+                "`login = true` would put your login in its Pod. Take that out of \
+                 [runners.{name}], so that it calls its model through brood"
+            ));
+        }
+        let gateways = |name: &str| GATEWAY_VARIABLES.contains(&name).then(String::new);
+        for value in command.iter().chain(env.values()) {
+            if let Err(Unresolved::Unset(variable)) = secrets::expand(value, gateways) {
+                return refuse(&format!(
+                    "[runners.{name}] uses your variable {variable}, and a Pod gets none of those"
+                ));
+            }
+            if secrets::mask_output(value, &[]) != *value {
+                return refuse(&format!("[runners.{name}] holds a secret, and a Pod gets none"));
+            }
+        }
+        Ok(())
     }
 
     pub fn name(&self) -> &str {

@@ -15,14 +15,15 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use brood_protocol::api::{Entry, Error, ErrorCode};
 use brood_protocol::keeper::Orders;
+use brood_protocol::link::CallNumber;
 
 use self::acp::AcpDriver;
 use self::native::NativeDriver;
 pub use self::native::drop_compacted;
 pub use self::workflow::WarmUps;
 use self::workflow::WorkflowDriver;
-use super::RunHandle;
 use super::life::outcome::Outcome;
+use super::{RunHandle, pod};
 use crate::launcher::Stream;
 
 /// One driver lasts through all the processes of a run, and so through its restarts.
@@ -53,6 +54,19 @@ pub fn for_run(run: &Arc<RunHandle>, entries: Vec<Entry>) -> Box<dyn Driver> {
         (Some(workflow), _) => Box::new(WorkflowDriver::new(Arc::clone(run), Arc::clone(workflow))),
         (None, Some(runner)) => Box::new(AcpDriver::new(Arc::clone(run), runner.clone(), entries)),
         (None, None) => Box::new(NativeDriver::new(Arc::clone(run), entries)),
+    }
+}
+
+/// A call's changes leave its Pod before its result is stored, so no stored result can be lost.
+async fn fetch_work(run: &RunHandle, after: Option<CallNumber>) -> Result<(), Ending> {
+    let Some(files) = pod::files_of_writer(run) else { return Ok(()) };
+    match Arc::clone(&files).fetch(after).await {
+        Ok(_) => Ok(()),
+        Err(_) if files.is_lost().await => Err(Ending::LinkClosed),
+        Err(error) => {
+            let message = format!("the work of its last call did not come back: {error}");
+            Err(Ending::Outcome(error.code.with(message).into()))
+        }
     }
 }
 

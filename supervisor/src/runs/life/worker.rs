@@ -71,6 +71,8 @@ async fn work(
     may_restart: bool,
     stop: &CancellationToken,
 ) {
+    // A Pod starts while the worktree is made.
+    let pod = PodPlacement::reserve(run, stop);
     if is_first
         && run.spec.has_worktree
         && let Err(error) = Box::pin(worktree::open(run, stop)).await
@@ -84,7 +86,7 @@ async fn work(
         sleep(LAUNCH_PATIENCE).await;
     };
     let (mut launched, proxy) = tokio::select! {
-        launched = launch(run, driver, stop) => match launched {
+        launched = launch(run, driver, pod) => match launched {
             Ok(launched) => launched,
             Err(cause) if may_restart && cause.code == ErrorCode::ChildFailed && run.spec.pod_cluster().is_some() => {
                 return run.tell(Input::Crashed(cause));
@@ -131,13 +133,13 @@ async fn work(
 async fn launch(
     run: &Arc<RunHandle>,
     driver: &mut dyn Driver,
-    stop: &CancellationToken,
+    pod: Option<PodPlacement>,
 ) -> Result<(Launched, Option<RunProxy>), Error> {
     claim_directory(&run.services().places.scratch)?;
     let mut orders = driver.orders()?;
     let (proxy, socket) = RunProxy::start(run, &mut orders).map_err(cannot_start)?.unzip();
-    let launched = match run.spec.pod_cluster() {
-        Some(cluster) => PodPlacement { run, cluster, stop }.start(orders, socket).await,
+    let launched = match pod {
+        Some(pod) => pod.start(orders, socket).await,
         None => run.services().launcher.start(orders, socket).await,
     };
     Ok((launched?, proxy))

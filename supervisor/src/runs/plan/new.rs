@@ -45,7 +45,8 @@ pub async fn delegate_to(
     let is_workflow = workflow.is_some();
     let depth = inherited.depth + u8::from(!is_workflow);
     let shape = order.output_schema.as_ref().map(output_schema::instructions).transpose()?;
-    let runner = runner::select(&order, &role, &view.config, &session.services)?;
+    let has_pod = inherited.cluster(&order, &role).is_some();
+    let runner = runner::select(&order, &role, has_pod, &view.config, &session.services)?;
     let (model, thinking) =
         bind(parent, &view, &role, &order, runner.as_ref(), is_workflow).await?;
 

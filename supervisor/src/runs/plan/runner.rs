@@ -12,11 +12,12 @@ use crate::runs::Services;
 pub fn select(
     order: &RunSpawn,
     role: &Role,
+    has_pod: bool,
     config: &Config,
     services: &Services,
 ) -> Result<Option<Runner>, Error> {
     let name = order.runner.as_deref().or(role.runner.as_deref()).filter(|it| *it != OWN_LOOP);
-    name.map(|name| Runner::find(name, config, &services.places)).transpose()
+    name.map(|name| Runner::find(name, has_pod, config, &services.places)).transpose()
 }
 
 /// With its own login an agent picks its model, unless one was named for this very run.
@@ -69,12 +70,6 @@ pub fn assign(
     spec: &mut RunSpec,
     config: &Config,
 ) -> Result<Vec<(NoticeCode, String)>, Error> {
-    if let Some(cluster) = &spec.cluster {
-        return Err(ErrorCode::InvalidParams.with(format!(
-            "the runner {} cannot work on the cluster {cluster}; only brood's own loop runs in a Pod",
-            runner.name()
-        )));
-    }
     let mut notices = runner.check_restrictions(spec, config)?;
     notices.extend(runner.uses_login().then(|| (NoticeCode::RunnerLogin, LOGIN_WARNING.into())));
     spec.runner = Some(runner.spec());
@@ -97,7 +92,7 @@ pub fn assign_again(
         );
         return Err(ErrorCode::InvalidParams.with(problem));
     }
-    let runner = Runner::find(name, config, &services.places)?;
+    let runner = Runner::find(name, spec.cluster.is_some(), config, &services.places)?;
     if runner.uses_login() != earlier.uses_login {
         return Err(ErrorCode::InvalidConfig.with(format!(
             "this run began with `login = {}` in [runners.{name}]; set that again, or start a new run",

@@ -1,129 +1,134 @@
-//! Starts a run's process in a new Pod, and stands in for its keeper.
+//! Gets a run a Pod, sends it the run's files, and starts the run's process there.
 
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, Once};
 
 use async_trait::async_trait;
-use brood_protocol::api::{Error, ErrorCode, NoticeCode, WaitReason};
+use brood_protocol::api::{Error, NoticeCode, WaitReason};
 use brood_protocol::keeper::{Orders, Report};
-use brood_protocol::snapshot::{Network, Snapshot};
-use tokio::time::timeout;
-use tokio_util::sync::CancellationToken;
+use brood_protocol::snapshot::Network;
+use tokio::sync::Mutex;
+use tokio::task::JoinHandle;
+use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::files::{self, PodFiles};
+use super::home::AgentFiles;
+use super::keeper::PodKeeper;
 use super::wire::{self, Request};
 use crate::cluster::channel::Channel;
 use crate::cluster::link::{Link, Substream};
 use crate::cluster::{Needs, Pod, Progress, failure, tunnels};
-use crate::launcher::{Keeper, Launched, Placement};
+use crate::launcher::{Launched, Placement};
+use crate::policy::runners;
 use crate::runs::{RunHandle, worktree};
 
-/// A keeper that takes longer than this to stop is stuck, and its Pod is killed.
-const STOP_PATIENCE: Duration = Duration::from_secs(15);
-
-/// How long the last of a run's work may take to come back.
-const FETCH_PATIENCE: Duration = Duration::from_secs(60);
-
-pub struct PodPlacement<'a> {
-    pub run: &'a Arc<RunHandle>,
-    pub cluster: &'a str,
-    pub stop: &'a CancellationToken,
+/// A Pod that is on its way. Dropping this gives it up.
+pub struct PodPlacement {
+    run: Arc<RunHandle>,
+    stop: CancellationToken,
+    starting: Mutex<JoinHandle<Result<(Pod, Link), Error>>>,
+    _give_up: DropGuard,
 }
 
 #[async_trait]
-impl Placement for PodPlacement<'_> {
+impl Placement for PodPlacement {
     async fn start(&self, orders: Orders, proxy: Option<OwnedFd>) -> Result<Launched, Error> {
+        let cluster = self.run.spec.pod_cluster().unwrap_or_default();
         let launched = self.launch(orders, proxy).await;
-        launched.map_err(|error| error.code.with(format!("cluster {}: {error}", self.cluster)))
+        launched.map_err(|error| error.code.with(format!("cluster {cluster}: {error}")))
     }
 }
 
-impl PodPlacement<'_> {
-    async fn launch(&self, mut orders: Orders, proxy: Option<OwnedFd>) -> Result<Launched, Error> {
-        let Self { run, stop, .. } = *self;
-        let Orders::Run(child) = &mut orders else {
-            return Err(ErrorCode::Internal.with("only brood's own loop runs in a Pod"));
-        };
-        // This machine's variables stay here. The Pod has its image's.
-        child.sandbox.environment.0.clear();
-        let (services, config) = (run.services(), &run.view_at_start.config);
-        let needs = needs(&run.spec.snapshot);
-        let mut pod = Pod::plan(
-            &services.live.clusters,
-            config.cluster(self.cluster)?,
-            &services.places,
-            &needs,
-        )
-        .await?;
-
-        let (wait, name, told) =
-            (run.wait(WaitReason::Process), pod.name.clone(), std::sync::Once::new());
-        let show = |progress: &Progress| {
-            let (Progress::Queued(reason) | Progress::Starting(reason)) = progress;
-            wait.explain(format!("Pod {name}: {reason}"));
-            if matches!(progress, Progress::Queued(_)) {
-                told.call_once(|| {
-                    run.notice(NoticeCode::PodQueued, format!("its Pod waits for room ({reason})"))
-                });
-            }
-        };
-        let packing = async {
-            let mut replica = worktree::replica(run)?;
-            let (origin, (parcel, packs)) = (replica.origin().await?, replica.pack().await?);
-            wire::check_size(&parcel)?;
-            Ok::<_, Error>((
-                replica,
-                Request::Create { origin, parcel, settings: super::settings(config) },
-                packs,
-            ))
-        };
-        let (started, packed) =
-            tokio::join!(pod.start(stop, show), stop.run_until_cancelled(packing));
-        let stopped = || failure("it was stopped");
-        let launching = async {
-            let ((link, incoming), (replica, create, packs)) =
-                (started?, packed.ok_or_else(stopped)??);
-            wait.explain(format!("Pod {name}: it is being sent the workspace"));
-            let furnish = async {
-                let mut channel = Channel::new(link.open().await.map_err(failure)?);
-                // The orders wait on their stream, which saves a round trip.
-                let (control, child) = order(&link, &orders).await.map_err(failure)?;
-                files::send_resources(&mut channel, &run.spec.snapshot).await?;
-                files::ask(&mut channel, create, packs).await?;
-                Ok((channel, control, child))
-            };
-            let (channel, control, child) = match furnish.await {
-                Err::<_, Error>(_) if link.is_lost().await => {
-                    return Err(pod.cause_of_loss().await);
-                }
-                furnished => furnished?,
-            };
-            *run.pod.lock() = Some(PodFiles::new(link.clone(), channel, replica));
-            let tunnels = proxy
-                .map(|it| AbortOnDropHandle::new(tokio::spawn(tunnels::receive(incoming, it))));
-            Ok((link, control, child, tunnels))
-        };
-        match stop.run_until_cancelled(launching).await.unwrap_or_else(|| Err(stopped())) {
-            Ok((link, control, child, _tunnels)) => {
-                let keeper = PodKeeper {
-                    run: Arc::clone(run),
-                    pod,
-                    link,
-                    control,
-                    _tunnels,
-                    is_clean: false,
-                };
-                Ok(Launched { link: Box::new(child), keeper: Box::new(keeper) })
-            }
-            Err(error) => {
-                pod.remove().await;
-                Err(error)
-            }
-        }
+impl PodPlacement {
+    /// `None` for a run on this machine.
+    pub fn reserve(run: &Arc<RunHandle>, stop: &CancellationToken) -> Option<Self> {
+        let (cluster, stop) = (run.spec.pod_cluster()?.to_owned(), stop.child_token());
+        let starting = Mutex::new(tokio::spawn(get_pod(Arc::clone(run), cluster, stop.clone())));
+        Some(Self { run: Arc::clone(run), starting, _give_up: stop.clone().drop_guard(), stop })
     }
+
+    async fn launch(&self, mut orders: Orders, proxy: Option<OwnedFd>) -> Result<Launched, Error> {
+        let Self { run, stop, .. } = self;
+        let wait = run.wait(WaitReason::Process);
+        let gateway = orders.sandbox_mut().and_then(|sandbox| {
+            // This machine's variables stay here. The Pod has its image's.
+            sandbox.environment.0.clear();
+            sandbox.gateway
+        });
+        let mut replica = worktree::replica(run)?;
+        let packing = async { Ok::<_, Error>((replica.origin().await?, replica.pack().await?)) };
+        let (origin, (parcel, packs)) =
+            stop.run_until_cancelled(packing).await.ok_or_else(stopped)??;
+        wire::check_size(&parcel)?;
+        let settings = super::settings(&run.view_at_start.config);
+
+        let (pod, link) = (&mut *self.starting.lock().await).await.map_err(failure)??;
+        wait.explain(format!("Pod {}: it is being sent the workspace", pod.name));
+        let agent = AgentFiles::of(run, &orders);
+        let furnish = async {
+            let mut channel = Channel::new(link.open().await.map_err(failure)?);
+            // The orders wait on their stream, which saves a round trip.
+            let (control, child) = order(&link, &orders).await.map_err(failure)?;
+            files::send_resources(&mut channel, &run.spec).await?;
+            if let Some(agent) = &agent {
+                agent.send(&mut channel).await.map_err(failure)?;
+            }
+            files::ask(&mut channel, Request::Create { origin, parcel, settings }, packs).await?;
+            Ok((channel, control, child))
+        };
+        let (channel, control, child) = match stop.run_until_cancelled(furnish).await {
+            Some(Ok(furnished)) => furnished,
+            failed => {
+                let error = match failed.and_then(Result::err) {
+                    Some(_) if link.is_lost().await => pod.cause_of_loss().await,
+                    error => error.unwrap_or_else(stopped),
+                };
+                pod.remove().await;
+                return Err(error);
+            }
+        };
+        *run.pod.lock() = Some(PodFiles::new(link.clone(), channel, replica));
+        let tunnels = tokio::spawn(tunnels::receive(link.clone(), proxy, gateway));
+        let keeper = PodKeeper {
+            run: Arc::clone(run),
+            pod,
+            link,
+            control,
+            agent,
+            tunnels: AbortOnDropHandle::new(tunnels),
+            is_clean: false,
+        };
+        Ok(Launched { link: Box::new(child), keeper: Box::new(keeper) })
+    }
+}
+
+async fn get_pod(
+    run: Arc<RunHandle>,
+    cluster: String,
+    stop: CancellationToken,
+) -> Result<(Pod, Link), Error> {
+    let (services, config) = (run.services(), run.view_at_start.config.cluster(&cluster)?);
+    let (wait, needs) = (run.wait(WaitReason::Process), needs(&run));
+    wait.explain(format!("logging in to the cluster {cluster}"));
+    let plan = Pod::plan(&services.live.clusters, config, &services.places, &needs);
+    let pod = stop.run_until_cancelled(plan).await.ok_or_else(stopped)??;
+    let (name, told) = (pod.name.clone(), Once::new());
+    let show = |progress: &Progress| {
+        let (Progress::Queued(reason) | Progress::Starting(reason)) = progress;
+        wait.explain(format!("Pod {name}: {reason}"));
+        if matches!(progress, Progress::Queued(_)) {
+            told.call_once(|| {
+                run.notice(NoticeCode::PodQueued, format!("its Pod waits for room ({reason})"))
+            });
+        }
+    };
+    services.live.warm_pods.take_or_start(pod, &stop, show).await
+}
+
+fn stopped() -> Error {
+    failure("it was stopped")
 }
 
 /// Opens the keeper's stream and the run's link.
@@ -133,10 +138,11 @@ async fn order(link: &Link, orders: &Orders) -> std::io::Result<(Channel<Report>
     Ok((control, link.open().await?))
 }
 
-fn needs(snapshot: &Snapshot) -> Needs {
-    let confinement = &snapshot.confinement;
+fn needs(run: &RunHandle) -> Needs {
+    let (snapshot, confinement) = (&run.spec.snapshot, &run.spec.snapshot.confinement);
+    let agents = runners::directory(&run.services().places, &run.id);
     // git works only in a directory that its user owns, which a volume's own is not.
-    let made_there = [&confinement.workspace, &confinement.scratch, &confinement.cache];
+    let made_there = [&confinement.workspace, &confinement.scratch, &confinement.cache, &agents];
     let mut directories: Vec<PathBuf> =
         made_there.iter().filter_map(|it| it.parent()).map(Path::to_owned).collect();
     directories.extend(confinement.git.iter().map(|git| git.common.clone()));
@@ -144,84 +150,5 @@ fn needs(snapshot: &Snapshot) -> Needs {
     Needs {
         directories,
         has_network: confinement.network == Network::On || confinement.unsandboxed,
-    }
-}
-
-struct PodKeeper {
-    run: Arc<RunHandle>,
-    pod: Pod,
-    link: Link,
-    control: Channel<Report>,
-    _tunnels: Option<AbortOnDropHandle<std::io::Result<()>>>,
-    is_clean: bool,
-}
-
-impl PodKeeper {
-    /// A background job, or a call that was cut short, may have changed more.
-    async fn fetch_the_rest(&self) {
-        let files = self.run.pod.lock().take();
-        let Some(files) = files.filter(|_| !self.run.spec.snapshot.confinement.read_only) else {
-            return;
-        };
-        // Even from a lost Pod, so that an exchange which is under way ends first.
-        match timeout(FETCH_PATIENCE, files.fetch()).await.unwrap_or_else(|late| Err(failure(late)))
-        {
-            Ok(None) => {}
-            Ok(Some(what)) => self
-                .run
-                .notice(NoticeCode::PodWorkMissing, format!("its work came back without {what}")),
-            Err(_) if self.link.is_lost().await => {}
-            Err(error) => self.run.notice(
-                NoticeCode::PodWorkMissing,
-                format!("what changed after its last call did not come back: {error}"),
-            ),
-        }
-    }
-}
-
-#[async_trait]
-impl Keeper for PodKeeper {
-    async fn report(&mut self) -> Option<Report> {
-        loop {
-            match self.control.receive().await.ok()? {
-                // `max_total_memory` is about this machine.
-                Report::Memory(_) => {}
-                report => {
-                    self.is_clean |= report == Report::Clean;
-                    return Some(report);
-                }
-            }
-        }
-    }
-
-    async fn loss(&mut self) -> Option<Error> {
-        if self.link.is_lost().await { Some(self.pod.cause_of_loss().await) } else { None }
-    }
-
-    async fn stop(mut self: Box<Self>) -> Vec<Report> {
-        let mut changes = None;
-        let last_words = async {
-            self.control.finish().await;
-            while let Some(report) = self.report().await {
-                if let Report::ProtectedChanges(_) = report {
-                    changes = Some(report);
-                }
-            }
-        };
-        timeout(STOP_PATIENCE, last_words).await.ok();
-        self.fetch_the_rest().await;
-        self.link.close();
-        if self.is_clean {
-            self.pod.remove().await
-        } else {
-            self.pod.kill().await
-        }
-        changes.into_iter().chain(self.is_clean.then_some(Report::Clean)).collect()
-    }
-}
-
-impl Drop for PodKeeper {
-    fn drop(&mut self) {
-        self.link.close();
     }
 }

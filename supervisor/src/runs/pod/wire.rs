@@ -1,13 +1,14 @@
 //! What a supervisor and a Pod say about a run's files.
 //!
-//! After the heartbeat, the supervisor opens three streams, in this order: one for these frames,
-//! one for the keeper's orders and reports, and the run's link.
+//! For each run, the supervisor opens three streams, in this order: one for these frames, one for
+//! the keeper's orders and reports, and the run's link. Requests are answered in their order.
 
 use std::fs::File;
 use std::io;
 use std::path::PathBuf;
 
 use brood_protocol::api::Error;
+use brood_protocol::link::CallNumber;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +19,9 @@ use crate::runs::worktree::{Origin, Parcel};
 /// The most that one parcel may hold.
 const MAX_PARCEL_BYTES: u64 = 4 << 30;
 const MAX_PARTS: usize = 1000;
+
+pub const MAX_HOME_BYTES: u64 = 1 << 30;
+pub const MAX_LOG_BYTES: u64 = 64 << 10;
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {
@@ -35,6 +39,21 @@ pub enum Request {
     },
     Unpack(Parcel),
     Pack,
+    /// The same, but only once this call has its output, or at [`Self::Hurry`].
+    PackAfter(CallNumber),
+    /// It gets no answer of its own.
+    Hurry,
+    /// An archive of a runner's home, whose bytes follow. It gets no answer.
+    Home {
+        path: PathBuf,
+        bytes: u64,
+    },
+    /// Answered with an archive of this directory.
+    PackHome(PathBuf),
+    /// Answered with the end of this file.
+    Log(PathBuf),
+    /// Empty these volumes, check that nothing of the run is left, and wait for the next.
+    Clear(Vec<PathBuf>),
     /// Run git in a sandbox, as a trial.
     Check(Settings),
 }
@@ -47,10 +66,16 @@ pub struct Settings {
     pub variables: Vec<String>,
 }
 
-/// Only [`Request::Pack`] gets a parcel that has anything in it.
-pub type Answer = Result<Parcel, String>;
+#[derive(Serialize, Deserialize)]
+pub enum Answer {
+    /// It is empty unless one was asked for, and something has changed.
+    Parcel(Parcel),
+    /// So many bytes follow.
+    File(u64),
+    Failed(String),
+}
 
-/// Sends a frame that holds a parcel, and then that parcel's packs.
+/// Sends a frame, and then the files that it tells of.
 pub async fn send_with<In: DeserializeOwned>(
     channel: &mut Channel<In>,
     frame: impl Serialize,

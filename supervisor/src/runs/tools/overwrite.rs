@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::sync::Arc;
 
-use brood_child_host::common::{PathPatterns, Reach};
+use brood_child_host::common::{PathPatterns, Reach, SecretFiles};
 use brood_protocol::ToolCall;
 use brood_protocol::api::FileDiff;
 use brood_protocol::snapshot::Confinement;
@@ -19,25 +19,19 @@ const MAX_DIFF_LINES: usize = 10_000;
 /// Call it once a call of the model's is allowed, and before it is carried out.
 pub async fn note(run: &Arc<RunHandle>, call: &ToolCall) {
     if call.name == "write"
-        && let Some(arguments) = masked_arguments(run, call)
+        && let Ok(arguments) = serde_json::from_str(&call.arguments)
         && let Some(diff) = diff(run, &arguments).await
     {
         run.recorder.note_overwrite(&call.id, diff);
     }
 }
 
-fn masked_arguments(run: &RunHandle, call: &ToolCall) -> Option<Value> {
-    let mut arguments: Value = serde_json::from_str(&call.arguments).ok()?;
-    let content = arguments.get_mut("content")?;
-    *content = secrets::mask_output(content.as_str()?, &run.file_secrets.lock()).into();
-    Some(arguments)
-}
-
 pub async fn diff(run: &Arc<RunHandle>, arguments: &Value) -> Option<FileDiff> {
     let text = |key: &str| arguments[key].as_str().map(str::to_owned);
     let (run, path, mut new) = (Arc::clone(run), text("path")?, text("content")?);
     let compare = move || {
-        let mut old = read(&run.spec.snapshot.confinement, &path)?;
+        let confinement = &run.spec.snapshot.confinement;
+        let mut old = read(confinement, &path)?;
         // brood's own `write` keeps a file's byte order mark and line endings.
         if run.spec.runner.is_none() {
             let has_crlf = old.contains("\r\n");
@@ -48,7 +42,12 @@ pub async fn diff(run: &Arc<RunHandle>, arguments: &Value) -> Option<FileDiff> {
                 }
             }
         }
-        let old = secrets::mask_output(&old, &run.file_secrets.lock());
+        // A call can be ruled on before its child has seen it, and reported the secrets that it names.
+        let mut known = run.file_secrets.lock().clone();
+        known.extend_from_slice(
+            SecretFiles::default().refresh(confinement, &format!("{path} {new}")),
+        );
+        let [old, new] = [&old, &new].map(|text| secrets::mask_output(text, &known));
         let lines = render::between(&old, &new);
         (lines.len() <= MAX_DIFF_LINES).then_some(FileDiff { path, is_whole_file: false, lines })
     };

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use brood_child_host::common::read_settings;
+use brood_child_host::common::{PathPatterns, read_settings};
 use brood_protocol::api::{Error, ErrorCode, NoticeCode, Worktree};
 use brood_protocol::snapshot::Confinement;
 use tokio_util::sync::CancellationToken;
@@ -40,16 +40,18 @@ pub async fn open(run: &RunHandle, stop: &CancellationToken) -> Result<(), Error
         _ => None,
     };
     let has_pod = run.spec.pod_cluster().is_some();
+    let first = match earlier.is_none() && has_pod {
+        true => Some(with_uncommitted(&git, &source, &parent, &run.spec.denied_files()).await?),
+        false => None,
+    };
     let checked_out = async {
         match kept {
             Some(kept) => Ok(kept.head.clone()),
             None => {
-                let start = match &earlier {
-                    Some(earlier) => earlier.head.clone(),
-                    None if has_pod => with_uncommitted(&git, &source, &parent).await?,
-                    None => "HEAD".into(),
-                };
-                add(&parent.git(&git), &own, &branch(&run.id), &start, stop).await
+                let start =
+                    earlier.as_ref().map(|it| &it.head).or(first.as_ref().map(|it| &it.commit));
+                let start = start.map_or("HEAD", String::as_str);
+                add(&parent.git(&git), &own, &branch(&run.id), start, stop).await
             }
         }
     };
@@ -59,7 +61,7 @@ pub async fn open(run: &RunHandle, stop: &CancellationToken) -> Result<(), Error
         if has_pod {
             let head = checked_out.await?;
             loan.add_submodules(&git, &source, &head).await;
-            return Ok((head, Vec::new(), loan));
+            return Ok((head, first.iter().flat_map(|it| it.withheld.clone()).collect(), loan));
         }
         // Each takes long in a large project, and neither needs the other.
         let (head, status) = tokio::join!(checked_out, Status::of(&git, &source));
@@ -108,15 +110,16 @@ pub async fn open(run: &RunHandle, stop: &CancellationToken) -> Result<(), Error
     Ok(())
 }
 
-/// A commit with the files of `parent` as they are now.
+/// A commit with the files of `parent` as they are now, apart from those that are `denied`.
 async fn with_uncommitted(
     git: &Git,
     source: &Checkout,
     parent: &Checkout,
-) -> Result<String, Error> {
+    denied: &PathPatterns,
+) -> Result<Captured, Error> {
     let head = parent.git(git).commit("HEAD").await?.ok_or_else(no_commit)?;
     let from = Worktree { base: head.clone(), ..Worktree::default() };
-    Ok(Work::new(source.clone(), None, &from).capture(git, parent, &head).await?.commit)
+    Work::new(source.clone(), None, &from).capture_except(git, parent, &head, denied).await
 }
 
 fn no_commit() -> Error {

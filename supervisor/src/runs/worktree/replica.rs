@@ -13,11 +13,12 @@ use brood_protocol::api::Error;
 use serde::{Deserialize, Serialize};
 
 use super::git::{Git, failure};
+use super::refs::{self, Refs};
 use super::repository::{Checkout, Repository};
 use super::work::Work;
 use crate::base::places::create_directory;
 
-/// How many commits of history a new copy gets.
+/// How many commits from before the run's own a new copy gets.
 const HISTORY: &str = "--max-count=50";
 
 /// A running command can remove a file between its listing and its reading.
@@ -31,14 +32,29 @@ struct State {
     files: String,
 }
 
+impl State {
+    fn commits(&self) -> Vec<&String> {
+        vec![&self.head, &self.files]
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Part {
     /// From the top of the checkout.
     path: PathBuf,
-    state: State,
-    /// For a new copy: the commits whose parents it does not get.
-    shallow: Vec<String>,
+    content: Content,
     pub pack_bytes: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Content {
+    Files {
+        state: State,
+        /// For a new copy: the commits whose parents it does not get.
+        shallow: Vec<String>,
+    },
+    /// In a pack of their own, so that one which cannot be taken costs no other work.
+    Refs(Refs),
 }
 
 /// The repositories that have changed, each before its submodules.
@@ -65,6 +81,11 @@ pub struct Replica {
     own: Checkout,
     /// What both sides have, by each repository's path.
     shared: BTreeMap<PathBuf, State>,
+    shared_refs: BTreeMap<PathBuf, Refs>,
+    /// Why a repository's latest refs were not taken.
+    refused_refs: BTreeMap<PathBuf, Error>,
+    /// Whether this is the side in a Pod.
+    is_copy: bool,
 }
 
 impl Replica {
@@ -80,7 +101,8 @@ impl Replica {
         let git =
             git.with_variable("GIT_AUTHOR_DATE", &now).with_variable("GIT_COMMITTER_DATE", &now);
         let work = Work { source, checkout: Some(own.clone()), branch, head: base.clone(), base };
-        Self { git, work, own, shared: BTreeMap::new() }
+        let (shared, shared_refs, refused_refs) = Default::default();
+        Self { git, work, own, shared, shared_refs, refused_refs, is_copy: false }
     }
 
     pub async fn origin(&self) -> Result<Origin, Error> {
@@ -105,17 +127,27 @@ impl Replica {
     ) -> Result<Self, Error> {
         let Origin { checkout: own, branch, base, identity } = origin;
         let mut replica = Self::new(git, own.clone(), own.clone(), branch, base);
-        for (Part { path, state, shallow, .. }, pack) in parcel.parts.into_iter().zip(packs) {
+        replica.is_copy = true;
+        for (Part { path, content, .. }, pack) in parcel.parts.into_iter().zip(packs) {
             let is_top = path.as_os_str().is_empty();
             let checkout =
                 if is_top { own.clone() } else { Checkout::nested(&own.root.join(&path)) };
+            let git = replica.inside(&checkout, &checkout);
+            let (state, shallow) = match content {
+                Content::Files { state, shallow } => (state, shallow),
+                Content::Refs(refs) => {
+                    git.pipe(&["index-pack", "--stdin", "--fix-thin"], pack).await?;
+                    refs.restore(&git, &checkout).await?;
+                    replica.shared_refs.insert(path, refs);
+                    continue;
+                }
+            };
             let head = if is_top {
                 format!("ref: refs/heads/{}", replica.work.branch)
             } else {
                 state.head.clone()
             };
             initialize(&checkout, &head, &state.head, &shallow, &identity)?;
-            let git = replica.inside(&checkout, &checkout);
             git.pipe(&["index-pack", "--stdin"], pack).await?;
             git.run(&["-c", "checkout.workers=0", "reset", "-q", "--hard", &state.head]).await?;
             let clean = State { head: state.head.clone(), files: state.head.clone() };
@@ -133,8 +165,12 @@ impl Replica {
             let left_out = Some(format!("what it has done in an unfinished {name}"));
             return Ok((Parcel { parts: Vec::new(), left_out }, Vec::new()));
         }
+        let (refs, head) = self.read_refs(&work.source, Path::new(""), &work.base).await?;
+        // A run that has renamed its branch still has its files.
+        let last =
+            self.shared.get(Path::new("")).filter(|_| self.is_copy).map(|it| it.head.clone());
         let gone = || failure(format!("the branch {} is gone", work.branch));
-        let head = work.branch_head(git).await?.ok_or_else(gone)?;
+        let head = head.or(last).ok_or_else(gone)?;
         let mut captured = work.capture(git, &self.own, &head).await;
         for _ in 1..CAPTURE_ATTEMPTS {
             if captured.is_err() {
@@ -148,32 +184,102 @@ impl Replica {
         let (mut parcel, mut packs) = (Parcel { parts: Vec::new(), left_out }, Vec::new());
 
         let top = State { head, files: captured.commit };
-        let mut pending = vec![(work.source.clone(), PathBuf::new(), work.base.clone(), top)];
-        while let Some((source, path, base, state)) = pending.pop() {
-            let shared = self.shared.get(&path);
-            if shared == Some(&state) {
-                continue;
-            }
-            let repository = Repository::bare(git, &source.git.common)?;
+        let mut pending = vec![(work.source.clone(), PathBuf::new(), work.base.clone(), top, refs)];
+        while let Some((source, path, base, state, refs)) = pending.pop() {
+            let repository = Repository::bare(&self.git, &source.git.common)?;
             if !captured.submodules.is_empty() {
                 let present = BTreeMap::from_iter(repository.submodules(&state.files).await?);
                 for (name, base) in repository.submodules(&base).await? {
-                    let inner = source
-                        .submodule(&name)
-                        .filter(|_| captured.submodules.contains(&path.join(&name)));
+                    let path = path.join(&name);
+                    let inner =
+                        source.submodule(&name).filter(|_| captured.submodules.contains(&path));
                     if let Some((inner, files)) = inner.zip(present.get(&name)) {
                         let state = State { head: base.clone(), files: files.clone() };
-                        pending.push((inner, path.join(name), base, state));
+                        let (refs, _) = self.read_refs(&inner, &path, &base).await?;
+                        pending.push((inner, path, base, state, refs));
                     }
                 }
             }
-            let (pack, shallow) = pack_objects(&repository.git, &base, &state, shared).await?;
-            let pack_bytes = pack.metadata().map_err(failure)?.len();
-            self.shared.insert(path.clone(), state.clone());
-            parcel.parts.push(Part { path, state, shallow, pack_bytes });
-            packs.push(pack);
+            for (content, pack) in
+                self.pack_repository(&repository.git, &path, &base, state, refs).await?
+            {
+                let pack_bytes = pack.metadata().map_err(failure)?.len();
+                parcel.parts.push(Part { path: path.clone(), content, pack_bytes });
+                packs.push(pack);
+            }
         }
         Ok((parcel, packs))
+    }
+
+    /// What the other side lacks of one repository.
+    async fn pack_repository(
+        &mut self,
+        git: &Git,
+        path: &Path,
+        base: &String,
+        state: State,
+        refs: Refs,
+    ) -> Result<Vec<(Content, File)>, Error> {
+        let (mut packed, mut tips, mut shallow) = (Vec::new(), state.commits(), Vec::new());
+        let shared = self.shared.get(path);
+        if shared.is_none() {
+            shallow = cut_history(git, base, &state.head).await?;
+            tips.push(base);
+        }
+        if shared != Some(&state) {
+            let had = shared.map(State::commits).unwrap_or_default();
+            let pack = pack_objects(git, &tips, &had, &shallow).await?;
+            packed.push((Content::Files { state: state.clone(), shallow: shallow.clone() }, pack));
+        }
+        let shared_refs = self.shared_refs.entry(path.into()).or_default();
+        if refs != *shared_refs {
+            // A commit that no ref names any more may have been pruned.
+            let (ids, mut had) = (refs.ids(), shared_refs.ids());
+            had.retain(|id| ids.contains(id));
+            had.extend(state.commits());
+            packed.push((
+                Content::Refs(refs.clone()),
+                pack_objects(git, &ids, &had, &shallow).await?,
+            ));
+            *shared_refs = refs;
+        }
+        self.shared.insert(path.into(), state);
+        Ok(packed)
+    }
+
+    /// A repository's other refs, and the commit of the run's own branch if it has that.
+    async fn read_refs(
+        &self,
+        source: &Checkout,
+        path: &Path,
+        base: &str,
+    ) -> Result<(Refs, Option<String>), Error> {
+        let (Self { git, work, .. }, is_top) = (self, path.as_os_str().is_empty());
+        if self.is_copy {
+            // In the top repository, any commit that is checked out is off the run's branch.
+            let start = if is_top { &"0".repeat(base.len()) } else { base };
+            return Refs::of_copy(git, source, &work.branch, start).await;
+        }
+        let refs = match self.shared_refs.get(path) {
+            Some(refs) => refs.clone(),
+            None => {
+                let git = Repository::bare(git, &source.git.common)?.git;
+                Refs::below(&git, &refs::namespace(&work.branch)).await?
+            }
+        };
+        Ok((refs, if is_top { work.branch_head(git).await? } else { None }))
+    }
+
+    /// The names that the run's other refs have here.
+    pub fn kept_refs(&self) -> Vec<String> {
+        let (prefix, mut kept) = (refs::namespace(&self.work.branch), Vec::new());
+        for (path, refs) in &self.shared_refs {
+            kept.extend(refs.names().map(|name| match path.as_os_str().is_empty() {
+                true => format!("{prefix}{name}"),
+                false => format!("{prefix}{name} in {}", path.display()),
+            }));
+        }
+        kept
     }
 
     /// A file that leaves nothing behind, for a pack on its way in.
@@ -181,18 +287,16 @@ impl Replica {
         self.git.temporary_file()
     }
 
-    /// Takes the other side's changes. Files that it has not changed stay as they are.
-    pub async fn unpack(&mut self, parts: Vec<Part>, packs: Vec<File>) -> Result<(), Error> {
+    /// Takes the other side's changes, and says what it could not take. Other files stay as they are.
+    pub async fn unpack(
+        &mut self,
+        parts: Vec<Part>,
+        packs: Vec<File>,
+    ) -> Result<Option<String>, Error> {
         self.git.start_afresh()?;
-        for (Part { path, state, .. }, pack) in parts.into_iter().zip(packs) {
+        for (Part { path, content, .. }, pack) in parts.into_iter().zip(packs) {
             let unknown = || failure(format!("{} is none of its submodules", path.display()));
             let old = self.shared.get(&path).ok_or_else(unknown)?;
-            let is_id = |id: &str| {
-                id.len() == old.head.len() && id.bytes().all(|it| it.is_ascii_hexdigit())
-            };
-            if !is_id(&state.head) || !is_id(&state.files) {
-                return Err(failure("it named no valid commit"));
-            }
             let (source, own) = match path.as_os_str().is_empty() {
                 true => (self.work.source.clone(), self.own.clone()),
                 false => (
@@ -201,12 +305,35 @@ impl Replica {
                 ),
             };
             // Loose objects, since a pack for each call would slow the user's git down.
-            let repository = Repository::bare(&self.git, &source.git.common)?;
-            repository.git.pipe(&["unpack-objects", "-q", "--strict"], pack).await?;
-            self.advance(&source, &own, old, &state).await?;
-            self.shared.insert(path, state);
+            let git = Repository::bare(&self.git, &source.git.common)?.git;
+            let unpacked = git.pipe(&["unpack-objects", "-q", "--strict"], pack).await;
+            match content {
+                Content::Files { state, .. } => {
+                    unpacked?;
+                    if !state.commits().iter().all(|id| refs::is_id(id, &old.head)) {
+                        return Err(failure("it named no valid commit"));
+                    }
+                    self.advance(&source, &own, old, &state).await?;
+                    self.shared.insert(path, state);
+                }
+                Content::Refs(refs) => {
+                    let (git, prefix) =
+                        (git.writing(&source.git.common), refs::namespace(&self.work.branch));
+                    let store = async {
+                        unpacked?;
+                        refs.store(&git, &prefix, &old.head).await
+                    };
+                    self.refused_refs.remove(&path);
+                    match store.await {
+                        Ok(()) => drop(self.shared_refs.insert(path, refs)),
+                        Err(error) => drop(self.refused_refs.insert(path, error)),
+                    }
+                }
+            }
         }
-        Ok(())
+        let refused = self.refused_refs.values().next();
+        Ok(refused
+            .map(|error| format!("its latest other branches, tags and stashes, since {error}")))
     }
 
     async fn advance(
@@ -249,14 +376,21 @@ impl Replica {
     }
 }
 
-/// Packs `state` without what is `shared`. With nothing shared, it also says where history is cut.
+/// Packs what is reached from `tips`, and not from what the other side `has`.
 async fn pack_objects(
     git: &Git,
-    base: &str,
-    state: &State,
-    shared: Option<&State>,
-) -> Result<(File, Vec<String>), Error> {
-    let mut args = vec![
+    tips: &[&String],
+    has: &[&String],
+    shallow: &[String],
+) -> Result<File, Error> {
+    let mut lines = String::from_iter(shallow.iter().map(|commit| format!("--shallow {commit}\n")));
+    lines.extend(has.iter().map(|id| format!("^{id}\n")));
+    // Each state's files are a commit that the next state does not descend from.
+    lines.extend(has.last().map(|id| format!("^{id}^{{tree}}\n")));
+    lines.extend(tips.iter().map(|id| format!("{id}\n")));
+    // A clone that was made without old files has none to send.
+    let how = if has.is_empty() { "--missing=allow-promisor" } else { "--thin" };
+    let args = [
         "-c",
         "pack.compression=1",
         "pack-objects",
@@ -264,32 +398,29 @@ async fn pack_objects(
         "--revs",
         "--stdout",
         "--delta-base-offset",
+        how,
     ];
-    let (mut lines, mut shallow) = (String::new(), Vec::new());
-    if let Some(State { head, files }) = shared {
-        args.push("--thin");
-        lines += &format!("^{head}\n^{files}\n^{files}^{{tree}}\n");
-    } else {
-        // A clone that was made without old files has none to send.
-        args.push("--missing=allow-promisor");
-        shallow =
-            cut_commits(&git.run(&["rev-list", "--parents", HISTORY, &state.head]).await?, base);
-        lines.extend(shallow.iter().map(|commit| format!("--shallow {commit}\n")));
-        lines += &format!("{base}\n");
-    }
-    lines += &format!("{}\n{}\n", state.head, state.files);
-    Ok((git.output_file(&args, lines.as_bytes()).await?, shallow))
+    git.output_file(&args, lines.as_bytes()).await
 }
 
-/// Of `rev-list --parents`, the commits whose parents are not all listed, and `base` if it is not.
-fn cut_commits(listing: &str, base: &str) -> Vec<String> {
+/// Where a new copy's history ends. That is the same for each copy of a run, so its refs fit in all.
+async fn cut_history(git: &Git, base: &str, head: &str) -> Result<Vec<String>, Error> {
+    let mut listing = git.run(&["rev-list", "--parents", HISTORY, base]).await?;
+    if head != base {
+        listing += "\n";
+        listing += &git.run(&["rev-list", "--parents", head, "--not", base]).await?;
+    }
+    Ok(cut_commits(&listing))
+}
+
+/// Of `rev-list --parents`, the commits whose parents are not all listed.
+fn cut_commits(listing: &str) -> Vec<String> {
     let commits: Vec<_> =
         listing.lines().map(|line| line.split_once(' ').unwrap_or((line, ""))).collect();
     let listed: HashSet<_> = commits.iter().map(|(commit, _)| *commit).collect();
     let cut =
         commits.iter().filter(|(_, parents)| parents.split(' ').any(|it| !listed.contains(it)));
-    let cut = cut.map(|(commit, _)| *commit).chain(Some(base).filter(|it| !listed.contains(it)));
-    cut.map(Into::into).collect()
+    cut.map(|(commit, _)| (*commit).into()).collect()
 }
 
 /// Writes an empty repository. `git init` and `git worktree add` would need a commit to exist.
@@ -339,7 +470,6 @@ mod tests {
 
     #[test]
     fn history_is_cut_wherever_a_parent_is_not_sent() {
-        assert_eq!(cut_commits("d c b\nc a\nb", "d"), ["c", "b"]);
-        assert_eq!(cut_commits("d c\nc b", "a"), ["c", "a"]);
+        assert_eq!(cut_commits("d c b\nc a\nb"), ["c", "b"]);
     }
 }

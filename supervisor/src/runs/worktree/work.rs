@@ -5,9 +5,11 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use brood_child_host::common::PathPatterns;
 use brood_protocol::api::{Error, ErrorCode, Worktree};
 
 use super::git::{Git, failure};
+use super::refs;
 use super::repository::{Checkout, Repository};
 
 /// What git keeps in its directory while each of these is unfinished.
@@ -40,6 +42,8 @@ pub struct Captured {
     pub submodules: Vec<PathBuf>,
     /// Untracked repositories, whose files git does not take.
     pub repositories: Vec<PathBuf>,
+    /// Changed files that were left as they are in the last commit.
+    pub withheld: Vec<PathBuf>,
 }
 
 impl Work {
@@ -88,16 +92,18 @@ impl Work {
             return unsettled(format!("is in the middle of a {name}"));
         }
         let own = checkout.git.own.file_name().unwrap_or_default().to_string_lossy();
+        let git = self.repository(git)?.git;
+        let in_pod = git.commit(&(refs::namespace(&self.branch) + refs::HEAD)).await?;
         let left_behind = [
             "rev-list",
             "-1",
             "--ignore-missing",
             &format!("refs/heads/{}", self.branch),
             "--not",
-            &format!("worktrees/{own}/HEAD"),
+            &in_pod.unwrap_or_else(|| format!("worktrees/{own}/HEAD")),
             &self.base,
         ];
-        if !self.repository(git)?.git.run(&left_behind).await?.is_empty() {
+        if !git.run(&left_behind).await?.is_empty() {
             return unsettled(format!(
                 "has left commits behind on {}, and must go back there",
                 self.branch
@@ -113,6 +119,17 @@ impl Work {
         checkout: &Checkout,
         head: &str,
     ) -> Result<Captured, Error> {
+        self.capture_except(git, checkout, head, &PathPatterns::widely(&[])).await
+    }
+
+    /// The same, but the files that are `denied` stay as they are in `head`.
+    pub async fn capture_except(
+        &self,
+        git: &Git,
+        checkout: &Checkout,
+        head: &str,
+        denied: &PathPatterns,
+    ) -> Result<Captured, Error> {
         let repository = Repository::open(git, &self.source.git.common, &checkout.root)?;
         if checkout.git.own.join("index").exists() {
             repository.copy_index(&checkout.git.own).await?;
@@ -121,7 +138,14 @@ impl Work {
         }
         let staged = ["diff-index", "--cached", "--name-only", "-z", head];
         let has_staged = !repository.git.paths(&staged).await?.is_empty();
-        let files = Files { git, source: &self.source, root: &checkout.root, base: &self.base };
+        let files = Files {
+            git,
+            source: &self.source,
+            root: &checkout.root,
+            prefix: Path::new(""),
+            base: &self.base,
+            denied,
+        };
         Ok(Captured { has_staged, ..files.capture(&repository, head).await? })
     }
 
@@ -178,7 +202,10 @@ struct Files<'a> {
     git: &'a Git,
     source: &'a Checkout,
     root: &'a Path,
+    /// Its path from the top.
+    prefix: &'a Path,
     base: &'a str,
+    denied: &'a PathPatterns,
 }
 
 impl Files<'_> {
@@ -191,13 +218,24 @@ impl Files<'_> {
         let (repositories, files): (Vec<_>, Vec<_>) = untracked?
             .into_iter()
             .partition(|it| it.as_os_str().as_encoded_bytes().ends_with(b"/"));
+        let is_denied = |path: &PathBuf| self.denied.cover(&self.prefix.join(path));
+        let (mut withheld, files): (Vec<_>, Vec<_>) = files.into_iter().partition(is_denied);
         repository.add(&files).await?;
+        if !self.denied.is_empty() {
+            let mut tracked =
+                git.paths(&["diff-index", "--cached", "--name-only", "-z", head]).await?;
+            tracked.retain(is_denied);
+            let reset = ["reset", "-q", "--pathspec-from-file=-", "--pathspec-file-nul", head];
+            git.feed(&reset, &tracked).await?;
+            withheld.extend(tracked);
+        }
         let mut captured = Captured {
             commit: head.into(),
             has_staged: false,
             ignored: ignored?,
             submodules: Vec::new(),
             repositories,
+            withheld,
         };
         if self.root.join(".gitmodules").is_file() {
             for (path, base) in repository.submodules(self.base).await? {
@@ -224,7 +262,8 @@ impl Files<'_> {
         let Some(source) = self.source.submodule(path).filter(|_| is_there) else { return Ok(()) };
         let repository = Repository::open(self.git, &source.git.common, &root)?;
         repository.git.run(&["read-tree", base]).await?;
-        let files = Files { git: self.git, source: &source, root: &root, base };
+        let files =
+            Files { source: &source, root: &root, prefix: &self.prefix.join(path), base, ..*self };
         let inner = files.capture(&repository, base).await?;
         let mut entry = OsString::from(format!("160000,{},", inner.commit));
         entry.push(path);
@@ -235,6 +274,7 @@ impl Files<'_> {
         captured.submodules.push(path.into());
         captured.submodules.extend(inner.submodules.iter().map(|it| path.join(it)));
         captured.ignored.extend(inner.ignored.iter().map(|it| path.join(it)));
+        captured.withheld.extend(inner.withheld.iter().map(|it| path.join(it)));
         captured.repositories.extend(inner.repositories.iter().map(|it| path.join(it)));
         Ok(())
     }

@@ -6,6 +6,7 @@ use brood_protocol::{ToolCall, ToolOutput};
 use serde_json::{Map, Value, json};
 
 use super::wire::ToolUpdate;
+use crate::runs::tools::LOOKING_TOOLS;
 use crate::runs::tools::runner::Use;
 
 /// What agents put before the name of a tool that brood serves.
@@ -56,6 +57,10 @@ impl AgentCall {
     /// Until then its arguments may be incomplete.
     pub fn has_begun(&self) -> bool {
         self.known.status.as_deref().is_some_and(|status| status != "pending")
+    }
+
+    pub fn only_looks(&self) -> bool {
+        LOOKING_TOOLS.contains(&self.tool())
     }
 
     /// Whether it would change how the agent decides its own permissions.

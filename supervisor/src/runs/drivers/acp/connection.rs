@@ -123,7 +123,7 @@ impl<'a> Connection<'a> {
                     return Ok(());
                 }
                 // The protocol takes no message in the middle of a turn, so the turn ends between calls.
-                if self.transcript.add(update)?
+                if self.transcript.add(update).await?
                     && self.turn.may_be_cut_short
                     && !self.transcript.has_open_calls()
                     && self.server.shared.run.record.queued_steers() > 0

@@ -9,6 +9,7 @@ mod connection;
 mod hook;
 mod local_server;
 mod model_gateway;
+mod recap;
 mod session;
 mod tool_server;
 mod transcript;
@@ -41,10 +42,10 @@ use crate::launcher::Stream;
 use crate::models::ANY_MODEL;
 use crate::policy::confinement;
 use crate::policy::runners::{self, GatewayAccess, Launch, Runner, RunnerSpec};
-use crate::runs::RunHandle;
 use crate::runs::life::actor::RunMessage;
 use crate::runs::life::outcome::Outcome;
 use crate::runs::tools::{self, changes};
+use crate::runs::{RunHandle, pod};
 
 /// More is read than is shown, so that a secret is masked before it is cut.
 const READ_LOG_BYTES: u64 = 64 << 10;
@@ -135,6 +136,13 @@ impl AcpDriver {
             })?;
             pending.clone_from(task);
         }
+        if run.spec.pod_cluster().is_some() {
+            // From here on, the home in the Pod is ahead of that copy.
+            fs::remove_file(pod::home_archive(run)).ok();
+            if is_new {
+                pending.extend(recap::of_lost_session(run).await.map_err(Outcome::from)?);
+            }
+        }
         if !session.has_system_prompt && !snapshot.system_prompt.is_empty() {
             pending
                 .insert(0, Content::Text(format!("{}\n\n# Your task\n\n", snapshot.system_prompt)));
@@ -168,8 +176,13 @@ impl Driver for AcpDriver {
         let run = &self.run;
         let (config, places, model) =
             (&run.view_at_start.config, &run.services().places, run.model());
-        let runner = Runner::find(&self.runner.name, config, places)?;
+        let has_pod = run.spec.pod_cluster().is_some();
+        let runner = Runner::find(&self.runner.name, has_pod, config, places)?;
         create_directory(&self.directory)?;
+        // Its session was in a home that never came back.
+        if has_pod && !pod::home_archive(run).exists() {
+            fs::remove_file(self.directory.join(SESSION_FILE)).ok();
+        }
         let server = LocalServer::start(run).map_err(|error| {
             ErrorCode::ChildFailed.with(format!("cannot start its gateway: {error}"))
         })?;

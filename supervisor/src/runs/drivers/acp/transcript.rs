@@ -11,7 +11,7 @@ use super::connection::failure;
 use super::wire::{ToolUpdate, Update};
 use crate::base::secrets;
 use crate::runs::RunHandle;
-use crate::runs::drivers::{Ending, call_events};
+use crate::runs::drivers::{Ending, call_events, fetch_work};
 use crate::runs::life::waits::WaitGuard;
 
 const MAX_REPLY_BYTES: usize = 8 << 20;
@@ -46,7 +46,7 @@ impl Transcript {
     }
 
     /// Says whether this ended a call.
-    pub fn add(&mut self, update: Update) -> Result<bool, Ending> {
+    pub async fn add(&mut self, update: Update) -> Result<bool, Ending> {
         match update {
             Update::AgentMessageChunk { content } => self.say(false, content.text)?,
             Update::AgentThoughtChunk { content } => self.say(true, content.text)?,
@@ -64,6 +64,9 @@ impl Transcript {
                 };
                 let call = &self.open[place].0;
                 let unasked = (!call.was_asked && !output.is_error).then(|| call.as_use());
+                if !call.only_looks() {
+                    fetch_work(&self.run, None).await?;
+                }
                 self.finish(place, output);
                 if let Some(used) = unasked.filter(|it| it.needed_asking(&self.run)) {
                     return Err(failure(format!(

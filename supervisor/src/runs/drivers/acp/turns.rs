@@ -12,7 +12,7 @@ use super::local_server::Shared;
 use super::session::Session;
 use super::wire::{PromptResponse, TokenCounts};
 use crate::models::Finish;
-use crate::runs::drivers::Ending;
+use crate::runs::drivers::{Ending, fetch_work};
 use crate::runs::life::outcome::Outcome;
 use crate::runs::life::slot;
 use crate::runs::output_schema;
@@ -83,6 +83,8 @@ impl Turns<'_, '_> {
         let cost = self.connection.transcript.cost;
         let params = json!({"sessionId": id, "prompt": prompt});
         let response = self.connection.request("session/prompt", params, PATIENCE).await?;
+        // An agent need not report all that it changes.
+        fetch_work(&self.shared.run, None).await?;
         let (turn, text) =
             (mem::take(&mut self.connection.turn), self.connection.transcript.end_turn());
         let (was_called, ending) = {

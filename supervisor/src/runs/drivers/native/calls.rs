@@ -4,7 +4,9 @@ use std::mem;
 use std::sync::Arc;
 
 use brood_protocol::api::{Entry, EntryKind, NoticeCode, Question, RunId};
-use brood_protocol::link::{Call, CallNumber, FileSecret, Hooked, MAX_FILE_SECRETS, Verdict};
+use brood_protocol::link::{
+    Call, CallNumber, FileSecret, Hooked, MAX_FILE_SECRETS, Verdict, WEB_FETCH,
+};
 use brood_protocol::refusal::Refusal;
 use brood_protocol::{ToolCall, ToolOutput};
 use futures_util::future::BoxFuture;
@@ -66,6 +68,21 @@ impl Calls {
         self.nested.allow(calls.len());
         self.calls = calls.into_iter().map(|call| (call, Stage::Unasked)).collect();
         self.stored = 0;
+    }
+
+    /// Puts the calls that the child would ask for at once before the guard, and gives their
+    /// number. That is for a run with no extension, which could amend them.
+    pub fn put_first_to_guard(&mut self, guard: &Arc<Guard>) -> Result<u32, Ending> {
+        let calls = || self.calls.iter().map(|(call, _)| call);
+        let count =
+            calls().take_while(|it| LOOKING_TOOLS.contains(&it.name.as_str())).count().max(1);
+        let (first, mut number) = (Vec::from_iter(calls().take(count).cloned()), CallNumber(0));
+        for ToolCall { name: tool, arguments, .. } in first {
+            let call = Call { number, within: None, tool, arguments, hooked: Hooked::Unchanged };
+            self.put_to_guard(guard, call)?;
+            number.0 += 1;
+        }
+        Ok(number.0)
     }
 
     pub fn note_secrets(&self, found: Vec<FileSecret>) {
@@ -205,6 +222,7 @@ impl Calls {
         self.calls.get(number.0 as usize).is_some_and(|(call, stage)| {
             matches!(stage, Stage::WithChildHost { _permit: Some(_), .. })
                 && !LOOKING_TOOLS.contains(&call.name.as_str())
+                && call.name != WEB_FETCH
         })
     }
 

@@ -201,7 +201,7 @@ pub fn shortened(text: &str, bytes: usize) -> String {
     format!("{head}{CUT}{tail}")
 }
 
-fn render(kind: &EntryKind, text: &mut String) {
+pub fn render(kind: &EntryKind, text: &mut String) {
     let heading = match kind {
         EntryKind::Model(_) => return,
         EntryKind::User { .. } | EntryKind::Compaction { .. } => "user",

@@ -2,7 +2,7 @@
 //! request, and checks all that the child asks against its own copy of the snapshot.
 
 mod calls;
-mod compaction;
+pub(super) mod compaction;
 mod context;
 mod extensions;
 mod file_history;
@@ -30,13 +30,13 @@ pub use self::compaction::drop_compacted;
 use self::extensions::Additions;
 use self::turns::Turns;
 use super::link::{self, Link, receive};
-use super::{Driver, Ending};
+use super::{Driver, Ending, fetch_work};
 use crate::base::service::ask;
 use crate::launcher::Stream;
 use crate::policy::confinement;
-use crate::runs::RunHandle;
 use crate::runs::life::actor::RunMessage;
 use crate::runs::tools::{self, Guard};
+use crate::runs::{RunHandle, pod};
 
 pub struct NativeDriver {
     run: Arc<RunHandle>,
@@ -119,6 +119,9 @@ impl NativeDriver {
             let frame = tokio::select! {
                 biased;
                 Some((number, verdict)) = self.calls.next_verdict() => {
+                    if self.calls.may_write(number) {
+                        pod::expect_work(&self.run, number).await;
+                    }
                     link.send(ToChild::Verdict(number, verdict)).await?;
                     continue;
                 }
@@ -142,12 +145,13 @@ impl NativeDriver {
                         None => self.next_turn(guard).await?,
                     };
                     self.calls.open(calls.clone());
-                    link.send(ToChild::Turn(calls)).await?;
+                    let unasked = if is_plain { self.calls.put_first_to_guard(guard)? } else { 0 };
+                    link.send(ToChild::Turn { calls, unasked }).await?;
                 }
                 FromChild::Call(call) => self.calls.put_to_guard(guard, call)?,
                 FromChild::Output(number, output) => {
                     if self.calls.may_write(number) {
-                        fetch_work(&self.run).await?;
+                        fetch_work(&self.run, Some(number)).await?;
                     }
                     self.turns.extend(self.calls.finish(number, output)?)
                 }
@@ -197,20 +201,6 @@ impl NativeDriver {
         let mut calls = self.turns.next_calls(&table.for_model()).await?;
         calls.iter_mut().for_each(|call| table.coerce(call));
         Ok(calls)
-    }
-}
-
-/// A call's changes leave its Pod before its result is stored, so no stored result can be lost.
-async fn fetch_work(run: &RunHandle) -> Result<(), Ending> {
-    let files = run.pod.lock().clone().filter(|_| !run.spec.snapshot.confinement.read_only);
-    let Some(files) = files else { return Ok(()) };
-    match Arc::clone(&files).fetch().await {
-        Ok(_) => Ok(()),
-        Err(_) if files.is_lost().await => Err(Ending::LinkClosed),
-        Err(error) => {
-            let message = format!("the work of its last call did not come back: {error}");
-            Err(Ending::Outcome(error.code.with(message).into()))
-        }
     }
 }
 
