@@ -65,6 +65,13 @@ class Authority(unittest.TestCase):
             self.assertEqual(me.json("apply", result["runId"])["files"], ["open"])
             self.assertEqual({me.read(name) for name in unseen}, {"private\n"})
 
+            # This parent has those files, in a commit.
+            me.role("lead", "tools: bash, agent")
+            child = call("agent", description="L", subagent_type="limited", prompt="look")
+            me.script("lead", bash("git commit --allow-empty -m Later"), child, RESULTS)
+            said = me.run("--max-depth", "2", "--role", "lead", "lead")["text"]
+            self.assertIn("committed\nshared", said)
+
     def test_a_read_only_run_writes_nothing(self) -> None:
         with user() as me:
             me.role("reader", "read_only: true")

@@ -139,6 +139,13 @@ class Work(unittest.TestCase):
             self.assertIn("without its latest other branches", me.notices())
             me.sh("git fsck --no-dangling")
 
+    def test_a_run_may_prune_its_repository_and_rename_its_branch(self) -> None:
+        with user() as me:
+            change = "git branch -m mine && git prune && echo 2 > a"
+            me.script("go", bash("echo 1 > a"), bash(change), RESULTS)
+            me.brood("apply", me.run("go")["runId"])
+            self.assertEqual(me.read("a"), "2\n")
+
     def test_work_is_not_applied_if_the_run_has_left_its_commits_behind(self) -> None:
         with user() as me:
             leave = "echo 1 > a && git add a && git commit -qm A && git checkout -q HEAD~"

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use brood_child_host::common::{PathPatterns, read_settings};
+use brood_child_host::common::read_settings;
 use brood_protocol::api::{Error, ErrorCode, NoticeCode, Worktree};
 use brood_protocol::snapshot::Confinement;
 use tokio_util::sync::CancellationToken;
@@ -41,7 +41,7 @@ pub async fn open(run: &RunHandle, stop: &CancellationToken) -> Result<(), Error
     };
     let has_pod = run.spec.pod_cluster().is_some();
     let first = match earlier.is_none() && has_pod {
-        true => Some(with_uncommitted(&git, &source, &parent, &run.spec.denied_files()).await?),
+        true => Some(with_uncommitted(run, &git, &source, &parent).await?),
         false => None,
     };
     let checked_out = async {
@@ -110,16 +110,30 @@ pub async fn open(run: &RunHandle, stop: &CancellationToken) -> Result<(), Error
     Ok(())
 }
 
-/// A commit with the files of `parent` as they are now, apart from those that are `denied`.
+/// A commit with the files of `parent` as they are now, apart from those that `run` is denied.
 async fn with_uncommitted(
+    run: &RunHandle,
     git: &Git,
     source: &Checkout,
     parent: &Checkout,
-    denied: &PathPatterns,
 ) -> Result<Captured, Error> {
+    let denied = run.spec.denied_files();
     let head = parent.git(git).commit("HEAD").await?.ok_or_else(no_commit)?;
-    let from = Worktree { base: head.clone(), ..Worktree::default() };
-    Work::new(source.clone(), None, &from).capture_except(git, parent, &head, denied).await
+    let mut work = Work::new(source.clone(), None, &Worktree { base: head, ..Worktree::default() });
+    // An ancestor's branch may begin with a commit of such files, so the history ends before that.
+    let above = run.lineage().skip(1).filter_map(|it| it.record.read(|it| it.worktree.clone()));
+    for worktree in Vec::from_iter(above.filter(|_| !denied.is_empty())) {
+        if let Some(before) = work.repository(git)?.before_uncommitted(worktree.origin()).await?
+            && work
+                .changed(git, &before, worktree.origin())
+                .await?
+                .iter()
+                .any(|it| denied.cover(it))
+        {
+            work.base = before;
+        }
+    }
+    work.capture_except(git, parent, &work.base, &denied).await
 }
 
 fn no_commit() -> Error {

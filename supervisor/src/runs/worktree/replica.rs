@@ -383,6 +383,23 @@ async fn pack_objects(
     has: &[&String],
     shallow: &[String],
 ) -> Result<File, Error> {
+    if let Ok(pack) = try_pack_objects(git, tips, has, shallow).await {
+        return Ok(pack);
+    }
+    // No ref holds what was last shared, so a run's `git prune` may have removed it.
+    let mut present = Vec::new();
+    for &id in has {
+        present.extend(git.commit(id).await?.map(|_| id));
+    }
+    try_pack_objects(git, tips, &present, shallow).await
+}
+
+async fn try_pack_objects(
+    git: &Git,
+    tips: &[&String],
+    has: &[&String],
+    shallow: &[String],
+) -> Result<File, Error> {
     let mut lines = String::from_iter(shallow.iter().map(|commit| format!("--shallow {commit}\n")));
     lines.extend(has.iter().map(|id| format!("^{id}\n")));
     // Each state's files are a commit that the next state does not descend from.

@@ -17,6 +17,8 @@ use super::git::{self, Git, failure};
 use crate::base::panics;
 use crate::policy::confinement;
 
+const EMAIL: &str = "brood@localhost";
+
 const SUBMODULE_MODE: &str = "160000";
 
 /// Files on disk, and the repository that they belong to.
@@ -183,10 +185,17 @@ impl Repository {
         let mut git = self.git.clone();
         for who in ["AUTHOR", "COMMITTER"] {
             git = git.with_variable(&format!("GIT_{who}_NAME"), "brood");
-            git = git.with_variable(&format!("GIT_{who}_EMAIL"), "brood@localhost");
+            git = git.with_variable(&format!("GIT_{who}_EMAIL"), EMAIL);
         }
         git.run(&["commit-tree", "--no-gpg-sign", "-m", "Uncommitted work", "-p", parent, tree])
             .await
+    }
+
+    /// The parent of `commit`, if [`Self::commit_tree`] made that.
+    pub async fn before_uncommitted(&self, commit: &str) -> Result<Option<String>, Error> {
+        let args = ["rev-list", "-1", "--no-commit-header", "--format=%ae %P", commit];
+        let line = self.git.run(&args).await?;
+        Ok(line.split_once(' ').filter(|it| it.0 == EMAIL).map(|it| it.1.into()))
     }
 
     pub async fn changes(&self, from: &str, to: &str) -> Result<Vec<Change>, Error> {
