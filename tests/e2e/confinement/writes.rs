@@ -158,6 +158,21 @@ fn no_command_writes_what_runs_unconfined_later() {
     });
 }
 
+#[test]
+fn a_process_that_forbids_tracing_writes_plain_files_and_no_protected_one() {
+    everywhere(|machine| {
+        let write = |path| {
+            format!(
+                "python3 -c 'import ctypes; ctypes.CDLL(None).prctl(4, 0); open(\"{path}\", \"w\")'"
+            )
+        };
+        machine.allows(&[], &[&write("plain")]);
+        let unreadable = "cp /bin/touch .; chmod 100 touch; ./touch .mcp.json";
+        machine.refuses(&[], &[&write(".mcp.json"), unreadable]);
+        assert_eq!(machine.read(".mcp.json"), None);
+    });
+}
+
 const PLANT: &str = "mkdir .claude; echo {} > .claude/settings.json";
 
 /// Has a run call a command, and runs `script` outside brood before the run ends.

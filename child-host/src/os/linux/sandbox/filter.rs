@@ -77,6 +77,10 @@ fn program(setup: Setup, has_handler: bool) -> Vec<sock_filter> {
     let mut program = Program::new();
     program.calls(ABSENT, fail(Errno::ENOSYS));
     sockets(&mut program, setup, has_handler);
+    if has_handler {
+        // The handler could not read the calls of a process that forbids tracing.
+        program.by_arguments(libc::SYS_prctl, [libc::PR_SET_DUMPABLE, 0], IGNORE);
+    }
     if has_handler && setup.guards_files {
         for &(call, flags) in changes::OPENS {
             program.by_flags(call, flags, changes::WRITING, ASK);
@@ -188,6 +192,17 @@ impl Program {
             self.give(action);
         }
         self.give(otherwise);
+    }
+
+    /// Takes `action` if the first two arguments are these, and otherwise allows the call.
+    fn by_arguments(&mut self, call: c_long, [first, second]: [i32; 2], action: u32) {
+        self.jump(libc::BPF_JEQ, call as u32, 0, 6);
+        self.load(offset_of!(seccomp_data, args));
+        self.jump(libc::BPF_JEQ, first.cast_unsigned(), 0, 3);
+        self.load(offset_of!(seccomp_data, args) + size_of::<u64>());
+        self.jump(libc::BPF_JEQ, second.cast_unsigned(), 0, 1);
+        self.give(action);
+        self.give(ALLOW);
     }
 
     /// Takes `action` if an argument has any of these bits, and otherwise allows the call.
