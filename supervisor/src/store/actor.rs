@@ -1,14 +1,19 @@
 //! The actor that has the writer commit what is queued, on a blocking thread.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use brood_protocol::api::Node;
 use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort};
+use tokio::time::{Instant, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Shared, Store};
 use crate::base::panics;
 use crate::base::service::{Describe, describe, later};
+
+/// How long ended runs gather before they are indexed for search.
+const INDEXING_DELAY: Duration = Duration::from_secs(1);
 
 pub struct StoreActor;
 
@@ -68,10 +73,24 @@ impl Actor for StoreActor {
 }
 
 async fn keep_committing(shared: Arc<Shared>) -> StoreMessage {
+    let mut index_at = None;
     loop {
-        shared.queue.due().await;
+        match index_at {
+            Some(at) => drop(timeout_at(at, shared.queue.due()).await),
+            None => {
+                shared.queue.due().await;
+                index_at = Some(Instant::now() + INDEXING_DELAY);
+            }
+        }
+        let is_time_to_index = index_at.take_if(|at| *at <= Instant::now()).is_some();
         let shared = Arc::clone(&shared);
-        if let Err(panic) = panics::blocking(move || shared.flush()).await {
+        let commit = move || {
+            shared.flush();
+            if is_time_to_index {
+                shared.writer.lock().index();
+            }
+        };
+        if let Err(panic) = panics::blocking(commit).await {
             return StoreMessage::Failed(panic.message);
         }
     }

@@ -13,8 +13,12 @@ use super::Sql;
 use crate::base::places::{Places, create_directory, unusable};
 
 /// Each step takes the database from the version of its index to the next. Only ever append.
-const MIGRATIONS: &[&str] =
-    &[include_str!("schema.sql"), include_str!("history.sql"), include_str!("approval_marks.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("schema.sql"),
+    include_str!("history.sql"),
+    include_str!("approval_marks.sql"),
+    include_str!("search.sql"),
+];
 
 /// How long opening may wait for another supervisor that is creating or closing the file.
 const OPENING_PATIENCE: Duration = Duration::from_secs(30);

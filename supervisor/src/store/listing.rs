@@ -33,9 +33,11 @@ impl Conditions {
         } else {
             r#"SELECT rowid FROM run_search('"' || replace(:text, '"', '""') || '"')"#
         };
-        let live = "SELECT number FROM texts_from_records WHERE owner IS NOT NULL
-                    AND instr(lower(text), :text)";
-        let sql = format!("run_number IN ({ended} UNION ALL {live})");
+        let scan = "SELECT number FROM texts_from_records WHERE instr(lower(text), :text)";
+        let sql = format!(
+            "run_number IN ({ended} UNION ALL {scan} AND owner IS NOT NULL
+                                    UNION ALL {scan} AND number IN unindexed_runs)"
+        );
         self.add(&sql, ":text", Some(text.to_lowercase()));
     }
 

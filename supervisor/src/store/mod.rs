@@ -16,6 +16,7 @@ mod queue;
 pub mod recovery;
 mod rows;
 pub mod runs;
+mod search;
 pub mod sessions;
 pub mod spend;
 pub mod standing_approvals;

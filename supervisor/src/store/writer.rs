@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use super::carry_over::carry_over;
 use super::database::{Database, failure};
 use super::queue::{RETRY_INTERVAL, Write, WriteFailure};
-use super::{Sequence, Sql};
+use super::{Sequence, Sql, search};
 use crate::base::panics;
 use crate::base::places::Places;
 use crate::launcher::presence::Presence;
@@ -24,6 +24,7 @@ pub struct Writer {
     database: Option<Database>,
     backlog: HashMap<Sequence, Postponed>,
     retried: Instant,
+    has_written_since_indexing: bool,
 }
 
 /// The writes of one sequence, from the first that could not be stored.
@@ -45,8 +46,15 @@ impl Writer {
         presence: Option<Arc<Presence>>,
         is_locked_out: watch::Sender<bool>,
     ) -> Self {
-        let retried = Instant::now();
-        Self { places, presence, is_locked_out, database: None, backlog: HashMap::new(), retried }
+        Self {
+            places,
+            presence,
+            is_locked_out,
+            database: None,
+            backlog: HashMap::new(),
+            retried: Instant::now(),
+            has_written_since_indexing: false,
+        }
     }
 
     pub fn open(&mut self) -> Result<(), Error> {
@@ -56,7 +64,15 @@ impl Writer {
 
     pub fn close(&mut self) {
         self.retry_backlog();
+        self.index();
         self.database = None;
+    }
+
+    /// If this fails, a search reads those runs one by one until it next works.
+    pub fn index(&mut self) {
+        if mem::take(&mut self.has_written_since_indexing) {
+            self.commit_alone(Write::new(None, search::catch_up, drop));
+        }
     }
 
     pub fn has_backlog(&self) -> bool {
@@ -69,6 +85,7 @@ impl Writer {
         if self.has_backlog() && (may_need_backlog || self.retried.elapsed() >= RETRY_INTERVAL) {
             self.retry_backlog();
         }
+        self.has_written_since_indexing |= !batch.is_empty();
         self.commit_together(batch);
     }
 
