@@ -62,6 +62,9 @@ impl Platform {
     pub fn address(&self) -> Option<String> {
         let host = match (self.cloud, self.region.as_str()) {
             (Cloud::Azure, _) => return None,
+            (Cloud::Bedrock, region) if region.starts_with("eusc-") => {
+                format!("bedrock-runtime.{region}.amazonaws.eu")
+            }
             (Cloud::Bedrock, region) => format!("bedrock-runtime.{region}.amazonaws.com"),
             (Cloud::BedrockMantle, region) => format!("bedrock-mantle.{region}.api.aws"),
             (Cloud::Vertex, "global") => "aiplatform.googleapis.com".into(),

@@ -185,6 +185,11 @@ class Bedrock(Compared):
         self.write("bin/helper", "#!/bin/sh\nexit 1")
         self.assertEqual(self.result("bedrock/m")["error"]["code"], "unauthenticated")
 
+    def test_a_misspelt_profile_does_not_become_the_machines_role(self) -> None:
+        self.env["AWS_CONTAINER_CREDENTIALS_FULL_URI"] = "http://127.0.0.1/container"
+        self.env["AWS_PROFILE"] = "wrok"
+        self.assertIn("the profile `wrok`", self.result("bedrock/m")["error"]["message"])
+
     def test_container_role(self) -> None:
         self.env["AWS_CONTAINER_CREDENTIALS_FULL_URI"] = "http://127.0.0.1/container"
         self.claude()

@@ -1,5 +1,7 @@
 //! Signature Version 4, with credentials from where the AWS CLI finds them.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use futures_util::FutureExt;
 use reqsign_aws_v4::{
     Credential, DefaultCredentialProvider, PayloadChecksumMode, PayloadHash, PercentEncodingMode,
@@ -34,7 +36,7 @@ impl Identity {
         let signer = RequestSigner::new(service, &platform.region)
             .with_percent_encoding_mode(PercentEncodingMode::Double)
             .with_payload_checksum_mode(PayloadChecksumMode::NoHeader);
-        Self(Signer::new(context, Chain, signer))
+        Self(Signer::new(context, Chain::default(), signer))
     }
 
     pub async fn sign(&self, request: &mut Request) -> Result<()> {
@@ -50,22 +52,37 @@ impl Identity {
     }
 }
 
-#[derive(Debug)]
-struct Chain;
+#[derive(Debug, Default)]
+struct Chain {
+    has_given: AtomicBool,
+}
 
 impl ProvideCredential for Chain {
     type Credential = Credential;
 
     async fn provide_credential(&self, context: &Context) -> Result<Option<Credential>> {
         let profile = SharedConfig::new().load(context).await?;
-        let (mut chain, mut problem) = (DefaultCredentialProvider::builder(), "none were found");
-        // If the profile's command fails, the machine's own role must not take its place.
-        if profile.get("credential_process").is_some() {
-            (chain, problem) = (chain.no_ecs().no_imds(), "its `credential_process` gave none");
+        let has = |key| profile.get(key).is_some();
+        let is_named = profile.name() != "default";
+        // The machine's own role must not take the place of a profile that fails or is misspelt.
+        let own_problem = if has("credential_process") {
+            Some("its `credential_process` gave none".to_owned())
+        } else if is_named && !["region", "output", "credential_source"].into_iter().any(has) {
+            Some(format!("the profile `{}` gave none", profile.name()))
+        } else {
+            None
+        };
+        let mut chain = DefaultCredentialProvider::builder();
+        if own_problem.is_some() {
+            chain = chain.no_ecs().no_imds();
         }
-        let found = chain.build().provide_credential(context).await?;
-        let found =
-            found.ok_or_else(|| Error::credential_invalid(format!("credentials: {problem}")))?;
+        let found = chain.build().provide_credential(context).await?.ok_or_else(|| {
+            // reqsign hides why a service gave none. One that has answered before is only down.
+            let may_pass = own_problem.is_none() && self.has_given.load(Ordering::Relaxed);
+            let problem = own_problem.as_deref().unwrap_or("none were found");
+            Error::credential_invalid(format!("credentials: {problem}")).set_retryable(may_pass)
+        })?;
+        self.has_given.store(true, Ordering::Relaxed);
         let secrets = [&found.secret_access_key].into_iter().chain(&found.session_token);
         secrets::remember_renewable(
             &format!("AWS {}", profile.name()),

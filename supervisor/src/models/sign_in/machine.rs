@@ -23,23 +23,39 @@ const METADATA_CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 const MAX_REPLY_BYTES: usize = 1 << 20;
 
 pub fn context(endpoint: &Endpoint, launcher: &Launcher) -> Context {
-    local_context(endpoint.config.profile.as_deref())
+    let mut variables = variables(endpoint.config.profile.as_deref());
+    // A role is assumed at the token service of the region's own partition.
+    if let Some(platform) = &endpoint.platform {
+        variables.entry("AWS_REGION".into()).or_insert_with(|| platform.region.clone());
+    }
+    context_with(variables)
         .with_http_send(Network(Box::new(endpoint.clone())))
         .with_command_execute(Commands(launcher.clone()))
         .with_crypto(Ring)
 }
 
-/// Only files and variables. An AWS `profile` that the config names outranks keys in the latter.
+/// Only files and variables.
 pub fn local_context(profile: Option<&str>) -> Context {
+    context_with(variables(profile))
+}
+
+fn context_with(envs: HashMap<String, String>) -> Context {
+    Context::new().with_file_read(Files).with_env(StaticEnv { home_dir: env::home_dir(), envs })
+}
+
+/// An AWS `profile` that the config names outranks keys in the environment.
+fn variables(profile: Option<&str>) -> HashMap<String, String> {
     let named = env::vars_os().filter_map(|(name, _)| name.into_string().ok());
     let set = named.filter_map(|name| Some((name.clone(), crate::base::secrets::variable(&name)?)));
-    let mut envs: HashMap<_, _> = set.collect();
+    let mut variables: HashMap<_, _> = set.collect();
+    // reqsign would look for gcloud's login below these, where gcloud does not keep it.
+    variables.retain(|name, _| !["APPDATA", "XDG_CONFIG_HOME"].contains(&name.as_str()));
     if let Some(profile) = profile {
         let keys = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
-        envs.retain(|name, _| !keys.contains(&name.as_str()));
-        envs.insert("AWS_PROFILE".into(), profile.into());
+        variables.retain(|name, _| !keys.contains(&name.as_str()));
+        variables.insert("AWS_PROFILE".into(), profile.into());
     }
-    Context::new().with_file_read(Files).with_env(StaticEnv { home_dir: env::home_dir(), envs })
+    variables
 }
 
 /// A request's head, as the signers take it.
