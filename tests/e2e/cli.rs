@@ -58,6 +58,17 @@ fn a_stdin_that_stays_silent_is_given_up() {
 }
 
 #[test]
+fn a_slow_command_that_is_piped_in_is_waited_for() {
+    let world = World::new();
+    world.turns([say("{{prompt}}")]);
+    // The producer speaks only once brood has said that it waits.
+    let pipeline = "mkfifo told; (read -r < told; echo late) | \"$0\" run Review 2> >(tee -p told)";
+    let mut shell = world.program("bash");
+    let output = shell.args(["-c", pipeline, env!("CARGO_BIN_EXE_brood")]).output().unwrap();
+    assert_has(&String::from_utf8_lossy(&output.stdout), "Review\n\nlate");
+}
+
+#[test]
 fn events_are_lines_of_json_with_the_result_last() {
     let world = World::new();
     world.turns([call("ls", json!({})), say("Done.")]);

@@ -1,6 +1,7 @@
 //! What is particular to Linux, apart from starting processes, which is the launcher's.
 
 pub mod memory;
+pub mod pipes;
 mod shared_slots;
 mod splice;
 mod stamps;

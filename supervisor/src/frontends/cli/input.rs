@@ -9,6 +9,7 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::text;
+use crate::base::os::pipes;
 
 /// A launcher may leave stdin open and never write to it.
 const STDIN_PATIENCE: Duration = Duration::from_secs(3);
@@ -34,11 +35,14 @@ fn piped_input() -> Result<Option<String>, Error> {
         return Ok(None);
     }
     if !wait_for_stdin(Some(STDIN_PATIENCE)).map_err(unreadable)? {
-        text::tell(format!(
-            "brood: stdin was silent for {STDIN_PATIENCE:?}, so it is not read. Add `</dev/null` \
-             to skip this wait, or use `-` as the prompt to wait for all of it"
-        ));
-        return Ok(None);
+        if !pipes::stdin_has_producer() {
+            text::tell(format!(
+                "brood: stdin was silent for {STDIN_PATIENCE:?}, so it is not read. Add \
+                 `</dev/null` to skip this wait, or use `-` as the prompt to wait for all of it"
+            ));
+            return Ok(None);
+        }
+        text::tell("brood: waiting for the command that is piped in");
     }
     // One Latin-1 file in a piped diff must not stop its review.
     let input = read_bytes(BlockingStdin).map_err(unreadable)?;
