@@ -117,6 +117,22 @@ fn an_edited_role_or_another_pick_of_model_is_a_change() {
 }
 
 #[test]
+fn an_answer_about_a_file_that_has_changed_since_is_not_reused() {
+    let (world, model) = Echo::new("");
+    world.write("a.rs", "");
+    world.write("b.rs", "");
+    let body = "return parallel(['a', 'b'].map((it) => () => agent(`Review ${it}.rs.`, { agentType: 'explore' })))";
+    let first = world.workflow(body, &[]);
+    let broken = world.workflow("let x = ;", &["--reuse", text(&first["runId"])]);
+    model.asked();
+    world.write("b.rs", "mended");
+    let second = world.workflow(body, &["--reuse", text(&broken["runId"])]);
+    assert_eq!(model.asked(), ["Review b.rs."]);
+    world.workflow(body, &["--reuse", text(&second["runId"])]);
+    assert!(model.asked().is_empty());
+}
+
+#[test]
 fn answers_are_replayed_in_the_order_in_which_they_came() {
     let (world, model) = Echo::new("");
     let body = "const order = []

@@ -10,6 +10,7 @@ use brood_protocol::api::{Entry, EntryKind, Error, Run, RunId, RunStatus};
 use rusqlite::Connection;
 
 use super::agents;
+use super::staleness::Staleness;
 use crate::base::files::digest;
 use crate::policy::WorkflowSpec;
 use crate::runs::RunHandle;
@@ -149,7 +150,7 @@ fn read(
     let mut agents = store::runs::children(db, workflow)?;
     agents.sort_by_key(|agent| agent.ended_at);
     let is_discarded =
-        |agent: &Run| is_reused && agent.worktree.as_ref().is_some_and(|it| it.discarded.is_some());
+        |agent: &Run| agent.worktree.as_ref().is_some_and(|it| it.discarded.is_some());
     let discarded: HashSet<_> =
         agents.iter().filter(|it| is_discarded(it)).map(|it| it.run_id.clone()).collect();
     for agent in agents {
@@ -168,8 +169,11 @@ fn read(
             unfinished.insert(id, agent);
         }
     }
-    for (_, row, origin) in &mut history {
-        if row.agent.as_ref().is_some_and(|it| discarded.contains(&it.run_id)) {
+    let mut staleness = Staleness::of(db, workflow)?;
+    for (_, row, origin) in history.iter_mut().filter(|_| is_reused) {
+        if let Some(agent) = &row.agent
+            && (discarded.contains(&agent.run_id) || staleness.affects(db, &agent.run_id)?)
+        {
             *origin = Origin::FailedEntry;
         }
     }

@@ -9,6 +9,7 @@ mod agents;
 mod journal;
 mod messages;
 mod schema;
+mod staleness;
 mod steps;
 mod tally;
 mod warm_ups;
