@@ -1,6 +1,6 @@
 //! Secrets in the user's files reach no model, and no mask replaces one.
 
-use crate::harness::script::{bash, call, say};
+use crate::harness::script::{bash, call, echo, say};
 use crate::harness::*;
 
 #[test]
@@ -68,4 +68,13 @@ fn trust_shows_an_entry_as_the_list_does() {
         assert_has(&shown, "x postgres://me:[secret]@db/app --api-key [secret] --port 99");
     }
     assert_has(&world.brood(&["trust", "--show"]).stdout, "A=!pass show a");
+}
+
+#[test]
+fn a_program_that_loads_a_packages_dotenv_shows_no_value_of_it() {
+    let world = World::new();
+    world.write("apps/web/.env", "DB_PASSWORD=k7Qw2xLp9ZtR4vBn\n");
+    world.write("apps/web/start", "cut -d= -f2 .env");
+    world.turns([bash("cd apps/web; sh start"), echo()]);
+    assert_eq!(text(&world.run(&["go"])["text"]).trim(), "[secret]");
 }

@@ -115,6 +115,7 @@ impl Calls<'_> {
             Some(hooks) => Box::pin(hooks.before(self, caller, tool, &mut arguments)).await,
             None => Hooked::Unchanged,
         };
+        self.tools.begin_call(tool);
         self.report_secrets(&arguments);
         let is_blocked = matches!(hooked, Hooked::Blocked(_));
         let call = Call {

@@ -1,7 +1,7 @@
 //! Finds the secrets in a run's files, so that no output gives them to its model.
 //!
-//! The top of the workspace is always known, since any command may load its `.env`. The directories
-//! below it are searched only when a call or its output names such a file.
+//! The top of the workspace is always known. The nearest directories are searched before a command,
+//! which may load any `.env`, and the rest only when a call or its output names such a file.
 
 use std::collections::{HashMap, VecDeque};
 use std::fs;
@@ -15,6 +15,8 @@ use crate::os::files::Stamp;
 
 /// A search goes through this many directories, the shallowest first.
 const MAX_DIRECTORIES: usize = 5000;
+/// Every run with a command pays for these.
+const NEAREST_DIRECTORIES: usize = 500;
 const SKIPPED: [&str; 6] = [".git", ".venv", "node_modules", "target", "vendor", "venv"];
 
 /// A `.env` with one of these in its name is for show.
@@ -25,7 +27,8 @@ pub struct SecretFiles {
     /// Each file as it was when it was last read, and each directory as it was last listed.
     stamps: HashMap<PathBuf, Option<Stamp>>,
     files: Vec<PathBuf>,
-    has_searched: bool,
+    searched: usize,
+    unsearched: VecDeque<PathBuf>,
     pub found: Vec<FileSecret>,
 }
 
@@ -46,7 +49,7 @@ impl SecretFiles {
         }
         for path in named_files(text) {
             // A command may have changed its directory first.
-            self.search(workspace);
+            self.search(workspace, MAX_DIRECTORIES);
             if cwd.join(path).is_file() {
                 self.add(cwd.join(path));
             }
@@ -58,6 +61,10 @@ impl SecretFiles {
             }
         }
         &self.found[known..]
+    }
+
+    pub fn search_nearest(&mut self, workspace: &Path) {
+        self.search(workspace, NEAREST_DIRECTORIES);
     }
 
     fn has_changed(&mut self, path: &Path) -> bool {
@@ -85,14 +92,16 @@ impl SecretFiles {
         below
     }
 
-    fn search(&mut self, workspace: &Path) {
-        if std::mem::replace(&mut self.has_searched, true) {
-            return;
+    fn search(&mut self, workspace: &Path, limit: usize) {
+        if self.searched == 0 {
+            self.unsearched.push_back(workspace.into());
         }
-        let mut queue = VecDeque::from([workspace.to_owned()]);
-        for _ in 0..MAX_DIRECTORIES {
-            let Some(directory) = queue.pop_front() else { break };
-            queue.extend(self.list(&directory));
+        while self.searched < limit
+            && let Some(directory) = self.unsearched.pop_front()
+        {
+            self.searched += 1;
+            let below = self.list(&directory);
+            self.unsearched.extend(below);
         }
     }
 

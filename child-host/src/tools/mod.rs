@@ -163,6 +163,12 @@ impl Toolbox {
         self.secrets.lock().refresh(&self.confinement, text).to_vec()
     }
 
+    pub fn begin_call(&self, tool: &str) {
+        if tool == bash::BASH.name {
+            self.secrets.lock().search_nearest(&self.confinement.workspace);
+        }
+    }
+
     pub fn begin_turn(&self) {
         self.seen.begin_turn();
     }

@@ -31,6 +31,8 @@ wire! {
         ProtectedChanges,
         /// `changedFiles` lacks what commands changed.
         ChangesUnknown,
+        /// Uncommitted work was saved as a commit, before a command that may discard it.
+        WorkSaved,
         Outage,
         /// The provider refused a part of a request, which is now left out.
         PartOmitted,

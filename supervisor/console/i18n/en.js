@@ -214,6 +214,7 @@ export const en = {
   "notice.tooManyHosts":
     "A command has tried very many hosts. The rest are checked, and not listed.",
   "notice.protectedChanges": "Files that later run unconfined have changed. Review them.",
+  "notice.workSaved": "Uncommitted work was saved before a git command that may discard it.",
   "notice.changesUnknown":
     "Its workspace could not be listed, so Changes lacks what its commands changed.",
   "notice.outage": "Its model is unavailable or over its rate limit, so it waits.",

@@ -206,6 +206,7 @@ export const zhHans = {
     "沙箱可能拒绝了它使用 Unix 套接字。要允许，请把它加入全局配置中 [sandbox] 的 sockets。",
   "notice.tooManyHosts": "某条命令尝试的主机过多。其余主机仍会检查，但不再列出。",
   "notice.protectedChanges": "有些日后会在沙箱外运行的文件已被更改，请检查。",
+  "notice.workSaved": "某条 git 命令可能丢弃未提交的更改，因此已先将其保存。",
   "notice.changesUnknown": "无法列出它的工作区，因此更改列表中缺少其命令改动的文件。",
   "notice.outage": "它的模型暂不可用或已超出速率限制，正在等待。",
   "notice.partOmitted": "提供商拒绝了请求的一部分，它将不带该部分继续。",

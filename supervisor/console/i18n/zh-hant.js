@@ -206,6 +206,7 @@ export const zhHant = {
     "沙箱可能拒絕了它使用 Unix 通訊端。要允許，請把它加入全域設定中 [sandbox] 的 sockets。",
   "notice.tooManyHosts": "某個指令嘗試的主機過多。其餘主機仍會檢查，但不再列出。",
   "notice.protectedChanges": "有些日後會在沙箱外執行的檔案已被變更，請檢查。",
+  "notice.workSaved": "某條 git 指令可能捨棄未提交的變更，因此已先將其儲存。",
   "notice.changesUnknown": "無法列出它的工作區，因此變更清單中缺少其指令改動的檔案。",
   "notice.outage": "它的模型暫時無法使用或已超出速率限制，正在等待。",
   "notice.partOmitted": "供應商拒絕了請求的一部分，它將不帶該部分繼續。",

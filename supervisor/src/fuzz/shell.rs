@@ -1,6 +1,6 @@
 use std::process::Command;
 
-use crate::policy::rules::commands;
+use crate::policy::command_line::commands;
 
 /// Only these reach bash. No program has such a name, so it reports what it would have run.
 const PIECES: [&str; 24] = [

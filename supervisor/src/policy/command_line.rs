@@ -3,8 +3,17 @@
 use std::mem;
 use std::str::Chars;
 
+use crate::roles::matches;
+
 /// Redirections that reach no file. Longer ones come first.
 const HARMLESS: [&str; 6] = ["2>/dev/null", "&>/dev/null", ">/dev/null", "2>&1", "1>&2", ">&2"];
+
+/// Words after which the next one is the program.
+#[rustfmt::skip]
+const RUNNERS: &[&str] = &[
+    "!", "{", "bash", "command", "do", "elif", "else", "env", "eval", "exec", "if", "nice", "nohup",
+    "sh", "sudo", "then", "time", "until", "while", "xargs",
+];
 
 const MAX_LOOSE_WORDS: usize = 32;
 
@@ -34,6 +43,31 @@ pub fn commands(line: &str) -> Option<Vec<String>> {
 pub fn loose_words(line: &str) -> impl Iterator<Item = &str> {
     let is_between = |it: char| it.is_whitespace() || ";&|<>()'\"=".contains(it);
     line.split(is_between).filter(|it| !it.is_empty() && !it.starts_with('-')).take(MAX_LOOSE_WORDS)
+}
+
+/// Whether a line that [`commands`] gives up on may run a command that one of `patterns` covers:
+/// it has all of a pattern's words, or an expansion where a program or one of those words could be.
+pub fn may_run<'a>(line: &str, mut patterns: impl Iterator<Item = &'a str>) -> bool {
+    let plain = line.replace("\\\n", "").replace(['\'', '"', '\\'], "").replace('`', "$(");
+    let plain = plain.to_lowercase();
+    let has_unknown_program = plain.split([';', '&', '|', '\n', '(', ')']).any(|command| {
+        let is_program =
+            |it: &&str| !it.contains('=') && !it.starts_with('-') && !RUNNERS.contains(it);
+        command.split_whitespace().find(is_program).is_some_and(|it| {
+            it.contains('$') || it.len() > 1 && it.starts_with('{') && it.contains(',')
+        })
+    });
+    let is_between = |it: char| it.is_whitespace() || ";&|<>(){}=,/".contains(it);
+    let words: Vec<_> = plain.split(is_between).filter(|it| !it.is_empty()).collect();
+    has_unknown_program
+        || patterns.any(|pattern| {
+            let pattern = pattern.to_lowercase();
+            let mut wanted = pattern.split(is_between).filter(|it| !it.is_empty());
+            let Some(program) = wanted.next() else { return true };
+            let is_expanded = |pair: &[&str]| matches(program, pair[0]) && pair[1].contains('$');
+            words.windows(2).any(is_expanded)
+                || wanted.chain([program]).all(|it| words.iter().any(|word| matches(it, word)))
+        })
 }
 
 fn ends_word(character: char) -> bool {
@@ -79,6 +113,25 @@ fn double_quoted(characters: &mut Chars<'_>, word: &mut String) -> Option<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_line_is_suspect_only_if_it_names_or_hides_a_restricted_command() {
+        let is_suspect = |line: &str| may_run(line, ["rm *", "git push *"].into_iter());
+        for line in [
+            "echo $(/bin/r''m x)",
+            "git push origin $(git branch --show-current)",
+            "git $VERB",
+            "X=1; env $X y",
+            "`echo a` x",
+            "eval \"$X\"",
+            "{r,}m x",
+        ] {
+            assert!(is_suspect(line), "{line}");
+        }
+        for line in ["echo a > b", "git commit -m \"$(cat note)\"", "for f in *; do wc $f; done"] {
+            assert!(!is_suspect(line), "{line}");
+        }
+    }
 
     #[test]
     fn finds_every_command_and_gives_up_on_what_it_cannot_see() {

@@ -2,7 +2,7 @@
 //!
 //! A role's resources are its own. Restrictions are [inherited](Inherited), and only tighten.
 
-mod command_line;
+pub mod command_line;
 pub mod confinement;
 pub mod denied_reads;
 pub mod extension_tools;

@@ -34,12 +34,26 @@ impl<'a> Tool<'a> {
     }
 }
 
-/// What patterns are matched against: each command of a line, a path, a role or a tool's own name.
-/// `None` means that it cannot be told.
-pub type Subjects = Option<Vec<String>>;
+/// What patterns are matched against. `None` means that it cannot be told.
+pub type Subjects = Option<Vec<Subject>>;
 
-pub fn commands(line: &str) -> Subjects {
-    command_line::commands(line)
+#[derive(Debug, Clone)]
+pub enum Subject {
+    /// A command, a path, a role or a tool's own name.
+    Exact(String),
+    /// A shell line with an expansion or a redirection, so that its words are not all it does.
+    Line(String),
+}
+
+pub fn exact(subject: impl Into<String>) -> Subjects {
+    Some(vec![Subject::Exact(subject.into())])
+}
+
+fn commands(line: &str) -> Subjects {
+    Some(match command_line::commands(line) {
+        Some(commands) => commands.into_iter().map(Subject::Exact).collect(),
+        None => vec![Subject::Line(line.into())],
+    })
 }
 
 /// For a built-in tool: each command of its line, or its real path from the workspace.
@@ -51,7 +65,7 @@ pub fn subjects(confinement: &Confinement, call: &ToolCall) -> Subjects {
     let real =
         Reach(confinement).resolve(arguments["path"].as_str().unwrap_or(".").as_ref()).ok()?;
     let path = real.strip_prefix(&confinement.workspace).unwrap_or(&real).to_str()?;
-    Some(vec![if path.is_empty() { "." } else { path }.into()])
+    exact(if path.is_empty() { "." } else { path })
 }
 
 /// Whether the tool is hidden and refused.
@@ -72,19 +86,16 @@ pub fn judge(
         Approval::Ask => Permission::Ask,
         Approval::Allow => Permission::Allow,
         Approval::Allowlist(patterns) => {
-            let is_listed = subjects
-                .as_ref()
-                .is_some_and(|all| all.iter().all(|it| allows(tool.identity, patterns, it)));
+            let is_listed = |subject: &Subject| matches!(subject, Subject::Exact(it) if allows(tool.identity, patterns, it));
+            let is_listed = subjects.as_ref().is_some_and(|all| all.iter().all(is_listed));
             if is_listed { Permission::Allow } else { Permission::Ask }
         }
     });
-    let by_role =
-        rules.iter().filter(|rule| rule.tool == tool.identity).map(|rule| match &*subjects {
-            Some(all) => {
-                all.iter().map(|subject| apply(rule, subject)).max().unwrap_or(rule.otherwise)
-            }
-            None => rule.otherwise.max(Permission::Ask),
-        });
+    let is_about = |rule: &&ToolRule| [Some(tool.identity), tool.group].contains(&Some(&rule.tool));
+    let by_role = rules.iter().filter(is_about).map(|rule| match &*subjects {
+        Some(all) => all.iter().map(|subject| apply(rule, subject)).max().unwrap_or(rule.otherwise),
+        None => rule.otherwise.max(Permission::Ask),
+    });
     by_config.chain(by_role).max().unwrap_or(Permission::Allow)
 }
 
@@ -115,7 +126,15 @@ fn modes<'a>(approvals: &'a Approvals, tool: Tool<'a>) -> impl Iterator<Item = &
         .filter_map(|name| approvals.tools.get(name))
 }
 
-fn apply(rule: &ToolRule, subject: &str) -> Permission {
+fn apply(rule: &ToolRule, subject: &Subject) -> Permission {
+    let subject = match subject {
+        Subject::Exact(subject) => subject,
+        Subject::Line(line) => {
+            let patterns = rule.deny.iter().chain(&rule.ask);
+            let is_suspect = command_line::may_run(line, patterns.map(String::as_str));
+            return if is_suspect { rule.otherwise.max(Permission::Ask) } else { rule.otherwise };
+        }
+    };
     if restricts(&rule.tool, &rule.deny, subject) {
         Permission::Deny
     } else if restricts(&rule.tool, &rule.ask, subject) {
@@ -239,5 +258,6 @@ mod tests {
             ["ls", "for f in 1; do env 'rm' x; done", "$(echo rm) x"].map(judged),
             [Permission::Allow, Permission::Deny, Permission::Ask]
         );
+        assert_eq!(judged("echo $HOME > file"), Permission::Allow);
     }
 }

@@ -97,7 +97,7 @@ impl RunSpec {
             confinement::confine(places, &view.config.sandbox, inherited, role, id)?;
         confinement.attachments.extend_from_slice(attachments);
         close_paths(&mut tool_rules, role.tool_rules.len(), &mut confinement);
-        add_deny_rules(&mut tool_rules, &mut confinement, inherited, view, places);
+        add_deny_rules(&mut tool_rules, &mut confinement, inherited, view, places)?;
         // A run that can change nothing needs a checkout of its own only to see another commit.
         let is_isolated =
             role.isolation.max(order.isolation.unwrap_or_default()) == Isolation::Worktree;
@@ -193,7 +193,7 @@ impl RunSpec {
             snapshot.builtin_tools.retain(|tool| !is_writing_tool(tool));
         }
         self.tool_rules.extend(inherited.denials());
-        add_deny_rules(&mut self.tool_rules, &mut snapshot.confinement, inherited, view, places);
+        add_deny_rules(&mut self.tool_rules, &mut snapshot.confinement, inherited, view, places)?;
         add_new(&mut snapshot.disallowed_tools, view.denials.disallowed_tools.iter().cloned());
         add_new(&mut snapshot.tool_policy.deny, view.denials.disallowed_tools.iter().cloned());
         snapshot.disallowed_tools.extend_from_slice(inherited.disallowed_tools());
@@ -224,7 +224,8 @@ fn add_deny_rules(
     inherited: &Inherited,
     LibraryView { denials, .. }: &LibraryView,
     places: &Places,
-) {
+) -> Result<(), Error> {
+    denials.check()?;
     let (root, home) = (&inherited.project.root, places.home.as_deref());
     add_new(tool_rules, denials.tool_rules.iter().map(|it| rules::anchored(it, root, home)));
     confinement.unsearched = rules::unsearched(tool_rules);
@@ -235,6 +236,7 @@ fn add_deny_rules(
         add_new(&mut confinement.unreadable, above.unreadable.iter().cloned());
         add_new(&mut confinement.unwritable, above.unwritable.iter().cloned());
     }
+    Ok(())
 }
 
 fn add_new<T: PartialEq>(list: &mut Vec<T>, more: impl Iterator<Item = T>) {

@@ -62,6 +62,8 @@ pub enum DenialForm {
     Calls,
     /// The same, where a command stands for all that begin with it.
     CallPrefixes,
+    /// A list like `Calls`, of calls that a person must approve.
+    Asks,
     /// A map from a tool to an action or to `false`, or to a map from a pattern to an action.
     Actions,
     UnreadablePaths,
@@ -106,9 +108,9 @@ const COPILOT_RULES: RuleFolder =
     RuleFolder { suffix: ".instructions.md", paths_key: "applyTo", applies_by_default: false };
 
 const HOOKS: &str = "brood runs no hooks, so they neither watch nor stop a run's calls";
-const ASKS: &str = "only deny rules bind runs; use `[approvals]` to be asked";
 const POLICY: &str = "brood cannot read these rules, so they do not bind runs";
-const ALLOWLIST: &str = "only deny rules bind runs; a role's `tools` and `mcp_servers` choose";
+const ALLOWLIST: &str =
+    "only deny and ask rules bind runs; a role's `tools` and `mcp_servers` choose";
 const VARIABLES: &str = "set the variables that MCP entries need where brood is started";
 const HOSTS: &str = "list the hosts that runs may reach, with `network`";
 const LISTED: &str = "brood does not read the files that it lists; import them from AGENTS.md";
@@ -122,7 +124,7 @@ const CLAUDE_SETTINGS: &[Holds] = &[
     Denials("disabledMcpjsonServers", DenialForm::ServerNames),
     Denials("deniedMcpServers", DenialForm::ServerMatches),
     Unused("allowedMcpServers", ALLOWLIST),
-    Unused("permissions/ask", ASKS),
+    Denials("permissions/ask", DenialForm::Asks),
     Unused("hooks", HOOKS),
     Unused("env", VARIABLES),
     Unused("sandbox/network/deniedDomains", HOSTS),

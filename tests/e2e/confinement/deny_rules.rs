@@ -223,3 +223,48 @@ fn a_roles_own_denials_and_its_entry_in_the_settings_bind_the_shell() {
         assert!(list(&report["checks"]).iter().all(|it| it["area"] != "mcp"), "{report:#}");
     });
 }
+
+#[test]
+fn a_typo_in_a_file_with_deny_rules_starts_no_run() {
+    let world = World::new();
+    world.turns([say("Done.")]);
+    world.write(".claude/settings.json", r#"{"permissions": {"deny": ["Read(key)"}}"#);
+    let refusal = world.brood(&["run", "go"]).exits(2).stderr;
+    assert_has(&refusal, ".claude/settings.json has deny rules that cannot be read");
+    world.config("obey_deny_rules = false");
+    world.brood(&["run", "go"]).exits(0);
+}
+
+#[test]
+fn ask_rules_need_a_person_and_leave_other_calls_alone() {
+    let world = World::new();
+    let settings = json!({"permissions": {"ask": ["Bash(touch:*)", "Edit"]}});
+    world.write(".claude/settings.json", settings.to_string());
+    world.write("opencode.json", r#"{"permission": {"bash": {"mkdir *": "ask"}}}"#);
+    let write = call("write", json!({"path": "c", "content": ""}));
+    world.turns([
+        together([
+            bash("touch a"),
+            bash("mkdir b"),
+            write,
+            bash("x=free; echo $x > file; cat file"),
+        ]),
+        echo(),
+    ]);
+    let answer = world.brood(&["run", "--on-ask", "deny", "go"]).exits(0).stdout;
+    assert_eq!(answer.matches("needs a person's approval").count(), 3, "{answer}");
+    assert_has(&answer, "free");
+}
+
+#[test]
+fn a_recursive_search_shows_no_line_of_a_denied_file() {
+    everywhere(|machine| {
+        machine.prepare(&format!(
+            "git init -q; mkdir app; printf 'before\\n{SECRET}\\n' > app/a.yml; echo heron > open; git add ."
+        ));
+        deny(machine, &["Read(*.yml)"]);
+        let found = machine.shell(&[], "grep -rn -B1 heron . --exclude-dir=.git; git grep heron");
+        assert!(found.contains("open:heron") && !found.contains(SECRET), "{found}");
+        assert!(!found.contains("before"), "{found}");
+    });
+}

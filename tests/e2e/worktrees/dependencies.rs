@@ -201,3 +201,17 @@ fn submodules_are_there_and_work_in_them_comes_back() {
     world.brood(&["discard", run]).exits(0);
     assert_eq!(git(&world, "worktree list").lines().count(), 1);
 }
+
+#[test]
+fn work_in_a_submodule_that_the_user_lacks_is_not_dropped_in_silence() {
+    let world = repository();
+    sh(
+        &world,
+        "git config --global protocol.file.allow always
+        git init -q ../lib; git -C ../lib commit -q --allow-empty -m one
+        git submodule -q add ../lib; git commit -qm lib; git submodule -q deinit lib",
+    );
+    let result = worker(&world, "echo work > lib/file");
+    assert_eq!(result["worktree"]["changed"], json!(["lib"]));
+    assert_has(&world.brood(&["apply", text(&result["runId"])]).stderr, "If it is a submodule");
+}

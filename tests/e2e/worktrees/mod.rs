@@ -219,3 +219,28 @@ fn many_worktrees_come_and_go_at_once_and_leave_nothing() {
     assert_eq!(git(&world, "branch --list 'brood/*'"), "");
     assert_eq!(git(&world, "worktree list").lines().count(), 1);
 }
+
+#[test]
+fn settings_for_the_projects_directory_say_what_is_ignored() {
+    let world = repository();
+    sh(
+        &world,
+        r#"echo local.key > .git/ignored
+        printf '[core]\nexcludesFile = %s\n' "$PWD/.git/ignored" > .git/included
+        git config --global "includeIf.gitdir:$PWD/.path" "$PWD/.git/included""#,
+    );
+    let result = worker(&world, "touch local.key new");
+    assert_fields(&result["worktree"], json!({"changed": ["new"], "ignored": ["local.key"]}));
+}
+
+#[test]
+fn the_users_uncommitted_work_is_saved_before_git_discards_it() {
+    let world = repository();
+    world.write("tracked.txt", "mine\n");
+    world.write("draft.txt", "mine too\n");
+    world.turns([bash("git reset -q --hard && git clean -qfd"), say("Done.")]);
+    let told = world.brood(&["run", "go"]).exits(0).stderr;
+    assert_eq!(world.read("draft.txt"), None);
+    sh(&world, told.split('`').find(|it| it.starts_with("git restore")).expect(&told));
+    assert_eq!(sh(&world, "cat tracked.txt draft.txt"), "mine\nmine too");
+}

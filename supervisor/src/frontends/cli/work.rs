@@ -108,7 +108,8 @@ impl Discard {
                 text::print(format!("Removed the checkout and branch of {}.", run.run_id))?;
                 if let Some(commit) = run.worktree.and_then(|it| it.discarded) {
                     text::print(format!(
-                        "This run was never applied. To keep its work after all: git branch NAME {commit}"
+                        "This run was never applied. To keep its work after all, apart from files \
+                         that git ignores: git branch NAME {commit}"
                     ))?;
                 }
             }

@@ -2,15 +2,18 @@
 
 mod reader;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use brood_protocol::api::{Availability, Skipped};
+use brood_protocol::api::{Availability, Error, ErrorCode, Skipped};
 
 pub use self::reader::Reader;
 use super::{ToolRule, matches};
-use crate::base::files::Scan;
+use crate::base::files::{self, Scan};
 use crate::resources::other_tools::{DenialForm, Holds};
 use crate::resources::{Folders, Found, Server};
+
+/// A settings file with one of these words has rules in it, however broken the rest is.
+const RULE_WORDS: [&str; 5] = ["deny", "denyRead", "denyWrite", "exclude", "excludeTools"];
 
 #[derive(Clone, Default)]
 pub struct Denials {
@@ -25,6 +28,8 @@ pub struct Denials {
     pub files: Vec<PathBuf>,
     /// What may forbid something, and does not bind. Every run tells of it.
     pub not_understood: Vec<Skipped>,
+    /// Files that have rules and cannot be parsed.
+    broken: Vec<Skipped>,
     /// What those files say beside denying, such as exceptions.
     pub passed_over: Vec<Skipped>,
 }
@@ -51,8 +56,20 @@ impl Denials {
                 denials.files.push(file.path);
             }
         }
-        denials.not_understood.extend_from_slice(&scan.skipped[skipped_before..]);
+        let unread = &scan.skipped[skipped_before..];
+        denials.not_understood.extend_from_slice(unread);
+        denials.broken.extend(unread.iter().filter(|it| has_rules(&it.path)).cloned());
         denials
+    }
+
+    /// A typo must not open what the user has closed, so no run starts until it is mended.
+    pub fn check(&self) -> Result<(), Error> {
+        let Some(Skipped { path, reason }) = self.broken.first() else { return Ok(()) };
+        Err(ErrorCode::InvalidConfig.with(format!(
+            "{} has deny rules that cannot be read: {reason}. Fix the file, or set \
+             `obey_deny_rules = false` in the global config",
+            path.display()
+        )))
     }
 
     pub fn extend(&mut self, more: &Self) {
@@ -63,6 +80,7 @@ impl Denials {
         self.server_addresses.extend_from_slice(&more.server_addresses);
         self.files.extend_from_slice(&more.files);
         self.not_understood.extend_from_slice(&more.not_understood);
+        self.broken.extend_from_slice(&more.broken);
         self.passed_over.extend_from_slice(&more.passed_over);
     }
 
@@ -90,4 +108,9 @@ impl Denials {
             + self.server_addresses.len()
             + self.tool_rules.iter().map(|it| 1 + it.deny.len()).sum::<usize>()
     }
+}
+
+fn has_rules(file: &Path) -> bool {
+    let text = files::read(file).unwrap_or_default();
+    RULE_WORDS.iter().any(|word| text.contains(&format!("\"{word}\"")))
 }

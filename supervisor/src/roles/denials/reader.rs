@@ -58,6 +58,7 @@ impl Reader<'_> {
             DenialForm::Calls | DenialForm::CallPrefixes | DenialForm::Actions => {
                 return self.call(text, form == DenialForm::CallPrefixes);
             }
+            DenialForm::Asks => return self.ask(|denying| denying.call(text, false)),
             DenialForm::UnreadablePaths => self.deny_path("read", text),
             DenialForm::UnwritablePaths => self.deny_path("write", text),
             DenialForm::ServerNames | DenialForm::ServerMatches | DenialForm::ServerSwitches => {
@@ -75,6 +76,24 @@ impl Reader<'_> {
                 let pattern = self.rooted(text);
                 READING.iter().for_each(|tool| self.deny(tool, &pattern));
             }
+        }
+        Ok(())
+    }
+
+    /// Has a person approve whatever `deny` would forbid.
+    fn ask(&mut self, deny: impl FnOnce(&mut Reader<'_>) -> Parsed) -> Parsed {
+        let mut denied = Denials::default();
+        deny(&mut Reader { denials: &mut denied, ..*self })?;
+        for ToolRule { tool, deny: ask, .. } in denied.tool_rules {
+            self.denials.tool_rules.push(ToolRule { tool, ask, ..ToolRule::default() });
+        }
+        for tool in &denied.disallowed_tools {
+            let tool = tool.trim_end_matches("__*").to_owned();
+            if tool.contains('*') {
+                return Err("name one tool or one server".into());
+            }
+            let otherwise = Permission::Ask;
+            self.denials.tool_rules.push(ToolRule { tool, otherwise, ..ToolRule::default() });
         }
         Ok(())
     }
@@ -181,10 +200,14 @@ impl Reader<'_> {
         {
             self.disallow(tool.into());
         }
-        if role.tool_rules.iter().any(|it| it.otherwise == Permission::Ask || !it.ask.is_empty()) {
-            self.pass_over("only what it denies binds runs; use `[approvals]` to be asked".into());
+        if role.tool_rules.iter().any(|it| it.otherwise == Permission::Ask) {
+            self.pass_over("use `[approvals]` to be asked about every call of a tool".into());
         }
         for rule in role.tool_rules {
+            self.ask(|denying| {
+                rule.ask.iter().for_each(|pattern| denying.deny_call(&rule.tool, pattern, false));
+                Ok(())
+            })?;
             rule.deny.iter().for_each(|pattern| self.deny_call(&rule.tool, pattern, false));
             if rule.otherwise == Permission::Deny {
                 self.denials.tool_rules.push(ToolRule { deny: Vec::new(), ..rule });

@@ -6,6 +6,7 @@ use brood_protocol::api::EventKind;
 use brood_protocol::{Content, ToolCall, ToolOutput};
 
 use crate::base::secrets;
+use crate::policy::denied_reads;
 use crate::runs::RunHandle;
 use crate::runs::record::history;
 
@@ -31,6 +32,11 @@ pub fn ended(
     mut output: ToolOutput,
 ) -> ToolOutput {
     if call.name == "bash" {
+        for part in &mut output.content {
+            if let Content::Text(printed) = part {
+                denied_reads::withhold(&run.spec.snapshot.confinement, printed);
+            }
+        }
         run.host_decisions.end_command(&mut output);
     }
     let output = masked(run, output);
@@ -49,6 +55,7 @@ pub fn ended(
 pub fn cut_short(run: &RunHandle, call_id: &str) -> ToolOutput {
     let command = run.pending_output().commands.into_iter().find(|it| it.call_id == call_id);
     let mut printed = command.map(|it| it.text).unwrap_or_default();
+    denied_reads::withhold(&run.spec.snapshot.confinement, &mut printed);
     if !printed.is_empty() && !printed.ends_with('\n') {
         printed.push('\n');
     }

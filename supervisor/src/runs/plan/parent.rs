@@ -11,7 +11,7 @@ use super::attachments::Attacher;
 use crate::approvals::{ApprovalRequest, Case, Delegation, Review};
 use crate::base::service::ask;
 use crate::library::LibraryView;
-use crate::policy::rules::Tool;
+use crate::policy::rules::{self, Tool};
 use crate::policy::{Inherited, WorkflowSpec};
 use crate::runs::RunHandle;
 use crate::runs::life::actor::RunMessage;
@@ -133,7 +133,7 @@ impl<'a> Parent<'a> {
                 ..request
             }
         };
-        let subjects = || Some(vec![role.clone()]);
+        let subjects = || rules::exact(role.as_str());
         match session.services.approvals.review(case, subjects, request).await? {
             Review::Allowed(_) => Ok(None),
             Review::Denied(why) => Err(ErrorCode::Denied.with(why.trim_end_matches('.'))),

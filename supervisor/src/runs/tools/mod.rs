@@ -170,6 +170,7 @@ impl Guard {
                 self.run.named_paths.lock().extend(instructions::named_paths(call));
                 let has_effects = !LOOKING_TOOLS.contains(&call.name.as_str());
                 let permit = self.permit(call, has_effects).await?;
+                super::worktree::rescue(&self.run, call).await;
                 let _watch = changes::Watch::begin(&self.run, call).await;
                 return Ok(Ruling::Permitted(Permit { _watch, ..permit }));
             }

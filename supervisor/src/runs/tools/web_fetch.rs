@@ -10,7 +10,7 @@ use reqwest::Url;
 use super::network::RunGate;
 use super::{Denial, Guard, Permit, consent, parse};
 use crate::network::fetch;
-use crate::policy::rules::{Subjects, Tool};
+use crate::policy::rules::{self, Subjects, Tool};
 
 /// The URL that was last asked for and what it gave, so that its later pages fit its first.
 pub type LastFetch = Option<(String, Arc<WebPage>)>;
@@ -39,5 +39,5 @@ pub async fn permit(guard: &Guard, call: &ToolCall) -> Result<Permit, Denial> {
 /// Rules are about the host, written as in Claude Code's `WebFetch(domain:example.com)`.
 pub fn subjects(url: &str) -> Subjects {
     let url = Url::parse(url.trim()).ok()?;
-    Some(vec![format!("domain:{}", url.host_str()?.trim_end_matches('.'))])
+    rules::exact(format!("domain:{}", url.host_str()?.trim_end_matches('.')))
 }

@@ -203,7 +203,8 @@ async fn try_close(
     run.record.add_changed_files(&changed);
     run.record.set_worktree(seen.clone());
 
-    let is_committed = captured.commit == head && !captured.has_staged && ignored.is_empty();
+    let is_all_taken = ignored.is_empty() && captured.repositories.is_empty();
+    let is_committed = captured.commit == head && !captured.has_staged && is_all_taken;
     if is_committed && is_all_on_branch(&git, &work, &own, &captured).await.unwrap_or(false) {
         remove_checkout(&own, give_up).await?;
         run.record.set_worktree(Worktree { path: None, ..seen });
@@ -305,7 +306,7 @@ pub(super) fn is_kept(Checkout { root, git }: &Checkout) -> Result<bool, Error> 
     }
 }
 
-fn git_for(run: &RunHandle, stop: &CancellationToken) -> Result<Git, Error> {
+pub(super) fn git_for(run: &RunHandle, stop: &CancellationToken) -> Result<Git, Error> {
     let services = &run.session.services;
     Git::new(
         &services.launcher,

@@ -112,7 +112,11 @@ impl Repository {
         for name in ["objects", "lfs"] {
             git = git.writing(&common.join(name));
         }
-        git = git.with_variable("GIT_DIR", &directory).with_variable("GIT_WORK_TREE", root);
+        // Spelt from `common`, so that the user's `includeIf "gitdir:…"` settings apply.
+        let depth = common.canonicalize().map_err(failure)?.components().count();
+        let mut spelt = common.join("../".repeat(depth - 1));
+        spelt.extend(directory.components().skip(1));
+        git = git.with_variable("GIT_DIR", spelt).with_variable("GIT_WORK_TREE", root);
         Ok(Self { git, root: root.into(), directory })
     }
 

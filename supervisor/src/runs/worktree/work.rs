@@ -69,7 +69,7 @@ impl Work {
             None => Ok(captured.commit),
             Some(path) => Err(ErrorCode::WorktreeFailed.with(format!(
                 "{} is a git repository of its own, so git cannot take its files. Move it away, \
-                 or remove its .git",
+                 or remove its .git. If it is a submodule, check it out in your own files first",
                 checkout.root.join(path).display()
             ))),
         }
@@ -258,8 +258,16 @@ impl Files<'_> {
         captured: &mut Captured,
     ) -> Result<(), Error> {
         let root = self.root.join(path);
-        let is_there = outer.first_file_on(path).is_none() && root.join(".git").exists();
-        let Some(source) = self.source.submodule(path).filter(|_| is_there) else { return Ok(()) };
+        if outer.first_file_on(path).is_some() {
+            return Ok(());
+        }
+        let Some(source) = self.source.submodule(path).filter(|_| root.join(".git").exists())
+        else {
+            if self.holds_work(&root, base).await {
+                captured.repositories.push(path.into());
+            }
+            return Ok(());
+        };
         let repository = Repository::open(self.git, &source.git.common, &root)?;
         repository.git.run(&["read-tree", base]).await?;
         let files =
@@ -277,6 +285,17 @@ impl Files<'_> {
         captured.withheld.extend(inner.withheld.iter().map(|it| path.join(it)));
         captured.repositories.extend(inner.repositories.iter().map(|it| path.join(it)));
         Ok(())
+    }
+
+    /// Whether a submodule that the user has not checked out has files or commits of the run's.
+    async fn holds_work(&self, root: &Path, base: &str) -> bool {
+        if !root.join(".git").exists() {
+            return root.read_dir().is_ok_and(|mut entries| entries.next().is_some());
+        }
+        let git = self.git.at(root).reading(&self.source.git.common);
+        let commits = git.run(&["rev-list", "-1", "HEAD", "--not", "--remotes", base]).await;
+        let files = git.run(&["status", "--porcelain"]).await;
+        ![commits, files].into_iter().all(|it| it.is_ok_and(|it| it.is_empty()))
     }
 }
 

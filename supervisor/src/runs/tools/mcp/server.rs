@@ -15,7 +15,7 @@ use crate::config::Approval;
 use crate::library::LibraryView;
 use crate::policy::confinement::server::ServerAccess;
 use crate::policy::mcp_access::{self, Need, ServerIdentity};
-use crate::policy::rules::Tool;
+use crate::policy::rules::{self, Tool};
 use crate::resources::Server;
 use crate::resources::masking;
 use crate::runs::RunHandle;
@@ -111,7 +111,7 @@ impl RunServer {
                 subject: server,
                 ..ApprovalRequest::of(call, known_as.identity)
             };
-            let subjects = || Some(vec![subject.into()]);
+            let subjects = || rules::exact(subject);
             let consent =
                 consent::seek(&guard.run, Some(call), known_as, subjects, request).await?;
             Ok((consent, guard.permit(call, has_effects).await?))
