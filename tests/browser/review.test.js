@@ -74,6 +74,34 @@ scenario("a run shows its runner, and the hosts that it reached", async (world) 
   await sees(fact("Hosts"), host);
 });
 
+scenario("a run shows its cluster, and why its Pod waits", async (world) => {
+  const message = "pods is forbidden: exceeded quota: small";
+  const server = http.createServer(({ method }, response) => {
+    const code = method === "POST" ? 403 : 404;
+    response.writeHead(code).end(JSON.stringify({ status: "Failure", code, message }));
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  world.closers.push(() => server.close().closeAllConnections());
+  const { port } = /** @type {AddressInfo} */ (server.address());
+  const kubeconfig = {
+    "current-context": "farm",
+    contexts: [{ name: "farm", context: { cluster: "farm" } }],
+    clusters: [{ name: "farm", cluster: { server: `http://127.0.0.1:${port}` } }],
+  };
+  world.write("home/.kube/config", JSON.stringify(kubeconfig));
+  world.config('[clusters.farm]\nimage = "none"');
+  world.write("shop/a.js", "");
+  world.commit();
+  const page = await world.open();
+  world.start("run", "--cluster", "farm", "Build it");
+  await find(page, "treeitem", /^Build it.*exceeded quota: small.*farm/).click();
+  const fact = (/** @type {string} */ name) => page.locator(".facts div", { hasText: name });
+  await sees(fact("State"), /Pod brood-\w+: exceeded quota: small/);
+  await sees(fact("Cluster"), "farm");
+  await press(page, "Cancel run");
+  await find(page, "treeitem", /^Build it.*Cancelled/).waitFor();
+});
+
 scenario("the chart has today's spend, whatever the browser's time zone", async (world) => {
   await world.run("Spend");
   // At any hour, one of these is on another day than the supervisor.
