@@ -8,7 +8,7 @@ use std::ops::Range;
 use brood_protocol::SECRET_MASK;
 use brood_protocol::link::FileSecret;
 
-use crate::common::secrets::{evident_places, is_telling};
+use crate::common::secrets::{evident_places, is_telling, merged};
 
 /// How much of the text around a mask is compared, to tell like lines apart.
 const CONTEXT_BYTES: usize = 256;
@@ -48,7 +48,7 @@ impl<'a> Original<'a> {
     pub fn new(file: &'a [u8], found: &[FileSecret]) -> Self {
         let text = String::from_utf8_lossy(file);
         let text = if text.contains('\r') { text.replace("\r\n", "\n").into() } else { text };
-        Self { secrets: evident_places(&text, found), text }
+        Self { secrets: merged(evident_places(&text, found)), text }
     }
 
     /// `text` with the file's values in place of its masks.

@@ -60,18 +60,28 @@ pub fn unfinished_place<'a>(
     Some(text.len() - length..text.len())
 }
 
-/// `text` with a mask over each of `places`. Those that overlap share one, so none leaves a remainder.
-pub fn hide(text: &str, mut places: Vec<Range<usize>>) -> Cow<'_, str> {
+/// The places that masks cover, in order. Those that overlap share one, so none leaves a remainder.
+pub(crate) fn merged(mut places: Vec<Range<usize>>) -> Vec<Range<usize>> {
+    places.sort_by_key(|place| place.start);
+    places.dedup_by(|next, earlier| {
+        let overlaps = next.start < earlier.end;
+        if overlaps {
+            earlier.end = earlier.end.max(next.end);
+        }
+        overlaps
+    });
+    places
+}
+
+/// `text` with a mask over each of `places`.
+pub fn hide(text: &str, places: Vec<Range<usize>>) -> Cow<'_, str> {
     if places.is_empty() {
         return text.into();
     }
-    places.sort_by_key(|place| place.start);
     let (mut hidden, mut end) = (String::new(), 0);
-    for place in places {
-        if let Some(between) = text.get(end..place.start) {
-            hidden.extend([between, SECRET_MASK]);
-        }
-        end = end.max(place.end);
+    for place in merged(places) {
+        hidden.extend([&text[end..place.start], SECRET_MASK]);
+        end = place.end;
     }
     (hidden + &text[end..]).into()
 }
