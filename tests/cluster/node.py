@@ -144,6 +144,7 @@ def configure(state: Path) -> None:
         # A fullish disk must evict nothing, and collect no image.
         "evictionHard": {"memory.available": "50Mi"},
         "imageGCHighThresholdPercent": 100,
+        "volumeStatsAggPeriod": "2s",
         "failSwapOn": False,
         "makeIPTablesUtilChains": False,
         "oomScoreAdj": 0,

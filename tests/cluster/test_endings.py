@@ -5,7 +5,7 @@ import unittest
 
 from node import until
 from relay import Relay
-from user import RESULTS, User, bash, completed, is_running, result_of, user
+from user import RESULTS, User, bash, call, completed, is_running, result_of, user
 
 RUN = ("run", "--cluster", "test", "--json")
 
@@ -26,7 +26,7 @@ class Losses(unittest.TestCase):
         run = completed(result)
         self.assertEqual(run["text"].strip(), "before")
         self.assertIn(cause, me.notices())
-        self.assertIn("interrupted", me.brood("logs", run["runId"]))
+        self.assertRegex(me.brood("logs", run["runId"]), r"(?s)in a new Pod.*interrupted")
 
     def test_a_deleted_or_evicted_pod_costs_only_the_call_in_flight(self) -> None:
         for cause in ("was deleted", "was evicted"):
@@ -46,6 +46,14 @@ class Losses(unittest.TestCase):
                         path = f"/api/v1/namespaces/{me.namespace}/pods/{name}/eviction"
                         me.kubectl(f"create --raw {path} -f -", json.dumps(body))
                     self.check_it_went_on(me, result_of(process), cause)
+
+    def test_a_pod_that_fills_its_disk_is_evicted_and_that_is_named(self) -> None:
+        with user() as me:
+            small = {"containers": [{"resources": {"limits": {"ephemeral-storage": "5Mi"}}}]}
+            me.cluster("test", pod={"spec": small})
+            fill = bash("head -c 9000000 /dev/zero > $TMPDIR/large; sleep 7108")
+            me.script("go", bash("echo before > log"), fill, bash("cat log"), RESULTS)
+            self.check_it_went_on(me, me.run("go"), "evicted (Pod ephemeral local storage")
 
     def test_a_cut_link_costs_only_the_call_in_flight(self) -> None:
         with user() as me:
@@ -112,7 +120,7 @@ class Refusals(unittest.TestCase):
             causes = {
                 "no-image": "localhost/missing:1 cannot be pulled",
                 "no-brood": "`brood` cannot be started",
-                "no-git": "git",
+                "no-git": "has no `git`",
                 "version": "another version of brood",
                 "no-rights": "you lack rights",
                 "unreachable": "cannot be reached",
@@ -148,6 +156,23 @@ class Refusals(unittest.TestCase):
             # It can still take only commands, or containerd can miss the event.
             me.script("go", hog, hog, hog, RESULTS)
             self.assertIn("out of memory", failure(me))
+
+    def test_a_command_that_is_killed_for_memory_is_told_so(self) -> None:
+        with user() as me:
+            small = {"containers": [{"resources": {"limits": {"memory": "150Mi"}}}]}
+            me.cluster("test", pod={"spec": small})
+            me.script("go", bash("a=a; while :; do a=$a$a; done"), RESULTS)
+            self.assertIn("memory", me.run("go")["text"])
+
+    def test_a_child_that_waits_for_its_parents_room_says_so(self) -> None:
+        with user() as me:
+            me.kubectl("create quota one --hard pods=1")
+            me.script("lead", call("agent", description="Child", prompt="child"), RESULTS)
+            me.script("child", RESULTS)
+            with me.start(*RUN, "--max-depth", "2", "lead") as process:
+                until("the reason", lambda: "above it holds a Pod" in me.brood("status"))
+                process.terminate()
+                process.wait()
 
     def test_a_full_quota_queues_and_status_says_why(self) -> None:
         with user() as me:

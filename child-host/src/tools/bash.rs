@@ -114,6 +114,10 @@ fn conclude(mut text: String, outcome: Outcome, timeout: Duration) -> ToolOutput
             return ToolOutput::text("[The command succeeded, with no output.]");
         }
         Outcome::Exited(Exit::Code(0)) => return ToolOutput::text(text),
+        // A container's limit is the kernel's to enforce, and that leaves no other sign.
+        Outcome::Exited(exit @ (Exit::Signal(9) | Exit::Code(137))) => {
+            format!("{exit}. Unless you killed it, the likely cause is a lack of memory")
+        }
         Outcome::Exited(exit) => exit.to_string(),
         Outcome::Stopped => {
             format!("timed out after {timeout:?} and was killed. `timeout_s` can give it longer")

@@ -24,6 +24,9 @@ pub const OTHER_VERSION: u8 = 3;
 /// The exit code if the link's process was killed.
 pub const LINK_KILLED: u8 = 4;
 
+/// The exit code if its node has told it to stop.
+pub const STOPPED: u8 = 5;
+
 /// A Pod whose supervisor has not come by then ends itself.
 pub const ARRIVAL_LIMIT: Duration = Duration::from_secs(60);
 
@@ -50,7 +53,7 @@ pub async fn wait(supervisors_version: &str) -> io::Result<ExitCode> {
         io::Result::Ok(holder.read_u8().await.map_or(LINK_KILLED, |_| 0))
     };
     tokio::select! {
-        _ = termination.recv() => Ok(ExitCode::SUCCESS),
+        _ = termination.recv() => Ok(STOPPED.into()),
         code = held => Ok(code.map_or(ExitCode::SUCCESS, Into::into)),
     }
 }

@@ -52,6 +52,11 @@ impl Phase {
                 }
                 // The reason stays `OOMKilled` even if the kernel took only a command, long ago.
                 0 => Self::Ended(lost("lost its link")),
+                // A node that evicts a Pod gives its reason only with the Pod's last phase.
+                code if code == i64::from(init::STOPPED) => match status["phase"] == "Failed" {
+                    true => Self::Ended(lost("was stopped by its node")),
+                    false => Self::Faulty("its Pod was stopped by its node".into()),
+                },
                 _ if text(&terminated["reason"]) == "OOMKilled" => {
                     let cause = "its Pod ran out of memory (OOMKilled); the cluster's `pod` template can give it more";
                     Self::Ended(ErrorCode::LimitExceeded.with(cause))

@@ -14,6 +14,9 @@ use crate::runs::record::history;
 const ARGUMENT_BYTES: usize = 16 << 10;
 const PREVIEW_BYTES: usize = 400;
 
+const NEW_POD: &str = "[Your next call runs in a new Pod. It has the files of your finished calls, \
+    but none that git ignores, and none of your processes.]\n";
+
 /// `parent_call_id` is set for a call of an extension or a script.
 pub fn started(run: &RunHandle, call: &ToolCall, parent_call_id: Option<String>) {
     run.recorder.event(EventKind::ToolStarted {
@@ -58,6 +61,9 @@ pub fn cut_short(run: &RunHandle, call_id: &str) -> ToolOutput {
     denied_reads::withhold(&run.spec.snapshot.confinement, &mut printed);
     if !printed.is_empty() && !printed.ends_with('\n') {
         printed.push('\n');
+    }
+    if run.spec.pod_cluster().is_some() {
+        printed += NEW_POD;
     }
     ToolOutput::error(printed + &history::interrupted().to_text())
 }

@@ -115,8 +115,14 @@ async fn get_pod(
     let plan = Pod::plan(&services.live.clusters, config, &services.places, &needs);
     let pod = stop.run_until_cancelled(plan).await.ok_or_else(stopped)??;
     let (name, told) = (pod.name.clone(), Once::new());
+    let is_below_pod = run.lineage().skip(1).any(|it| it.spec.pod_cluster().is_some());
     let show = |progress: &Progress| {
-        let (Progress::Queued(reason) | Progress::Starting(reason)) = progress;
+        let reason = match progress {
+            Progress::Queued(reason) if is_below_pod => {
+                &format!("{reason}; a run above it holds a Pod too")
+            }
+            Progress::Queued(reason) | Progress::Starting(reason) => reason,
+        };
         wait.explain(format!("Pod {name}: {reason}"));
         if matches!(progress, Progress::Queued(_)) {
             told.call_once(|| {

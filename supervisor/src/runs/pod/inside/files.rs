@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use crate::base::panics;
-use crate::base::places::{Places, Project, create_directory};
+use crate::base::places::{Places, Project, create_directory, find_program};
 use crate::cluster::channel::Channel;
 use crate::cluster::failure;
 use crate::config::Config;
@@ -129,6 +129,7 @@ impl Files {
 
     /// Here too a run can write to its repository, so git is confined.
     fn git(&mut self, settings: Settings) -> Result<Git, Error> {
+        find_program("git").ok_or_else(|| failure("the image has no `git` on its PATH"))?;
         (self.config.sandbox.enabled, self.config.sandbox.env) =
             (settings.is_enabled, settings.variables);
         let places = Places::from_environment()?;
