@@ -116,6 +116,7 @@ class Refusals(unittest.TestCase):
             me.cluster("no-rights", kubeconfig=str(stranger))
             me.cluster("unreachable", kubeconfig=str(unreachable))
             me.cluster("typo", pod={"spec": {"nodeSelecter": {"a": "b"}}})
+            me.cluster("no-list", pod={"spec": {"containers": {"resources": {}}}})
             me.cluster("no-node", pod={"spec": {"nodeSelector": {"a": "b"}}}, start_timeout="2s")
             causes = {
                 "no-image": "localhost/missing:1 cannot be pulled",
@@ -125,6 +126,7 @@ class Refusals(unittest.TestCase):
                 "no-rights": "you lack rights",
                 "unreachable": "cannot be reached",
                 "typo": "nodeSelecter",
+                "no-list": "`pod.spec.containers` has the wrong type",
                 "no-node": "Unschedulable",
             }
             checks = {
@@ -164,6 +166,8 @@ class Refusals(unittest.TestCase):
             me.script("go", bash("a=a; while :; do a=$a$a; done"), RESULTS)
             self.assertIn("memory", me.run("go")["text"])
 
+
+class Waits(unittest.TestCase):
     def test_a_child_that_waits_for_its_parents_room_says_so(self) -> None:
         with user() as me:
             me.kubectl("create quota one --hard pods=1")
@@ -189,6 +193,17 @@ class Refusals(unittest.TestCase):
                     until("the reason", lambda: "exceeded quota" in me.brood("status"))
                     first.terminate()
                     self.assertEqual(completed(result_of(second))["text"], "admitted")
+
+    def test_a_pod_that_is_stuck_is_told_of(self) -> None:
+        with user() as me:
+            own = {"volumeMounts": [{"name": "absent", "mountPath": "/absent"}]}
+            volume = {"name": "absent", "configMap": {"name": "absent"}}
+            me.cluster("test", pod={"spec": {"volumes": [volume], "containers": [own]}})
+            me.script("go", RESULTS)
+            with me.start(*RUN, "go") as process:
+                until("the notice", lambda: "yet (ContainerCreating)" in me.notices())
+                process.terminate()
+                process.wait()
 
     def test_a_pending_pod_shows_its_reason_and_a_cancel_deletes_it(self) -> None:
         with user() as me:

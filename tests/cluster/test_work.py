@@ -20,8 +20,11 @@ class Work(unittest.TestCase):
             me.write("new", "untracked\n")
             me.write(".gitignore", "secret\nbuilt\n")
             me.write("secret", "ignored\n")
+            me.write(".git/info/exclude", "local")
+            me.write("~/.config/git/ignore", "*.swp")
             look = "cat README new; ls; git log --format=%s; id -u"
-            change = "git rm gone; git commit -m Removal; ln -s new link; touch built; chmod +x new"
+            change = "git rm gone; git commit -m Removal; ln -s new link; chmod +x new"
+            change += "; touch built local a.swp"
             me.script(
                 "edit",
                 bash(look),
@@ -128,7 +131,7 @@ class Work(unittest.TestCase):
             self.assertEqual(me.read("README") + me.read("idea"), "stash 2\nidea\n")
             me.sh("git fsck --no-dangling")
 
-    def test_a_branch_that_cannot_come_back_is_told_of_and_costs_no_other_work(self) -> None:
+    def test_what_git_cannot_bring_back_is_told_of_and_costs_no_other_work(self) -> None:
         with user() as me:
             shallow = """set -e; git init -q $TMPDIR/other
                 for n in 1 2; do git -C $TMPDIR/other -c user.name=A -c user.email=a@example.com \
@@ -137,6 +140,9 @@ class Work(unittest.TestCase):
             me.script("go", bash(shallow), bash("echo kept > a"), RESULTS)
             self.assertEqual(me.run("go")["worktree"]["changed"], ["a"])
             self.assertIn("without its latest other branches", me.notices())
+            me.script("nest", bash("git init -q one; git init -q two"), RESULTS)
+            me.run("nest")
+            self.assertIn("repositories of their own: one/, two/", me.notices())
             me.sh("git fsck --no-dangling")
 
     def test_a_run_may_prune_its_repository_and_rename_its_branch(self) -> None:

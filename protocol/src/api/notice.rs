@@ -51,6 +51,8 @@ wire! {
         WorktreeIncomplete,
         WorktreeKept,
         PodQueued,
+        /// Its Pod has room, and still does not run.
+        PodSlow,
         /// Some of the work in a Pod did not come back.
         PodWorkMissing,
         /// Where the other branches, tags and stashes that it made in a Pod are.

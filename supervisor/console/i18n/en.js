@@ -234,6 +234,7 @@ export const en = {
   "notice.worktreeIncomplete": "Its worktree lacks something that your checkout has.",
   "notice.worktreeKept": "Its worktree could not be tidied away, and is kept.",
   "notice.podQueued": "Its Pod waits for room in the cluster.",
+  "notice.podSlow": "Its Pod is taking long to start.",
   "notice.podRefs": "Its other branches, tags and stashes are kept in your repository.",
   "notice.podWorkMissing": "Some of its work did not come back from its Pod.",
   "notice.other": "A notice.",

@@ -222,6 +222,7 @@ export const zhHans = {
   "notice.worktreeIncomplete": "它的工作树缺少你的检出目录中的某些内容。",
   "notice.worktreeKept": "它的工作树无法清理，已保留。",
   "notice.podQueued": "它的 Pod 正在等待集群腾出资源。",
+  "notice.podSlow": "它的 Pod 迟迟没有启动。",
   "notice.podRefs": "它的其他分支、标签和贮藏已保存在你的仓库中。",
   "notice.podWorkMissing": "它的部分工作没能从 Pod 传回。",
   "notice.other": "一条通知。",

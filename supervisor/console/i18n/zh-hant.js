@@ -222,6 +222,7 @@ export const zhHant = {
   "notice.worktreeIncomplete": "它的工作樹缺少你的簽出目錄中的某些內容。",
   "notice.worktreeKept": "它的工作樹無法清理，已保留。",
   "notice.podQueued": "它的 Pod 正在等待叢集騰出資源。",
+  "notice.podSlow": "它的 Pod 遲遲沒有啟動。",
   "notice.podRefs": "它的其他分支、標籤和貯藏已保存在你的儲存庫中。",
   "notice.podWorkMissing": "它的部分工作沒能從 Pod 傳回。",
   "notice.other": "一則通知。",

@@ -58,7 +58,7 @@ pub fn manifest(config: &ClusterConfig, needs: &Needs) -> Result<Value, Error> {
             "securityContext": { "allowPrivilegeEscalation": false, "capabilities": { "drop": ["ALL"] } },
         }],
     }});
-    merge(&mut pod, config.pod.clone().into());
+    merge(&mut pod, config.pod.clone().into(), "pod")?;
     let insisted = json!({
         "apiVersion": "v1",
         "kind": "Pod",
@@ -81,15 +81,15 @@ pub fn manifest(config: &ClusterConfig, needs: &Needs) -> Result<Value, Error> {
             }],
         },
     });
-    merge(&mut pod, insisted);
+    merge(&mut pod, insisted, "pod")?;
     if let Some(Value::Object(container)) = pod.pointer_mut("/spec/containers/0") {
         container.insert("command".into(), json!(["brood", init::ARGUMENT, init::version()]));
     }
     // Any ordinary container would keep the Pod alive after brood's. A sidecar ends with it.
     let containers = pod.pointer_mut("/spec/containers").and_then(Value::as_array_mut);
     for mut other in containers.map(|all| all.split_off(1)).unwrap_or_default() {
-        merge(&mut other, json!({ "restartPolicy": "Always" }));
-        merge(&mut pod, json!({ "spec": { "initContainers": [other] } }));
+        merge(&mut other, json!({ "restartPolicy": "Always" }), "containers")?;
+        merge(&mut pod, json!({ "spec": { "initContainers": [other] } }), "pod")?;
     }
     Ok(pod)
 }
@@ -112,24 +112,34 @@ pub fn leave_user_open(pod: &mut Value) -> bool {
 }
 
 /// Tables are merged and lists are joined, except that the first container is brood's.
-fn merge(base: &mut Value, more: Value) {
+fn merge(base: &mut Value, more: Value, place: &str) -> Result<(), Error> {
     match (base, more) {
         (Value::Object(base), Value::Object(more)) => {
             for (key, mut value) in more {
-                let is_containers = key == "containers";
+                let (is_containers, place) = (key == "containers", &format!("{place}.{key}"));
                 let field = base.entry(key).or_insert(Value::Null);
                 if let (true, Some(first), Value::Array(list)) =
                     (is_containers, field.get_mut(0), &mut value)
                     && !list.is_empty()
                 {
-                    merge(first, list.remove(0));
+                    merge(first, list.remove(0), place)?;
                 }
-                merge(field, value);
+                merge(field, value, place)?;
             }
         }
         (Value::Array(base), Value::Array(more)) => base.extend(more),
+        (base, more)
+            if !base.is_null()
+                && [&*base, &more].iter().any(|it| it.is_array() || it.is_object()) =>
+        {
+            let message = format!(
+                "`{place}` has the wrong type; see whether Kubernetes wants a list or a table there"
+            );
+            return Err(ErrorCode::InvalidConfig.with(message));
+        }
         (base, more) => *base = more,
     }
+    Ok(())
 }
 
 /// The fewest directories that hold all those `needed`, and `/tmp`.

@@ -109,7 +109,7 @@ impl Pod {
             stop.run_until_cancelled(stalled).await;
             let (Progress::Queued(reason) | Progress::Starting(reason)) = last.lock().clone();
             failure(format!(
-                "its Pod did not start within {} ({reason})",
+                "its Pod did not start within {} ({reason}); `kubectl get events` may say more",
                 humantime::format_duration(limit)
             ))
         });

@@ -137,7 +137,8 @@ impl Exchange {
         let Self { channel, replica, .. } = self;
         let parcel = receive_parcel(channel).await?;
         let packs = wire::receive_packs(channel, &parcel, || replica.spool()).await?;
-        Ok(replica.unpack(parcel.parts, packs).await?.or(parcel.left_out))
+        let refused = replica.unpack(parcel.parts, packs).await?;
+        Ok(refused.into_iter().chain(parcel.left_out).reduce(|one, other| one + ", and " + &other))
     }
 
     async fn download(&mut self, request: Request, max_bytes: u64, to: &Path) -> Result<(), Error> {

@@ -3,6 +3,7 @@
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Once};
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use brood_protocol::api::{Error, NoticeCode, WaitReason};
@@ -23,6 +24,9 @@ use crate::cluster::{Needs, Pod, Progress, failure, tunnels};
 use crate::launcher::{Launched, Placement};
 use crate::policy::runners;
 use crate::runs::{RunHandle, worktree};
+
+/// The cause of a slow start is often only in events, which brood has no right to read.
+const SLOW_START: Duration = Duration::from_secs(25);
 
 /// A Pod that is on its way. Dropping this gives it up.
 pub struct PodPlacement {
@@ -58,7 +62,8 @@ impl PodPlacement {
             sandbox.gateway
         });
         let mut replica = worktree::replica(run)?;
-        let packing = async { Ok::<_, Error>((replica.origin().await?, replica.pack().await?)) };
+        let packing =
+            async { Ok::<_, Error>((Box::new(replica.origin().await?), replica.pack().await?)) };
         let (origin, (parcel, packs)) =
             stop.run_until_cancelled(packing).await.ok_or_else(stopped)??;
         wire::check_size(&parcel)?;
@@ -114,7 +119,7 @@ async fn get_pod(
     wait.explain(format!("logging in to the cluster {cluster}"));
     let plan = Pod::plan(&services.live.clusters, config, &services.places, &needs);
     let pod = stop.run_until_cancelled(plan).await.ok_or_else(stopped)??;
-    let (name, told) = (pod.name.clone(), Once::new());
+    let (name, told, began) = (pod.name.clone(), Once::new(), Instant::now());
     let is_below_pod = run.lineage().skip(1).any(|it| it.spec.pod_cluster().is_some());
     let show = |progress: &Progress| {
         let reason = match progress {
@@ -124,7 +129,12 @@ async fn get_pod(
             Progress::Queued(reason) | Progress::Starting(reason) => reason,
         };
         wait.explain(format!("Pod {name}: {reason}"));
-        if matches!(progress, Progress::Queued(_)) {
+        if matches!(progress, Progress::Starting(_)) && began.elapsed() > SLOW_START {
+            let text = format!(
+                "its Pod has not started yet ({reason}); `kubectl describe pod {name}` may say why"
+            );
+            told.call_once(|| run.notice(NoticeCode::PodSlow, text));
+        } else if matches!(progress, Progress::Queued(_)) {
             told.call_once(|| {
                 run.notice(NoticeCode::PodQueued, format!("its Pod waits for room ({reason})"))
             });

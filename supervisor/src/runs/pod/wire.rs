@@ -33,7 +33,7 @@ pub enum Request {
     },
     /// Make the workspace. The parcel's packs follow, as they do wherever one is sent.
     Create {
-        origin: Origin,
+        origin: Box<Origin>,
         parcel: Parcel,
         settings: Settings,
     },

@@ -9,6 +9,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use brood_child_host::common::read_settings;
 use brood_protocol::api::Error;
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +18,7 @@ use super::refs::{self, Refs};
 use super::repository::{Checkout, Repository};
 use super::work::Work;
 use crate::base::places::create_directory;
+use crate::base::secrets;
 
 /// How many commits from before the run's own a new copy gets.
 const HISTORY: &str = "--max-count=50";
@@ -73,6 +75,8 @@ pub struct Origin {
     base: String,
     /// git's settings for who commits.
     identity: Vec<(String, String)>,
+    /// What the user has git ignore in every repository, and in this one.
+    excludes: [String; 2],
 }
 
 pub struct Replica {
@@ -111,10 +115,24 @@ impl Replica {
         let listed = String::from_utf8_lossy(&listed);
         let settings = listed.split('\0').filter_map(|it| it.split_once('\n'));
         Ok(Origin {
+            excludes: self.excludes().await,
             checkout: self.own.clone(),
             branch: self.work.branch.clone(),
             base: self.work.base.clone(),
             identity: settings.map(|(key, value)| (key.into(), value.into())).collect(),
+        })
+    }
+
+    async fn excludes(&self) -> [String; 2] {
+        let git = self.work.source.git(&self.git);
+        let settings = secrets::variable("XDG_CONFIG_HOME").unwrap_or("~/.config".into());
+        let default = format!("--default={settings}/git/ignore");
+        let global = git.run(&["config", "--type=path", &default, "core.excludesFile"]).await;
+        let files =
+            [global.unwrap_or_default().into(), self.work.source.git.common.join("info/exclude")];
+        files.map(|file| {
+            let real = git.reach().open(&file).ok().map(|(_, real)| real);
+            real.and_then(|it| read_settings(&it)).unwrap_or_default()
         })
     }
 
@@ -125,7 +143,7 @@ impl Replica {
         parcel: Parcel,
         packs: Vec<File>,
     ) -> Result<Self, Error> {
-        let Origin { checkout: own, branch, base, identity } = origin;
+        let Origin { checkout: own, branch, base, identity, excludes } = origin;
         let mut replica = Self::new(git, own.clone(), own.clone(), branch, base);
         replica.is_copy = true;
         for (Part { path, content, .. }, pack) in parcel.parts.into_iter().zip(packs) {
@@ -148,6 +166,8 @@ impl Replica {
                 state.head.clone()
             };
             initialize(&checkout, &head, &state.head, &shallow, &identity)?;
+            let excludes = if is_top { &excludes.join("\n") } else { &excludes[0] };
+            fs::write(checkout.git.common.join("info/exclude"), excludes).map_err(failure)?;
             git.pipe(&["index-pack", "--stdin"], pack).await?;
             git.run(&["-c", "checkout.workers=0", "reset", "-q", "--hard", &state.head]).await?;
             let clean = State { head: state.head.clone(), files: state.head.clone() };
@@ -178,9 +198,9 @@ impl Replica {
             }
         }
         let captured = captured?;
-        let left_out = captured.repositories.first();
-        let left_out =
-            left_out.map(|it| format!("{}, which is a git repository of its own", it.display()));
+        let nested = Vec::from_iter(captured.repositories.iter().map(|it| it.to_string_lossy()));
+        let left_out = (!nested.is_empty())
+            .then(|| format!("these git repositories of their own: {}", nested.join(", ")));
         let (mut parcel, mut packs) = (Parcel { parts: Vec::new(), left_out }, Vec::new());
 
         let top = State { head, files: captured.commit };
@@ -455,6 +475,7 @@ fn initialize(
         &git.common.join("objects"),
         &git.common.join("refs"),
         &git.common.join("logs"),
+        &git.common.join("info"),
     ] {
         create_directory(directory)?;
     }

@@ -104,7 +104,7 @@ impl Files {
             (Request::Create { origin, parcel, settings }, _) => {
                 let packs = wire::receive_packs(&mut self.channel, &parcel, spool).await?;
                 self.replica =
-                    Some(Replica::create(self.git(settings)?, origin, parcel, packs).await?);
+                    Some(Replica::create(self.git(settings)?, *origin, parcel, packs).await?);
             }
             (Request::Unpack(parcel), Some(replica)) => {
                 let packs = wire::receive_packs(&mut self.channel, &parcel, spool).await?;
