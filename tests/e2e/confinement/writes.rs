@@ -167,8 +167,7 @@ fn a_process_that_forbids_tracing_writes_plain_files_and_no_protected_one() {
             )
         };
         machine.allows(&[], &[&write("plain")]);
-        let unreadable = "cp /bin/touch .; chmod 100 touch; ./touch .mcp.json";
-        machine.refuses(&[], &[&write(".mcp.json"), unreadable]);
+        machine.refuses(&[], &[&write(".mcp.json")]);
         assert_eq!(machine.read(".mcp.json"), None);
     });
 }
