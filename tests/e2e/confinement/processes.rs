@@ -58,6 +58,12 @@ fn a_run_manages_its_own_processes() {
 }
 
 #[test]
+fn a_long_commands_session_yields_the_cpu_to_other_sessions() {
+    let lowered = "while grep -v 'nice 10' /proc/self/autogroup; do sleep 0.1; done";
+    everywhere(|machine| machine.allows(&[], &[lowered]));
+}
+
+#[test]
 fn a_run_cannot_reach_a_terminal() {
     everywhere(|machine| {
         let terminal =

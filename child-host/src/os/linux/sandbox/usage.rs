@@ -10,6 +10,7 @@ use nix::sys::signal::{Signal, killpg};
 use nix::sys::sysinfo::sysinfo;
 use nix::unistd::{Pid, getpgid, getpgrp, getpid};
 
+use super::autogroup::{Autogroup, NICENESS};
 use super::memory::Memory;
 use super::{Measured, sys};
 use crate::os::linux::processes::{self, Listed, Process, Table};
@@ -27,8 +28,6 @@ const MEMORY_STEP: u64 = 1 << 20;
 
 /// Writing to a page that was shared takes memory, and does not show in the quick figure.
 const LOOKS_PER_WEIGHING: u32 = 10;
-
-const NICENESS: i32 = 10;
 
 pub fn max_memory(spec: &SandboxSpec) -> u64 {
     spec.max_memory.unwrap_or_else(|| sysinfo().map_or(u64::MAX, |it| it.ram_total() / 2))
@@ -55,6 +54,7 @@ pub struct Usage<'a> {
     own: HashSet<Listed>,
     strangers: HashSet<Listed>,
     weighed: Weighed,
+    autogroup: Autogroup,
 }
 
 /// The last time that memory was measured exactly.
@@ -68,7 +68,7 @@ struct Weighed {
 }
 
 impl<'a> Usage<'a> {
-    pub fn new(spec: &'a SandboxSpec, has_namespaces: bool) -> Self {
+    pub fn new(spec: &'a SandboxSpec, has_namespaces: bool, autogroup: Autogroup) -> Self {
         Self {
             spec,
             has_namespaces,
@@ -76,6 +76,7 @@ impl<'a> Usage<'a> {
             own: HashSet::new(),
             strangers: HashSet::new(),
             weighed: Weighed::default(),
+            autogroup,
         }
     }
 
@@ -91,6 +92,7 @@ impl<'a> Usage<'a> {
     /// Measures, if it is time to.
     pub fn look(&mut self) -> Option<Measured> {
         self.next_look.take_if(|due| *due <= Instant::now())?;
+        self.autogroup.lower();
         let before = self.own.len();
         self.count();
         let max_processes = self.spec.max_processes;

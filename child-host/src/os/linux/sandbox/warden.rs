@@ -17,6 +17,7 @@ use nix::sys::wait::waitpid;
 use nix::unistd::setsid;
 use rustix::thread::CapabilitySet;
 
+use super::autogroup::Autogroup;
 use super::commands::{self, Setting};
 use super::path_rules::PathRules;
 use super::syscalls::{Outside, SyscallHandler};
@@ -58,10 +59,11 @@ pub fn guard(setup: Setup, mut descriptors: Vec<OwnedFd>) -> i32 {
             isolation == Isolation::Namespaces && setup.guards_files,
         );
         drop_privileges_except(kept)?;
-        let listener = receive_descriptors(shell.as_fd())?.and_then(|mut sent| sent.pop());
+        let receive = || receive_descriptors(shell.as_fd()).map(|sent| sent?.pop());
+        let (autogroup, listener) = (Autogroup(receive()?), receive()?);
         let mut handler =
             listener.map(|listener| SyscallHandler::new(listener, outside, proxy, setup));
-        let mut usage = Usage::new(spec, isolation == Isolation::Namespaces);
+        let mut usage = Usage::new(spec, isolation == Isolation::Namespaces, autogroup);
         let mut alarm = File::from(alarm);
         if let Some(excess) = watch(spec, &reaper, &shell, &mut handler, &mut usage, &alarm)? {
             write_frame(&alarm, &Measured::Excess(excess)).map_err(io::Error::other)?;
@@ -159,13 +161,14 @@ struct Confined {
     overlaid: Vec<PathBuf>,
 }
 
-/// Confines this process, and hands the warden its handler's descriptor.
+/// Confines this process, and hands the warden the descriptors of its autogroup and its handler.
 fn confine(setup: Setup, warden: &OwnedFd) -> io::Result<Confined> {
     let Setup { spec, isolation, landlock, .. } = setup;
     setsid()?;
     prctl::set_name(c"brood-shell")?;
     prctl::set_pdeathsig(Signal::SIGKILL)?;
     usage::restrain(spec)?;
+    send_descriptors(warden.as_fd(), Autogroup::of_this_session().0.as_slice())?;
     let (mut confined, mut listener) = (Confined::default(), None);
     if isolation != Isolation::None {
         let paths = PathRules::new(spec);
