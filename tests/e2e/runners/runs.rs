@@ -41,6 +41,12 @@ fn a_parent_delegates_to_a_role_with_a_runner_and_a_person_can_choose_broods_own
 }
 
 #[test]
+fn the_answer_is_the_last_message_and_not_a_remark_before_it() {
+    let turn = "[update('agent_message_chunk', messageId=it[0], content={'type': 'text', 'text': it}) for it in ('Hm.', 'a', 'an')]";
+    assert_eq!(world("", "").by_agent(&[], &[turn])["text"], "aan");
+}
+
+#[test]
 fn a_resume_takes_up_the_agents_own_session_until_the_run_is_pruned() {
     let world = world("", "");
     let first = world.by_agent(&[], &["say('One.')", "say(f'{len(prompts)}: {prompts[-1]}')"]);

@@ -98,12 +98,10 @@ impl Connection<'_> {
         if let Some(mode) = opening.mode.filter(|it| opened["modes"]["currentModeId"] != *it) {
             self.call("session/set_mode", json!({"sessionId": id, "modeId": mode})).await?;
         }
-        let option = |category: &str| {
-            opened["configOptions"].as_array()?.iter().find(|it| it["category"] == category)
-        };
         let set = |option: &Value, value: Value| json!({"sessionId": id, "configId": option["id"], "value": value});
+        let mut changed = Value::Null;
         if let Some(model) = opening.model {
-            match option("model") {
+            changed = match option(opened, "model") {
                 Some(option) => {
                     self.call("session/set_config_option", set(option, model.into())).await?
                 }
@@ -113,6 +111,8 @@ impl Connection<'_> {
                 }
             };
         }
+        // Each model has its own levels.
+        let current = if changed["configOptions"].is_array() { &changed } else { opened };
         let level = json!(opening.choice.thinking);
         let offers_level = |option: &&Value| {
             option["options"]
@@ -120,7 +120,7 @@ impl Connection<'_> {
                 .is_some_and(|all| all.iter().any(|it| it["value"] == level))
         };
         if let Some(option) =
-            option("thought_level").filter(|_| !level.is_null()).filter(offers_level)
+            option(current, "thought_level").filter(|_| !level.is_null()).filter(offers_level)
         {
             self.call("session/set_config_option", set(option, level)).await?;
         }
@@ -130,4 +130,8 @@ impl Connection<'_> {
     async fn call(&mut self, method: &str, params: Value) -> Result<Value, Ending> {
         self.request(method, params, PATIENCE).await?.map_err(|error| error.ending(method))
     }
+}
+
+fn option<'a>(answer: &'a Value, category: &str) -> Option<&'a Value> {
+    answer["configOptions"].as_array()?.iter().find(|it| it["category"] == category)
 }

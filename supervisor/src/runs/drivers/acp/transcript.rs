@@ -23,6 +23,7 @@ pub struct Transcript {
     /// What the agent has said since its last call.
     draft: Vec<BlockKind>,
     draft_bytes: usize,
+    message_id: Option<String>,
     open: Vec<(AgentCall, Option<WaitGuard>)>,
     notices: Vec<String>,
     /// US dollars, as the agent counts them for this process.
@@ -35,6 +36,7 @@ impl Transcript {
             run,
             draft: Vec::new(),
             draft_bytes: 0,
+            message_id: None,
             open: Vec::new(),
             notices: Vec::new(),
             cost: None,
@@ -48,7 +50,16 @@ impl Transcript {
     /// Says whether this ended a call.
     pub async fn add(&mut self, update: Update) -> Result<bool, Ending> {
         match update {
-            Update::AgentMessageChunk { content } => self.say(false, content.text)?,
+            Update::AgentMessageChunk { content, message_id } => {
+                // A remark on the way is no part of the answer that follows it.
+                if let Some(id) = message_id
+                    && self.message_id.replace(id.clone()).is_some_and(|last| last != id)
+                    && self.draft.iter().any(|it| matches!(it, BlockKind::Text { .. }))
+                {
+                    self.store_draft();
+                }
+                self.say(false, content.text)?;
+            }
             Update::AgentThoughtChunk { content } => self.say(true, content.text)?,
             Update::ToolCall(update) => {
                 let place = self.update_call(*update)?;

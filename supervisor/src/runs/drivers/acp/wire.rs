@@ -28,8 +28,10 @@ pub struct RpcError {
 #[derive(Deserialize)]
 #[serde(tag = "sessionUpdate", rename_all = "snake_case")]
 pub enum Update {
+    #[serde(rename_all = "camelCase")]
     AgentMessageChunk {
         content: Chunk,
+        message_id: Option<String>,
     },
     AgentThoughtChunk {
         content: Chunk,
