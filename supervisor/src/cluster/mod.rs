@@ -9,6 +9,8 @@ mod api;
 pub mod channel;
 pub mod clearing;
 mod client;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 pub mod init;
 mod leftovers;
 pub mod link;

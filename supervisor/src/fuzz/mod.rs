@@ -31,6 +31,7 @@ pub type Check = fn(&[u8]);
 
 /// Each has a folder of that name in `tests/fuzz/seeds/`.
 pub const TARGETS: &[(&str, Check)] = &[
+    ("acp_updates", crate::runs::acp_updates),
     ("arguments", json::arguments),
     ("call", render::call),
     ("command_line", shell::command_line),
@@ -48,6 +49,7 @@ pub const TARGETS: &[(&str, Check)] = &[
     ("link", link),
     ("markdown", render::markdown),
     ("output", child::output),
+    ("pod_status", crate::cluster::fuzz::pod_status),
     ("reasoning", models::fuzz::reasoning),
     ("rename", config::rename),
     ("role", roles::role),

@@ -17,6 +17,8 @@ pub mod session;
 mod tools;
 pub mod worktree;
 
+#[cfg(any(test, feature = "fuzz"))]
+pub use self::drivers::acp_updates;
 pub use self::handle::RunHandle;
 pub use self::life::admission::{Admission, AdmissionActor};
 pub use self::plan::{Parent, delegate, resume, start_workflow};

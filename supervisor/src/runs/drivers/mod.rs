@@ -18,6 +18,8 @@ use brood_protocol::keeper::Orders;
 use brood_protocol::link::CallNumber;
 
 use self::acp::AcpDriver;
+#[cfg(any(test, feature = "fuzz"))]
+pub use self::acp::fuzz::acp_updates;
 use self::native::NativeDriver;
 pub use self::native::drop_compacted;
 pub use self::workflow::WarmUps;

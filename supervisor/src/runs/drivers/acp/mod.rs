@@ -6,6 +6,8 @@
 
 mod calls;
 mod connection;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 mod hook;
 mod local_server;
 mod model_gateway;
