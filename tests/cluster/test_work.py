@@ -102,6 +102,28 @@ class Work(unittest.TestCase):
             me.brood("apply", run)
             self.assertEqual(me.read("a"), "1\n3\n")
 
+    def test_a_run_compares_with_the_users_trunk_and_rebases_out_of_a_conflict(self) -> None:
+        with user() as me:
+            me.sh("""set -e; git branch -M trunk; git branch private
+                git update-ref refs/remotes/origin/trunk HEAD
+                git symbolic-ref refs/remotes/origin/HEAD refs/remotes/origin/trunk
+                git checkout -qb feature; echo new > new; git add new
+                for n in $(seq 60); do git commit -q --allow-empty -m $n; done""")
+            look = "git diff --name-only origin/trunk...; git branch --format='%(refname)'"
+            rebase = bash("git rebase -q -X theirs feature && cat later")
+            edit = bash(f"{look}; echo pod > README; git commit -qam Pod")
+            me.script("go", edit, RESULTS, rebase, RESULTS)
+            result = me.run("go")
+            run = result["runId"]
+            branches = f"refs/heads/brood/{run}\nrefs/heads/feature\nrefs/heads/trunk"
+            self.assertEqual(result["text"].strip(), f"new\n{branches}")
+            me.sh("echo mine > README; echo later > later; git add .; git commit -qm Mine")
+            self.assertEqual(me.json("apply", run)["outcome"], "conflict")
+            self.assertIn("later", completed(me.json("resume", run, "Rebase"))["text"])
+            self.assertEqual(me.json("apply", run)["files"], ["README"])
+            self.assertEqual(me.read("README") + me.sh("git for-each-ref refs/brood"), "pod\n")
+            me.sh("git fsck --no-dangling")
+
     def test_other_branches_tags_and_stashes_come_back_and_go_to_the_next_pod(self) -> None:
         with user() as me:
             # The sandbox refuses a stash, as it does in any worktree.

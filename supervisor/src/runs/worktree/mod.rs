@@ -9,6 +9,7 @@ mod git;
 mod life;
 mod lock;
 mod mirror;
+mod packs;
 mod refs;
 mod removal;
 mod replica;

@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::path::Path;
 
 use brood_child_host::common::read_settings;
 use brood_protocol::api::Error;
@@ -23,6 +24,9 @@ const STASH: &str = "stash/";
 
 /// These have the same names in a copy, below `refs/`.
 const PLAIN: [&str; 3] = ["heads/", "tags/", "notes/"];
+
+/// The usual names of the branch that work is merged into.
+const TRUNKS: [&str; 3] = ["main", "master", "develop"];
 
 const MAX_REFS: usize = 1000;
 
@@ -77,6 +81,43 @@ impl Refs {
         Ok((Self(refs), own))
     }
 
+    /// The user's branches that a run is likely to compare with or rebase onto: the trunk and the one
+    /// that is checked out, also as `origin` and `upstream` have them. None clashes with the run's `own`.
+    pub async fn main_lines(git: &Git, own: &Self) -> Result<Self, Error> {
+        let format = "--format=%(HEAD):%(refname:lstrip=1):%(objectname):%(symref:lstrip=3)";
+        let listed = git.run(&["for-each-ref", format, "refs/heads", "refs/remotes"]).await?;
+        let (mut all, mut wanted) = (BTreeMap::new(), Vec::from(TRUNKS));
+        for line in listed.lines() {
+            let [mark, name, id, target] = Vec::from_iter(line.split(':'))[..] else { continue };
+            all.insert(name, id);
+            wanted.extend(name.strip_prefix("heads/").filter(|_| mark == "*"));
+            wanted.extend((name == "remotes/origin/HEAD").then_some(target));
+        }
+        let places = ["heads", "remotes/origin", "remotes/upstream"];
+        let names =
+            places.iter().flat_map(|place| wanted.iter().map(move |it| format!("{place}/{it}")));
+        // git cannot have both `a` and `a/b`.
+        let is_free = |name: &String| {
+            !own.0
+                .keys()
+                .any(|it| Path::new(it).starts_with(name) || Path::new(name).starts_with(it))
+        };
+        let found = |name: String| all.get(&*name).map(|id| (name, (*id).into()));
+        Ok(Self(names.filter(is_free).filter_map(found).collect()))
+    }
+
+    /// Leaves out those that are still as in `lent`, but not the one that is checked out.
+    pub fn without(mut self, lent: &Self) -> Self {
+        let checked_out = self.checked_out().map(|it| format!("heads/{it}"));
+        self.0
+            .retain(|name, id| lent.0.get(name) != Some(id) || checked_out.as_ref() == Some(name));
+        self
+    }
+
+    pub fn remove_all_at(&mut self, commit: &str) {
+        self.0.retain(|_, id| id != commit);
+    }
+
     pub fn ids(&self) -> Vec<&String> {
         self.0.values().collect()
     }
@@ -108,7 +149,9 @@ impl Refs {
 
     /// Gives them to a new copy, which `git` works in.
     pub async fn restore(&self, git: &Git, copy: &Checkout) -> Result<(), Error> {
-        update(git, updates("refs/", self.0.iter().filter(|(name, _)| is_plain(name)))).await?;
+        let named =
+            self.0.iter().filter(|(name, _)| is_plain(name) || name.starts_with("remotes/"));
+        update(git, updates("refs/", named)).await?;
         let stashes = (0..).map_while(|number| self.0.get(&format!("{STASH}{number}")));
         for id in Vec::from_iter(stashes).into_iter().rev() {
             let subject = git.run(&["log", "-1", "--format=%s", id]).await?;

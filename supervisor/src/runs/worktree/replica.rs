@@ -4,7 +4,7 @@
 //! Each side packs what has changed since the last [`Parcel`] in either direction. A parcel from a
 //! Pod is untrusted: git checks its objects and paths, in a sandbox that can write nothing else.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -14,14 +14,12 @@ use brood_protocol::api::Error;
 use serde::{Deserialize, Serialize};
 
 use super::git::{Git, failure};
+use super::packs::{History, pack_objects};
 use super::refs::{self, Refs};
 use super::repository::{Checkout, Repository};
 use super::work::Work;
 use crate::base::places::create_directory;
 use crate::base::secrets;
-
-/// How many commits from before the run's own a new copy gets.
-const HISTORY: &str = "--max-count=50";
 
 /// A running command can remove a file between its listing and its reading.
 const CAPTURE_ATTEMPTS: usize = 3;
@@ -52,8 +50,8 @@ pub struct Part {
 enum Content {
     Files {
         state: State,
-        /// For a new copy: the commits whose parents it does not get.
-        shallow: Vec<String>,
+        /// Empty but for a new copy.
+        history: History,
     },
     /// In a pack of their own, so that one which cannot be taken costs no other work.
     Refs(Refs),
@@ -88,6 +86,8 @@ pub struct Replica {
     shared_refs: BTreeMap<PathBuf, Refs>,
     /// Why a repository's latest refs were not taken.
     refused_refs: BTreeMap<PathBuf, Error>,
+    /// In a copy, the user's branches as it got them.
+    lent: Refs,
     /// Whether this is the side in a Pod.
     is_copy: bool,
 }
@@ -105,8 +105,8 @@ impl Replica {
         let git =
             git.with_variable("GIT_AUTHOR_DATE", &now).with_variable("GIT_COMMITTER_DATE", &now);
         let work = Work { source, checkout: Some(own.clone()), branch, head: base.clone(), base };
-        let (shared, shared_refs, refused_refs) = Default::default();
-        Self { git, work, own, shared, shared_refs, refused_refs, is_copy: false }
+        let (shared, shared_refs, refused_refs, lent) = Default::default();
+        Self { git, work, own, shared, shared_refs, refused_refs, lent, is_copy: false }
     }
 
     pub async fn origin(&self) -> Result<Origin, Error> {
@@ -151,8 +151,8 @@ impl Replica {
             let checkout =
                 if is_top { own.clone() } else { Checkout::nested(&own.root.join(&path)) };
             let git = replica.inside(&checkout, &checkout);
-            let (state, shallow) = match content {
-                Content::Files { state, shallow } => (state, shallow),
+            let (state, History { shallow, branches }) = match content {
+                Content::Files { state, history } => (state, history),
                 Content::Refs(refs) => {
                     git.pipe(&["index-pack", "--stdin", "--fix-thin"], pack).await?;
                     refs.restore(&git, &checkout).await?;
@@ -170,6 +170,10 @@ impl Replica {
             fs::write(checkout.git.common.join("info/exclude"), excludes).map_err(failure)?;
             git.pipe(&["index-pack", "--stdin"], pack).await?;
             git.run(&["-c", "checkout.workers=0", "reset", "-q", "--hard", &state.head]).await?;
+            if is_top {
+                branches.restore(&git, &checkout).await?;
+                replica.lent = branches;
+            }
             let clean = State { head: state.head.clone(), files: state.head.clone() };
             replica.advance(&checkout, &checkout, &clean, &state).await?;
             replica.shared.insert(path, state);
@@ -240,26 +244,32 @@ impl Replica {
         state: State,
         refs: Refs,
     ) -> Result<Vec<(Content, File)>, Error> {
-        let (mut packed, mut tips, mut shallow) = (Vec::new(), state.commits(), Vec::new());
+        let (mut packed, mut tips, mut history) = (Vec::new(), state.commits(), History::default());
         let shared = self.shared.get(path);
         if shared.is_none() {
-            shallow = cut_history(git, base, &state.head).await?;
+            let branches = match path.as_os_str().is_empty() {
+                true => Refs::main_lines(&self.work.source.git(&self.git), &refs).await?,
+                false => Refs::default(),
+            };
+            history = History::cut(git, base, &state.head, branches).await?;
             tips.push(base);
+            tips.extend(history.branches.ids());
         }
         if shared != Some(&state) {
             let had = shared.map(State::commits).unwrap_or_default();
-            let pack = pack_objects(git, &tips, &had, &shallow).await?;
-            packed.push((Content::Files { state: state.clone(), shallow: shallow.clone() }, pack));
+            let pack = pack_objects(git, &tips, &had, &history.shallow).await?;
+            packed.push((Content::Files { state: state.clone(), history: history.clone() }, pack));
         }
         let shared_refs = self.shared_refs.entry(path.into()).or_default();
         if refs != *shared_refs {
             // A commit that no ref names any more may have been pruned.
             let (ids, mut had) = (refs.ids(), shared_refs.ids());
             had.retain(|id| ids.contains(id));
+            had.extend(history.branches.ids());
             had.extend(state.commits());
             packed.push((
                 Content::Refs(refs.clone()),
-                pack_objects(git, &ids, &had, &shallow).await?,
+                pack_objects(git, &ids, &had, &history.shallow).await?,
             ));
             *shared_refs = refs;
         }
@@ -278,7 +288,8 @@ impl Replica {
         if self.is_copy {
             // In the top repository, any commit that is checked out is off the run's branch.
             let start = if is_top { &"0".repeat(base.len()) } else { base };
-            return Refs::of_copy(git, source, &work.branch, start).await;
+            let (refs, own) = Refs::of_copy(git, source, &work.branch, start).await?;
+            return Ok((if is_top { refs.without(&self.lent) } else { refs }, own));
         }
         let refs = match self.shared_refs.get(path) {
             Some(refs) => refs.clone(),
@@ -396,70 +407,6 @@ impl Replica {
     }
 }
 
-/// Packs what is reached from `tips`, and not from what the other side `has`.
-async fn pack_objects(
-    git: &Git,
-    tips: &[&String],
-    has: &[&String],
-    shallow: &[String],
-) -> Result<File, Error> {
-    if let Ok(pack) = try_pack_objects(git, tips, has, shallow).await {
-        return Ok(pack);
-    }
-    // No ref holds what was last shared, so a run's `git prune` may have removed it.
-    let mut present = Vec::new();
-    for &id in has {
-        present.extend(git.commit(id).await?.map(|_| id));
-    }
-    try_pack_objects(git, tips, &present, shallow).await
-}
-
-async fn try_pack_objects(
-    git: &Git,
-    tips: &[&String],
-    has: &[&String],
-    shallow: &[String],
-) -> Result<File, Error> {
-    let mut lines = String::from_iter(shallow.iter().map(|commit| format!("--shallow {commit}\n")));
-    lines.extend(has.iter().map(|id| format!("^{id}\n")));
-    // Each state's files are a commit that the next state does not descend from.
-    lines.extend(has.last().map(|id| format!("^{id}^{{tree}}\n")));
-    lines.extend(tips.iter().map(|id| format!("{id}\n")));
-    // A clone that was made without old files has none to send.
-    let how = if has.is_empty() { "--missing=allow-promisor" } else { "--thin" };
-    let args = [
-        "-c",
-        "pack.compression=1",
-        "pack-objects",
-        "-q",
-        "--revs",
-        "--stdout",
-        "--delta-base-offset",
-        how,
-    ];
-    git.output_file(&args, lines.as_bytes()).await
-}
-
-/// Where a new copy's history ends. That is the same for each copy of a run, so its refs fit in all.
-async fn cut_history(git: &Git, base: &str, head: &str) -> Result<Vec<String>, Error> {
-    let mut listing = git.run(&["rev-list", "--parents", HISTORY, base]).await?;
-    if head != base {
-        listing += "\n";
-        listing += &git.run(&["rev-list", "--parents", head, "--not", base]).await?;
-    }
-    Ok(cut_commits(&listing))
-}
-
-/// Of `rev-list --parents`, the commits whose parents are not all listed.
-fn cut_commits(listing: &str) -> Vec<String> {
-    let commits: Vec<_> =
-        listing.lines().map(|line| line.split_once(' ').unwrap_or((line, ""))).collect();
-    let listed: HashSet<_> = commits.iter().map(|(commit, _)| *commit).collect();
-    let cut =
-        commits.iter().filter(|(_, parents)| parents.split(' ').any(|it| !listed.contains(it)));
-    cut.map(|(commit, _)| (*commit).into()).collect()
-}
-
 /// Writes an empty repository. `git init` and `git worktree add` would need a commit to exist.
 fn initialize(
     checkout: &Checkout,
@@ -500,14 +447,4 @@ fn initialize(
         write(root.join(".git"), &[b"gitdir: ".to_vec(), bytes(&git.own)].concat())?;
     }
     Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::cut_commits;
-
-    #[test]
-    fn history_is_cut_wherever_a_parent_is_not_sent() {
-        assert_eq!(cut_commits("d c b\nc a\nb"), ["c", "b"]);
-    }
 }
