@@ -7,14 +7,18 @@ use std::fs::File;
 use std::io::{ErrorKind, Write};
 use std::os::fd::OwnedFd;
 
+use nix::fcntl::{OFlag, openat};
+use nix::sys::stat::Mode;
+
 pub const NICENESS: i32 = 10;
 
 /// Holds the session's file until its niceness is set.
 pub struct Autogroup(pub Option<OwnedFd>);
 
 impl Autogroup {
-    pub fn of_this_session() -> Self {
-        Self(File::options().write(true).open("/proc/self/autogroup").ok().map(Into::into))
+    /// `proc` is from outside the run's namespaces, where an open file would keep `/proc` writable.
+    pub fn of_this_session(proc: OwnedFd) -> Self {
+        Self(openat(proc, "self/autogroup", OFlag::O_WRONLY | OFlag::O_CLOEXEC, Mode::empty()).ok())
     }
 
     /// The kernel takes ten such changes a second from all ordinary users, so it may need more tries.
