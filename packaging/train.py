@@ -23,7 +23,8 @@ ROLE = "---\ndescription: Does the work.\nload_mcp: false\n---\nDo the task.\n"
 WORKFLOW = """export const meta = { name: 'all', description: 'Each item' }
 return parallel(Array.from({ length: 50 }, (_, i) => () => agent(`answer ${i}`)))"""
 CALLS: dict[str, list[tuple[str, Json]]] = {
-    "delegate": [("agent", {"subagent_type": "worker", "description": "a", "prompt": "answer"})] * 8,
+    "delegate": [("agent", {"subagent_type": "worker", "description": "a", "prompt": "answer"})]
+    * 8,
     "work": [
         ("write", {"path": "a.txt", "content": "one\n"}),
         ("read", {"path": "a.txt"}),

@@ -1,25 +1,12 @@
 """Another vendor's agent in a Pod."""
 
-import json
 import unittest
 
 from node import until
-from user import Json, User, chat_reply, completed, is_running, result_of, serving, user
+from user import Json, chat_reply, completed, is_running, result_of, serving, user
 
 RUN = ("run", "--cluster", "test", "--runner", "mine")
 KEY = "sk-of-the-laptop"
-AGENT = {
-    "command": ["python3", "-S", "/usr/lib/agent.py", "turns.json"],
-    "env": {"MY_URL": "${BROOD_GATEWAY_URL}", "MY_KEY": "${BROOD_GATEWAY_KEY}"},
-}
-
-
-def agent(me: User, *turns: str, **keys: Json) -> None:
-    """Each turn is a Python program for `tests/e2e/runners/agent.py`."""
-    me.config["runners"] = {"mine": AGENT | keys}
-    me.script("unused", {"text": "unused"})
-    me.cluster("test", "agent")
-    me.write("turns.json", json.dumps(turns))
 
 
 def model(authorization: str, _: Json) -> str:
@@ -32,7 +19,7 @@ class Runners(unittest.TestCase):
             me.env["LAPTOP_KEY"] = KEY
             me.use_model(port, api_key="$LAPTOP_KEY")
             first = "bash('env > seen'); say([model(), mcp('tools/list'), sh('hostname')])"
-            agent(me, first, "say([len(prompts), prompts[0][-5:], sh('ls')])")
+            me.runner(first, "say([len(prompts), prompts[0][-5:], sh('ls')])")
             me.role("open", "network: true")
             for flags in ([], ["--role", "open"]):
                 result = completed(me.json(*RUN, "--max-depth", "2", *flags, "first"))
@@ -47,7 +34,7 @@ class Runners(unittest.TestCase):
     def test_an_agent_that_loses_its_pod_is_told_what_it_had_done(self) -> None:
         with user() as me:
             work = "bash('echo kept > log'); bash('sleep 7401')"
-            agent(me, f"if os.path.exists('log'): say(prompts[0] + sh('cat log'))\nelse: {work}")
+            me.runner(f"if os.path.exists('log'): say(prompts[0] + sh('cat log'))\nelse: {work}")
             with me.start(*RUN, "--json", "the task") as process:
                 until("the command", lambda: is_running(7401))
                 me.kubectl("delete pods --all --wait=false")
@@ -64,5 +51,5 @@ class Runners(unittest.TestCase):
         with user() as me:
             for cause, keys in cases.items():
                 with self.subTest(cause):
-                    agent(me, "sys.exit('last words')", **keys)
+                    me.runner("sys.exit('last words')", **keys)
                     self.assertIn(cause, me.json(*RUN, "go")["error"]["message"])

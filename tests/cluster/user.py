@@ -58,6 +58,10 @@ def pid_of(marker: int) -> int:
 
 
 RESULTS = {"text": "{{results}}"}
+AGENT = {
+    "command": ["python3", "-S", "/usr/lib/agent.py", "turns.json"],
+    "env": {"MY_URL": "${BROOD_GATEWAY_URL}", "MY_KEY": "${BROOD_GATEWAY_KEY}"},
+}
 
 
 class User:
@@ -90,6 +94,13 @@ class User:
     def script(self, match: str, *turns: Json) -> None:
         self.scripts.append({"match": match, "turns": list(turns)})
         self.save()
+
+    def runner(self, *turns: str, **keys: Json) -> None:
+        """Adds the runner `mine`. Each turn is a program for `tests/e2e/runners/agent.py`."""
+        self.config["runners"] = {"mine": AGENT | keys}
+        self.script("unused", {"text": "unused"})
+        self.cluster("test", "agent")
+        self.write("turns.json", json.dumps(turns))
 
     def use_model(self, port: int, **keys: str) -> None:
         """In place of the scripts."""

@@ -90,7 +90,9 @@ impl Change {
             let directory = directory.map_or(AT_FDCWD, |index| call.int(index));
             call.real_path(directory, &call.path(path)?, follows)
         };
-        let (plain, at) = (|path| real(None, path, false), |it| real(Some(it), it + 1, false));
+        let at = |directory| real(Some(directory), directory + 1, false);
+        #[cfg(target_arch = "x86_64")]
+        let plain = |path| real(None, path, false);
         let mode = |bits: i32| Mode::from_bits_truncate(bits.cast_unsigned() & 0o777);
         let open = |directory, path, flags: i32, bits| {
             let follows = flags & (libc::O_NOFOLLOW | libc::O_EXCL) == 0;
