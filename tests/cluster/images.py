@@ -81,7 +81,10 @@ def all_images(busybox: Path, brood: str, scratch: Path) -> bytes:
     applets = subprocess.check_output([busybox, "--list"], text=True).split()
     links = {f"bin/{name}": "busybox" for name in applets if name != "busybox"}
     shell = layer({"bin/busybox": busybox.read_bytes()}, links)
-    subprocess.run(["strip", "-o", scratch / "brood", brood], check=True)
+    # A packaged binary has no symbols, and GNU's strip would break it.
+    shutil.copy(brood, scratch / "brood")
+    if b".symtab" in subprocess.check_output(["readelf", "--sections", brood]):
+        subprocess.run(["strip", scratch / "brood"], check=True)
     real = program(str(scratch / "brood"), "usr/lib/brood")
     on_path = layer({}, {"usr/bin/brood": "../lib/brood/brood"})
     # To the real binary, it is the supervisor that is another version.
