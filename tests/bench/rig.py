@@ -110,6 +110,10 @@ def model(answer: Callable[[bytes], Iterable[bytes]]) -> Iterator[Json]:
         protocol_version = "HTTP/1.1"
         disable_nagle_algorithm = True
 
+        def do_GET(self) -> None:
+            """It has no list of models."""
+            self.wfile.write(b"HTTP/1.1 404 Not Found\r\ncontent-length: 0\r\n\r\n")
+
         def do_POST(self) -> None:
             parts = answer(self.rfile.read(int(self.headers["content-length"])))
             self.wfile.write(b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n")

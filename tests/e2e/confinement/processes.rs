@@ -1,7 +1,9 @@
+use std::collections::HashSet;
 use std::os::unix::fs::OpenOptionsExt;
 
 use nix::fcntl::OFlag;
 use nix::libc;
+use nix::unistd::{Pid, getsid};
 use parking_lot::Mutex;
 
 use super::machine::{Kernel, everywhere, on};
@@ -16,6 +18,7 @@ fn a_run_cannot_signal_trace_or_limit_brood_or_another_run() {
         let attempts = "echo > arrived; read < go; for pid in $(cat pids); do
             kill -0 $pid && echo REACHED by signal
             kill -0 -- -$pid && echo REACHED by group
+            python3 -c \"import os; os.setpgid(0, $pid)\" && echo REACHED by joining its group
             prlimit --pid $pid --locks=unlimited && echo REACHED by limit
             renice -n 0 -p $pid && echo REACHED by priority
             : < /proc/$pid/mem && echo REACHED by tracing
@@ -58,9 +61,23 @@ fn a_run_manages_its_own_processes() {
 }
 
 #[test]
-fn a_long_commands_session_yields_the_cpu_to_other_sessions() {
-    let lowered = "while grep -v 'nice 10' /proc/self/autogroup; do sleep 0.1; done";
-    everywhere(|machine| machine.allows(&[], &[lowered]));
+fn busy_runs_share_one_session_and_so_one_part_of_the_cpu() {
+    on(Kernel::Native, |machine| {
+        let arrived = machine.gate("arrived");
+        machine.script([("go", vec![bash("echo > arrived; sleep 100")])]);
+        let mut host = machine.host();
+        let runs = [(); 2].map(|()| {
+            let run = host.spawn("go");
+            arrived.wait();
+            run
+        });
+        let all = Processes::from(host.process.pid());
+        let session = |pid: u32| getsid(Some(Pid::from_raw(pid as i32))).unwrap().as_raw() as u32;
+        let sessions =
+            HashSet::from_iter(all.where_name(|it| it != "brood").into_iter().map(session));
+        assert_eq!(sessions, HashSet::from([all.named("brood-forks")[0]]));
+        runs.iter().for_each(|run| _ = host.cancel(run));
+    });
 }
 
 #[test]

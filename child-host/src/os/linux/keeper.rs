@@ -22,7 +22,7 @@ use nix::errno::Errno;
 use nix::sys::prctl;
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::waitpid;
-use nix::unistd::{Pid, getpid, setsid};
+use nix::unistd::{Pid, getpid, setpgid};
 
 use super::agent_home::{AgentHome, SYNC_INTERVAL};
 use super::reaper::Reaper;
@@ -71,7 +71,7 @@ struct Keeper<'a> {
 
 impl<'a> Keeper<'a> {
     fn new(control: &'a UnixStream) -> io::Result<Self> {
-        setsid()?;
+        setpgid(Pid::from_raw(0), Pid::from_raw(0))?;
         prctl::set_name(c"brood-keeper")?;
         Ok(Self { control, reaper: Reaper::new()? })
     }

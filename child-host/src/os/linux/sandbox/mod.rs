@@ -4,7 +4,6 @@
 //! Landlock and seccomp confine it everywhere. What Landlock cannot see (modes, times, other
 //! processes) is out of reach in namespaces of its own, and is otherwise put to a [`syscalls::SyscallHandler`].
 
-mod autogroup;
 mod caches;
 mod commands;
 mod copy;

@@ -8,11 +8,10 @@ use brood_protocol::keeper::{Excess, SandboxSpec};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{Signal, killpg};
 use nix::sys::sysinfo::sysinfo;
-use nix::unistd::{Pid, getpgid, getpgrp, getpid};
+use nix::unistd::{Pid, getpgid, getpgrp, getpid, setpgid, setsid};
 
-use super::autogroup::{Autogroup, NICENESS};
 use super::memory::Memory;
-use super::{Measured, sys};
+use super::{Isolation, Measured, sys};
 use crate::os::linux::processes::{self, Listed, Process, Table};
 
 const INTERVAL: Duration = Duration::from_millis(100);
@@ -29,12 +28,22 @@ const MEMORY_STEP: u64 = 1 << 20;
 /// Writing to a page that was shared takes memory, and does not show in the quick figure.
 const LOOKS_PER_WEIGHING: u32 = 10;
 
+const NICENESS: i32 = 10;
+
 pub fn max_memory(spec: &SandboxSpec) -> u64 {
     spec.max_memory.unwrap_or_else(|| sysinfo().map_or(u64::MAX, |it| it.ram_total() / 2))
 }
 
 /// Holds this process and its children back, so that they cannot outrun or starve the warden.
-pub fn restrain(spec: &SandboxSpec) -> io::Result<()> {
+pub fn restrain(spec: &SandboxSpec, isolation: Isolation) -> io::Result<()> {
+    if isolation == Isolation::Handler {
+        // In a shared session, a command could join another run's process group and signal it.
+        setsid()?;
+        // The kernel takes ten of these a second from all ordinary users.
+        fs::write("/proc/self/autogroup", NICENESS.to_string()).ok();
+    } else {
+        setpgid(Pid::from_raw(0), Pid::from_raw(0))?;
+    }
     sys::lower_priority(NICENESS);
     // If memory runs out between two looks, the kernel should take a command and not brood.
     fs::write("/proc/self/oom_score_adj", "500").ok();
@@ -54,7 +63,6 @@ pub struct Usage<'a> {
     own: HashSet<Listed>,
     strangers: HashSet<Listed>,
     weighed: Weighed,
-    autogroup: Autogroup,
 }
 
 /// The last time that memory was measured exactly.
@@ -68,7 +76,7 @@ struct Weighed {
 }
 
 impl<'a> Usage<'a> {
-    pub fn new(spec: &'a SandboxSpec, has_namespaces: bool, autogroup: Autogroup) -> Self {
+    pub fn new(spec: &'a SandboxSpec, has_namespaces: bool) -> Self {
         Self {
             spec,
             has_namespaces,
@@ -76,7 +84,6 @@ impl<'a> Usage<'a> {
             own: HashSet::new(),
             strangers: HashSet::new(),
             weighed: Weighed::default(),
-            autogroup,
         }
     }
 
@@ -92,7 +99,6 @@ impl<'a> Usage<'a> {
     /// Measures, if it is time to.
     pub fn look(&mut self) -> Option<Measured> {
         self.next_look.take_if(|due| *due <= Instant::now())?;
-        self.autogroup.lower();
         let before = self.own.len();
         self.count();
         let max_processes = self.spec.max_processes;

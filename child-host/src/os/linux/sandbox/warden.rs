@@ -14,10 +14,8 @@ use brood_protocol::snapshot::Network;
 use nix::sys::prctl;
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::waitpid;
-use nix::unistd::setsid;
 use rustix::thread::CapabilitySet;
 
-use super::autogroup::Autogroup;
 use super::commands::{self, Setting};
 use super::path_rules::PathRules;
 use super::syscalls::{Outside, SyscallHandler};
@@ -37,7 +35,7 @@ pub fn guard(setup: Setup, mut descriptors: Vec<OwnedFd>) -> i32 {
     let Setup { spec, isolation, .. } = setup;
     let mut proxy = descriptors.drain(descriptors.len().min(3)..).next();
     let Ok([requests, made, alarm]) = <[_; 3]>::try_from(descriptors) else { return 1 };
-    let (Ok(outside), Ok(proc)) = (Outside::open(), File::open("/proc")) else { return 1 };
+    let Ok(outside) = Outside::open() else { return 1 };
     if isolation == Isolation::Namespaces
         && let Err(error) = namespaces::enter()
     {
@@ -49,7 +47,7 @@ pub fn guard(setup: Setup, mut descriptors: Vec<OwnedFd>) -> i32 {
         prctl::set_name(c"brood-warden")?;
         prctl::set_pdeathsig(Signal::SIGKILL)?;
         let (reaper, (shell, warden)) = (Reaper::new()?, packet_pair()?);
-        let mut for_shell = vec![requests, made, warden, proc.into()];
+        let mut for_shell = vec![requests, made, warden];
         for_shell.extend(proxy.take_if(|_| isolation == Isolation::Namespaces));
         let pid = fork(for_shell, |it| be_shell(setup, it))?;
         // To move protected files' mounts and refresh overlays. It reaches only the run's namespaces.
@@ -59,11 +57,10 @@ pub fn guard(setup: Setup, mut descriptors: Vec<OwnedFd>) -> i32 {
             isolation == Isolation::Namespaces && setup.guards_files,
         );
         drop_privileges_except(kept)?;
-        let receive = || receive_descriptors(shell.as_fd()).map(|sent| sent?.pop());
-        let (autogroup, listener) = (Autogroup(receive()?), receive()?);
+        let listener = receive_descriptors(shell.as_fd())?.and_then(|mut sent| sent.pop());
         let mut handler =
             listener.map(|listener| SyscallHandler::new(listener, outside, proxy, setup));
-        let mut usage = Usage::new(spec, isolation == Isolation::Namespaces, autogroup);
+        let mut usage = Usage::new(spec, isolation == Isolation::Namespaces);
         let mut alarm = File::from(alarm);
         if let Some(excess) = watch(spec, &reaper, &shell, &mut handler, &mut usage, &alarm)? {
             write_frame(&alarm, &Measured::Excess(excess)).map_err(io::Error::other)?;
@@ -131,8 +128,8 @@ fn report_git_writes(handler: &mut Option<SyscallHandler>, keeper: &File) -> io:
 
 fn be_shell(setup: Setup, mut descriptors: Vec<OwnedFd>) -> i32 {
     let Setup { spec, isolation, .. } = setup;
-    let proxy = descriptors.drain(descriptors.len().min(4)..).next();
-    let Ok([requests, made, warden, proc]) = <[_; 4]>::try_from(descriptors) else { return 1 };
+    let proxy = descriptors.drain(descriptors.len().min(3)..).next();
+    let Ok([requests, made, warden]) = <[_; 3]>::try_from(descriptors) else { return 1 };
     let network = spec.confinement.network == Network::On;
     let furnished = match isolation {
         Isolation::Namespaces => namespaces::furnish(network),
@@ -141,7 +138,7 @@ fn be_shell(setup: Setup, mut descriptors: Vec<OwnedFd>) -> i32 {
     let finish = |()| {
         // This closes the socket, so that no command inherits it.
         proxy.map_or(Ok(()), |it| proxy_socket::hand_over_listeners(&it, spec))?;
-        confine(setup, &warden, proc)
+        confine(setup, &warden)
     };
     let (outcome, overlaid) = match furnished.map(finish) {
         Err(error) => (Made::NoNamespaces(error.to_string()), None),
@@ -161,14 +158,12 @@ struct Confined {
     overlaid: Vec<PathBuf>,
 }
 
-/// Confines this process, and hands the warden the descriptors of its autogroup and its handler.
-fn confine(setup: Setup, warden: &OwnedFd, proc: OwnedFd) -> io::Result<Confined> {
+/// Confines this process, and hands the warden its handler's descriptor.
+fn confine(setup: Setup, warden: &OwnedFd) -> io::Result<Confined> {
     let Setup { spec, isolation, landlock, .. } = setup;
-    setsid()?;
     prctl::set_name(c"brood-shell")?;
     prctl::set_pdeathsig(Signal::SIGKILL)?;
-    usage::restrain(spec)?;
-    send_descriptors(warden.as_fd(), Autogroup::of_this_session(proc).0.as_slice())?;
+    usage::restrain(spec, isolation)?;
     let (mut confined, mut listener) = (Confined::default(), None);
     if isolation != Isolation::None {
         let paths = PathRules::new(spec);
