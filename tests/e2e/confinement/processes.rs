@@ -73,9 +73,13 @@ fn busy_runs_share_one_session_and_so_one_part_of_the_cpu() {
         });
         let all = Processes::from(host.process.pid());
         let session = |pid: u32| getsid(Some(Pid::from_raw(pid as i32))).unwrap().as_raw() as u32;
-        let sessions =
-            HashSet::from_iter(all.where_name(|it| it != "brood").into_iter().map(session));
-        assert_eq!(sessions, HashSet::from([all.named("brood-forks")[0]]));
+        let sessions = all.where_name(|it| it != "brood").into_iter().map(session);
+        let mut expected = HashSet::from_iter(all.named("brood-forks"));
+        if !machine.has_namespaces() {
+            let shells = all.named("brood-shell").into_iter();
+            expected.extend(shells.filter(|&it| session(it) == it));
+        }
+        assert_eq!(sessions.collect::<HashSet<_>>(), expected);
         runs.iter().for_each(|run| _ = host.cancel(run));
     });
 }
