@@ -218,6 +218,7 @@ def outside(command: list[str]) -> int:
         unshare = "unshare --cgroup --ipc --mount --net --pid --uts --mount-proc --kill-child"
         again = [sys.executable, __file__, "--inside", str(state), *command]
         line = ["setpriv", "--pdeathsig", "KILL", *unshare.split(), *again]
+        environment |= {k: v for k, v in os.environ.items() if k.startswith("BROOD_TEST_")}
         return subprocess.run(line, env=environment).returncode
 
 

@@ -39,7 +39,8 @@ class Faults(unittest.TestCase):
     def check_round(self, me: User, fault: str, moment: int) -> None:
         relay = Relay()
         me.log_in("developer", relay.port)
-        me.runner("bash('echo done > outsider'); say('Done')")
+        # A resumed agent gets a second prompt.
+        me.runner(*["bash('echo done > outsider'); say('Done')"] * 2)
         me.role("outsider", "runner: mine")
         for name in WRITERS:
             daemon = "setsid sleep 7601 > /dev/null 2>&1 &"
