@@ -159,3 +159,36 @@ fn a_cloud_that_claude_code_is_set_up_for_gives_the_model() {
     world.brood(&["init", "--yes"]).exits(0);
     assert_has(&config(&world), "bedrock/global.anthropic.claude-sonnet");
 }
+
+#[test]
+fn an_entry_that_starts_another_copy_gets_this_one_and_keeps_its_settings() {
+    let (world, _server) = with_key(&["gpt-5.2"]);
+    world.write(CODEX, "[mcp_servers.brood]\ncommand = '/gone/brood'\nargs = ['mine']\n");
+    world.write(
+        CLAUDE,
+        r#"{"mcpServers": {"brood": {"command": "/gone/brood", "args": ["mine"]}}}"#,
+    );
+    world.write(OPENCODE, r#"{"mcp": {"brood": {"command": ["/gone/brood", "mine"]}}}"#);
+    let said = world.brood(&["init", "--yes"]).exits(0).stdout;
+    assert_eq!(said.matches("in place of /gone/brood").count(), 3, "{said}");
+    for file in [CODEX, CLAUDE, OPENCODE].map(|it| world.read(it).unwrap()) {
+        assert!(file.contains(env!("CARGO_BIN_EXE_brood")) && file.contains("mine"), "{file}");
+        assert!(!file.contains("gone"), "{file}");
+    }
+    assert!(!world.brood(&["init", "--yes"]).exits(0).stdout.contains("Added"));
+}
+
+#[test]
+fn a_copy_among_the_projects_packages_is_not_added() {
+    let (mut world, _server) = with_key(&["gpt-5.2"]);
+    world.write(CLAUDE, "{}");
+    world.write(".git/HEAD", "ref: refs/heads/main\n");
+    world.write(".git/objects/none", "");
+    world.write(".git/refs/none", "");
+    let bin = world.project.join("node_modules/.bin");
+    std::fs::create_dir_all(&bin).unwrap();
+    std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_brood"), bin.join("brood")).unwrap();
+    world.env.push(("PATH", bin.display().to_string()));
+    assert_has(&world.brood(&["init", "--yes"]).exits(1).stderr, "where a run could replace it");
+    assert_eq!(world.read(CLAUDE).unwrap(), "{}");
+}

@@ -40,5 +40,7 @@ wire! {
         pub has_brood: bool,
         /// The variables that brood needs and that its entry there does not pass on yet.
         pub missing_variables: Vec<String>,
+        /// The brood that its entry starts, if that is another copy than this one, or is gone.
+        pub other_copy: Option<PathBuf>,
     }
 }

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::env;
+use std::path::Path;
 use std::sync::Arc;
 
 use brood_protocol::api::{Error, ErrorCode, Setup, SetupAddTo, SetupGet, UsersAgent};
 use serde_json::{Value, json};
 
 use super::{Caller, Serve};
-use crate::base::panics;
 use crate::base::places::{MOVABLE, find_program};
+use crate::base::{git_root, panics};
 use crate::library::{LibraryView, mcp_clients};
 use crate::models::{self, holds_key};
 use crate::policy::confinement::environment;
@@ -62,8 +63,24 @@ impl Serve for SetupAddTo {
     async fn serve(self, caller: &Arc<Caller>) -> Result<UsersAgent, Error> {
         let view = caller.with_library(None, None, |library| library.view()).await?;
         let (launch, places) = (launch(&view)?, caller.services.places.clone());
+        refuse_copy_in_project(Path::new(&launch.program))?;
         panics::blocking(move || mcp_clients::add_brood(&self.agent, &launch, &places)).await?
     }
+}
+
+/// A run could replace that file, and the user's agent would then start it unconfined.
+fn refuse_copy_in_project(program: &Path) -> Result<(), Error> {
+    let Some(root) = program.parent().and_then(git_root::find) else { return Ok(()) };
+    let is_package = |it: &Path| it.ends_with("node_modules") || it.join("pyvenv.cfg").exists();
+    let is_worked_in = env::current_dir().is_ok_and(|it| it.starts_with(root));
+    if is_worked_in && program.ancestors().take_while(|it| *it != root).any(is_package) {
+        return Err(ErrorCode::InvalidConfig.with(format!(
+            "{} is in a project, where a run could replace it. Install brood for your user, as with \
+             pipx or `npm install -g`, and run that one",
+            program.display()
+        )));
+    }
+    Ok(())
 }
 
 fn launch(view: &LibraryView) -> Result<Launch, Error> {

@@ -9,7 +9,7 @@ use super::settings::lenient;
 /// the start of each such escape is swapped for a harmless one meanwhile.
 const SURROGATE: (&str, &str) = ("\\ud", "\\u0000\u{fdd0}");
 
-/// `text` with `entries` added to the object that `keys` lead to.
+/// `text` with `entries` set in the object that `keys` lead to.
 pub fn insert(text: &str, keys: &[&str], entries: &Map<String, Value>) -> Result<String, String> {
     let text = text.replace(SURROGATE.0, SURROGATE.1);
     let root = CstRootNode::parse(&text, &lenient())
@@ -20,7 +20,10 @@ pub fn insert(text: &str, keys: &[&str], entries: &Map<String, Value>) -> Result
             object.object_value_or_create(key).ok_or(format!("its `{key}` is not an object"))?;
     }
     for (name, value) in entries {
-        object.append(name, input(value));
+        match object.get(name) {
+            Some(property) => property.set_value(input(value)),
+            None => drop(object.append(name, input(value))),
+        }
     }
     Ok(root.to_string().replace(SURROGATE.1, SURROGATE.0))
 }

@@ -112,10 +112,13 @@ impl Init {
 
     async fn add_to(&self, client: &Client, agent: &UsersAgent) -> Result<(), Error> {
         let (title, path) = (&agent.title, text::line(&agent.path.display().to_string()));
-        let what = match &agent.missing_variables[..] {
+        let what = match (&agent.other_copy, &agent.missing_variables[..]) {
             _ if !agent.has_brood => "brood".into(),
-            [] => return text::print(format!("{title} has brood already.")),
-            names => text::line(&format!("the variable names {}", names.join(", "))),
+            (Some(other), _) => {
+                text::line(&format!("this brood, in place of {},", other.display()))
+            }
+            (None, []) => return text::print(format!("{title} has brood already.")),
+            (None, names) => text::line(&format!("the variable names {}", names.join(", "))),
         };
         if self.yes || confirm(&format!("Add {what} to {title}, in {path}?"), true).await {
             client.call(SetupAddTo { agent: agent.name.clone() }).await?;
