@@ -56,12 +56,14 @@ def libraries_licences(architecture: str) -> str:
 
 def make_tree(tree: Path, architecture: str, binary: Path, native: Path) -> None:
     """Lays the files out as they go below a prefix such as ~/.local."""
+    # Its help names it as it was started.
+    (named := tree.with_name("brood")).symlink_to(native)
     (tree / "bin").mkdir(parents=True)
     shutil.copy(binary, tree / "bin/brood")
     for shell, file in COMPLETIONS.items():
-        write(tree / file, output(native, "completions", shell))
+        write(tree / file, output(named, "completions", shell))
     head = ".TH BROOD 1\n.SH NAME\nbrood \\- run LLM subagents as supervised, confined processes\n"
-    write(tree / "share/man/man1/brood.1", head + manual(native))
+    write(tree / "share/man/man1/brood.1", head + manual(named))
     licences = tree / "share/licenses/brood"
     write(licences / "LICENSE-LIBRARIES", libraries_licences(architecture))
     for licence in ROOT.glob("LICENSE-*"):
@@ -74,7 +76,9 @@ def archive(tree: Path, directory: Path) -> None:
         return member
 
     with tarfile.open(directory / f"{tree.name}.tar.gz", "w:gz", compresslevel=6) as packed:
-        packed.add(tree, tree.name, filter=without_owner)
+        # With no entry for `bin`, tar leaves it alone where it is a symlink.
+        for file in sorted(it for it in tree.rglob("*") if it.is_file()):
+            packed.add(file, file.relative_to(tree.parent), filter=without_owner)
 
 
 def wheel(tree: Path, architecture: str, directory: Path) -> None:

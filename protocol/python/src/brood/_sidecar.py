@@ -1,6 +1,7 @@
 import asyncio
 import json
 import logging
+import os
 import subprocess
 import threading
 from collections.abc import Mapping, Sequence
@@ -18,8 +19,13 @@ logger = logging.getLogger("brood")
 
 def own_binary() -> str | None:
     """The binary that was installed with this package, which may not be on the `PATH`."""
-    installed = (file for it in distributions(name="brood-client") for file in it.files or [])
-    return next((str(file.locate()) for file in installed if file.name == "brood"), None)
+    for package in distributions(name="brood-client"):
+        for file in (it for it in package.files or [] if it.name == "brood"):
+            # `pip install --target` records a path outside the target, and moves the file into it.
+            for place in map(str, (package.locate_file("bin/brood"), file.locate())):
+                if os.path.isfile(place):
+                    return place
+    return None
 
 
 class Sidecar:
