@@ -155,6 +155,8 @@ scenario("every page is accessible and fits the screen", async (world) => {
     await find(page, "group", words["model.catalog"]).waitFor();
     await look("approval");
     await find(page, "link", words["nav.runs"]).click();
+    // The timeline has a row for it too, until that page is gone.
+    await find(page, "button", words["run.timeline"]).waitFor({ state: "hidden" });
     await find(page, "treeitem", /^Review the tax/).click();
     await page.locator(".note").first().waitFor();
     await look("notices");
