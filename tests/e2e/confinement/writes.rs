@@ -167,7 +167,8 @@ fn a_process_that_forbids_tracing_writes_plain_files_and_no_protected_one() {
             )
         };
         machine.allows(&[], &[&write("plain")]);
-        machine.refuses(&[], &[&write(".mcp.json")]);
+        let unreadable = "cp /bin/touch .; chmod 100 touch; ./touch .mcp.json";
+        machine.refuses(&[], &[&write(".mcp.json"), unreadable]);
         assert_eq!(machine.read(".mcp.json"), None);
     });
 }

@@ -7,9 +7,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use brood_protocol::keeper::{Environment, SandboxSpec};
+use nix::sys::prctl;
+use nix::sys::wait::waitpid;
 
 use super::caches::PNPM_STORE;
 use crate::common::read_settings;
+use crate::os::linux::sys;
 
 const RECORD: &str = "node_modules/.modules.yaml";
 
@@ -77,6 +80,12 @@ fn replace(record: &Path, from: &Path, to: &Path) -> Option<()> {
     let (text, from, to) = (fs::read_to_string(record).ok()?, from.to_str()?, to.to_str()?);
     let (before, after) = text.split_at(text.find("storeDir")?);
     let draft = record.with_added_extension("draft");
-    fs::write(&draft, [before, &after.replacen(from, to, 1)].concat()).ok()?;
-    fs::rename(draft, record).ok()
+    let write = || {
+        // The handler refuses a process that it cannot look into, and a watcher must stay one.
+        prctl::set_dumpable(true)?;
+        fs::write(&draft, [before, &after.replacen(from, to, 1)].concat())?;
+        fs::rename(&draft, record)
+    };
+    let writer = sys::fork(Vec::new(), |_| write().is_err().into()).ok()?;
+    waitpid(writer, None).ok().map(drop)
 }

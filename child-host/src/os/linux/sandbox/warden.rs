@@ -6,7 +6,6 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::path::PathBuf;
 
 use brood_protocol::keeper::{Excess, SandboxSpec};
 use brood_protocol::link::write_frame;
@@ -140,31 +139,29 @@ fn be_shell(setup: Setup, mut descriptors: Vec<OwnedFd>) -> i32 {
         proxy.map_or(Ok(()), |it| proxy_socket::hand_over_listeners(&it, spec))?;
         confine(setup, &warden)
     };
-    let (outcome, overlaid) = match furnished.map(finish) {
+    let (outcome, setting) = match furnished.map(finish) {
         Err(error) => (Made::NoNamespaces(error.to_string()), None),
         Ok(Err(error)) => (Made::Failed(format!("cannot confine the shell: {error}")), None),
-        Ok(Ok(Confined { has_handler, overlaid })) => (Made::Ready { has_handler }, Some(overlaid)),
+        Ok(Ok(Confined { has_handler, setting })) => (Made::Ready { has_handler }, Some(setting)),
     };
-    let (Ok(()), Some(overlaid)) = (write_frame(File::from(made), &outcome), overlaid) else {
+    let (Ok(()), Some(setting)) = (write_frame(File::from(made), &outcome), setting) else {
         return 1;
     };
-    commands::serve(&requests, &warden, &Setting::new(spec, overlaid)).is_err().into()
+    commands::serve(&requests, &warden, &setting).is_err().into()
 }
 
-#[derive(Default)]
-struct Confined {
+struct Confined<'a> {
     has_handler: bool,
-    /// The directories that have an overlay.
-    overlaid: Vec<PathBuf>,
+    setting: Setting<'a>,
 }
 
 /// Confines this process, and hands the warden its handler's descriptor.
-fn confine(setup: Setup, warden: &OwnedFd) -> io::Result<Confined> {
+fn confine<'a>(setup: Setup<'a>, warden: &OwnedFd) -> io::Result<Confined<'a>> {
     let Setup { spec, isolation, landlock, .. } = setup;
     prctl::set_name(c"brood-shell")?;
     prctl::set_pdeathsig(Signal::SIGKILL)?;
     usage::restrain(spec, isolation)?;
-    let (mut confined, mut listener) = (Confined::default(), None);
+    let mut overlaid = Vec::new();
     if isolation != Isolation::None {
         let paths = PathRules::new(spec);
         let mut rules = match setup.handles_loopback() {
@@ -172,7 +169,7 @@ fn confine(setup: Setup, warden: &OwnedFd) -> io::Result<Confined> {
             false => landlock.rules()?,
         };
         if isolation == Isolation::Namespaces {
-            confined.overlaid = namespaces::mount(&paths, spec, &mut rules)?;
+            overlaid = namespaces::mount(&paths, spec, &mut rules)?;
         } else {
             paths.allow_around_secrets(&mut rules)?;
             // This only makes new terminals. In a container it is a symlink.
@@ -182,8 +179,10 @@ fn confine(setup: Setup, warden: &OwnedFd) -> io::Result<Confined> {
         }
         rules.enforce()?;
         drop_privileges()?;
-        listener = filter::install(setup)?;
     }
+    // This makes links in the caches, and the handler refuses a process that it cannot look into.
+    let setting = Setting::new(spec, overlaid);
+    let listener = if isolation == Isolation::None { None } else { filter::install(setup)? };
     send_descriptors(warden.as_fd(), listener.as_slice())?;
-    Ok(Confined { has_handler: listener.is_some(), ..confined })
+    Ok(Confined { has_handler: listener.is_some(), setting })
 }

@@ -62,6 +62,11 @@ impl Call<'_> {
         Ok(sys::check_waiting(self.listener, self.notice.id)?)
     }
 
+    /// A program whose file the user may run but not read cannot be looked into.
+    pub fn is_readable(&self) -> bool {
+        self.open_proc("mem").is_ok()
+    }
+
     /// What an argument points to, or as much of it as is mapped.
     pub fn memory(&self, index: usize, len: usize) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; len];

@@ -165,8 +165,13 @@ impl<'a> SyscallHandler<'a> {
             },
             number if signals::covers(number) => signals::answer(&call),
             number => {
-                // A change that cannot be read here is left to Landlock and the mounts.
-                if let Ok(Some(change)) = Change::of(&call) {
+                let change = match Change::of(&call) {
+                    // Only the guard protects a file that does not exist yet.
+                    Err(error) if self.guard.is_some() && !call.is_readable() => return Err(error),
+                    // The kernel says what is wrong with a path.
+                    change => change.ok().flatten(),
+                };
+                if let Some(change) = change {
                     if let Some(moved) = self.shared_memory.as_ref().and_then(|it| it.map(&change))
                     {
                         return moved?.carry_out(&call);
